@@ -1,0 +1,1 @@
+//! Built-in environments, with the dynamics of their Gymnasium namesakes.

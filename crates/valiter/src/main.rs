@@ -1,0 +1,9 @@
+//! The `valiter` command.
+
+use std::process::ExitCode;
+
+use valiter::cli;
+
+fn main() -> ExitCode {
+    cli::main(std::env::args_os(), &cli::learn::Host::default()).into()
+}

@@ -1,0 +1,1 @@
+//! Learning runs: their settings, their loop and their folder.
