@@ -1,1 +1,106 @@
 //! Built-in environments, with the dynamics of their Gymnasium namesakes.
+
+mod acrobot;
+mod cart_pole;
+mod mountain_car;
+mod pendulum;
+
+pub use acrobot::Acrobot;
+pub use cart_pole::CartPole;
+pub use mountain_car::MountainCar;
+pub use pendulum::Pendulum;
+use valiter_env::Environment;
+
+/// A built-in environment, whose whole state is a few numbers.
+pub trait Physical: Environment {
+    /// The state in full precision, in the order of Gymnasium's `env.unwrapped.state`.
+    fn physical_state(&self) -> &[f64];
+
+    /// Moves to a state.
+    ///
+    /// # Panics
+    /// If it is not as long as [`physical_state`](Self::physical_state).
+    fn set_physical_state(&mut self, state: &[f64]);
+}
+
+/// One entry of the [`CATALOGUE`].
+#[derive(Clone, Copy, Debug)]
+pub struct Listing {
+    /// The id, as in Gymnasium.
+    pub id: &'static str,
+    /// What the task is, in one line.
+    pub description: &'static str,
+    /// Makes a copy.
+    pub make: fn() -> Box<dyn Physical>,
+}
+
+/// Every built-in environment.
+pub const CATALOGUE: &[Listing] = &[
+    Listing {
+        id: Acrobot::ID,
+        description: "swing a two-link chain above a line with torque at its middle joint",
+        make: || Box::new(Acrobot::default()),
+    },
+    Listing {
+        id: CartPole::ID,
+        description: "balance a pole by pushing its cart left or right",
+        make: || Box::new(CartPole::default()),
+    },
+    Listing {
+        id: MountainCar::ID,
+        description: "rock a weak car out of a valley",
+        make: || Box::new(MountainCar::default()),
+    },
+    Listing {
+        id: Pendulum::ID,
+        description: "swing a pendulum upright and hold it, with a continuous torque",
+        make: || Box::new(Pendulum::default()),
+    },
+];
+
+/// The catalogue's entry for `id`.
+pub fn find(id: &str) -> Option<&'static Listing> {
+    CATALOGUE.iter().find(|listing| listing.id == id)
+}
+
+/// A copy of the built-in environment `id`.
+pub fn make(id: &str) -> Option<Box<dyn Environment>> {
+    find(id).map(|listing| (listing.make)() as Box<dyn Environment>)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+    use valiter_env::{Action, Entry, Episodes, Space, Stream};
+
+    use super::*;
+
+    #[test]
+    fn random_play_stays_within_each_observation_space() {
+        for listing in CATALOGUE {
+            let environment = make(listing.id).unwrap();
+            let spec = environment.spec().clone();
+            assert_eq!(spec.name, listing.id);
+            let entries = spec.observations.entries();
+            let mut episodes =
+                Episodes::new(environment, Stream::Environment(0).of(1), None).unwrap();
+            let mut random = Stream::Exploration.of(1);
+            for _ in 0..5000 {
+                let torque = [random.random_range(-2.0..2.0)];
+                let action = match spec.actions {
+                    Space::Discrete { count, .. } => Action::Index(random.random_range(0..count)),
+                    _ => Action::Row(&torque),
+                };
+                let step = episodes.step(action).unwrap();
+                for (entry, value) in entries.iter().zip(episodes.environment().observation()) {
+                    let &Entry::Real { low, high } = entry else { panic!("{entry:?}") };
+                    assert!((low..=high).contains(value), "{}: {value}", listing.id);
+                }
+                if step.status.is_over() {
+                    episodes.restart().unwrap();
+                }
+            }
+            assert!(episodes.take_tally().episodes >= 10, "{}", listing.id);
+        }
+    }
+}

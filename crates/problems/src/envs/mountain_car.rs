@@ -1,0 +1,86 @@
+//! A car too weak to climb out of its valley in one go (Moore, 1990).
+
+use rand::RngExt;
+use valiter_env::{Action, Archive, Environment, Random, Result, Space, Spec, Status, Step};
+
+use super::Physical;
+
+const WALL: f64 = -1.2;
+const GOAL: f64 = 0.5;
+const RIGHT_END: f64 = 0.6;
+const TOP_SPEED: f64 = 0.07;
+const FORCE: f64 = 0.001;
+const GRAVITY: f64 = 0.0025;
+
+/// Each step costs 1, until the car reaches the flag. The actions are left, coast and right.
+#[derive(Clone, Debug)]
+pub struct MountainCar {
+    spec: Spec,
+    /// Position and velocity.
+    state: [f64; 2],
+    observation: [f32; 2],
+}
+
+impl MountainCar {
+    /// Its id.
+    pub const ID: &str = "MountainCar-v0";
+
+    #[inline]
+    fn enter(&mut self, state: [f64; 2]) {
+        (self.state, self.observation) = (state, state.map(|value| value as f32));
+    }
+}
+
+impl Default for MountainCar {
+    fn default() -> Self {
+        let speed = TOP_SPEED as f32;
+        let observations = Space::bounded(&[WALL as f32, -speed], &[RIGHT_END as f32, speed]);
+        let spec = Spec::new(Self::ID, observations, Space::discrete(3)).limited_to(200);
+        Self { spec, state: [0.0; 2], observation: [0.0; 2] }
+    }
+}
+
+impl Environment for MountainCar {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    #[inline]
+    fn reset(&mut self, random: &mut Random) -> Result<()> {
+        self.enter([random.random_range(-0.6..-0.4), 0.0]);
+        Ok(())
+    }
+
+    #[inline]
+    fn step(&mut self, action: Action<'_>, _: &mut Random) -> Result<Step> {
+        let [position, velocity] = self.state;
+        let push = (action.index() as f64 - 1.0) * FORCE - GRAVITY * (3.0 * position).cos();
+        let velocity = (velocity + push).clamp(-TOP_SPEED, TOP_SPEED);
+        let position = (position + velocity).clamp(WALL, RIGHT_END);
+        let velocity = if position == WALL && velocity < 0.0 { 0.0 } else { velocity };
+        self.enter([position, velocity]);
+        let arrived = position >= GOAL && velocity >= 0.0;
+        Ok(Step { reward: -1.0, status: Status::from_flags(arrived, false) })
+    }
+
+    #[inline]
+    fn observation(&self) -> &[f32] {
+        &self.observation
+    }
+
+    fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
+        archive.value(&mut self.state);
+        self.enter(self.state);
+        true
+    }
+}
+
+impl Physical for MountainCar {
+    fn physical_state(&self) -> &[f64] {
+        &self.state
+    }
+
+    fn set_physical_state(&mut self, state: &[f64]) {
+        self.enter(state.try_into().expect("a car has 2 numbers"));
+    }
+}
