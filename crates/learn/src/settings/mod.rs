@@ -1,0 +1,192 @@
+//! The one settings type, behind config files, flags and keyword arguments.
+//!
+//! Defaults are data. A setting applies to an algorithm if `defaults.toml` lists it for that
+//! algorithm; the other fields stay at zero.
+
+mod values;
+
+use valiter_nn::{Activation, Method};
+
+pub use values::{Criterion, Critic, Estimator, Schedule};
+use values::{Rule, any, at_least_one, fraction, layers, not_negative, positive, read, up_to};
+
+/// A setting's name and help.
+#[derive(Clone, Copy, Debug)]
+pub struct Key {
+    /// The name in a file and in Python. A flag has dashes for its underscores.
+    pub name: &'static str,
+    /// What it means.
+    pub help: &'static str,
+    /// Whether it is true or false, so that its flag needs no value.
+    pub switch: bool,
+}
+
+macro_rules! settings {
+    ($($(#[doc = $help:literal])+ $name:ident: $type:ty = $rule:expr,)*) => {
+        /// Everything that shapes a run.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct Settings {
+            $($(#[doc = $help])+ pub $name: $type,)*
+        }
+
+        impl Settings {
+            /// Every setting.
+            pub const KEYS: &[Key] = &[$(Key {
+                name: stringify!($name),
+                help: concat!($($help),+).trim_ascii(),
+                switch: matches!(stringify!($type).as_bytes(), b"bool"),
+            }),*];
+
+            /// Sets one of the [`KEYS`](Self::KEYS) and returns the value in its plain form, or says
+            /// what is wrong with it.
+            pub fn set(&mut self, name: &str, value: &toml::Value) -> Result<toml::Value, String> {
+                match name {
+                    $(stringify!($name) => read(&mut self.$name, value, &$rule as Rule<'_, $type>),)*
+                    _ => Err("is not a setting".into()),
+                }
+            }
+        }
+    };
+}
+
+settings! {
+    /// Environment steps to learn from, over all copies.
+    steps: u64 = at_least_one,
+    /// The seed of every random stream.
+    seed: u64 = any,
+    /// The discount.
+    gamma: f64 = fraction,
+    /// The most threads to use; 0 allows one for each core. Results do not depend on it.
+    threads: usize = any,
+    /// The time limit of an episode; 0 keeps the environment's own.
+    max_episode_steps: u64 = any,
+    /// Read the legal actions from a Gymnasium environment's `info["action_mask"]`.
+    use_action_mask: bool = any,
+    /// Steps between evaluations; 0 turns them off. By default there are 20 in a run.
+    eval_every: u64 = any,
+    /// Episodes in each evaluation.
+    eval_episodes: u64 = at_least_one,
+    /// Evaluate the policy's best action, not a draw from it.
+    eval_deterministic: bool = any,
+    /// Steps between rows of metrics. By default there are 100 in a run.
+    log_every: u64 = at_least_one,
+    /// Steps between checkpoints; 0 leaves them to the clock.
+    checkpoint_every: u64 = any,
+
+    /// The step size.
+    learning_rate: f64 = not_negative,
+    /// How the step size changes over the run: constant, or linear or cosine down to 0.
+    learning_rate_schedule: Schedule = any,
+    /// The share of the run over which ε falls.
+    exploration_fraction: f64 = fraction,
+    /// ε at the start.
+    exploration_initial_eps: f64 = fraction,
+    /// ε once it has fallen.
+    exploration_final_eps: f64 = fraction,
+    /// Steps in a target; for a2c, ppo and actor-critic, steps of each copy between updates.
+    n_steps: usize = up_to(1 << 24),
+    /// The widths of the hidden layers. With none, a network is linear, or a table.
+    net_arch: Vec<usize> = layers,
+    /// The function after each hidden layer: relu or tanh.
+    activation: Activation = any,
+
+    /// Copies of the environment that step together.
+    n_envs: usize = up_to(1 << 16),
+    /// Run each copy of a Gymnasium environment in its own process.
+    processes: bool = any,
+    /// adam, rmsprop or sgd.
+    optimizer: Method = any,
+    /// The largest norm of a gradient; inf turns clipping off.
+    max_grad_norm: f64 = positive,
+    /// Centre and scale real-valued observations by their running statistics.
+    normalize_observations: bool = any,
+    /// Divide rewards by the running root mean square of the discounted return.
+    normalize_rewards: bool = any,
+    /// Samples in each gradient step.
+    batch_size: usize = up_to(1 << 24),
+
+    /// Transitions that the replay memory holds.
+    buffer_size: usize = up_to(1 << 32),
+    /// Steps of random actions before the first update.
+    learning_starts: u64 = any,
+    /// Steps of each copy between rounds of updates.
+    train_freq: usize = up_to(1 << 24),
+    /// Updates in each round; -1 makes one for each step taken.
+    gradient_steps: i64 = |&count: &i64| (count < -1).then(|| "-1 or more".into()),
+    /// Steps between refreshes of the target network.
+    target_update_interval: u64 = at_least_one,
+    /// How far a refresh moves the target network towards the learning one.
+    tau: f64 = fraction,
+    /// Learn from a replay memory. Without it, each update uses the steps since the last round.
+    replay: bool = any,
+    /// Take targets from a copy of the network that stands still between refreshes.
+    target_network: bool = any,
+    /// Choose the next action with one estimate and value it with the other.
+    double: bool = any,
+    /// Learn Q as a state's value plus each action's advantage.
+    dueling: bool = any,
+    /// Replay transitions with large errors more often.
+    prioritized: bool = any,
+    /// The power of the error in a priority.
+    prioritized_alpha: f64 = fraction,
+    /// The power of the importance weights at the start. It rises to 1.
+    prioritized_beta: f64 = fraction,
+
+    /// REINFORCE's weight on each step: trajectory, return-to-go or baseline.
+    estimator: Estimator = any,
+    /// Episodes in each update.
+    n_episodes: usize = up_to(1 << 24),
+    /// What the critic learns: v or q.
+    critic: Critic = any,
+    /// What to maximise: discounted or average reward.
+    criterion: Criterion = any,
+    /// The critic's step size, as a multiple of `learning_rate`.
+    critic_rate: f64 = not_negative,
+    /// The step size of the estimate of the average reward.
+    average_reward_rate: f64 = fraction,
+    /// Weigh step t of an episode by γ^t, which makes the gradient unbiased for the start value.
+    discount_gradient: bool = any,
+    /// λ of generalised advantage estimation.
+    gae_lambda: f64 = fraction,
+    /// Passes over each rollout.
+    n_epochs: usize = up_to(1 << 24),
+    /// How far the probability ratio may move from 1.
+    clip_range: f64 = positive,
+    /// How `clip_range` changes over the run: constant, or linear or cosine down to 0.
+    clip_range_schedule: Schedule = any,
+    /// The weight of the entropy bonus.
+    ent_coef: f64 = not_negative,
+    /// The weight of the critic's loss.
+    vf_coef: f64 = not_negative,
+    /// Centre and scale the advantages of each batch.
+    normalize_advantage: bool = any,
+    /// A Gaussian policy's first log standard deviation, in half-widths of the action's bounds.
+    log_std_init: f64 = |log: &f64| (!(-20.0..=20.0).contains(log)).then(|| "from -20 to 20".into()),
+}
+
+impl Settings {
+    /// The share of the run that is over after `steps` steps.
+    #[inline]
+    pub fn progress(&self, steps: u64) -> f64 {
+        (steps as f64 / self.steps as f64).min(1.0)
+    }
+
+    /// The step size after `steps` steps.
+    #[inline]
+    pub fn learning_rate_at(&self, steps: u64) -> f64 {
+        self.learning_rate * self.learning_rate_schedule.factor(self.progress(steps))
+    }
+
+    /// ε after `steps` steps.
+    #[inline]
+    pub fn epsilon_at(&self, steps: u64) -> f64 {
+        let (first, last) = (self.exploration_initial_eps, self.exploration_final_eps);
+        let fallen = self.progress(steps) / self.exploration_fraction;
+        if fallen < 1.0 { first + fallen * (last - first) } else { last }
+    }
+
+    /// The time limit that replaces the environment's own.
+    pub fn limit(&self) -> Option<u64> {
+        (self.max_episode_steps > 0).then_some(self.max_episode_steps)
+    }
+}

@@ -1,0 +1,132 @@
+//! What settings may hold.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use toml::Value;
+
+/// How a number changes over a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Schedule {
+    /// It stays.
+    #[default]
+    Constant,
+    /// It falls to 0 along a line.
+    Linear,
+    /// It falls to 0 along half a cosine wave.
+    Cosine,
+}
+
+impl Schedule {
+    /// What is left of the number at `progress`, from 0 to 1.
+    #[inline]
+    pub fn factor(self, progress: f64) -> f64 {
+        match self {
+            Self::Constant => 1.0,
+            Self::Linear => 1.0 - progress,
+            Self::Cosine => 0.5 + 0.5 * (std::f64::consts::PI * progress).cos(),
+        }
+    }
+}
+
+/// REINFORCE's weight on ∇log π.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Estimator {
+    /// The return of the whole episode.
+    Trajectory,
+    /// The return from this step on.
+    ReturnToGo,
+    /// The same less a learned value.
+    #[default]
+    Baseline,
+}
+
+/// What a critic learns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Critic {
+    /// The values of states, by TD.
+    #[default]
+    V,
+    /// The values of actions, by SARSA.
+    Q,
+}
+
+/// What a policy maximises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Criterion {
+    /// The discounted return.
+    #[default]
+    Discounted,
+    /// The reward per step in the long run.
+    Average,
+}
+
+/// Says what a value must be, if it is not.
+pub(super) type Rule<'a, T> = &'a dyn Fn(&T) -> Option<String>;
+
+pub(super) fn any<T>(_: &T) -> Option<String> {
+    None
+}
+
+pub(super) fn at_least_one(count: &u64) -> Option<String> {
+    (*count == 0).then(|| "at least 1".into())
+}
+
+pub(super) fn up_to(most: u64) -> impl Fn(&usize) -> Option<String> {
+    move |&count| (!(1..=most).contains(&(count as u64))).then(|| format!("from 1 to {most}"))
+}
+
+pub(super) fn fraction(number: &f64) -> Option<String> {
+    (!(0.0..=1.0).contains(number)).then(|| "from 0 to 1".into())
+}
+
+pub(super) fn not_negative(number: &f64) -> Option<String> {
+    (!(0.0..f64::INFINITY).contains(number)).then(|| "finite and not negative".into())
+}
+
+pub(super) fn positive(number: &f64) -> Option<String> {
+    (number.is_nan() || *number <= 0.0).then(|| "above 0".into())
+}
+
+#[allow(clippy::ptr_arg)]
+pub(super) fn layers(widths: &Vec<usize>) -> Option<String> {
+    let fit = widths.len() <= 64 && widths.iter().all(|width| (1..=1 << 16).contains(width));
+    (!fit).then(|| "at most 64 widths, each from 1 to 65536".into())
+}
+
+/// Sets `field`, taking 1e6 for a whole number, 64 for [64], and a word in any letter case.
+pub(super) fn read<T: Serialize + DeserializeOwned>(
+    field: &mut T,
+    value: &Value,
+    rule: Rule<'_, T>,
+) -> Result<Value, String> {
+    let plain = match value {
+        &Value::Float(number) if number as i64 as f64 == number => Value::Integer(number as i64),
+        Value::String(word) => Value::String(word.to_lowercase().replace('_', "-")),
+        other => other.clone(),
+    };
+    let forms = [plain.clone(), Value::Array(vec![plain])];
+    let parsed = value.clone().try_into().or_else(|error: toml::de::Error| {
+        forms.into_iter().find_map(|form| form.try_into().ok()).ok_or_else(|| {
+            let cause = error.message().rsplit_once(", expected ").map_or("", |(_, cause)| cause);
+            let expected = match cause {
+                "u64" | "usize" => "a whole number that is not negative",
+                "i64" => "a whole number",
+                "f64" => "a number",
+                "a boolean" => "true or false",
+                "a sequence" => "a list",
+                "" | "string only" | "string or table" => "a word",
+                other => other,
+            };
+            format!("must be {expected}, not {value}")
+        })
+    })?;
+    if let Some(expected) = rule(&parsed) {
+        return Err(format!("must be {expected}, not {value}"));
+    }
+    *field = parsed;
+    Value::try_from(&*field).map_err(|error| error.to_string())
+}
