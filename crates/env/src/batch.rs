@@ -4,6 +4,20 @@ use crate::{
     Action, Archive, Environment, Episodes, Error, Random, Result, Space, Spec, Step, Tally,
 };
 
+/// Copies a row to another of its length. Short rows, the usual kind, avoid a call to `memcpy`.
+#[inline(always)]
+pub fn copy(from: &[f32], to: &mut [f32]) {
+    let length = from.len();
+    assert_eq!(length, to.len());
+    match length {
+        1..4 => [0, length / 2, length - 1].into_iter().for_each(|at| to[at] = from[at]),
+        4..=8 => [0, length - 4]
+            .into_iter()
+            .for_each(|at| to[at..at + 4].copy_from_slice(&from[at..at + 4])),
+        _ => to.copy_from_slice(from),
+    }
+}
+
 /// Observations side by side, each with its action mask where the environment has masks.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rows {
@@ -16,19 +30,9 @@ pub struct Rows {
 impl Rows {
     /// Room for `count` observations of the environment `spec`.
     pub fn new(spec: &Spec, count: usize) -> Self {
-        let (width, mask_width) = Self::widths(spec);
+        let (width, mask_width) = (spec.observations.width(), spec.mask_width());
         let (observations, masks) = (vec![0.0; count * width], vec![false; count * mask_width]);
         Self { observations, masks, width, mask_width }
-    }
-
-    /// The memory that one row takes.
-    pub fn bytes_each(spec: &Spec) -> usize {
-        let (width, mask_width) = Self::widths(spec);
-        width * size_of::<f32>() + mask_width
-    }
-
-    fn widths(spec: &Spec) -> (usize, usize) {
-        (spec.observations.width(), if spec.masked { spec.actions.choices() } else { 0 })
     }
 
     /// One observation.
@@ -46,8 +50,7 @@ impl Rows {
     /// Sets `row` to `source`'s row `from`.
     #[inline]
     pub fn copy(&mut self, row: usize, source: &Self, from: usize) {
-        self.observations[row * self.width..][..self.width]
-            .copy_from_slice(source.observation(from));
+        copy(source.observation(from), &mut self.observations[row * self.width..][..self.width]);
         if let Some(mask) = source.mask(from) {
             self.masks[row * self.mask_width..][..self.mask_width].copy_from_slice(mask);
         }
@@ -63,7 +66,7 @@ impl Rows {
                 "the environment {name} returned an observation of {found} numbers, but its space has {width}"
             )));
         }
-        self.observations[row * self.width..][..self.width].copy_from_slice(observation);
+        copy(observation, &mut self.observations[row * self.width..][..self.width]);
         if self.mask_width > 0 {
             let mask = &mut self.masks[row * self.mask_width..][..self.mask_width];
             let legal = environment.legal();
@@ -79,6 +82,7 @@ impl Rows {
 pub struct Batch {
     copies: Vec<Episodes<Box<dyn Environment>>>,
     spec: Spec,
+    action_width: usize,
     current: Rows,
     successors: Rows,
     steps: Vec<Step>,
@@ -111,7 +115,8 @@ impl Batch {
             current.read(copy, copies[copy].environment())?;
         }
         let steps = vec![Step::default(); copies.len()];
-        Ok(Self { copies, spec, successors: current.clone(), current, steps })
+        let action_width = spec.actions.width();
+        Ok(Self { copies, spec, action_width, successors: current.clone(), current, steps })
     }
 
     /// What the copies have in common, with the time limit in force.
@@ -146,7 +151,7 @@ impl Batch {
     /// Steps every copy, each with its flat row of `actions`, and resets those that end.
     pub fn step(&mut self, actions: &[f32]) -> Result<()> {
         let discrete = matches!(self.spec.actions, Space::Discrete { .. });
-        let rows = actions.chunks_exact(self.spec.actions.width());
+        let rows = actions.chunks_exact(self.action_width);
         let actions = rows
             .map(|row| if discrete { Action::Index(row[0] as usize) } else { Action::Row(row) });
         if self.copies.len() > 1 {

@@ -53,6 +53,21 @@ pub fn epsilon_greedy<T: PartialOrd>(
     if explores(epsilon, random) { uniform(legal, random) } else { any_best(values, legal, random) }
 }
 
+/// Replaces the actions' `values` by their probabilities under ε-greedy.
+pub fn into_probabilities(values: &mut [f64], mask: Option<&[bool]>, epsilon: f64) {
+    let allowed = legal(values.len(), mask);
+    let top = best(values, allowed.clone()).map_or(f64::NAN, |action| values[action]);
+    let tied = allowed.clone().filter(|&action| values[action] == top).count();
+    let (each, share) = (epsilon / allowed.count() as f64, (1.0 - epsilon) / tied as f64);
+    for (action, value) in values.iter_mut().enumerate() {
+        *value = match mask {
+            Some(mask) if !mask[action] => 0.0,
+            _ if *value == top => each + share,
+            _ => each,
+        };
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use valiter_env::Stream;
@@ -67,8 +82,11 @@ mod tests {
             counts[epsilon_greedy(&values, legal(4, Some(&mask)), 0.3, &mut random)] += 1e-5;
         }
         assert_eq!(counts[0], 0.0);
-        for (count, expected) in counts.into_iter().zip([0.0, 0.45, 0.1, 0.45]) {
-            assert!((count - expected).abs() < 0.01, "{counts:?}");
+        let mut shares = values;
+        into_probabilities(&mut shares, Some(&mask), 0.3);
+        for (action, expected) in [0.0, 0.45, 0.1, 0.45].into_iter().enumerate() {
+            assert!((counts[action] - expected).abs() < 0.01, "{counts:?}");
+            assert!((shares[action] - expected).abs() < 1e-12, "{shares:?}");
         }
     }
 }

@@ -221,6 +221,12 @@ impl Pass {
         &mut self.values[self.deltas.len()][row * self.output.1..][..self.output.0]
     }
 
+    /// Sets the loss's derivative by every output of the last batch to 0.
+    pub fn clear_deltas(&mut self) {
+        let last = self.deltas.len() - 1;
+        self.deltas[last][..self.rows * self.output.1].fill(0.0);
+    }
+
     /// The loss's derivative by one row of output, to fill.
     #[inline]
     pub fn delta(&mut self, row: usize) -> &mut [f32] {

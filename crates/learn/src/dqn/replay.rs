@@ -1,0 +1,154 @@
+//! The replay memory: a ring of n-step transitions, each one row of numbers.
+
+use rand::RngExt;
+use valiter_env::{Archive, Batch, Random, Rows, Spec, copy};
+
+use super::priorities::Priorities;
+use crate::neural::ensure_room;
+use crate::{Result, Settings, rules};
+
+/// A row holds these three, the observation, the successor, and the successor's mask as bits.
+const ACTION: usize = 0;
+const REWARD: usize = 1;
+const DISCOUNT: usize = 2;
+const HEADER: usize = 3;
+
+pub struct Replay {
+    rows: Vec<f32>,
+    /// The numbers in an observation, and in a row.
+    width: usize,
+    step: usize,
+    capacity: usize,
+    /// The slot to write next.
+    next: usize,
+    /// Each copy's transitions that do not span `n_steps` steps yet. Each is right as it stands.
+    growing: Vec<Vec<f32>>,
+    n_steps: usize,
+    gamma: f64,
+    pub priorities: Option<Priorities>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Transition<'a> {
+    pub observation: &'a [f32],
+    pub action: usize,
+    pub reward: f32,
+    /// The weight of the successor's value: γⁿ, or 0 after termination.
+    pub discount: f32,
+    pub successor: &'a [f32],
+    mask: &'a [f32],
+}
+
+impl Transition<'_> {
+    /// Which of `count` actions are legal at the successor.
+    #[inline]
+    pub fn legal(&self, count: usize) -> impl Iterator<Item = usize> {
+        let allows = |action: usize| self.mask[action / 32].to_bits() >> (action % 32) & 1 == 1;
+        (0..count).filter(move |&action| self.mask.is_empty() || allows(action))
+    }
+}
+
+impl Replay {
+    pub fn new(spec: &Spec, settings: &Settings, copies: usize, capacity: usize) -> Result<Self> {
+        let width = spec.observations.width();
+        let step = HEADER + 2 * width + spec.mask_width().div_ceil(32);
+        let used = capacity.min((settings.steps as usize).saturating_add(copies));
+        let tree = if settings.prioritized { 8.0 * capacity as f64 } else { 0.0 };
+        ensure_room(used as f64 * step as f64 + tree, "the replay memory", "buffer_size")?;
+        Ok(Self {
+            rows: Vec::with_capacity(used * step),
+            width,
+            step,
+            capacity,
+            next: 0,
+            growing: vec![Vec::new(); copies],
+            n_steps: settings.n_steps,
+            gamma: settings.gamma,
+            priorities: settings
+                .prioritized
+                .then(|| Priorities::new(capacity, settings.prioritized_alpha)),
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len() / self.step
+    }
+
+    #[inline]
+    pub fn get(&self, slot: usize) -> Transition<'_> {
+        let (header, rest) = self.rows[slot * self.step..][..self.step].split_at(HEADER);
+        let (observation, rest) = rest.split_at(self.width);
+        let (successor, mask) = rest.split_at(self.width);
+        let (action, reward, discount) =
+            (header[ACTION] as u32 as usize, header[REWARD], header[DISCOUNT]);
+        Transition { observation, action, reward, discount, successor, mask }
+    }
+
+    /// Records the step that `batch` just took from the observations `before`.
+    pub fn record(&mut self, before: &Rows, actions: &[f32], batch: &Batch) {
+        for (index, step) in batch.steps().iter().enumerate() {
+            let growing = &mut self.growing[index];
+            let start = growing.len();
+            growing.resize(start + self.step, 0.0);
+            growing[start..start + HEADER].copy_from_slice(&[actions[index], 0.0, 1.0]);
+            copy(before.observation(index), &mut growing[start + HEADER..][..self.width]);
+            for row in growing.chunks_exact_mut(self.step) {
+                row[REWARD] += row[DISCOUNT] * step.reward as f32;
+                row[DISCOUNT] *= rules::discount(self.gamma, step.status) as f32;
+                let (successor, words) = row[HEADER + self.width..].split_at_mut(self.width);
+                copy(batch.successors().observation(index), successor);
+                let mask = batch.successors().mask(index).unwrap_or_default();
+                for (word, legal) in words.iter_mut().zip(mask.chunks(32)) {
+                    *word = f32::from_bits(
+                        legal.iter().rfold(0, |bits, &bit| bits << 1 | u32::from(bit)),
+                    );
+                }
+            }
+            self.commit(index, if step.status.is_over() { 0 } else { self.n_steps - 1 });
+        }
+    }
+
+    /// Commits all growing transitions, because their episodes will not go on.
+    pub fn cut(&mut self) {
+        (0..self.growing.len()).for_each(|index| self.commit(index, 0));
+    }
+
+    /// Moves all but the newest `keep` of a copy's growing transitions into the ring.
+    fn commit(&mut self, index: usize, keep: usize) {
+        let growing = &mut self.growing[index];
+        let ripe = growing.len().saturating_sub(keep * self.step);
+        for row in growing[..ripe].chunks_exact(self.step) {
+            match self.rows.get_mut(self.next * self.step..(self.next + 1) * self.step) {
+                Some(slot) => slot.copy_from_slice(row),
+                None => self.rows.extend_from_slice(row),
+            }
+            if let Some(priorities) = &mut self.priorities {
+                priorities.welcome(self.next);
+            }
+            self.next = if self.next + 1 == self.capacity { 0 } else { self.next + 1 };
+        }
+        growing.drain(..ripe);
+    }
+
+    /// Draws slots, each with its importance weight under the power `beta`.
+    pub fn sample(&self, random: &mut Random, beta: f64, picks: &mut [(usize, f32)]) {
+        let count = self.len();
+        match &self.priorities {
+            Some(priorities) => priorities.sample(random, beta, picks),
+            None => picks.fill_with(|| (random.random_range(0..count), 1.0)),
+        }
+    }
+
+    pub fn persist(&mut self, archive: &mut Archive<'_>) {
+        archive.vector(&mut self.rows);
+        archive.value(&mut self.next);
+        self.growing.iter_mut().for_each(|rows| archive.vector(rows));
+        let count = self.len();
+        if count > self.capacity || self.next > count {
+            return archive.refuse("its replay memory does not fit the settings");
+        }
+        if let Some(priorities) = &mut self.priorities {
+            priorities.persist(count, archive);
+        }
+    }
+}

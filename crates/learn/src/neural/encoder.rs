@@ -1,0 +1,153 @@
+//! From observations to a network's input.
+
+use valiter_env::{Archive, Entry, Rows, Space};
+use valiter_nn::Input;
+
+use crate::{Error, Numbers, Result, Stored, Tensor};
+
+/// How many standard deviations a normalised number may lie from the mean.
+const CLIP: f32 = 10.0;
+
+/// Makes each discrete choice one-hot and, if asked, normalises each real number.
+#[derive(Clone, Debug)]
+pub struct Encoder {
+    entries: Vec<Entry>,
+    input: Input,
+    has_choices: bool,
+    statistics: Option<Statistics>,
+}
+
+/// Running means and sums of squared deviations (Welford 1962), and the map that they give.
+#[derive(Clone, Debug)]
+struct Statistics {
+    count: f64,
+    means: Vec<f64>,
+    squares: Vec<f64>,
+    shifts: Vec<f32>,
+    scales: Vec<f32>,
+}
+
+impl Encoder {
+    /// An encoder that has seen nothing yet.
+    pub fn new(observations: &Space, normalize: bool) -> Result<Self> {
+        let entries = observations.entries();
+        let choices = entries.iter().filter(|entry| matches!(entry, Entry::Choice(_))).count();
+        let size =
+            entries.iter().map(|entry| if let Entry::Choice(n) = entry { *n } else { 1 }).sum();
+        if size == 0 || size > Space::MOST_CHOICES {
+            let most = Space::MOST_CHOICES;
+            return Err(Error::Input(format!(
+                "a network takes from 1 to {most} inputs, but observations of {observations} need {size}"
+            )));
+        }
+        let width = entries.len();
+        let input = if choices == width {
+            Input::OneHot { size, active: width }
+        } else {
+            Input::Dense(size)
+        };
+        let has_reals = entries.iter().any(|entry| matches!(entry, Entry::Real { .. }));
+        let statistics = (normalize && has_reals).then(|| Statistics {
+            count: 0.0,
+            means: vec![0.0; width],
+            squares: vec![0.0; width],
+            shifts: vec![0.0; width],
+            scales: vec![1.0; width],
+        });
+        Ok(Self { entries, input, has_choices: choices > 0, statistics })
+    }
+
+    /// What it makes.
+    pub fn input(&self) -> Input {
+        self.input
+    }
+
+    /// Adds the first `count` of `rows` to the statistics.
+    #[inline]
+    pub fn observe(&mut self, rows: &Rows, count: usize) {
+        let Some(statistics) = &mut self.statistics else { return };
+        for row in 0..count {
+            statistics.count += 1.0;
+            let share = statistics.count.recip();
+            let moments = statistics.means.iter_mut().zip(&mut statistics.squares);
+            for ((mean, squares), &value) in moments.zip(rows.observation(row)) {
+                let deviation = f64::from(value) - *mean;
+                *mean += deviation * share;
+                *squares += deviation * (f64::from(value) - *mean);
+            }
+        }
+        statistics.refresh();
+    }
+
+    /// Writes the input for `observation`, a row of [`Input::width`] numbers.
+    #[inline]
+    pub fn encode(&self, observation: &[f32], input: &mut [f32]) {
+        if !self.has_choices && self.statistics.is_none() {
+            return valiter_env::copy(observation, input);
+        }
+        let mut place = 0;
+        for (index, (&entry, &value)) in self.entries.iter().zip(observation).enumerate() {
+            match (entry, &self.statistics) {
+                (Entry::Choice(count), _) => {
+                    if let Input::OneHot { .. } = self.input {
+                        input[index] = place as f32 + value;
+                    } else {
+                        input[place..place + count].fill(0.0);
+                        input[place + value as usize] = 1.0;
+                    }
+                    place += count - 1;
+                }
+                (Entry::Real { .. }, Some(Statistics { shifts, scales, .. })) => {
+                    input[place] = ((value - shifts[index]) * scales[index]).clamp(-CLIP, CLIP);
+                }
+                _ => input[place] = value,
+            }
+            place += 1;
+        }
+    }
+
+    /// Saves or restores the statistics.
+    pub fn persist(&mut self, archive: &mut Archive<'_>) {
+        if let Some(statistics) = &mut self.statistics {
+            archive.value(&mut statistics.count);
+            archive.slice(&mut statistics.means);
+            archive.slice(&mut statistics.squares);
+            statistics.refresh();
+        }
+    }
+
+    /// The map that normalises, if there is one.
+    pub fn store(&self) -> Vec<Tensor> {
+        let maps =
+            self.statistics.iter().flat_map(|all| [("shift", &all.shifts), ("scale", &all.scales)]);
+        maps.map(|(name, numbers)| Tensor {
+            name: format!("observations.{name}"),
+            shape: vec![numbers.len()],
+            numbers: Numbers::F32(numbers.clone()),
+        })
+        .collect()
+    }
+
+    /// The encoder whose [`store`](Self::store) is part of `stored`.
+    pub fn restore(stored: &Stored, observations: &Space) -> Result<Self> {
+        let normalize =
+            stored.tensors.iter().any(|tensor| tensor.name.starts_with("observations."));
+        let mut encoder = Self::new(observations, normalize)?;
+        if let Some(Statistics { shifts, scales, .. }) = &mut encoder.statistics {
+            for (name, field) in [("observations.shift", shifts), ("observations.scale", scales)] {
+                *field = stored.numbers(name, &[field.len()])?.iter().map(|&x| x as f32).collect();
+            }
+        }
+        Ok(encoder)
+    }
+}
+
+impl Statistics {
+    fn refresh(&mut self) {
+        let share = self.count.max(1.0).recip();
+        for index in 0..self.means.len() {
+            self.shifts[index] = self.means[index] as f32;
+            self.scales[index] = (self.squares[index] * share + 1e-8).sqrt().recip() as f32;
+        }
+    }
+}

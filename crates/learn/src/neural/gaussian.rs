@@ -1,0 +1,81 @@
+//! A diagonal Gaussian whose log standard deviations are free parameters.
+
+use rand::RngExt;
+use rand_distr::StandardNormal;
+use valiter_env::Random;
+use valiter_nn::Pass;
+
+/// ½ ln 2π.
+const HALF_LOG_TAU: f32 = 0.918_938_5;
+/// Bounds further apart than this stand for "unbounded", and give no scale.
+const WIDEST: f32 = 1e6;
+
+/// The distributions of a batch of rows, in units that put each entry's bounds at ±1.
+#[derive(Clone, Debug)]
+pub struct Gaussian {
+    pub bounds: Vec<(f32, f32)>,
+    means: Vec<f32>,
+    deviations: Vec<f32>,
+    /// −log π at the mean.
+    log_spread: f32,
+}
+
+impl Gaussian {
+    pub fn new(bounds: Vec<(f32, f32)>, rows: usize) -> Self {
+        let (means, deviations) = (vec![0.0; rows * bounds.len()], vec![1.0; bounds.len()]);
+        Self { bounds, means, deviations, log_spread: 0.0 }
+    }
+
+    pub fn read(&mut self, pass: &Pass, rows: usize, log_deviations: &[f32]) {
+        for (row, means) in self.means.chunks_exact_mut(self.bounds.len()).take(rows).enumerate() {
+            valiter_env::copy(pass.output(row), means);
+        }
+        self.deviations.iter_mut().zip(log_deviations).for_each(|(sigma, log)| *sigma = log.exp());
+        self.log_spread = log_deviations.iter().map(|log| log + HALF_LOG_TAU).sum();
+    }
+
+    #[inline]
+    fn entries(&self, row: usize) -> impl Iterator<Item = (&f32, &f32)> {
+        self.means[row * self.bounds.len()..].iter().zip(&self.deviations)
+    }
+
+    #[inline]
+    pub fn sample(&self, row: usize, random: &mut Random, action: &mut [f32]) {
+        for (entry, (mean, sigma)) in action.iter_mut().zip(self.entries(row)) {
+            *entry = mean + sigma * random.sample::<f32, _>(StandardNormal);
+        }
+    }
+
+    /// Brings an action into the environment's units and bounds.
+    #[inline]
+    pub fn confine(&self, action: &mut [f32]) {
+        for (entry, &(low, high)) in action.iter_mut().zip(&self.bounds) {
+            let scaled = low.midpoint(high) + 0.5 * (high - low) * *entry;
+            *entry = if high - low < WIDEST { scaled } else { *entry }.max(low).min(high);
+        }
+    }
+
+    #[inline]
+    pub fn log_probability(&self, row: usize, action: &[f32]) -> f32 {
+        let scores =
+            action.iter().zip(self.entries(row)).map(|(a, (mean, sigma))| (a - mean) / sigma);
+        -0.5 * scores.map(|score| score * score).sum::<f32>() - self.log_spread
+    }
+
+    /// With z = (a − μ)/σ: ∂ log π/∂μ = z/σ, ∂ log π/∂ log σ = z² − 1, and ∂H/∂ log σ = 1.
+    #[inline]
+    pub fn differentiate(
+        &self,
+        row: usize,
+        action: &[f32],
+        (weight, bonus): (f32, f32),
+        (delta, extras): (&mut [f32], &mut [f32]),
+    ) -> f32 {
+        for (index, (mean, sigma)) in self.entries(row).enumerate() {
+            let score = (action[index] - mean) / sigma;
+            delta[index] = -weight * score / sigma;
+            extras[index] -= weight * (score * score - 1.0) + bonus;
+        }
+        self.log_spread + 0.5 * self.bounds.len() as f32
+    }
+}

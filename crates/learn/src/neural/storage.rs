@@ -1,0 +1,50 @@
+//! Networks as arrays, laid out and named as in a PyTorch list of linear layers.
+
+use valiter_nn::{Input, Network, Shape};
+
+use crate::{Error, Numbers, Result, Stored, Tensor};
+
+/// Each array's name, shape and places among the parameters.
+fn arrays(name: &str, network: &Network) -> Vec<(String, Vec<usize>, Vec<usize>)> {
+    let mut arrays = Vec::new();
+    for (layer, (inputs, outputs)) in network.shape().layers().enumerate() {
+        let (weights, bias) = (network.weight_places(layer), network.bias_places(layer));
+        arrays.push((format!("{name}.{layer}.weight"), vec![outputs, inputs], weights.collect()));
+        arrays.push((format!("{name}.{layer}.bias"), vec![outputs], bias.collect()));
+    }
+    let extras = network.extra_places();
+    arrays.push((format!("{name}.log_std"), vec![extras.len()], extras.collect()));
+    arrays.retain(|(_, _, places): &(_, _, Vec<usize>)| !places.is_empty());
+    arrays
+}
+
+/// The arrays of `network`, whose names begin with `name`.
+pub fn store_network(name: &str, network: &Network) -> Vec<Tensor> {
+    let tensor = |(name, shape, places): (_, _, Vec<usize>)| {
+        let numbers = places.iter().map(|&place| network.parameters()[place]).collect();
+        Tensor { name, shape, numbers: Numbers::F32(numbers) }
+    };
+    arrays(name, network).into_iter().map(tensor).collect()
+}
+
+/// The stored network `name` of this `shape`, which must take `input` and give `outputs`.
+pub fn restore_network(
+    stored: &Stored,
+    name: &str,
+    shape: Shape,
+    (input, outputs): (Input, usize),
+) -> Result<Network> {
+    let held: usize =
+        stored.tensors.iter().map(|tensor| tensor.shape.iter().product::<usize>()).sum();
+    let fits = (shape.input, shape.outputs) == (input, outputs) && !shape.hidden.contains(&0);
+    if !fits || outputs == 0 || shape.weights().saturating_add(shape.extras) > held {
+        return Err(Error::Input(format!("its network {name} does not fit its spaces and arrays")));
+    }
+    let mut network = Network::zeros(shape);
+    for (name, shape, places) in arrays(name, &network) {
+        for (place, number) in places.into_iter().zip(stored.numbers(&name, &shape)?) {
+            network.parameters_mut()[place] = number as f32;
+        }
+    }
+    Ok(network)
+}

@@ -1,0 +1,329 @@
+//! Policy gradients: ∇J = E[Σₜ Ψₜ ∇log π(Aₜ|Sₜ)]. The algorithms differ in the weight Ψ.
+//!
+//! | Algorithm | Ψₜ | Source |
+//! |---|---|---|
+//! | REINFORCE | G₀, or γᵗ Gₜ, or γᵗ (Gₜ − V(Sₜ)) | Williams 1992 |
+//! | Actor-critic | γᵗ δₜ, or γᵗ Q(Sₜ, Aₜ) | Sutton and Barto 2018, chapter 13 |
+//! | A2C | the generalised advantage Â | Mnih et al. 2016 |
+//! | PPO | ρÂ for the probability ratio ρ, or 0 where it is clipped | Schulman et al. 2017 |
+
+mod collector;
+mod networks;
+mod rollout;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rand::seq::SliceRandom;
+use valiter_env::{Archive, Environment, Random, Space, Stream, Tally};
+use valiter_nn::{Initial, Network, Optimizer, Pair, Pass, Shape, Update, clipping};
+
+use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Values};
+use crate::settings::{Criterion, Critic, Estimator};
+use crate::{Algorithm, Error, Figures, Learner, Policy, Result, Settings};
+use collector::Collector;
+use networks::{CHUNK, Objective, Outcome, Trainee, appraise};
+use rollout::Returns;
+
+/// Multiplications in a minibatch's forward pass from which a second thread pays.
+const WORTH_TWO: usize = 100_000;
+/// The steps without an end after which REINFORCE gives up waiting for one.
+const LONGEST_EPISODE: usize = 1 << 20;
+/// Where steps weigh γᵗ, an episode without a time limit is cut once that falls to this.
+const NEGLIGIBLE: f64 = 1e-4;
+
+/// A REINFORCE, actor-critic, A2C or PPO learner.
+pub struct PolicyGradient {
+    algorithm: Algorithm,
+    settings: Settings,
+    collector: Collector,
+    actor: Trainee,
+    head: Head,
+    /// With a second pass, for the other thread.
+    critic: Option<(Trainee, Pass)>,
+    pair: Pair,
+    sampling: Random,
+    steps: u64,
+    updates: u64,
+    average_reward: f64,
+    /// The samples in the order of this epoch, and how many of them have had their turn.
+    order: Vec<usize>,
+    used: usize,
+    /// The epochs to finish before the next step.
+    epochs_due: usize,
+    values: Vec<f32>,
+    /// Sums since the last report: updates, both losses, entropy and divergence.
+    sums: [f64; 5],
+}
+
+impl PolicyGradient {
+    /// A learner on these copies of an environment. REINFORCE takes one copy.
+    pub fn new(
+        algorithm: Algorithm,
+        environments: Vec<Box<dyn Environment>>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let (spec, copies) = (environments[0].spec().clone(), environments.len());
+        let encoder = Encoder::new(&spec.observations, settings.normalize_observations)?;
+        let (rows, rollout) = (CHUNK.max(copies), settings.n_steps * copies);
+        let (outputs, extras) = Head::new(&spec.actions, 0)?.sizes();
+        let shape = Shape { extras, ..neural::shape(settings, &encoder, outputs, 4 * rows)? };
+        let each = shape.input.width() + spec.actions.width() + spec.mask_width() / 4 + 10;
+        neural::ensure_room(2.0 * rollout as f64 * each as f64, "a rollout", "n_steps or n_envs")?;
+        let values = match (settings.critic, &spec.actions) {
+            (Critic::V, _) => 1,
+            (Critic::Q, Space::Discrete { count, .. }) => *count,
+            (Critic::Q, actions) => {
+                return Err(Error::Input(format!(
+                    "a Q critic needs Discrete actions, not {actions}"
+                )));
+            }
+        };
+
+        let random = &mut Stream::Weights.of(settings.seed);
+        let mut trainee = |shape, last_gain| {
+            let network = Network::new(shape, Initial::Orthogonal { last_gain }, random);
+            Trainee::new(network, rows, |length| Optimizer::new(settings.optimizer, 1e-5, length))
+        };
+        let mut actor = trainee(shape.clone(), 0.01);
+        let extras = actor.network.extra_places();
+        actor.network.parameters_mut()[extras].fill(settings.log_std_init as f32);
+        let critic = (settings.estimator == Estimator::Baseline).then(|| {
+            let critic = trainee(Shape { outputs: values, extras: 0, ..shape.clone() }, 1.0);
+            let spare = critic.pass.clone();
+            (critic, spare)
+        });
+
+        let minibatch = match algorithm {
+            Algorithm::Ppo => settings.batch_size.min(rollout),
+            Algorithm::Reinforce => CHUNK,
+            _ => rollout,
+        };
+        let fades = settings.discount_gradient && settings.criterion == Criterion::Discounted;
+        let horizon =
+            (fades && settings.gamma < 1.0).then(|| NEGLIGIBLE.log(settings.gamma) as u64 + 1);
+        Ok(Self {
+            algorithm,
+            settings: settings.clone(),
+            collector: Collector::new(
+                neural::batch(environments, settings, horizon)?,
+                encoder,
+                settings,
+            ),
+            actor,
+            head: Head::new(&spec.actions, rows)?,
+            pair: neural::pair(
+                settings,
+                critic.is_some() && minibatch * shape.weights() >= WORTH_TWO,
+            ),
+            critic,
+            sampling: Stream::Sampling.of(settings.seed),
+            steps: 0,
+            updates: 0,
+            average_reward: 0.0,
+            order: Vec::new(),
+            used: 0,
+            epochs_due: 0,
+            values: Vec::new(),
+            sums: [0.0; 5],
+        })
+    }
+
+    fn collect(&mut self) -> Result<()> {
+        self.collector.step(&mut self.actor, &mut self.head)?;
+        let Collector { batch, rollout, episodes, .. } = &self.collector;
+        self.steps += batch.copies() as u64;
+        let full = if self.algorithm == Algorithm::Reinforce {
+            if rollout.len() >= LONGEST_EPISODE * (episodes + 1)
+                && batch.spec().max_episode_steps.is_none()
+            {
+                return Err(Error::Input(format!(
+                    "reinforce learns from whole episodes, but one of {} passed {LONGEST_EPISODE} steps; set max_episode_steps",
+                    batch.spec().name
+                )));
+            }
+            *episodes == self.settings.n_episodes
+        } else {
+            // A run that ends within a rollout still learns from it.
+            rollout.len() == self.settings.n_steps * batch.copies()
+                || self.steps >= self.settings.steps
+        };
+        if full {
+            self.estimate();
+        }
+        Ok(())
+    }
+
+    /// Gives each step of the rollout its weight, and calls for updates.
+    fn estimate(&mut self) {
+        self.collector.close();
+        if self.settings.critic == Critic::Q {
+            self.collector.choose_ahead(&mut self.actor, &mut self.head);
+        }
+        let Collector { rollout, scale, batch, .. } = &mut self.collector;
+        self.values.clear();
+        self.values.resize(rollout.len() + rollout.owners.len(), 0.0);
+        if let Some((Trainee { network, pass, .. }, spare)) = &mut self.critic {
+            let (values, ahead) = self.values.split_at_mut(rollout.len());
+            // A short rollout stays with the thread that has the critic in its cache.
+            let half = if values.len() > CHUNK { values.len() / 2 } else { 0 };
+            let (early, late) = values.split_at_mut(half);
+            self.pair.join(
+                || appraise(network, spare, &rollout.samples, 0, early),
+                || {
+                    appraise(network, pass, &rollout.samples, half, late);
+                    appraise(network, pass, &rollout.frontier, 0, ahead);
+                },
+            );
+        }
+        let settings = &self.settings;
+        let returns = Returns {
+            gamma: if settings.criterion == Criterion::Average { 1.0 } else { settings.gamma },
+            lambda: if self.algorithm == Algorithm::Reinforce { 1.0 } else { settings.gae_lambda },
+            unit: scale.unit(),
+            average_reward: self.average_reward,
+        };
+        let error = rollout.estimate(batch.copies(), &self.values, &returns);
+        if settings.criterion == Criterion::Average {
+            self.average_reward += settings.average_reward_rate * error * returns.unit;
+        }
+        if settings.critic == Critic::Q {
+            rollout
+                .records
+                .iter_mut()
+                .zip(&self.values)
+                .for_each(|(record, &q)| record.advantage = q);
+        }
+        if settings.estimator == Estimator::Trajectory {
+            rollout.credit_whole_episodes();
+        }
+        self.order.clear();
+        self.order.extend(0..rollout.len());
+        self.epochs_due = settings.n_epochs.max(1);
+    }
+
+    /// Computes the gradients on the next minibatch, for the actor and the critic.
+    fn differentiate(&mut self) -> (Outcome, Outcome) {
+        let (settings, rollout) = (&self.settings, &self.collector.rollout);
+        let ppo = self.algorithm == Algorithm::Ppo;
+        let size = if ppo { settings.batch_size } else { rollout.len() };
+        if self.used == 0 && size < rollout.len() {
+            self.order.shuffle(&mut self.sampling);
+        }
+        let picks = &self.order[self.used..rollout.len().min(self.used + size)];
+        self.used += picks.len();
+        let clip = settings.clip_range
+            * settings.clip_range_schedule.factor(settings.progress(self.steps));
+        let objective = Objective {
+            clip: ppo.then_some(clip as f32),
+            entropy: settings.ent_coef as f32,
+            normalize: settings.normalize_advantage,
+            samples: if self.algorithm == Algorithm::Reinforce {
+                settings.n_episodes
+            } else {
+                picks.len()
+            },
+        };
+        let (critic, weight) = (self.critic.as_mut(), settings.vf_coef as f32);
+        self.pair.join(
+            || self.actor.differentiate_actor(&mut self.head, rollout, picks, objective),
+            move || {
+                critic
+                    .map(|(critic, _)| critic.differentiate_critic(rollout, picks, weight))
+                    .unwrap_or_default()
+            },
+        )
+    }
+
+    fn update(&mut self) -> Result<()> {
+        let (actor, critic) = self.differentiate();
+        let (settings, squares) = (&self.settings, actor.squares + critic.squares);
+        neural::ensure_finite(
+            squares,
+            self.steps,
+            "Lower learning_rate, or set normalize_rewards",
+        )?;
+        let rate = settings.learning_rate_at(self.steps) as f32;
+        let update =
+            Update { count: self.updates, rate, scale: clipping(squares, settings.max_grad_norm) };
+        let theirs = Update { rate: rate * settings.critic_rate as f32, ..update };
+        let trainee = self.critic.as_mut();
+        self.pair.join(
+            || self.actor.step(update),
+            move || trainee.map(|(critic, _)| critic.step(theirs)),
+        );
+        self.updates += 1;
+        let figures = [1.0, actor.loss, critic.loss, actor.entropy, actor.divergence];
+        self.sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += f64::from(figure));
+        if self.used == self.order.len() {
+            (self.used, self.epochs_due) = (0, self.epochs_due - 1);
+        }
+        if self.epochs_due == 0 {
+            self.collector.rollout.truncate(0);
+            self.collector.episodes = 0;
+        }
+        Ok(())
+    }
+}
+
+impl Learner for PolicyGradient {
+    fn advance(&mut self, until: u64, pause: &AtomicBool) -> Result<bool> {
+        while self.epochs_due > 0 || self.steps < until {
+            if pause.load(Ordering::Relaxed) {
+                return Ok(false);
+            }
+            if self.epochs_due > 0 { self.update()? } else { self.collect()? }
+        }
+        Ok(true)
+    }
+
+    fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    fn report(&mut self) -> (Tally, Figures) {
+        let sums = std::mem::take(&mut self.sums);
+        let mut figures = vec![("policy_loss", sums[1] / sums[0]), ("entropy", sums[3] / sums[0])];
+        figures.extend(self.critic.is_some().then(|| ("value_loss", sums[2] / sums[0])));
+        figures
+            .extend((self.algorithm == Algorithm::Ppo).then(|| ("approx_kl", sums[4] / sums[0])));
+        if self.settings.criterion == Criterion::Average {
+            figures.push(("average_reward", self.average_reward));
+        }
+        (self.collector.batch.take_tally(), figures)
+    }
+
+    fn policy(&self) -> Box<dyn Policy> {
+        let reading =
+            if self.settings.critic == Critic::Q { Reading::Actions } else { Reading::State };
+        let unit = self.collector.scale.unit();
+        Box::new(NeuralPolicy {
+            encoder: self.collector.encoder.clone(),
+            actor: Some(Actor::new(self.actor.network.clone(), self.head.clone())),
+            values: self
+                .critic
+                .as_ref()
+                .map(|(critic, _)| Values::new(critic.network.clone(), reading, unit)),
+            epsilon: 0.0,
+        })
+    }
+
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<bool> {
+        archive.value(&mut self.steps);
+        archive.value(&mut self.updates);
+        archive.value(&mut self.average_reward);
+        archive.vector(&mut self.order);
+        archive.value(&mut self.used);
+        archive.value(&mut self.epochs_due);
+        archive.value(&mut self.sums);
+        archive.random(&mut self.sampling);
+        self.actor.persist(archive);
+        self.critic.iter_mut().for_each(|(critic, _)| critic.persist(archive));
+        let kept = self.collector.persist(archive)?;
+        if !kept {
+            self.collector.abandon(self.epochs_due == 0, self.algorithm == Algorithm::Reinforce);
+        }
+        Ok(kept)
+    }
+}

@@ -1,0 +1,176 @@
+//! The actor, the critic and their gradients. They share no weights, so each can have a thread.
+
+use valiter_env::{Archive, copy};
+use valiter_nn::kernels::{dot, exp};
+use valiter_nn::{Aligned, Network, Optimizer, Pass, Update};
+
+use super::rollout::{Rollout, Samples};
+use crate::neural::{self, Head};
+use crate::rules;
+
+/// The rows that go through a network at a time, few enough to stay in the cache.
+pub const CHUNK: usize = 128;
+
+/// A network with what it takes to train it.
+#[repr(align(128))]
+pub struct Trainee {
+    pub network: Network,
+    pub pass: Pass,
+    pub gradient: Aligned,
+    optimizer: Optimizer,
+}
+
+/// The actor's loss: −Σ (objective + entropy × H) / samples.
+#[derive(Clone, Copy)]
+pub struct Objective {
+    /// PPO's clip range. Without one the objective is γᵗ Â log π.
+    pub clip: Option<f32>,
+    pub entropy: f32,
+    pub normalize: bool,
+    /// What the sum is divided by.
+    pub samples: usize,
+}
+
+/// Means over a minibatch, and its gradient's sum of squares.
+#[derive(Clone, Copy, Default)]
+pub struct Outcome {
+    pub loss: f32,
+    pub entropy: f32,
+    /// An estimate of the Kullback-Leibler divergence from the policy that acted.
+    pub divergence: f32,
+    pub squares: f32,
+}
+
+impl Trainee {
+    pub fn new(network: Network, rows: usize, optimizer: impl Fn(usize) -> Optimizer) -> Self {
+        let (pass, length) = (Pass::new(&network, rows), network.parameters().len());
+        Self { network, pass, gradient: Aligned::zeros(length), optimizer: optimizer(length) }
+    }
+
+    pub fn step(&mut self, update: Update) {
+        self.optimizer.step(self.network.parameters_mut(), &self.gradient, update);
+    }
+
+    pub fn persist(&mut self, archive: &mut Archive<'_>) {
+        archive.slice(self.network.parameters_mut());
+        neural::persist_optimizer(&mut self.optimizer, archive);
+    }
+
+    /// Sums a chunk's gradient into the minibatch's.
+    fn backpropagate(&mut self, chunk: usize) {
+        self.network.backward(&mut self.pass);
+        self.network.gradient(&self.pass, 0, &mut self.gradient, chunk > 0);
+    }
+
+    /// The gradient of the actor's loss on the samples `picks`.
+    pub fn differentiate_actor(
+        &mut self,
+        head: &mut Head,
+        rollout: &Rollout,
+        picks: &[usize],
+        objective: Objective,
+    ) -> Outcome {
+        let Rollout { samples, records, .. } = rollout;
+        let (centre, scale) =
+            standardization(rollout, if objective.normalize { picks } else { &[] });
+        let (share, extras) = ((objective.samples as f32).recip(), self.network.extra_places());
+        self.gradient[extras.clone()].fill(0.0);
+        let (mut sums, mut logs, mut ratios) = (Outcome::default(), [0.0; CHUNK], [0.0; CHUNK]);
+        for (chunk, picks) in picks.chunks(CHUNK).enumerate() {
+            gather(samples, picks.iter().copied(), &mut self.pass);
+            head.read(&self.network, &mut self.pass, picks.len(), |row| samples.mask(picks[row]));
+            for (row, &pick) in picks.iter().enumerate() {
+                logs[row] = head.log_probability(row, samples.action(pick));
+                ratios[row] = logs[row] - records[pick].log_probability;
+            }
+            exp(&mut ratios[..picks.len()]);
+            let extras = &mut self.gradient[extras.clone()];
+            for (row, &pick) in picks.iter().enumerate() {
+                let record = &records[pick];
+                let advantage = record.fading * (record.advantage - centre) * scale;
+                let (gain, weight) = match objective.clip {
+                    Some(clip) => rules::clipped_surrogate(ratios[row], advantage, clip),
+                    None => (advantage * logs[row], advantage),
+                };
+                let weights = (weight * share, objective.entropy * share);
+                let slopes = (self.pass.delta(row), &mut *extras);
+                sums.entropy += head.differentiate(row, samples.action(pick), weights, slopes);
+                sums.divergence += ratios[row] - 1.0 - (logs[row] - record.log_probability);
+                sums.loss -= gain;
+            }
+            self.backpropagate(chunk);
+        }
+        Outcome {
+            loss: sums.loss * share,
+            entropy: sums.entropy / picks.len() as f32,
+            divergence: sums.divergence / picks.len() as f32,
+            squares: dot(&self.gradient, &self.gradient),
+        }
+    }
+
+    /// The gradient of `weight` times the critic's mean squared error on the samples `picks`.
+    pub fn differentiate_critic(
+        &mut self,
+        rollout: &Rollout,
+        picks: &[usize],
+        weight: f32,
+    ) -> Outcome {
+        let (share, mut loss) = ((picks.len() as f32).recip(), 0.0);
+        for (chunk, picks) in picks.chunks(CHUNK).enumerate() {
+            gather(&rollout.samples, picks.iter().copied(), &mut self.pass);
+            self.network.forward(&mut self.pass, picks.len());
+            self.pass.clear_deltas();
+            for (row, &pick) in picks.iter().enumerate() {
+                let column = column(&self.network, &rollout.samples, pick);
+                let error = self.pass.output(row)[column] - rollout.records[pick].target;
+                self.pass.delta(row)[column] = 2.0 * weight * share * error;
+                loss += error * error;
+            }
+            self.backpropagate(chunk);
+        }
+        let squares = dot(&self.gradient, &self.gradient);
+        Outcome { loss: loss * share, squares, ..Outcome::default() }
+    }
+}
+
+/// Writes the `critic`'s values of the samples from `first` on.
+pub fn appraise(
+    critic: &Network,
+    pass: &mut Pass,
+    samples: &Samples,
+    first: usize,
+    values: &mut [f32],
+) {
+    for (chunk, values) in values.chunks_mut(CHUNK).enumerate() {
+        let first = first + chunk * CHUNK;
+        gather(samples, first..first + values.len(), pass);
+        critic.forward(pass, values.len());
+        for (row, value) in values.iter_mut().enumerate() {
+            *value = pass.output(row)[column(critic, samples, first + row)];
+        }
+    }
+}
+
+/// Which output of a critic is a sample's value: the only one, or that of its action.
+#[inline]
+fn column(critic: &Network, samples: &Samples, sample: usize) -> usize {
+    if critic.shape().outputs == 1 { 0 } else { samples.action(sample)[0] as usize }
+}
+
+#[inline]
+pub fn gather(samples: &Samples, picks: impl Iterator<Item = usize>, pass: &mut Pass) {
+    picks.enumerate().for_each(|(row, pick)| copy(samples.input(pick), pass.input(row)));
+}
+
+/// The centre and scale that standardise the advantages. One sample has no spread and stays.
+fn standardization(rollout: &Rollout, picks: &[usize]) -> (f32, f32) {
+    if picks.len() < 2 {
+        return (0.0, 1.0);
+    }
+    let advantages = picks.iter().map(|&pick| f64::from(rollout.records[pick].advantage));
+    let (sum, squares) =
+        advantages.fold((0.0, 0.0), |(sum, squares), x| (sum + x, squares + x * x));
+    let (mean, count) = (sum / picks.len() as f64, picks.len() as f64);
+    let deviation = ((squares - sum * mean).max(0.0) / (count - 1.0)).sqrt();
+    (mean as f32, (deviation + 1e-8).recip() as f32)
+}
