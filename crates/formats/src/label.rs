@@ -1,0 +1,72 @@
+//! Labels on their way into a spreadsheet and back.
+
+use std::borrow::Cow;
+
+use unicode_normalization::UnicodeNormalization;
+
+/// `label` as a cell that a spreadsheet keeps as text: with an apostrophe in front, if it would
+/// otherwise run as a formula or turn into a date or another number.
+pub fn to_cell(label: Cow<'_, str>) -> Cow<'_, str> {
+    if needs_apostrophe(&label) { format!("'{label}").into() } else { label }
+}
+
+/// The label in `cell`, which undoes [`to_cell`] and drops the spaces around it.
+pub fn from_cell(cell: &str) -> &str {
+    let cell = cell.trim();
+    cell.strip_prefix('\'').filter(|label| needs_apostrophe(label)).unwrap_or(cell).trim()
+}
+
+fn needs_apostrophe(label: &str) -> bool {
+    let label = label.trim_start_matches('\'').trim_start();
+    let numeric = |byte: u8| byte.is_ascii_digit() || b".,-+/:%eE ".contains(&byte);
+    let reads_back = || {
+        label.len() <= 15
+            && (integer(label).is_some()
+                || label.parse().is_ok_and(|x: f64| x.is_finite() && x.to_string() == label))
+    };
+    match label.bytes().next() {
+        Some(b'=' | b'+' | b'@' | b'-') => !reads_back(),
+        Some(b'0'..=b'9') => label.bytes().all(numeric) && !reads_back(),
+        _ => false,
+    }
+}
+
+/// The integer that `label` is the usual spelling of.
+pub fn integer(label: &str) -> Option<i64> {
+    let digits = label.strip_prefix('-').unwrap_or(label);
+    (label == "0" || !digits.starts_with(['0', '+'])).then(|| label.parse().ok())?
+}
+
+/// What two labels share if they differ only in case, in spaces, in how an accent is encoded or in
+/// how a whole number is spelled.
+pub fn likeness(label: &str) -> String {
+    let visible = |c: &char| !c.is_whitespace() && !matches!(c, '\u{200b}' | '\u{feff}');
+    let folded: String = if label.is_ascii() {
+        label.chars().filter(visible).map(|c| c.to_ascii_lowercase()).collect()
+    } else {
+        label.nfc().filter(visible).flat_map(char::to_lowercase).collect()
+    };
+    let whole = folded.strip_suffix(".0").or_else(|| folded.strip_suffix(",0"));
+    match whole.filter(|whole| integer(whole).is_some()) {
+        Some(whole) => whole.into(),
+        None => folded,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn risky_labels_get_an_apostrophe_and_lose_it_again() {
+        for label in ["=1+1", "@x", "-a", "+1", "007", "1-5", "1/4", "1e5", "'=x", "''007", "-inf"]
+        {
+            assert_eq!(to_cell(label.into()), format!("'{label}"));
+            assert_eq!(from_cell(&to_cell(label.into())), label);
+        }
+        for label in ["good", "0", "-3", "2.5", "90000000000", "'tis", "1st", "été"] {
+            assert_eq!(to_cell(label.into()), label);
+            assert_eq!(from_cell(label), label);
+        }
+    }
+}

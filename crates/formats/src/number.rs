@@ -1,0 +1,182 @@
+//! Numbers as people type them: `0.75`, `0,75`, `75%`, `3/4`, `1,200`, `€ 15`, `(15)`.
+
+use crate::error::quoted;
+
+/// What a lone point or comma means where it could mean either, as in `1.234`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mark {
+    Decimal,
+    Thousands,
+    Unknown,
+}
+
+/// How one file writes its numbers.
+#[derive(Clone, Copy, Debug)]
+pub struct Notation {
+    point: Mark,
+    comma: Mark,
+}
+
+enum Fault {
+    Ambiguous,
+    NotNumber,
+}
+
+impl Notation {
+    /// The notation of programs.
+    pub const POINT: Self = Self { point: Mark::Decimal, comma: Mark::Unknown };
+
+    /// The notation that a sample of a file's numbers shows, or else the one that goes with its
+    /// `separator`.
+    pub fn of<'a>(separator: u8, sample: impl Iterator<Item = &'a [u8]>) -> Self {
+        let (mut point, mut comma) = (false, false);
+        for cell in sample.filter_map(|cell| str::from_utf8(cell).ok()) {
+            let unknown = Self { point: Mark::Unknown, comma: Mark::Unknown };
+            if let Ok((_, Some(mark))) = unknown.spelled(cell) {
+                *if mark == '.' { &mut point } else { &mut comma } = true;
+            }
+        }
+        let (point, comma) = match (point, comma) {
+            (true, false) => (Mark::Decimal, Mark::Thousands),
+            (false, true) => (Mark::Thousands, Mark::Decimal),
+            (true, true) => (Mark::Unknown, Mark::Unknown),
+            (false, false) if separator == b';' => (Mark::Unknown, Mark::Decimal),
+            (false, false) => return Self::POINT,
+        };
+        Self { point, comma }
+    }
+
+    /// The number in `cell`, or the end of a sentence that says why there is none.
+    #[inline]
+    pub fn parse(self, cell: &[u8]) -> Result<f64, String> {
+        if (self.point == Mark::Decimal || !cell.contains(&b'.'))
+            && let Ok(number) = fast_float2::parse(cell)
+        {
+            return Ok(number);
+        }
+        self.parse_unusual(cell)
+    }
+
+    fn parse_unusual(self, cell: &[u8]) -> Result<f64, String> {
+        let text = str::from_utf8(cell).map_err(|_| Fault::NotNumber);
+        let number = text.and_then(|text| match text.split_once('/') {
+            Some((above, below)) if !above.trim().contains(' ') => {
+                Ok(self.spelled(above)?.0 / self.spelled(below)?.0)
+            }
+            _ => Ok(self.spelled(text)?.0),
+        });
+        number.map_err(|fault| match fault {
+            _ if cell.is_empty() => "is empty; it must be a number".into(),
+            Fault::NotNumber => format!("is {}, which is not a number", quoted(cell)),
+            Fault::Ambiguous => format!(
+                "is {}, which could hold decimals or thousands; drop the mark for thousands, or \
+                 add a 0 for decimals",
+                quoted(cell)
+            ),
+        })
+    }
+
+    /// The number that `text` spells, and its decimal mark if it has one.
+    fn spelled(self, text: &str) -> Result<(f64, Option<char>), Fault> {
+        let padding = |c: char| c.is_whitespace() || "$€£¥₹".contains(c);
+        let mut text = text.trim_matches(padding);
+        let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+        let negative = bracketed.or_else(|| text.strip_prefix(['-', '−', '–']));
+        text = negative.or_else(|| text.strip_prefix('+')).unwrap_or(text).trim_matches(padding);
+        let (digits, exponent) = match text.strip_suffix('%') {
+            // By an exponent, because 7.3 / 100 is not the float nearest to 0.073.
+            Some(digits) => (digits.trim_end(), "e-2"),
+            None => text.split_at(text.find(['e', 'E']).unwrap_or(text.len())),
+        };
+        let mark = self.decimal_mark(digits)?;
+        let (whole, fraction) = mark.and_then(|at| digits.rsplit_once(at)).unwrap_or((digits, ""));
+        let separator = whole.chars().find(|c| !c.is_ascii_digit());
+        if separator.is_some_and(|separator| !is_grouped(whole, separator))
+            || !fraction.bytes().all(|byte| byte.is_ascii_digit())
+        {
+            return Err(Fault::NotNumber);
+        }
+        let mut plain = Vec::with_capacity(text.len() + 4);
+        plain.extend(whole.bytes().filter(u8::is_ascii_digit));
+        [".", fraction, exponent].iter().for_each(|part| plain.extend(part.as_bytes()));
+        let number: f64 = fast_float2::parse(plain).map_err(|_| Fault::NotNumber)?;
+        Ok((if negative.is_some() { -number } else { number }, mark))
+    }
+
+    fn decimal_mark(self, digits: &str) -> Result<Option<char>, Fault> {
+        let Some(last) = digits.chars().rfind(|c| matches!(c, '.' | ',')) else { return Ok(None) };
+        if !is_grouped(digits, last) {
+            return Ok(Some(last));
+        }
+        match if last == '.' { self.point } else { self.comma } {
+            _ if digits.matches(last).count() > 1 => Ok(None),
+            Mark::Decimal => Ok(Some(last)),
+            Mark::Thousands => Ok(None),
+            Mark::Unknown => Err(Fault::Ambiguous),
+        }
+    }
+}
+
+/// Whether `digits` is a whole number with `separator` between its thousands.
+fn is_grouped(digits: &str, separator: char) -> bool {
+    let mut groups = digits.split(separator);
+    !digits.starts_with('0')
+        && (separator.is_whitespace() || ".,'’".contains(separator))
+        && digits.chars().all(|c| c.is_ascii_digit() || c == separator)
+        && groups.next().is_some_and(|first| (1..=3).contains(&first.len()))
+        && groups.all(|group| group.len() == 3)
+}
+
+/// `number` in the fewest digits that read back exactly, and without `.0`.
+pub fn shortest(number: f64, buffer: &mut zmij::Buffer) -> &str {
+    let text = buffer.format(number);
+    text.strip_suffix(".0").unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(separator: u8, sample: &str, cell: &str) -> Result<f64, String> {
+        Notation::of(separator, sample.split(' ').map(str::as_bytes)).parse(cell.as_bytes())
+    }
+
+    #[test]
+    fn plain_spellings_need_no_sample() {
+        let spellings = [
+            ("7.3%", 0.073),
+            ("7,3 %", 0.073),
+            ("1/4", 0.25),
+            ("0,333", 0.333),
+            (".5", 0.5),
+            ("−15", -15.0),
+            ("($1,200.50)", -1200.5),
+            ("-€ 15", -15.0),
+            ("1.200,5 €", 1200.5),
+            ("1\u{a0}200", 1200.0),
+            ("1'200.5", 1200.5),
+            ("1,200,000", 1.2e6),
+            ("1,5E-03", 0.0015),
+        ];
+        for (cell, number) in spellings {
+            assert_eq!(read(b',', "", cell), Ok(number), "{cell}");
+            assert_eq!(read(b';', "", cell), Ok(number), "{cell}");
+        }
+        for cell in ["", "-", "%", "1 1/2", "1/4/2020", "1,2,3", "--1", "1 2", "04-Jan", "1,5e"] {
+            assert!(read(b',', "", cell).is_err(), "{cell}");
+        }
+    }
+
+    #[test]
+    fn the_other_numbers_settle_an_ambiguous_one() {
+        assert_eq!(read(b',', "0.5", "1,200"), Ok(1200.0));
+        assert_eq!(read(b';', "0.5", "1.200"), Ok(1.2));
+        assert_eq!(read(b';', "0,5", "1.200"), Ok(1200.0));
+        assert_eq!(read(b'\t', "0,5", "1,200"), Ok(1.2));
+        for (separator, sample, cell) in
+            [(b',', "1", "1,200"), (b';', "1", "1.200"), (b';', "0,5 0.5", "1,200")]
+        {
+            assert!(read(separator, sample, cell).unwrap_err().contains("decimals or thousands"));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Delimited text as people save it: any separator, a title above the header, empty rows.
+
+mod blocks;
+mod rows;
+
+use std::io::Read;
+use std::sync::Mutex;
+
+use blocks::{Blocks, whole_rows};
+pub use rows::Rows;
+use rows::Splitter;
+
+use crate::error::{Faults, Result, refuse};
+use crate::number::Notation;
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How far down the header may stand.
+const MOST_TITLE_ROWS: usize = 100;
+/// Each thread keeps its own table of labels, so more would cost memory and gain little.
+const MOST_THREADS: usize = 8;
+
+/// A table whose header has been found.
+pub struct Sheet<R> {
+    pub header: Vec<String>,
+    blocks: Blocks<R>,
+}
+
+impl<R: Read + Send> Sheet<R> {
+    /// Finds the separator and the header: those under which `is_known` accepts most names.
+    pub fn open(source: R, is_known: impl Fn(&str) -> bool) -> Result<Self> {
+        let mut blocks = Blocks::new(source)?;
+        if blocks.pending.contains(&0) {
+            refuse!("this is not UTF-8 text; in a spreadsheet, save it as \"CSV UTF-8\"");
+        }
+        let mut best = None;
+        for separator in SEPARATORS {
+            let head = &blocks.pending[..whole_rows(&blocks.pending, separator)];
+            let (mut splitter, mut rows) = (Splitter::new(separator), Rows::default());
+            while rows.len() < MOST_TITLE_ROWS && splitter.row(head, &mut rows) {
+                let name = |(start, end)| String::from_utf8_lossy(&rows.text[start..end]);
+                let header: Vec<String> =
+                    rows.cells.drain(..).map(|cell| name(cell).trim().to_owned()).collect();
+                let mut known: Vec<_> = header.iter().filter(|name| is_known(name)).collect();
+                known.dedup();
+                let filled = header.iter().filter(|name| !name.is_empty()).count();
+                // With no known name, the first wide row is the header, for the error to show.
+                let merit = (if filled > 1 { known.len() } else { 0 }, filled.min(3));
+                if filled > 0 && best.as_ref().is_none_or(|(most, ..)| merit > *most) {
+                    best = Some((merit, header, separator, splitter.done, splitter.line));
+                }
+            }
+        }
+        let Some((_, header, separator, done, line)) = best else {
+            refuse!("the file has no header row");
+        };
+        blocks.pending.drain(..done);
+        (blocks.separator, blocks.line) = (separator, line);
+        Ok(Self { header, blocks })
+    }
+
+    /// The notation of the numbers in `columns`, going by the head of the file.
+    pub fn notation(&self, columns: &[usize]) -> Notation {
+        let Blocks { pending, separator, .. } = &self.blocks;
+        let rows = self.first_rows(&pending[..whole_rows(pending, *separator)]);
+        let cells = (0..rows.len()).flat_map(|row| columns.iter().map(move |&column| (row, column)));
+        Notation::of(*separator, cells.map(|(row, column)| rows.cell(row, column)))
+    }
+
+    fn first_rows(&self, head: &[u8]) -> Rows {
+        let mut rows = Rows { width: self.header.len(), ..Rows::default() };
+        Splitter::new(self.blocks.separator).batch(head, &mut rows, &mut Faults::default());
+        rows
+    }
+
+    /// Hands every row to `visit`, in order.
+    pub fn for_each(self, mut visit: impl FnMut(&Rows, usize, &mut Faults)) -> Result<()> {
+        let width = self.header.len();
+        let each = |rows: &Rows, faults: &mut Faults| {
+            (0..rows.len()).for_each(|row| visit(rows, row, faults));
+        };
+        drain(&Mutex::new(Some(self.blocks)), width, each)?.finish("line")
+    }
+
+    /// Shares the rows among threads, each of which adds its batches to a state of its own.
+    pub fn fold<T: Default + Send>(
+        self,
+        add: impl Fn(&mut T, &Rows, &mut Faults) + Sync,
+    ) -> Result<Vec<T>> {
+        let (width, is_large) = (self.header.len(), !self.blocks.has_ended());
+        let blocks = Mutex::new(Some(self.blocks));
+        in_parallel(is_large, "line", |state| {
+            drain(&blocks, width, |rows, faults| add(state, rows, faults))
+        })
+    }
+}
+
+/// Splits blocks until there are none, or enough faults have been found.
+fn drain<R: Read>(
+    blocks: &Mutex<Option<Blocks<R>>>,
+    width: usize,
+    mut add: impl FnMut(&Rows, &mut Faults),
+) -> Result<Faults> {
+    let (mut block, mut splitter) = (Vec::new(), None);
+    let (mut rows, mut faults) = (Rows { width, ..Rows::default() }, Faults::default());
+    loop {
+        let mut guard = blocks.lock().expect("no reader panics");
+        // Whoever stops early leaves the place empty, and so stops the others.
+        let Some(mut source) = guard.take().filter(|_| !faults.is_full()) else { break };
+        let Some(line) = source.next(&mut block)? else { break };
+        let splitter = splitter.get_or_insert_with(|| Splitter::new(source.separator));
+        *guard = Some(source);
+        drop(guard);
+        (splitter.done, splitter.line) = (0, line);
+        while splitter.batch(&block, &mut rows, &mut faults) {
+            add(&rows, &mut faults);
+        }
+    }
+    Ok(faults)
+}
+
+/// Runs `work` on this thread and, if the job `is_large`, on others too, each with its own state.
+pub fn in_parallel<T: Default + Send>(
+    is_large: bool,
+    line_word: &str,
+    work: impl Fn(&mut T) -> Result<Faults> + Sync,
+) -> Result<Vec<T>> {
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = if is_large { cores().min(MOST_THREADS) } else { 1 };
+    let run = || {
+        let mut state = T::default();
+        work(&mut state).map(|faults| (state, faults))
+    };
+    let results: Result<Vec<_>> = std::thread::scope(|scope| {
+        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(run)).collect();
+        let joined = helpers.into_iter().map(|helper| helper.join().expect("no reader panics"));
+        [run()].into_iter().chain(joined).collect()
+    });
+    let (states, found): (Vec<_>, Vec<_>) = results?.into_iter().unzip();
+    let mut faults = Faults::default();
+    found.into_iter().for_each(|found| faults.absorb(found));
+    faults.finish(line_word).map(|()| states)
+}

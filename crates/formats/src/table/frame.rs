@@ -1,0 +1,116 @@
+//! A transition table that is already in memory, column by column.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use valiter_mdp::{LIMIT, Mdp};
+
+use super::collect::Collector;
+use super::layout::Layout;
+use crate::ReadOptions;
+use crate::error::{Faults, Result, quoted, refuse};
+use crate::number::{Notation, shortest};
+use crate::sheet::{Rows, in_parallel};
+
+/// One column of a data frame.
+#[derive(Clone, Copy, Debug)]
+pub enum Column<'a> {
+    /// Floats; NaN is an empty cell.
+    Floats(&'a [f64]),
+    /// Integers.
+    Integers(&'a [i64]),
+    /// For each row an index into the texts; any other number is an empty cell.
+    Text(&'a [i64], &'a [String]),
+}
+
+impl Column<'_> {
+    fn len(self) -> usize {
+        match self {
+            Self::Floats(numbers) => numbers.len(),
+            Self::Integers(numbers) | Self::Text(numbers, _) => numbers.len(),
+        }
+    }
+
+    fn is_empty_at(self, row: usize) -> bool {
+        match self {
+            Self::Floats(numbers) => numbers[row].is_nan(),
+            Self::Integers(_) => false,
+            Self::Text(codes, texts) => texts.get(codes[row] as usize).is_none_or(String::is_empty),
+        }
+    }
+
+    fn write(self, row: usize, text: &mut Vec<u8>) {
+        match self {
+            _ if self.is_empty_at(row) => {}
+            Self::Floats(numbers) => {
+                text.extend(shortest(numbers[row], &mut zmij::Buffer::new()).as_bytes());
+            }
+            Self::Integers(numbers) => {
+                text.extend(itoa::Buffer::new().format(numbers[row]).as_bytes());
+            }
+            Self::Text(codes, texts) => text.extend(texts[codes[row] as usize].as_bytes()),
+        }
+    }
+}
+
+/// Reads the table whose `columns` have `names`. Messages count its rows from 1.
+pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions) -> Result<Mdp> {
+    assert_eq!(names.len(), columns.len(), "each column needs a name");
+    let layout = Layout::new(names, options)?;
+    let len = columns[layout.state].len();
+    if let Some(other) = columns.iter().position(|column| column.len() != len) {
+        let (state, name) = (quoted(&names[layout.state]), quoted(&names[other]));
+        refuse!("the column {state} has {len} rows, but {name} has {}", columns[other].len());
+    }
+    if len > LIMIT {
+        refuse!("a table can have at most {LIMIT} rows");
+    }
+    let sample = layout.number_columns().into_iter().flat_map(|column| match columns[column] {
+        Column::Text(_, texts) => &texts[..texts.len().min(Rows::BATCH)],
+        _ => &[],
+    });
+    let notation = Notation::of(b',', sample.map(String::as_bytes));
+
+    let taken = AtomicUsize::new(0);
+    let collectors = in_parallel(len > 20 * Rows::BATCH, "row", |collector: &mut Collector| {
+        let (width, numbers) = (columns.len(), vec![Vec::new(); columns.len()]);
+        let (mut rows, mut faults) = (Rows { width, numbers, ..Rows::default() }, Faults::default());
+        while !faults.is_full() {
+            let start = taken.fetch_add(Rows::BATCH, Ordering::Relaxed);
+            if start >= len {
+                break;
+            }
+            fill(&mut rows, columns, &layout, start..len.min(start + Rows::BATCH));
+            collector.add(&layout, notation, &rows, &mut faults);
+        }
+        Ok(faults)
+    })?;
+    options.finish(super::build(collectors, &layout, options, "row")?)
+}
+
+/// Copies the rows of `range` that are not empty, so that they are read just as a file's are.
+fn fill(rows: &mut Rows, columns: &[Column], layout: &Layout, range: Range<usize>) {
+    let kept: Vec<usize> =
+        range.filter(|&row| !columns.iter().all(|column| column.is_empty_at(row))).collect();
+    rows.clear();
+    rows.text.clear();
+    rows.lines.extend(kept.iter().map(|&row| row as u32 + 1));
+    rows.cells.resize(kept.len() * rows.width, (0, 0));
+    let number_columns = layout.number_columns();
+    for (index, &column) in columns.iter().enumerate() {
+        let numbers = &mut rows.numbers[index];
+        numbers.clear();
+        match (column, number_columns.contains(&index)) {
+            (Column::Floats(all), true) => numbers.extend(kept.iter().map(|&row| all[row])),
+            (Column::Integers(all), true) => numbers.extend(kept.iter().map(|&row| all[row] as f64)),
+            _ if layout.unused.contains(&index) && layout.stack != Some(index) => {}
+            _ => {
+                for (place, &row) in kept.iter().enumerate() {
+                    let start = rows.text.len();
+                    column.write(row, &mut rows.text);
+                    rows.cells[place * rows.width + index] = (start, rows.text.len());
+                }
+            }
+        }
+    }
+}

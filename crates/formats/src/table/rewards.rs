@@ -1,0 +1,78 @@
+//! A second file that gives the reward of each state and action, as mdpsolver keeps it.
+
+use std::path::Path;
+
+use foldhash::HashMap;
+use valiter_mdp::Builder;
+
+use super::layout::{self, Header, Role};
+use crate::error::{Faults, Result, quoted, refuse};
+use crate::finder::Finder;
+use crate::sheet::Sheet;
+use crate::{ReadOptions, open_text};
+
+struct Entry {
+    reward: f64,
+    line: u32,
+    used: bool,
+}
+
+/// Gives each transition the reward of its pair, and returns whether the rewards are costs.
+pub fn add(builder: &mut Builder, path: &Path, notes: &mut Vec<String>) -> Result<bool> {
+    let options = ReadOptions::default();
+    let sheet = Sheet::open(open_text(path)?, |name| layout::is_known(name, &options))?;
+    let header = Header::new(&sheet.header, &options)?;
+    if header.get(Role::NextState).is_some() {
+        refuse!("a reward file has one row for each state and action, and no next state");
+    }
+    let (state, action) = (header.require(Role::State)?, header.get(Role::Action));
+    if builder.actions.len() > 1 {
+        header.require(Role::Action)?;
+    }
+    let (reward, minimize) = match header.reward()? {
+        Some(found) => found,
+        None => (header.require(Role::Reward)?, false),
+    };
+    let notation = sheet.notation(&[reward]);
+    let states = Finder::new("state", &builder.states);
+    let actions = Finder::new("action", &builder.actions);
+    let mut entries = HashMap::default();
+    sheet.for_each(|rows, row, faults| {
+        let line = rows.lines[row];
+        let mut read = || {
+            let action = action.map_or(Ok(0), |column| actions.find(rows.cell(row, column)))?;
+            let pair = (states.find(rows.cell(row, state))? as u32, action as u32);
+            let reward = notation.parse(rows.cell(row, reward));
+            let reward = reward.map_err(|cause| format!("the reward {cause}"))?;
+            match entries.insert(pair, Entry { reward, line, used: false }) {
+                Some(first) => Err(format!("line {} has this state and action too", first.line)),
+                None => Ok(()),
+            }
+        };
+        if !faults.is_full() {
+            read().unwrap_or_else(|cause| faults.add(line, cause));
+        }
+    })?;
+
+    let mut unrewarded = None;
+    for transition in builder.batches.iter_mut().flatten() {
+        let pair = (transition.state, transition.action);
+        match entries.get_mut(&pair) {
+            Some(entry) => (transition.outcome.reward, entry.used) = (entry.reward, true),
+            None => unrewarded = unrewarded.or(Some(pair)),
+        }
+    }
+    let name = |(state, action): (u32, u32)| {
+        let state = quoted(&*builder.states.get(state as usize));
+        format!("state {state}, action {}", quoted(&*builder.actions.get(action as usize)))
+    };
+    if let Some(pair) = unrewarded {
+        let pair = name(pair);
+        notes.push(format!("pairs that the reward file leaves out, such as {pair}, pay 0"));
+    }
+    let mut faults = Faults::default();
+    for (&pair, entry) in entries.iter().filter(|(_, entry)| !entry.used && entry.reward != 0.0) {
+        faults.add(entry.line, format!("{} has a reward but no transitions", name(pair)));
+    }
+    faults.finish("line").map(|()| minimize)
+}
