@@ -25,7 +25,7 @@ pub fn check_memory(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
     if bytes < 1e8 {
         return Ok(());
     }
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else { return Ok(()) };
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
     let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
     let memory = system.total_memory().min(limit) as f64;

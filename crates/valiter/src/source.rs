@@ -1,0 +1,124 @@
+//! A model from what the user typed: a file, or a built-in's `name:key=value,...`.
+
+use std::path::{Path, PathBuf};
+
+use valiter_formats::{Format, ReadOptions};
+use valiter_mdp::Mdp;
+use valiter_problems::models;
+pub use valiter_problems::models::Model;
+
+use crate::{Error, Result};
+
+/// The flags that say how to read a model.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, serde::Serialize, serde::Deserialize)]
+#[command(next_help_heading = "Reading the model", about = None, long_about = None)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelOptions {
+    /// The start state, or a distribution such as new=0.8,worn=0.2
+    #[arg(long, value_name = "STATE", allow_hyphen_values = true)]
+    pub start: Option<String>,
+    /// End episodes at this state or DRN label; may be repeated
+    #[arg(long, value_name = "LABEL", allow_negative_numbers = true)]
+    pub terminal: Vec<String>,
+    /// The column, or the DRN reward model, that holds the rewards
+    #[arg(long, value_name = "NAME")]
+    pub reward: Option<String>,
+    /// A second table with the columns state, action and reward
+    #[arg(long, value_name = "FILE")]
+    pub reward_file: Option<PathBuf>,
+    /// The table's own names for our columns, such as state=From,next_state=To,cost=Euros
+    #[arg(long, value_name = "OURS=YOURS", value_delimiter = ',')]
+    pub columns: Vec<String>,
+    /// Read only the rows with this value, such as idoutcome=0; may be repeated
+    #[arg(long, value_name = "COLUMN=VALUE")]
+    pub select: Vec<String>,
+    /// Read a POMDP as if its states could be seen, which does not solve the POMDP
+    #[arg(long)]
+    pub underlying_mdp: bool,
+    /// csv, drn, cassandra or npz, where the file's ending does not say
+    #[arg(long)]
+    pub format: Option<String>,
+}
+
+impl ModelOptions {
+    fn for_reading(&self) -> Result<ReadOptions> {
+        let pairs = |flag: &str, items: &[String]| {
+            items.iter().map(|item| key_and_value(flag, item)).collect::<Result<Vec<_>>>()
+        };
+        Ok(ReadOptions {
+            format: self.format.as_deref().map(str::parse::<Format>).transpose()?,
+            start: self.start.clone(),
+            terminal: self.terminal.clone(),
+            reward: self.reward.clone(),
+            reward_file: self.reward_file.clone(),
+            columns: pairs("--columns", &self.columns)?,
+            select: pairs("--select", &self.select)?,
+            underlying_mdp: self.underlying_mdp,
+        })
+    }
+
+    /// Refuses an `output` that would overwrite `source` or another file that it is read from.
+    pub fn check_output(&self, source: &str, output: &Path) -> Result<()> {
+        let parameters = if is_file(source) { Vec::new() } else { parameters(source)? };
+        let map = parameters.iter().filter(|(key, _)| key == "file").map(|(_, map)| Path::new(map));
+        let mut inputs = map.chain([Path::new(source)]).chain(self.reward_file.as_deref());
+        Ok(inputs.try_for_each(|input| valiter_formats::check_not_input(output, input))?)
+    }
+}
+
+/// Whether `source` is meant as a model: it is a file, looks like one, or names a built-in.
+pub fn is_model(source: &str) -> bool {
+    is_file(source) || models::find(name(source)).is_some()
+}
+
+/// The model that `source` names. What the user should know about it is in its `notes`.
+pub fn load(source: &str, options: &ModelOptions) -> Result<Mdp> {
+    open(source, options).map(|model| model.mdp)
+}
+
+/// As [`load`], and with the map of a grid world.
+pub fn open(source: &str, options: &ModelOptions) -> Result<Model> {
+    let options = options.for_reading()?;
+    if is_file(source) {
+        return Ok(valiter_formats::read(Path::new(source), &options)?.into());
+    }
+    let Some(listing) = models::find(name(source)) else {
+        let advice = models::suggestion(name(source));
+        return Err(Error::Input(format!("'{source}' is no file and no built-in model{advice}")));
+    };
+    options.check_apply_to(None)?;
+    let Model { mdp, grid } = listing.build(&parameters(source)?)?;
+    Ok(Model { mdp: options.finish(mdp)?, grid })
+}
+
+/// A file comes before a built-in of the same name; a folder does not.
+fn is_file(source: &str) -> bool {
+    let path = Path::new(source);
+    path.exists() && !path.is_dir()
+        || models::find(name(source)).is_none() && Format::named_by(path).is_some()
+}
+
+fn name(source: &str) -> &str {
+    source.split_once(':').map_or(source, |(name, _)| name)
+}
+
+fn parameters(source: &str) -> Result<Vec<(String, String)>> {
+    let (name, items) = source.split_once(':').unwrap_or((source, ""));
+    items.split_terminator(',').map(|item| key_and_value(name, item)).collect()
+}
+
+fn key_and_value(place: &str, item: &str) -> Result<(String, String)> {
+    match item.split_once('=') {
+        Some((key, value)) => Ok((key.trim().into(), value.trim().into())),
+        None => Err(Error::Input(format!("{place}: '{item}' is not of the form key=value"))),
+    }
+}
+
+impl From<valiter_formats::Error> for Error {
+    fn from(error: valiter_formats::Error) -> Self {
+        match error {
+            valiter_formats::Error::Input(message) => Self::Input(message),
+            valiter_formats::Error::Failed(message) => Self::Failed(message),
+        }
+    }
+}
