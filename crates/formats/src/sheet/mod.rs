@@ -32,7 +32,7 @@ impl<R: Read + Send> Sheet<R> {
         if blocks.pending.contains(&0) {
             refuse!("this is not UTF-8 text; in a spreadsheet, save it as \"CSV UTF-8\"");
         }
-        let mut best = None;
+        let mut best: Option<((usize, usize), _, _, _, _)> = None;
         for separator in SEPARATORS {
             let head = &blocks.pending[..whole_rows(&blocks.pending, separator)];
             let (mut splitter, mut rows) = (Splitter::new(separator), Rows::default());
