@@ -8,13 +8,27 @@ from ._native import __version__
 # Names load on first use, so that the `valiter` command starts without importing NumPy.
 _MODULES = {
     "Agent": "_learning",
+    "MDP": "_models",
+    "ModelNote": "_models",
     "load": "_learning",
+    "model": "_models",
+    "read": "_models",
     "train": "_learning",
 }
-__all__ = ["Agent", "__version__", "load", "train"]
+__all__ = [
+    "MDP",
+    "Agent",
+    "ModelNote",
+    "__version__",
+    "load",
+    "model",
+    "read",
+    "train",
+]
 
 if TYPE_CHECKING:
     from ._learning import Agent, load, train
+    from ._models import MDP, ModelNote, model, read
 else:
 
     def __getattr__(name: str) -> object:

@@ -35,7 +35,9 @@ impl<I: Copy + Into<i64> + Sync> PairArrays<'_, I> {
         let mut builder = Builder::new(Labels::numbered(rows.state_count), actions);
         for (pair, (&state, &action)) in rows.states.iter().zip(rows.actions).enumerate() {
             let row = match rows.sparse {
-                Some((offsets, _)) => offsets[pair].into() as usize..offsets[pair + 1].into() as usize,
+                Some((offsets, _)) => {
+                    offsets[pair].into() as usize..offsets[pair + 1].into() as usize
+                }
                 None => pair * rows.state_count..(pair + 1) * rows.state_count,
             };
             for (column, entry) in row.enumerate().filter(|at| rows.probabilities[at.1] != 0.0) {

@@ -8,6 +8,7 @@ use valiter_mdp::{Labels, did_you_mean};
 use crate::error::quoted;
 use crate::label;
 
+/// Looks up labels as a user types them or a spreadsheet saves them.
 pub struct Finder<'a> {
     kind: &'static str,
     labels: &'a Labels,

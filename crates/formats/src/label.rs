@@ -2,7 +2,20 @@
 
 use std::borrow::Cow;
 
+use foldhash::{HashSet, HashSetExt};
 use unicode_normalization::UnicodeNormalization;
+use valiter_mdp::Labels;
+
+use crate::error::{Result, quoted, refuse};
+
+/// `names` as labels, if no two are the same. The error calls each a `kind`, such as "state".
+pub fn distinct(kind: &str, names: &[String]) -> Result<Labels> {
+    let mut seen = HashSet::with_capacity(names.len());
+    match names.iter().find(|name| !seen.insert(name.trim())) {
+        Some(name) => refuse!("more than one {kind} has the label {}", quoted(name)),
+        None => Ok(names.iter().collect()),
+    }
+}
 
 /// `label` as a cell that a spreadsheet keeps as text: with an apostrophe in front, if it would
 /// otherwise run as a formula or turn into a date or another number.

@@ -87,7 +87,8 @@ pub fn open(source: &str, options: &ModelOptions) -> Result<Model> {
         return Err(Error::Input(format!("'{source}' is no file and no built-in model{advice}")));
     };
     options.check_apply_to(None)?;
-    let Model { mdp, grid } = listing.build(&parameters(source)?)?;
+    let Model { mdp, grid } =
+        listing.build(&parameters(source)?).map_err(valiter_formats::Error::from)?;
     Ok(Model { mdp: options.finish(mdp)?, grid })
 }
 

@@ -1,3 +1,4 @@
 from .learn import *  # noqa: F403
+from .model import *  # noqa: F403
 
 __version__: str

@@ -62,7 +62,8 @@ impl<R: Read + Send> Sheet<R> {
     pub fn notation(&self, columns: &[usize]) -> Notation {
         let Blocks { pending, separator, .. } = &self.blocks;
         let rows = self.first_rows(&pending[..whole_rows(pending, *separator)]);
-        let cells = (0..rows.len()).flat_map(|row| columns.iter().map(move |&column| (row, column)));
+        let cells =
+            (0..rows.len()).flat_map(|row| columns.iter().map(move |&column| (row, column)));
         Notation::of(*separator, cells.map(|(row, column)| rows.cell(row, column)))
     }
 

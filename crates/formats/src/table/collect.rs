@@ -26,7 +26,8 @@ impl Collector {
         };
         let kept: Vec<usize> = (0..rows.len()).filter(|&row| is_selected(row)).collect();
         let outcome = Outcome { next: 0, probability: 0.0, reward: 0.0, terminated: false };
-        let blank = |&row: &usize| Transition { state: 0, action: 0, outcome, line: rows.lines[row] };
+        let blank =
+            |&row: &usize| Transition { state: 0, action: 0, outcome, line: rows.lines[row] };
         let mut batch: Vec<_> = kept.iter().map(blank).collect();
         let mut pass = Pass { layout, rows, kept: &kept, batch: &mut batch, faults };
 
@@ -112,7 +113,8 @@ fn same(cell: &[u8], value: &str) -> bool {
 }
 
 fn truth(cell: &[u8]) -> Result<bool, String> {
-    let among = |words: &[&str]| words.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()));
+    let among =
+        |words: &[&str]| words.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()));
     if among(&["0", "false", "", "no", "n", "f", "0.0", "0,0"]) {
         Ok(false)
     } else if among(&["1", "true", "yes", "y", "t", "x", "1.0", "1,0"]) {

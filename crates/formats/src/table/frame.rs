@@ -74,7 +74,8 @@ pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions)
     let taken = AtomicUsize::new(0);
     let collectors = in_parallel(len > 20 * Rows::BATCH, "row", |collector: &mut Collector| {
         let (width, numbers) = (columns.len(), vec![Vec::new(); columns.len()]);
-        let (mut rows, mut faults) = (Rows { width, numbers, ..Rows::default() }, Faults::default());
+        let (mut rows, mut faults) =
+            (Rows { width, numbers, ..Rows::default() }, Faults::default());
         while !faults.is_full() {
             let start = taken.fetch_add(Rows::BATCH, Ordering::Relaxed);
             if start >= len {
@@ -102,7 +103,9 @@ fn fill(rows: &mut Rows, columns: &[Column], layout: &Layout, range: Range<usize
         numbers.clear();
         match (column, number_columns.contains(&index)) {
             (Column::Floats(all), true) => numbers.extend(kept.iter().map(|&row| all[row])),
-            (Column::Integers(all), true) => numbers.extend(kept.iter().map(|&row| all[row] as f64)),
+            (Column::Integers(all), true) => {
+                numbers.extend(kept.iter().map(|&row| all[row] as f64))
+            }
             _ if layout.unused.contains(&index) && layout.stack != Some(index) => {}
             _ => {
                 for (place, &row) in kept.iter().enumerate() {

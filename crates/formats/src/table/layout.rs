@@ -25,7 +25,11 @@ const ROLES: [(Role, &str, &[&str]); 7] = [
         &["state", "idstatefrom", "statefrom", "fromstate", "currentstate", "idstate", "from"],
     ),
     (Role::Action, "action", &["action", "idaction", "decision"]),
-    (Role::NextState, "next_state", &["nextstate", "idstateto", "stateto", "tostate", "next", "to"]),
+    (
+        Role::NextState,
+        "next_state",
+        &["nextstate", "idstateto", "stateto", "tostate", "next", "to"],
+    ),
     (Role::Probability, "probability", &["probability", "probabilities", "prob"]),
     (Role::Reward, "reward", &["reward", "rewards"]),
     (Role::Cost, "cost", &["cost", "costs"]),

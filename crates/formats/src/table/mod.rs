@@ -76,10 +76,13 @@ fn merge(collectors: Vec<Collector>, layout: &Layout) -> Result<(Builder, Vec<(u
     let (states, actions, stacked) = (states.sorted(), actions.sorted(), stacked.sorted().labels);
     if let Some(column) = layout.stack.filter(|_| stacked.len() > 1) {
         let (name, count, first) = (&layout.names[column], stacked.len(), stacked.get(0));
-        refuse!("the column '{name}' stacks {count} models; pick one, as in --select {name}={first}");
+        refuse!(
+            "the column '{name}' stacks {count} models; pick one, as in --select {name}={first}"
+        );
     }
     if states.labels.is_empty() && !layout.select.is_empty() {
-        let wanted = |(column, value): &(usize, String)| format!("{}={value}", layout.names[*column]);
+        let wanted =
+            |(column, value): &(usize, String)| format!("{}={value}", layout.names[*column]);
         refuse!("no row has {}", listed(layout.select.iter().map(wanted)));
     }
 

@@ -78,7 +78,8 @@ impl Names {
         let Self { table, text, hasher, .. } = self;
         let hash = |slot: &Slot| hasher.hash_one(slot.of(text));
         let entry = table.entry(hasher.hash_one(label), |slot| slot.of(text) == label, hash);
-        let new = Slot { start: text.len(), len: label.len() as u32, number: self.lines.len() as u32 };
+        let new =
+            Slot { start: text.len(), len: label.len() as u32, number: self.lines.len() as u32 };
         let number = entry.or_insert(new).get().number;
         match self.lines.get_mut(number as usize) {
             Some(first) => *first = [first[0].min(lines[0]), first[1].min(lines[1])],

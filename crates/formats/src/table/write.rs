@@ -34,7 +34,8 @@ pub fn write(mdp: &Mdp, separator: u8, output: impl Write) -> io::Result<()> {
             if outcome.terminated { "true" } else { "false" },
         ])
     };
-    let mut named: Vec<bool> = (0..states.len()).map(|state| !mdp.pairs(state).is_empty()).collect();
+    let mut named: Vec<bool> =
+        (0..states.len()).map(|state| !mdp.pairs(state).is_empty()).collect();
     let mut last = None;
     for state in 0..states.len() {
         for pair in mdp.pairs(state) {

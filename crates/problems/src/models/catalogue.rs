@@ -6,7 +6,8 @@ use super::{Listing, blackjack, families, operations, small, taxi};
 
 const SEED: Parameter = parameter("seed", "0", "picks one model of the family");
 const STATES: Parameter = parameter("states", "1000", "the number of states");
-const SQUARE: Parameter = parameter("states", "1024", "the number of states, rounded down to a square");
+const SQUARE: Parameter =
+    parameter("states", "1024", "the number of states, rounded down to a square");
 
 /// Every built-in model.
 pub const CATALOGUE: &[Listing] = &[

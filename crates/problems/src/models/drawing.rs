@@ -17,7 +17,10 @@ impl Grid {
 
     /// An arrow for each of the `actions` of each state, laid out as the map. A state that has
     /// none shows its letter.
-    pub fn draw_arrows<I: IntoIterator<Item = usize>>(&self, actions: impl Fn(usize) -> I) -> String {
+    pub fn draw_arrows<I: IntoIterator<Item = usize>>(
+        &self,
+        actions: impl Fn(usize) -> I,
+    ) -> String {
         self.draw(|cell, kind| {
             let arrows: String = actions(cell).into_iter().map(|action| ARROWS[action]).collect();
             if arrows.is_empty() { kind.into() } else { arrows }
@@ -25,7 +28,8 @@ impl Grid {
     }
 
     fn draw(&self, text: impl Fn(usize, char) -> String) -> String {
-        let texts: Vec<_> = (0..).zip(&self.cells).map(|(at, &kind)| text(at, kind.into())).collect();
+        let texts: Vec<_> =
+            (0..).zip(&self.cells).map(|(at, &kind)| text(at, kind.into())).collect();
         let width = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0);
         let line = |row: &[String]| {
             row.iter().map(|text| format!("{text:>width$}")).collect::<Vec<_>>().join("  ") + "\n"

@@ -42,7 +42,8 @@ impl Grid {
 
     fn parse(map: &str) -> Result<Self> {
         let mut grid = Self { columns: 0, cells: Vec::new() };
-        let rows = map.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split(['/', '\r']));
+        let rows =
+            map.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split(['/', '\r']));
         for (number, row) in (1..).zip(rows) {
             let before = grid.cells.len();
             for cell in row.chars().filter(|&c| !c.is_whitespace() && !",;".contains(c)) {
@@ -140,7 +141,8 @@ impl<'a> Rules<'a> {
         }
         let moved = self.grid.neighbour(cell, way);
         let blown = |cell, _| self.grid.neighbour(cell, UP).unwrap_or(cell);
-        let next = (0..*self.wind.get(cell % columns).unwrap_or(&0)).fold(moved.unwrap_or(cell), blown);
+        let next =
+            (0..*self.wind.get(cell % columns).unwrap_or(&0)).fold(moved.unwrap_or(cell), blown);
         let reward = match self.landings.iter().find(|landing| landing.0 == cells[next]) {
             _ if moved.is_none() && next == cell => self.bump,
             Some(&(_, reward)) => reward,

@@ -81,10 +81,11 @@ impl Listing {
 
     /// Builds the model, with the `given` pairs of a parameter and its value.
     pub fn build(&self, given: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Model> {
-        let built = Values::new(self.all_parameters(), given).and_then(|values| match self.recipe {
-            Recipe::Own(_, build) => build(&values).map(Model::from),
-            Recipe::Grid(_) => grid::build(&values),
-        });
+        let built =
+            Values::new(self.all_parameters(), given).and_then(|values| match self.recipe {
+                Recipe::Own(_, build) => build(&values).map(Model::from),
+                Recipe::Grid(_) => grid::build(&values),
+            });
         let mut model = built.or_else(|error| refuse(format!("{}: {error}", self.name)))?;
         model.mdp.gamma = self.gamma;
         Ok(model)

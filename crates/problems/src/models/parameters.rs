@@ -23,7 +23,10 @@ pub const fn parameter(name: &'static str, default: &'static str, help: &'static
 pub struct Values(Vec<(&'static str, String)>);
 
 impl Values {
-    pub fn new(known: Vec<Parameter>, given: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Self> {
+    pub fn new(
+        known: Vec<Parameter>,
+        given: &[(impl AsRef<str>, impl AsRef<str>)],
+    ) -> Result<Self> {
         let mut values: Vec<_> = known.iter().map(|own| (own.name, own.default.into())).collect();
         for (name, value) in given {
             let name = name.as_ref().trim().replace('-', "_");

@@ -15,7 +15,8 @@ pub fn taxi(_: &Values) -> Result<Mdp> {
     let mut builder = Builder::new(Labels::numbered(500), actions.into_iter().collect());
     let mut start = vec![0.0; 500];
     for (state, start) in start.iter_mut().enumerate() {
-        let (row, column, passenger, goal) = (state / 100, state / 20 % 5, state / 4 % 5, state % 4);
+        let (row, column, passenger, goal) =
+            (state / 100, state / 20 % 5, state / 4 % 5, state % 4);
         let reach = |row: usize, column: usize, passenger: usize, reward| {
             to(100 * row + 20 * column + 4 * passenger + goal, 1.0, reward)
         };

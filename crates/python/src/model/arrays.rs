@@ -38,7 +38,9 @@ pub fn from_pairs(
         }};
     }
     let built = match &pattern {
-        Some(Pattern::Narrow(rows, columns)) => build!(Some((rows.as_slice()?, columns.as_slice()?))),
+        Some(Pattern::Narrow(rows, columns)) => {
+            build!(Some((rows.as_slice()?, columns.as_slice()?)))
+        }
         Some(Pattern::Wide(rows, columns)) => build!(Some((rows.as_slice()?, columns.as_slice()?))),
         None => build!(None::<(&[i32], &[i32])>),
     };

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use valiter::mdp::{Builder, Labels, Outcome, check_size};
 
 use super::{Model, refused};
@@ -60,8 +60,9 @@ pub fn from_gymnasium(table: &Object<'_>, shape: (usize, usize)) -> PyResult<Mod
             actions = actions.max(action + 1);
             for item in outcomes.try_iter()? {
                 let item = item?;
-                let numbered = outcome(&item)
-                    .and_then(|(next, outcome)| Some(Outcome { next: next.extract().ok()?, ..outcome }));
+                let numbered = outcome(&item).and_then(|(next, outcome)| {
+                    Some(Outcome { next: next.extract().ok()?, ..outcome })
+                });
                 let place = || not_an_outcome(format!("P[{state}][{action}]"), &item);
                 builder.add(state, action, numbered.ok_or_else(place)?);
             }
@@ -99,7 +100,7 @@ impl<'py> Met<'py> {
 
     /// Each object's `str`, or its `repr` if that is what tells them apart.
     fn labels(&self) -> PyResult<Labels> {
-        let labels = |text: fn(&Object<'py>) -> PyResult<Bound<'py, _>>| {
+        let labels = |text: fn(&Object<'py>) -> PyResult<Bound<'py, PyString>>| {
             let names = self.objects.iter().map(|object| text(object)?.extract());
             let names = names.collect::<PyResult<Vec<String>>>()?;
             valiter::formats::label::distinct(self.kind, &names).map_err(refused)
@@ -120,7 +121,8 @@ pub fn from_function<'py>(
     let py = actions_of.py();
     let (mut states, mut actions) = (Met::new(py, "state"), Met::new(py, "action"));
     let mut builder = Builder::new(Labels::default(), Labels::default());
-    let mut queue = starts.iter().map(|start| states.number(start)).collect::<PyResult<Vec<_>>>()?;
+    let mut queue =
+        starts.iter().map(|start| states.number(start)).collect::<PyResult<Vec<_>>>()?;
     // A state that is met only as an episode ends is not explored.
     let mut queued = vec![true; queue.len()];
     let (bar, began) = (ProgressBar::hidden(), Instant::now());
@@ -131,13 +133,16 @@ pub fn from_function<'py>(
     while let Some(&state) = queue.get(explored) {
         let object = states.objects[state].clone();
         let choices = actions_of.call1((&object,))?;
-        for choice in if choices.is_none() { PyList::empty(py).into_any() } else { choices }.try_iter()? {
+        for choice in
+            if choices.is_none() { PyList::empty(py).into_any() } else { choices }.try_iter()?
+        {
             let choice = choice?;
             let (action, mut count) = (actions.number(&choice)?, 0);
             let place = || format!("outcomes({object:?}, {choice:?})");
             for item in outcomes_of.call1((&object, &choice))?.try_iter()? {
                 let item = item?;
-                let (next, outcome) = outcome(&item).ok_or_else(|| not_an_outcome(place(), &item))?;
+                let (next, outcome) =
+                    outcome(&item).ok_or_else(|| not_an_outcome(place(), &item))?;
                 if outcome.probability == 0.0 {
                     continue;
                 }
