@@ -3,6 +3,7 @@
 use valiter_env::{Archive, Entry, Rows, Space};
 use valiter_nn::Input;
 
+use crate::classical::Extent;
 use crate::{Error, Numbers, Result, Stored, Tensor};
 
 /// How many standard deviations a normalised number may lie from the mean.
@@ -55,6 +56,22 @@ impl Encoder {
             scales: vec![1.0; width],
         });
         Ok(Self { entries, input, has_choices: choices > 0, statistics })
+    }
+
+    /// An encoder that maps real numbers onto -1 to 1 if all have bounds. It must not
+    /// [`observe`](Self::observe).
+    pub fn within_bounds(observations: &Space) -> Result<Self> {
+        let extents = Extent::all_of(observations);
+        let mut encoder = Self::new(observations, !extents.contains(&Extent::Unbounded))?;
+        if let Some(Statistics { shifts, scales, .. }) = &mut encoder.statistics {
+            for (index, extent) in extents.into_iter().enumerate() {
+                if let Extent::Between(low, high) = extent {
+                    shifts[index] = (0.5 * (low + high)) as f32;
+                    scales[index] = (2.0 / (high - low)) as f32;
+                }
+            }
+        }
+        Ok(encoder)
     }
 
     /// What it makes.

@@ -7,6 +7,7 @@ mod values;
 
 use valiter_nn::{Activation, Method};
 
+use crate::classical::{Listed, Trace};
 pub use values::{Criterion, Critic, Estimator, Schedule};
 use values::{Rule, any, at_least_one, fraction, layers, not_negative, positive, read, up_to};
 
@@ -89,6 +90,38 @@ settings! {
     net_arch: Vec<usize> = layers,
     /// The function after each hidden layer: relu or tanh.
     activation: Activation = any,
+
+    /// What values are linear in: table, tiles, aggregation or fourier; or for each state, its group's
+    /// number or its row of features, which a CSV file can hold.
+    features: Listed = any,
+    /// Grids of tiles. The step size is divided by it.
+    tilings: usize = up_to(1 << 10),
+    /// Tiles along each dimension.
+    tiles: usize = up_to(1 << 24),
+    /// Groups of neighbouring states along each dimension.
+    groups: usize = up_to(1 << 24),
+    /// The Fourier basis's highest frequency.
+    order: usize = up_to(1 << 16),
+    /// A low and a high end for each dimension that features cover, in place of the environment's.
+    feature_bounds: Vec<[f64; 2]> = any,
+    /// What every estimate starts as.
+    initial_value: f64 = |value: &f64| (!value.is_finite()).then(|| "finite".into()),
+    /// What each feature's weight starts as.
+    initial_weights: Vec<f64> =
+        |all: &Vec<f64>| all.iter().any(|one| !one.is_finite()).then(|| "finite".into()),
+    /// λ of eligibility traces; 0 turns them off.
+    trace_decay: f64 = fraction,
+    /// What a visit does to a trace: accumulating or replacing; auto replaces for tables and tiles.
+    trace: Trace = any,
+    /// Learn only from a state's first visit in each episode.
+    first_visit: bool = any,
+    /// Keep the mean of each estimate's targets, in place of a step size.
+    sample_average: bool = any,
+    /// The policy to evaluate: uniform, a decision table's file, or for each state an action or a row
+    /// of probabilities.
+    policy: Listed = any,
+    /// The policy that acts meanwhile, given in the same ways; the word policy means that same one.
+    behavior: Listed = any,
 
     /// Copies of the environment that step together.
     n_envs: usize = up_to(1 << 16),

@@ -1,0 +1,199 @@
+//! What the classical learners leave behind: ε-greedy policies over their estimates, and given policies
+//! with their estimated values.
+
+use std::sync::Arc;
+
+use valiter_env::{Legal, Random, Space};
+use valiter_nn::Network;
+
+use super::{Features, Given, storage};
+use crate::neural::{Encoder, NeuralPolicy, Reading, Values};
+use crate::{Policy, Stored, greedy};
+
+/// Learned weights, apart from their learner.
+#[derive(Clone, Debug)]
+pub enum Estimate {
+    /// Weights that give estimates without a network.
+    Weights(Layout, Vec<f64>),
+    /// A network and what prepares its input.
+    Network(Encoder, Network),
+}
+
+/// What a list of weights stands for.
+#[derive(Clone, Debug)]
+pub enum Layout {
+    /// Each column of each state.
+    Table,
+    /// Each of these state-action pairs.
+    Pairs(Arc<Legal>),
+    /// Each column of each of these features.
+    Linear(Features),
+}
+
+impl Estimate {
+    /// The mean of two estimates. Two networks have no mean that is a network, so the first stands.
+    pub fn blended(mut self, other: &Self) -> Self {
+        if let (Self::Weights(_, own), Self::Weights(_, others)) = (&mut self, other) {
+            own.iter_mut().zip(others).for_each(|(own, other)| *own = 0.5 * (*own + other));
+        }
+        self
+    }
+
+    /// The ε-greedy policy over rows of `columns` estimates.
+    pub fn into_policy(
+        self,
+        observations: &Space,
+        columns: usize,
+        epsilon: f64,
+    ) -> Box<dyn Policy> {
+        match self {
+            Self::Weights(layout, weights) => {
+                let (space, row) = (observations.clone(), vec![0.0; columns]);
+                Box::new(Greedy { layout, weights, space, epsilon, row })
+            }
+            Self::Network(encoder, network) => {
+                let values = Some(Values::new(network, Reading::Actions, 1.0));
+                Box::new(NeuralPolicy { encoder, actor: None, values, epsilon })
+            }
+        }
+    }
+}
+
+/// The ε-greedy policy of a table or of linear weights.
+struct Greedy {
+    layout: Layout,
+    weights: Vec<f64>,
+    space: Space,
+    epsilon: f64,
+    row: Vec<f64>,
+}
+
+impl Greedy {
+    /// The estimates for `observation`. An action that has none gets −∞.
+    fn row(&mut self, observation: &[f32]) -> &[f64] {
+        let Self { layout, weights, space, row, .. } = self;
+        let columns = row.len();
+        match layout {
+            Layout::Table => {
+                row.copy_from_slice(&weights[space.index(observation) * columns..][..columns]);
+            }
+            Layout::Pairs(legal) => {
+                row.fill(f64::NEG_INFINITY);
+                for pair in legal.pairs(space.index(observation)) {
+                    row[legal.actions()[pair] as usize] = weights[pair];
+                }
+            }
+            Layout::Linear(features) => {
+                row.fill(0.0);
+                features.visit(observation, |feature, value| {
+                    let terms = row.iter_mut().zip(&weights[feature * columns..]);
+                    terms.for_each(|(sum, weight)| *sum += value * weight);
+                });
+            }
+        }
+        row
+    }
+}
+
+impl Policy for Greedy {
+    fn act(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        random: Option<&mut Random>,
+        action: &mut [f32],
+    ) {
+        let (epsilon, row) = (self.epsilon, self.row(observation));
+        let legal = greedy::legal(row.len(), mask);
+        action[0] = match random {
+            Some(random) => greedy::epsilon_greedy(row, legal, epsilon, random),
+            None => greedy::best(row, legal).unwrap_or(0),
+        } as f32;
+    }
+
+    fn probabilities(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        out: &mut [f64],
+    ) -> bool {
+        out.copy_from_slice(self.row(observation));
+        greedy::into_probabilities(out, mask, self.epsilon);
+        true
+    }
+
+    fn q_values(&mut self, observation: &[f32], out: &mut [f64]) -> bool {
+        let known = |&value: &f64| if value == f64::NEG_INFINITY { f64::NAN } else { value };
+        out.iter_mut().zip(self.row(observation)).for_each(|(out, value)| *out = known(value));
+        true
+    }
+
+    fn value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Option<f64> {
+        let row = self.row(observation);
+        let best = greedy::best(row, greedy::legal(row.len(), mask)).map(|action| row[action]);
+        Some(best.filter(|&best| best != f64::NEG_INFINITY).unwrap_or(0.0))
+    }
+
+    fn store(&self) -> Stored {
+        storage::store_weights(&self.layout, &self.weights, self.row.len(), self.epsilon)
+    }
+}
+
+/// A given policy, and the values that were learned for it.
+pub struct Evaluated {
+    /// What it does.
+    pub given: Given,
+    /// Its values, as a policy with one action.
+    pub values: Box<dyn Policy>,
+}
+
+fn listed(mask: Option<&[bool]>) -> Option<Vec<u32>> {
+    mask.map(|mask| greedy::legal(mask.len(), Some(mask)).map(|action| action as u32).collect())
+}
+
+impl Policy for Evaluated {
+    fn act(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        random: Option<&mut Random>,
+        action: &mut [f32],
+    ) {
+        let (state, legal) = (self.given.state(observation), listed(mask));
+        action[0] = match random {
+            Some(random) => self.given.draw(state, legal.as_deref(), random),
+            None => {
+                let chances = self.given.chances(state, legal.as_deref());
+                let likeliest =
+                    chances.reduce(|top, other| if other.1 > top.1 { other } else { top });
+                likeliest.map_or(0, |(action, _)| action)
+            }
+        } as f32;
+    }
+
+    fn probabilities(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        out: &mut [f64],
+    ) -> bool {
+        let (state, legal) = (self.given.state(observation), listed(mask));
+        out.fill(0.0);
+        self.given
+            .chances(state, legal.as_deref())
+            .for_each(|(action, chance)| out[action] = chance);
+        true
+    }
+
+    fn q_values(&mut self, _: &[f32], _: &mut [f64]) -> bool {
+        false
+    }
+
+    fn value(&mut self, observation: &[f32], _: Option<&[bool]>) -> Option<f64> {
+        self.values.value(observation, None)
+    }
+
+    fn store(&self) -> Stored {
+        storage::store_prediction(&self.given, self.values.store())
+    }
+}

@@ -1,0 +1,289 @@
+//! The one loop of the classical learners (Sutton and Barto, 2018, chapters 5 to 7, 9, 10 and 12).
+//!
+//! Each step moves estimates towards R + γ × what lies [`Ahead`]. The algorithms differ only in that,
+//! and in how far back the step's credit [`Reach`]es.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use valiter_env::{Action, Archive, Environment, Episodes, Random, Status, Tally};
+
+use super::credit::{Lesson, Reach, Visits};
+use super::learned::Evaluated;
+use super::row::larger;
+use super::watch::Watch;
+use super::window::Record;
+use super::{Estimator, Prediction};
+use crate::{Error, Figures, Learner, Policy, Result, Settings, rules};
+
+/// The estimate of what follows a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ahead {
+    /// v(S'): TD.
+    State,
+    /// q(S', A') for the action that is then really taken: SARSA.
+    Taken,
+    /// Σ π(a|S') q(S', a): expected SARSA.
+    Mean,
+    /// max q(S', ·): Q-learning.
+    Best,
+}
+
+/// The action that has been chosen and not yet taken.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Choice {
+    action: usize,
+    /// The column whose estimate it will teach.
+    column: usize,
+    /// Its probability under the policy that is evaluated, over that under the one that acts.
+    ratio: f64,
+}
+
+/// The step size and ε, which change only between blocks of steps.
+#[derive(Clone, Copy)]
+struct Pace {
+    rate: f64,
+    epsilon: f64,
+}
+
+/// A classical learner with estimates `V` at work on an environment `E`.
+pub struct Classical<E, V: Estimator> {
+    pub(super) settings: Settings,
+    pub(super) episodes: Episodes<E>,
+    pub(super) values: V,
+    pub(super) ahead: Ahead,
+    pub(super) reach: Reach,
+    pub(super) visits: Visits,
+    pub(super) prediction: Option<Prediction>,
+    /// Monte Carlo's longest episode, where nothing else limits it.
+    pub(super) longest: Option<u64>,
+    /// What the step size is multiplied by, for features whose vectors are long.
+    pub(super) rate_scale: f64,
+    pub(super) random: Random,
+    pub(super) watch: Watch,
+    /// The present observation and the next.
+    pub(super) sites: [V::Site; 2],
+    pub(super) choice: Choice,
+    pub(super) steps: u64,
+}
+
+impl<E: Environment, V: Estimator> Classical<E, V> {
+    /// The steps in a block. Blocks start at multiples of it, so where a run pauses changes nothing.
+    fn stride(&self) -> u64 {
+        (self.settings.steps / 4096).clamp(1, 4096)
+    }
+
+    fn pace(&self) -> Pace {
+        let start = self.steps - self.steps % self.stride();
+        let rate = self.settings.learning_rate_at(start) * self.rate_scale;
+        Pace { rate, epsilon: self.settings.epsilon_at(start) }
+    }
+
+    /// Chooses the first action of a fresh episode.
+    pub(super) fn begin(&mut self) -> Result<()> {
+        self.values.locate_in(self.episodes.environment(), &mut self.sites[0]);
+        self.choice = self.choose(0, self.pace().epsilon, false)?.0;
+        Ok(())
+    }
+
+    /// Chooses an action for the present observation, which is at `sites[site]`, and estimates it.
+    #[inline(always)]
+    fn choose(&mut self, site: usize, epsilon: f64, plain: bool) -> Result<(Choice, f64)> {
+        let (environment, site) = (self.episodes.environment(), &self.sites[site]);
+        if !plain && let Some(prediction) = &self.prediction {
+            let (action, ratio) = prediction.draw(environment, &mut self.random)?;
+            return Ok((Choice { action, column: 0, ratio }, 0.0));
+        }
+        let legal = self.values.legal(environment);
+        let (column, value) = self.values.choose(site, legal, epsilon, &mut self.random);
+        Ok((Choice { action: self.values.action(site, column), column, ratio: 1.0 }, value))
+    }
+
+    /// Takes steps up to step `end`. `plain` promises one-step control with no count of visits, so
+    /// that a call with constant arguments compiles to a loop with nothing else in it.
+    #[inline(always)]
+    fn run(&mut self, end: u64, pause: &AtomicBool, rule: Ahead, plain: bool) -> Result<()> {
+        let (Pace { rate, epsilon }, gamma) = (self.pace(), self.settings.gamma);
+        let (mut choice, mut watch) = (self.choice, self.watch);
+        while self.steps < end && !pause.load(Ordering::Relaxed) {
+            let truth = if plain { None } else { self.prepare() };
+            let step = self.episodes.step(Action::Index(choice.action))?;
+            self.steps += 1;
+
+            let (mut ahead, mut taken) = (0.0, None);
+            if step.status != Status::Terminated {
+                let (environment, next) = (self.episodes.environment(), &mut self.sites[1]);
+                self.values.locate_in(environment, next);
+                let legal = self.values.legal(environment);
+                ahead = match rule {
+                    Ahead::State => self.values.value(next, 0),
+                    Ahead::Best => self.values.best(next, legal),
+                    Ahead::Mean => {
+                        let (best, mean) = self.values.best_and_mean(next, legal);
+                        best + epsilon * (mean - best)
+                    }
+                    Ahead::Taken => taken.insert(self.choose(1, epsilon, plain)?).1,
+                };
+            }
+            let over = step.status.is_over();
+            let (reward, ahead) = truth.map_or((step.reward, ahead), |truth| (truth, 0.0));
+            watch.scale = larger(reward.abs(), watch.scale);
+            watch.errors += if plain {
+                let target = rules::target(reward, gamma, ahead);
+                self.values.update(&self.sites[0], choice.column, target, rate).abs()
+            } else {
+                self.credit(choice, (reward, ahead), over, rate)?
+            };
+
+            self.sites.swap(0, 1);
+            if over {
+                self.episodes.restart()?;
+                self.values.locate_in(self.episodes.environment(), &mut self.sites[0]);
+            }
+            (choice, _) = match taken {
+                Some(taken) if !over => taken,
+                _ => self.choose(0, epsilon, plain)?,
+            };
+        }
+        (self.choice, self.watch) = (choice, watch);
+        Ok(())
+    }
+
+    /// Notes what is needed of an observation before a step leaves it, and gives its true value if
+    /// that is the target.
+    #[inline(always)]
+    fn prepare(&mut self) -> Option<f64> {
+        let environment = self.episodes.environment();
+        if let Reach::Window(window) = &mut self.reach {
+            window.open(environment.observation());
+        }
+        Some(self.prediction.as_ref()?.truth.as_ref()?[environment.state()])
+    }
+
+    /// Lets every estimate within reach learn from a step, and returns their mean absolute error.
+    #[inline(always)]
+    fn credit(
+        &mut self,
+        Choice { column, ratio, .. }: Choice,
+        (reward, ahead): (f64, f64),
+        over: bool,
+        rate: f64,
+    ) -> Result<f64> {
+        let Self { values, visits, sites: [site, _], steps, .. } = self;
+        let target = rules::target(reward, self.settings.gamma, ahead);
+        match &mut self.reach {
+            Reach::OneStep => {
+                let lesson = Lesson { column, target, weight: ratio };
+                Ok(visits.teach(values, site, lesson, rate, *steps).abs())
+            }
+            Reach::Traces(traces) => {
+                let error = target - values.value(site, column);
+                traces.visit(values, site, column);
+                traces.credit(values, rate * error, ratio, over);
+                Ok(error.abs())
+            }
+            Reach::Window(window) => {
+                let (mut errors, mut count) = (0.0, 0.0);
+                let record = Record { column: column as u64, reward, ratio };
+                window.close(record, self.settings.gamma * ahead, over, |observation, record| {
+                    let Record { column, reward: target, ratio: weight } = record;
+                    values.locate(observation, site);
+                    let lesson = Lesson { column: column as usize, target, weight };
+                    errors += visits.teach(values, site, lesson, rate, *steps).abs();
+                    count += 1.0;
+                });
+                if let Some(longest) = self.longest
+                    && window.waiting() as u64 >= longest
+                {
+                    return Err(endless(&self.episodes.environment().spec().name, Some(longest)));
+                }
+                Ok(if count > 1.0 { errors / count } else { errors })
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn run_block(&mut self, end: u64, pause: &AtomicBool) -> Result<()> {
+        let plain = matches!(self.reach, Reach::OneStep) && self.visits.weights.is_empty();
+        match self.ahead {
+            Ahead::Best if V::QUICK && plain => self.run(end, pause, Ahead::Best, true),
+            Ahead::Taken if V::QUICK && plain => self.run(end, pause, Ahead::Taken, true),
+            Ahead::Mean if V::QUICK && plain => self.run(end, pause, Ahead::Mean, true),
+            rule => self.run(end, pause, rule, false),
+        }
+    }
+}
+
+/// Monte Carlo's refusal of a task that has not ended in `steps` steps, or that cannot end.
+pub fn endless(name: &str, steps: Option<u64>) -> Error {
+    let fact = match steps {
+        Some(steps) => format!("an episode of {name} has gone on for {steps} steps"),
+        None => format!("episodes of {name} never end"),
+    };
+    Error::Input(format!(
+        "Monte Carlo learns only when an episode ends, and {fact}; give a time limit with \
+         max_episode_steps"
+    ))
+}
+
+impl<E: Environment, V: Estimator> Learner for Classical<E, V> {
+    fn advance(&mut self, until: u64, pause: &AtomicBool) -> Result<bool> {
+        let stride = self.stride();
+        while self.steps < until {
+            if pause.load(Ordering::Relaxed) {
+                return Ok(false);
+            }
+            let end = self.steps - self.steps % stride + stride;
+            self.run_block(end.min(until), pause)?;
+            self.watch.check(stride, self.steps, self.settings.gamma)?;
+            if self.steps == end {
+                self.watch.settle();
+            }
+        }
+        Ok(true)
+    }
+
+    fn steps(&self) -> u64 {
+        self.steps
+    }
+
+    fn report(&mut self) -> (Tally, Figures) {
+        let mut figures = Figures::new();
+        if self.prediction.is_none() {
+            figures.push(("epsilon", self.settings.epsilon_at(self.steps)));
+        }
+        if self.visits.weights.is_empty() {
+            figures.push(("learning_rate", self.settings.learning_rate_at(self.steps)));
+        }
+        (self.episodes.take_tally(), figures)
+    }
+
+    fn policy(&self) -> Box<dyn Policy> {
+        let (spec, estimate) = (self.episodes.environment().spec(), self.values.estimate());
+        let Some(prediction) = &self.prediction else {
+            let epsilon = self.settings.epsilon_at(self.steps);
+            return estimate.into_policy(&spec.observations, spec.actions.choices(), epsilon);
+        };
+        let values = estimate.into_policy(&spec.observations, 1, 0.0);
+        Box::new(Evaluated { given: prediction.policy.clone(), values })
+    }
+
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<bool> {
+        let Choice { action, column, ratio } = &mut self.choice;
+        [action, column].into_iter().for_each(|index| archive.value(index));
+        archive.value(ratio);
+        archive.value(&mut self.steps);
+        archive.random(&mut self.random);
+        archive.slice(&mut self.visits.weights);
+        archive.slice(&mut self.visits.times);
+        self.watch.persist(archive);
+        self.values.persist(archive);
+        self.reach.persist(archive);
+        let kept = self.episodes.persist(archive)?;
+        self.values.locate_in(self.episodes.environment(), &mut self.sites[0]);
+        if !kept {
+            self.reach.clear();
+            self.begin()?;
+        }
+        Ok(kept)
+    }
+}
