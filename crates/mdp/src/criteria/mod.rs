@@ -1,0 +1,33 @@
+//! The four criteria. Each reduces its question to the engine's, and proves the answer's bound.
+
+pub mod average;
+pub mod certify;
+pub mod horizon;
+mod quotient;
+pub mod total;
+
+use crate::Method;
+use crate::engine::{Problem, Run};
+
+/// Values with a proven bound, and the pair that each state chooses.
+pub struct Answer {
+    /// One for each state, and 0 for the end.
+    pub values: Vec<f64>,
+    pub policy: Vec<u32>,
+    pub bound: f64,
+}
+
+/// Where to start from, if the caller has a guess.
+#[derive(Default)]
+pub struct Guess {
+    /// One for each state, and 0 for the end; all finite.
+    pub values: Option<Vec<f64>>,
+    pub policy: Option<Vec<u32>>,
+}
+
+/// The accuracy to work for, when `tol` is required. On a tiny model more costs next to nothing,
+/// and makes the printed digits those of the books.
+pub fn aim(problem: Problem, tol: f64, run: &Run) -> f64 {
+    let is_tiny = problem.outcome_count() <= 500 && run.method == Method::Auto;
+    if is_tiny { tol.min(1e-10) } else { tol }
+}

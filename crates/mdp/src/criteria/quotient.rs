@@ -1,0 +1,91 @@
+//! Merges each end component into one state, which has all the ways out of the component and one
+//! more pair that stands for staying in it.
+
+use crate::engine::{Derived, NONE, Problem};
+use crate::graph::{EndComponents, Reverse};
+use crate::model::Rows;
+
+/// A component is represented by its first member. The others keep their numbers and lose their
+/// pairs.
+pub struct Quotient<'a> {
+    pub merged: Derived,
+    rows: &'a Rows,
+    ends: &'a EndComponents,
+}
+
+impl<'a> Quotient<'a> {
+    /// Staying ends the episode with the reward that `stay` gives for the component. Where it gives
+    /// none, staying is worth −∞.
+    pub fn new(
+        problem: Problem<'a>,
+        ends: &'a EndComponents,
+        stay: impl Fn(usize) -> Option<f64>,
+    ) -> Self {
+        let rows = problem.rows;
+        let mut merged = Derived::sized_as(rows);
+        merged.rows.ends = true;
+        for state in 0..rows.end() {
+            let component = ends.of[state as usize] as usize;
+            let is_merged = component != NONE as usize;
+            let members =
+                if is_merged { ends.members(component) } else { std::slice::from_ref(&state) };
+            if members[0] == state {
+                let pairs = members.iter().flat_map(|&member| rows.pairs(member as usize));
+                for pair in pairs.filter(|&pair| !ends.inside[pair]) {
+                    merged.copy(problem, pair, |next| representative(ends, next));
+                }
+                if is_merged {
+                    let (next, reward) = stay(component).map_or((state, -1.0), |r| (rows.end(), r));
+                    merged.push([next].into_iter(), &[1.0], reward);
+                }
+            }
+            merged.rows.push_state();
+        }
+        Self { merged, rows, ends }
+    }
+
+    /// Whether the merged `policy` stays in `component`.
+    pub fn stays(&self, policy: &[u32], component: usize) -> bool {
+        self.merged.source_pair(policy[self.ends.members(component)[0] as usize]) == NONE
+    }
+
+    /// Gives each member the value of its component.
+    pub fn spread(&self, values: &mut [f64]) {
+        for state in 0..self.rows.end() {
+            values[state as usize] = values[representative(self.ends, state) as usize];
+        }
+    }
+
+    /// The policy that does in the source what `policy` does in the merged model: it walks to the
+    /// chosen way out of each component, or stays there by the pair that `staying` gives a state.
+    pub fn lift(
+        &self,
+        reverse: &Reverse,
+        policy: &[u32],
+        staying: impl Fn(usize) -> u32,
+    ) -> Vec<u32> {
+        let mut lifted: Vec<u32> =
+            policy.iter().map(|&pair| self.merged.source_pair(pair)).collect();
+        let mut exits = Vec::new();
+        for component in 0..self.ends.len() {
+            let members = self.ends.members(component);
+            match lifted[members[0] as usize] {
+                NONE => members.iter().for_each(|&s| lifted[s as usize] = staying(s as usize)),
+                pair => {
+                    exits.push(reverse.owner[pair as usize]);
+                    lifted[reverse.owner[pair as usize] as usize] = pair;
+                }
+            }
+        }
+        let inside = |pair| self.ends.inside[pair];
+        reverse.layers(exits.into_iter(), inside).steer(self.rows, inside, &mut lifted);
+        lifted
+    }
+}
+
+fn representative(ends: &EndComponents, state: u32) -> u32 {
+    match ends.of[state as usize] {
+        NONE => state,
+        component => ends.members(component as usize)[0],
+    }
+}

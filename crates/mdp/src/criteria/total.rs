@@ -1,0 +1,248 @@
+//! Total reward. Iteration cannot tell a free loop or an infinite value, so analysis removes them
+//! first, and leaves a shortest-path problem in which never ending is worth −∞.
+
+use super::quotient::Quotient;
+use super::{Answer, Guess, average, certify};
+use crate::Labels;
+use crate::engine::linear::Evaluator;
+use crate::engine::{Derived, NONE, Problem, Run};
+use crate::error::{Result, refuse};
+use crate::graph::{self, EndComponents, Reverse};
+
+/// The terms of one solve.
+pub struct Total<'a> {
+    pub states: &'a Labels,
+    pub aim: f64,
+    pub must_end: bool,
+    /// Whether the user has a choice of policy to make.
+    pub optimises: bool,
+}
+
+/// The end components in which the sum has no upper limit, or no limit at all.
+#[derive(Default)]
+struct Loops {
+    /// Their states, each with a pair that keeps gaining.
+    gaining: Vec<(u32, u32)>,
+    /// The states of those whose rewards cancel, each with its potential.
+    cancelling: Vec<(u32, f64)>,
+    /// How far from 0 the gain of those may be.
+    blur: f64,
+}
+
+impl Total<'_> {
+    pub fn solve(&self, problem: Problem, guess: Guess, run: &mut Run) -> Result<Answer> {
+        let rows = problem.rows;
+        let reverse = Reverse::new(rows);
+        let free: Vec<bool> = problem.rewards.iter().map(|&reward| reward == 0.0).collect();
+        let free = free.contains(&true).then(|| EndComponents::new(rows, &reverse, free, run));
+        let Some(free) = free.transpose()?.filter(|free| free.len() > 0) else {
+            return self.without_free_loops(problem, &reverse, guess, run);
+        };
+
+        // Arrays cannot mark a state as terminal, so a model without any ends where it is absorbed.
+        let has_end = rows.ends || (0..rows.states()).any(|state| rows.is_terminal(state));
+        let absorbs = |component| match free.members(component) {
+            &[state] => rows.pairs(state as usize).all(|pair| free.inside[pair]),
+            _ => false,
+        };
+        let may_stay = |component| !self.must_end || !has_end && absorbs(component);
+        let quotient =
+            Quotient::new(problem, &free, |component| may_stay(component).then_some(0.0));
+        let merged = &quotient.merged;
+        let own = |(state, pair)| merged.own_pair(state, pair);
+        let policy = guess.policy.map(|policy| policy.into_iter().enumerate().map(own).collect());
+        let (guess, inner) = (Guess { policy, ..guess }, merged.problem(problem));
+        let mut answer = self.without_free_loops(inner, &Reverse::new(&merged.rows), guess, run)?;
+
+        let stays = |&c: &usize| may_stay(c) && !absorbs(c) && quotient.stays(&answer.policy, c);
+        if let Some(component) = (0..free.len()).find(stays) {
+            let state = self.states.get(free.members(component)[0] as usize);
+            run.notes.push(match self.optimises {
+                true => format!(
+                    "the optimal policy never ends from state '{state}', where looping for free is \
+                     best; --must-end (must_end=True) considers only the policies that end"
+                ),
+                false => format!("the policy never ends from state '{state}', and earns 0 there"),
+            });
+        }
+        let inside = |state| rows.pairs(state).find(|&pair| free.inside[pair]);
+        let lift = |values: &mut [f64], policy: &mut Vec<u32>| {
+            quotient.spread(values);
+            *policy = quotient.lift(&reverse, policy, |s| inside(s).map_or(NONE, |p| p as u32));
+        };
+        lift(&mut answer.values, &mut answer.policy);
+        run.history.iter_mut().for_each(|(values, policy)| lift(values, policy));
+        Ok(answer)
+    }
+
+    fn without_free_loops(
+        &self,
+        problem: Problem,
+        reverse: &Reverse,
+        guess: Guess,
+        run: &mut Run,
+    ) -> Result<Answer> {
+        let rows = problem.rows;
+        let loops = run.aside(|run| Loops::find(problem, reverse, run))?;
+        if let Some(&(state, _)) = loops.gaining.first().filter(|_| self.must_end) {
+            refuse!(
+                "state '{}' lies on a loop that gains on every lap, so no policy that ends is best: \
+                 one more lap is always better; use a discount, a horizon or the average criterion",
+                self.states.get(state as usize)
+            );
+        }
+        if self.must_end && !loops.cancelling.is_empty() {
+            return self.levelled(problem, &loops, run);
+        }
+        let winners = loops.gaining.iter().map(|&(state, _)| state);
+        let terminal = (0..=rows.end()).filter(|&state| rows.is_terminal(state as usize));
+        let goal: Vec<u32> = terminal.chain(winners.clone()).collect();
+        let (safe, is_safe) = graph::almost_surely(rows, reverse, &goal, run)?;
+        let winning = reverse.layers(winners.clone(), |pair| is_safe[pair]);
+
+        let undefined = |state: usize, cause: &str| {
+            refuse!(
+                "the total reward of state '{}' is undefined: {cause}; use the average criterion \
+                 (--criterion average) or a discount",
+                self.states.get(state)
+            )
+        };
+        if let Some(&(state, _)) =
+            loops.cancelling.iter().find(|(s, _)| !winning.reaches(*s as usize))
+        {
+            return undefined(state as usize, "it lies on a loop whose gains and losses cancel");
+        }
+        let gamblers = reverse.layers(winners, |_| true).order.into_iter();
+        if let Some(state) = gamblers.map(|state| state as usize).find(|&s| !safe.reaches(s)) {
+            return undefined(state, "it may gain for ever or lose for ever");
+        }
+
+        let first_pair = |state| rows.pairs(state).next().map_or(NONE, |pair| pair as u32);
+        let mut policy: Vec<u32> = (0..rows.states()).map(first_pair).collect();
+        safe.steer(rows, |pair| is_safe[pair], &mut policy);
+        winning.steer(rows, |pair| is_safe[pair], &mut policy);
+        loops.gaining.iter().for_each(|&(state, pair)| policy[state as usize] = pair);
+        let steps = 2.0 * safe.starts.len() as f64 + 20.0;
+        if winning.order.is_empty() && safe.order.len() == rows.states() {
+            return self.shortest_path(problem, policy, guess, steps, run);
+        }
+
+        let is_finite = |state| safe.reaches(state) && !winning.reaches(state);
+        let finite = Derived::keeping(problem, |state, pair| is_finite(state) && is_safe[pair]);
+        let own =
+            |policy: &[u32]| (0..rows.states()).map(|s| finite.own_pair(s, policy[s])).collect();
+        let guess = Guess { policy: guess.policy.as_deref().map(own), ..guess };
+        let mut answer =
+            self.shortest_path(finite.problem(problem), own(&policy), guess, steps, run)?;
+        let restore = |values: &mut [f64], chosen: &mut [u32]| {
+            for state in 0..rows.states() {
+                (values[state], chosen[state]) = match (is_finite(state), winning.reaches(state)) {
+                    (true, _) => (values[state], finite.source_pair(chosen[state])),
+                    (_, true) => (f64::INFINITY, policy[state]),
+                    (_, false) => (f64::NEG_INFINITY, policy[state]),
+                };
+            }
+        };
+        restore(&mut answer.values, &mut answer.policy);
+        run.history.iter_mut().for_each(|(values, policy)| restore(values, policy));
+        Ok(answer)
+    }
+
+    /// Solves a model that `proper` ends, and in which never ending is worth −∞.
+    fn shortest_path(
+        &self,
+        problem: Problem,
+        proper: Vec<u32>,
+        mut guess: Guess,
+        steps: f64,
+        run: &mut Run,
+    ) -> Result<Answer> {
+        for (state, value) in guess.values.iter_mut().flatten().enumerate() {
+            *value = if problem.rows.is_terminal(state) { 0.0 } else { *value };
+        }
+        match &mut guess.policy {
+            Some(policy) => Evaluator::new(problem, &proper).mend(policy)?,
+            None => guess.policy = Some(proper),
+        }
+        certify::solve(problem, guess, self.aim, steps, run)
+    }
+
+    /// Among the policies that end, a loop whose rewards cancel is as harmless as a free one.
+    /// Measuring rewards against its potential makes it one, and shifts each value by a constant.
+    fn levelled(&self, problem: Problem, loops: &Loops, run: &mut Run) -> Result<Answer> {
+        let rows = problem.rows;
+        let mut potential = vec![0.0; rows.states() + 1];
+        loops.cancelling.iter().for_each(|&(state, height)| potential[state as usize] = height);
+        let (mut rewards, _) = Problem { mixture: None, ..problem }.advantages(&potential, run);
+        let mut moved: f64 = 0.0;
+        for pair in loops.cancelling.iter().flat_map(|&(state, _)| rows.pairs(state as usize)) {
+            if rewards[pair].abs() <= 1e3 * loops.blur {
+                moved = moved.max(std::mem::take(&mut rewards[pair]).abs());
+            }
+        }
+        run.recording = false;
+        let inner = Self { aim: self.aim / 2.0, ..*self };
+        let mut answer = inner.solve(Problem::new(rows, &rewards, 1.0), Guess::default(), run)?;
+        answer.values.iter_mut().zip(&potential).for_each(|(value, height)| *value += height);
+
+        let chain = Derived::following(problem, &answer.policy);
+        let ones = vec![1.0; chain.rewards.len()];
+        let counter = Self { aim: 1.0, must_end: false, ..*self };
+        let counting = Problem::new(&chain.rows, &ones, 1.0);
+        let steps = run.aside(|run| counter.solve(counting, Guess::default(), run))?.values;
+        let most = |values: &[f64]| {
+            values.iter().filter(|v| v.is_finite()).fold(1.0, |m, v| v.abs().max(m))
+        };
+        let size = most(&answer.values) + most(&potential);
+        answer.bound += (moved + loops.blur + problem.noise(size)) * 2.0 * most(&steps);
+        Ok(answer)
+    }
+}
+
+impl Loops {
+    /// Judges the end components of a model that has no free loops.
+    fn find(problem: Problem, reverse: &Reverse, run: &mut Run) -> Result<Self> {
+        let (rows, mut loops) = (problem.rows, Self::default());
+        let pays = |pair: &usize| problem.rewards[*pair] > 0.0;
+        let may_recur =
+            |pair: usize| rows.row(pair).0.iter().all(|&to| !rows.is_terminal(to as usize));
+        if !(0..rows.pair_count()).filter(pays).any(may_recur) {
+            return Ok(loops);
+        }
+        let ends = EndComponents::new(rows, reverse, vec![true; rows.pair_count()], run)?;
+        let paying = |&component: &usize| ends.pairs(rows, component).any(|pair| pays(&pair));
+        let paying: Vec<usize> = (0..ends.len()).filter(paying).collect();
+        if paying.is_empty() {
+            return Ok(loops);
+        }
+
+        // A loop without costs gains, however rarely it pays: that takes no arithmetic.
+        let costless = problem.rewards.iter().map(|&reward| reward >= 0.0).collect();
+        let costless = EndComponents::new(rows, reverse, costless, run)?;
+        let payments = (0..costless.len()).filter_map(|c| costless.pairs(rows, c).find(pays));
+        let mut policy = vec![NONE; rows.states()];
+        payments.for_each(|pair| policy[reverse.owner[pair] as usize] = pair as u32);
+        for allowed in [&costless.inside, &ends.inside] {
+            let settled = (0..rows.end()).filter(|&state| policy[state as usize] != NONE);
+            let layers = reverse.layers(settled, |pair| allowed[pair]);
+            layers.steer(rows, |pair| allowed[pair], &mut policy);
+        }
+
+        let places = ends.places();
+        for members in paying.into_iter().map(|component| ends.members(component)) {
+            if policy[members[0] as usize] != NONE {
+                loops.gaining.extend(members.iter().map(|&state| (state, policy[state as usize])));
+                continue;
+            }
+            let part = Derived::of_states(problem, members, &places, |pair| ends.inside[pair]);
+            let gain = average::sign_of_gain(part, problem, run)?;
+            if gain.low > 0.0 {
+                loops.gaining.extend(members.iter().copied().zip(gain.policy));
+            } else if gain.high >= 0.0 {
+                loops.cancelling.extend(members.iter().copied().zip(gain.potential));
+                loops.blur = loops.blur.max(gain.high - gain.low);
+            }
+        }
+        Ok(loops)
+    }
+}

@@ -1,0 +1,259 @@
+//! The Bellman operator, (Tv)(s) = max_a r(s,a) + γ Σ p(s'|s,a) v(s'), and its rounding error.
+
+use std::ops::Range;
+
+use super::{Mixture, Run};
+use crate::error::{Result, refuse};
+use crate::memory;
+use crate::model::Rows;
+use crate::team::Pieces;
+
+/// The pair that a terminal state chooses.
+pub const NONE: u32 = u32::MAX;
+/// The largest relative error of one floating-point operation.
+pub const ROUNDING: f64 = f64::EPSILON / 2.0;
+
+/// Rewards to maximise over some rows.
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    pub rows: &'a Rows,
+    pub rewards: &'a [f64],
+    pub gamma: f64,
+    /// How far any reward may be from the one that it stands for.
+    pub slack: f64,
+    /// The exact source of the rows, if they are the rounded mix of a stochastic policy.
+    pub mixture: Option<&'a Mixture<'a>>,
+}
+
+/// The range of Tv − v, with the largest magnitude in v and Tv.
+#[derive(Clone, Copy, Debug)]
+pub struct Residual {
+    pub low: f64,
+    pub high: f64,
+    pub size: f64,
+}
+
+/// Values, their backup, and the pair that each state chooses.
+#[derive(Clone)]
+pub struct Iterate {
+    pub values: Vec<f64>,
+    pub next: Vec<f64>,
+    pub policy: Vec<u32>,
+}
+
+/// An upper limit on each pair's q, so that a backup can skip the pairs that cannot win.
+pub struct Ceilings {
+    /// Each pair's q when it was last worked out, less the drift at that time.
+    heights: Vec<f64>,
+    /// The most that any q can have risen since the start.
+    drift: f64,
+    /// The values at the last backup.
+    anchor: Vec<f64>,
+}
+
+// Plain comparisons compile to one instruction, which `f64::max` does not.
+#[inline(always)]
+pub fn larger(a: f64, b: f64) -> f64 {
+    if b > a { b } else { a }
+}
+
+/// The largest magnitude in `values`.
+pub fn largest(values: &[f64]) -> f64 {
+    let (blocks, rest) = values.as_chunks::<8>();
+    let widen = |most: [f64; 8], block: &[f64; 8]| {
+        std::array::from_fn(|lane| larger(most[lane], block[lane].abs()))
+    };
+    blocks
+        .iter()
+        .fold([0.0; 8], widen)
+        .iter()
+        .chain(rest)
+        .fold(0.0, |most, v| larger(most, v.abs()))
+}
+
+impl Residual {
+    pub const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY, size: 0.0 };
+
+    /// The residual before any state is counted. The end of an episode is a state that never moves.
+    pub fn of_end(rows: &Rows) -> Self {
+        if rows.ends { Self { low: 0.0, high: 0.0, size: 0.0 } } else { Self::EMPTY }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, old: f64, new: f64) {
+        self.low = -larger(-self.low, old - new);
+        self.high = larger(self.high, new - old);
+        self.size = larger(self.size, larger(old.abs(), new.abs()));
+    }
+
+    pub fn merge(self, other: Self) -> Self {
+        let Self { low, high, size } = other;
+        Self { low: self.low.min(low), high: self.high.max(high), size: self.size.max(size) }
+    }
+
+    pub fn span(self) -> f64 {
+        self.high - self.low
+    }
+
+    pub fn magnitude(self) -> f64 {
+        self.high.max(-self.low)
+    }
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(rows: &'a Rows, rewards: &'a [f64], gamma: f64) -> Self {
+        Self { rows, rewards, gamma, slack: 0.0, mixture: None }
+    }
+
+    #[inline(always)]
+    pub fn q(&self, pair: usize, values: &[f64]) -> f64 {
+        self.rewards[pair] + self.gamma * self.rows.expect(pair, values)
+    }
+
+    /// The first of the best pairs of `state`, with its q.
+    #[inline(always)]
+    pub fn best(&self, state: usize, values: &[f64]) -> (u32, f64) {
+        first_best(self.rows.pairs(state), |pair| self.q(pair, values))
+    }
+
+    /// The greedy policy for values of 0.
+    pub fn best_rewarded(&self) -> Vec<u32> {
+        let best = |state| first_best(self.rows.pairs(state), |pair| self.rewards[pair]).0;
+        memory::collect((0..self.rows.states()).map(best))
+    }
+
+    /// The most by which rounding can move a backup or its residual, among values up to `size`.
+    ///
+    /// A sum of k products errs by k roundings of `size`. The winning reward is at most twice
+    /// `size` and may itself be rounded; the discount, the sum and the difference add the rest.
+    pub fn noise(&self, size: f64) -> f64 {
+        (self.rows.longest + 8) as f64 * ROUNDING * size + f64::MIN_POSITIVE
+    }
+
+    /// Whether `residual` is within `target`, or as small as rounding lets one tell.
+    pub fn is_settled(&self, residual: Residual, target: f64) -> bool {
+        residual.span() <= target.max(self.noise(residual.size))
+    }
+
+    pub fn outcome_count(&self) -> usize {
+        self.rows.probabilities.len()
+    }
+
+    /// Sets `iterate.next` to T applied to `iterate.values`, and the policy to the greedy one.
+    pub fn backup(
+        &self,
+        iterate: &mut Iterate,
+        mut ceilings: Option<&mut Ceilings>,
+        run: &mut Run,
+    ) -> Result<Residual> {
+        let values = &iterate.values[..];
+        let drift = ceilings.as_mut().map(|ceilings| ceilings.rise_to(self, values));
+        let mut heights = ceilings.map(|ceilings| Pieces(&mut ceilings.heights));
+        let (mut next, mut policy) = (Pieces(&mut iterate.next), Pieces(&mut iterate.policy));
+        let parts = self.rows.parts().into_iter().map(|states| {
+            let heights = heights.as_mut().map(|all| all.take(self.rows.pairs_of(&states).len()));
+            (next.take(states.len()), policy.take(states.len()), heights.zip(drift), states)
+        });
+        let found = run.team.map(parts, |(next, policy, mut ceilings, states)| {
+            let mut residual = Residual::EMPTY;
+            let first = self.rows.pairs_of(&states).start;
+            for ((state, next), choice) in states.zip(next).zip(policy) {
+                (*choice, *next) = match &mut ceilings {
+                    Some((heights, drift)) if *choice != NONE => {
+                        let pairs = self.rows.pairs(state);
+                        let heights = &mut heights[pairs.start - first..pairs.end - first];
+                        self.best_under(pairs, *choice as usize, heights, *drift, values)
+                    }
+                    _ => self.best(state, values),
+                };
+                residual.add(values[state], *next);
+            }
+            residual
+        });
+        let residual = found.into_iter().fold(Residual::of_end(self.rows), Residual::merge);
+        if !(residual.size < 1e300 && residual.span() >= 0.0) {
+            refuse!("the values are too large for 64-bit numbers; scale the rewards down");
+        }
+        run.swept(self.outcome_count(), residual, self.gamma)?;
+        Ok(residual)
+    }
+
+    /// [`Problem::best`], skipping the pairs whose ceiling lies below a q that is already known.
+    #[inline(always)]
+    fn best_under(
+        &self,
+        pairs: Range<usize>,
+        favourite: usize,
+        heights: &mut [f64],
+        drift: f64,
+        values: &[f64],
+    ) -> (u32, f64) {
+        let mut best = (favourite, self.q(favourite, values));
+        let to_beat = best.1 - drift;
+        for (pair, height) in pairs.clone().zip(heights.iter_mut()) {
+            if (*height >= to_beat) & (pair != favourite) {
+                let q = self.q(pair, values);
+                *height = q - drift;
+                if q > best.1 || q == best.1 && pair < best.0 {
+                    best = (pair, q);
+                }
+            }
+        }
+        heights[favourite - pairs.start] = to_beat;
+        (best.0 as u32, best.1)
+    }
+
+    /// The value that `state` settles at if it keeps to `pair`, given that one backup gives `q`.
+    /// This solves the pair's self-loop exactly.
+    #[inline(always)]
+    pub fn settled(&self, state: usize, pair: usize, value: f64, q: f64) -> f64 {
+        let stays = |(next, probability)| if next == state { probability } else { 0.0 };
+        let leaves = 1.0 - self.gamma * self.rows.entries(pair).map(stays).sum::<f64>();
+        if leaves > 1e-14 { value + (q - value) / leaves } else { q }
+    }
+}
+
+#[inline(always)]
+fn first_best(mut pairs: Range<usize>, q: impl Fn(usize) -> f64) -> (u32, f64) {
+    let Some(first) = pairs.next() else { return (NONE, 0.0) };
+    pairs.fold((first as u32, q(first)), |best, pair| {
+        let q = q(pair);
+        (std::hint::select_unpredictable(q > best.1, pair as u32, best.0), larger(best.1, q))
+    })
+}
+
+impl Iterate {
+    /// Values of 0, with `policy`.
+    pub fn new(policy: Vec<u32>) -> Self {
+        let zeros = || memory::zeros(policy.len() + 1);
+        Self { values: zeros(), next: zeros(), policy }
+    }
+
+    /// Makes the backup the present values.
+    pub fn advance(&mut self) {
+        std::mem::swap(&mut self.values, &mut self.next);
+    }
+}
+
+impl Ceilings {
+    /// The ceilings for values of 0. There are none where no state has a choice to speak of.
+    pub fn new(problem: Problem) -> Option<Self> {
+        let (rows, rewards) = (problem.rows, problem.rewards.iter().copied());
+        (rows.pair_count() > rows.states()).then(|| Self {
+            heights: memory::collect(rewards),
+            drift: 0.0,
+            anchor: memory::zeros(rows.states() + 1),
+        })
+    }
+
+    /// Allows for the move from the last values to `values`, and returns the drift.
+    fn rise_to(&mut self, problem: &Problem, values: &[f64]) -> f64 {
+        let mut moved = Residual::of_end(problem.rows);
+        for (old, &new) in self.anchor.iter_mut().zip(&values[..problem.rows.states()]) {
+            moved.add(std::mem::replace(old, new), new);
+        }
+        let rise = problem.gamma * moved.high + problem.rows.defect * moved.high.abs();
+        self.drift += rise + 4.0 * problem.noise(moved.size + self.drift.abs());
+        self.drift
+    }
+}

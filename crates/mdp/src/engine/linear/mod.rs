@@ -1,0 +1,104 @@
+//! The values of one policy: (I − γP) v = r, solved one strongly connected component at a time,
+//! after the components that it leads to. Most policies have few cycles, so most states need only
+//! a substitution.
+
+mod bicgstab;
+mod block;
+
+use super::{NONE, Problem, Run};
+use crate::{Result, graph};
+use block::Block;
+
+/// How well to solve.
+#[derive(Clone, Copy)]
+pub enum Accuracy {
+    /// By factorising.
+    Direct,
+    /// Until the residual is this `share` of what it was, or is below `floor`.
+    Within { share: f64, floor: f64 },
+}
+
+pub struct Evaluator<'a> {
+    problem: Problem<'a>,
+    /// Without a discount, the last policy that was sure to end.
+    proper: Option<Vec<u32>>,
+    block: Block,
+}
+
+impl<'a> Evaluator<'a> {
+    /// Without a discount, `policy` must be sure to end.
+    pub fn new(problem: Problem<'a>, policy: &[u32]) -> Self {
+        let proper = (problem.gamma == 1.0).then(|| policy.to_vec());
+        Self { problem, proper, block: Block::default() }
+    }
+
+    /// An evaluator for rows that are not distributions, with nothing to repair.
+    pub fn transposed(problem: Problem<'a>) -> Self {
+        Self { problem, proper: None, block: Block::transposed() }
+    }
+
+    /// Moves `values` to those of `policy`. Where that would never end, it is first mended.
+    pub fn evaluate(
+        &mut self,
+        policy: &mut [u32],
+        values: &mut [f64],
+        accuracy: Accuracy,
+        run: &mut Run,
+    ) -> Result<()> {
+        if self.proper.is_some() {
+            self.mend(policy)?;
+        }
+        let (problem, policy) = (self.problem, &*policy);
+        graph::components(policy.len(), successors(problem, policy), |members| match *members {
+            [state] if policy[state as usize] == NONE => Ok(()),
+            [state] => {
+                let (state, pair) = (state as usize, policy[state as usize] as usize);
+                let (mut stays, mut rest) = (0.0, 0.0);
+                for (next, chance) in problem.rows.entries(pair) {
+                    if next == state { stays += chance } else { rest += chance * values[next] }
+                }
+                values[state] = problem.rewards[pair] + problem.gamma * rest;
+                if stays > 0.0 {
+                    values[state] /= (1.0 - problem.gamma * stays).max(f64::EPSILON / 4.0);
+                }
+                run.worked(0)
+            }
+            _ => self.block.solve(problem, policy, members, values, accuracy, run),
+        })
+    }
+
+    /// Returns the states that cannot reach the end to the last policy that could. They then
+    /// follow it until the end or until a state that was left alone, so the result ends too.
+    pub fn mend(&mut self, policy: &mut [u32]) -> Result<()> {
+        let Some(proper) = self.proper.as_mut().filter(|proper| **proper != policy) else {
+            return Ok(());
+        };
+        let mut ends = vec![false; policy.len() + 1];
+        ends[policy.len()] = true;
+        let next = successors(self.problem, policy);
+        graph::components(policy.len(), &next, |members| {
+            let leaves = |&state: &u32| {
+                policy[state as usize] == NONE || next(state as usize).any(|to| ends[to as usize])
+            };
+            if members.iter().any(leaves) {
+                members.iter().for_each(|&state| ends[state as usize] = true);
+            }
+            Ok(())
+        })?;
+        drop(next);
+        for ((choice, proper), ends) in policy.iter_mut().zip(proper).zip(ends) {
+            if ends { *proper = *choice } else { *choice = *proper }
+        }
+        Ok(())
+    }
+}
+
+fn successors<'a>(
+    problem: Problem<'a>,
+    policy: &'a [u32],
+) -> impl Fn(usize) -> std::iter::Copied<std::slice::Iter<'a, u32>> {
+    move |state| match policy[state] {
+        NONE => [].iter().copied(),
+        pair => problem.rows.row(pair as usize).0.iter().copied(),
+    }
+}

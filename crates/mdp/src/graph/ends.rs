@@ -1,0 +1,149 @@
+//! Where a process can stay for ever, and from where it can be sure to arrive (de Alfaro, 1997).
+
+use super::{Layers, Reverse, components};
+use crate::Result;
+use crate::engine::{NONE, Run};
+use crate::model::Rows;
+
+/// The largest sets of states in which some policy stays for ever and visits every member.
+pub struct EndComponents {
+    /// The component of each state and of the end, or [`NONE`].
+    pub of: Vec<u32>,
+    /// Whether each pair keeps to its component.
+    pub inside: Vec<bool>,
+    members: Vec<u32>,
+    starts: Vec<usize>,
+}
+
+impl EndComponents {
+    /// The components that the `allowed` pairs form.
+    pub fn new(rows: &Rows, reverse: &Reverse, allowed: Vec<bool>, run: &mut Run) -> Result<Self> {
+        let mut pruner = Pruner::new(rows, reverse, allowed);
+        let mut stuck: Vec<u32> =
+            (0..=rows.end()).filter(|&s| pruner.moves[s as usize] == 0).collect();
+        loop {
+            pruner.abandon(&mut stuck);
+            run.worked(rows.probabilities.len())?;
+            let inside = &pruner.allowed;
+            let kept = |state| rows.pairs(state).filter(|&pair| inside[pair]);
+            let (mut of, mut members, mut starts) =
+                (vec![NONE; rows.states() + 1], vec![], vec![0]);
+            let successors = |state| kept(state).flat_map(|pair| rows.row(pair).0).copied();
+            components(rows.states(), successors, |found| {
+                if kept(found[0] as usize).next().is_some() {
+                    found.iter().for_each(|&state| of[state as usize] = starts.len() as u32 - 1);
+                    members.extend_from_slice(found);
+                    starts.push(members.len());
+                }
+                Ok(())
+            })?;
+            let leaves = |&pair: &usize| {
+                let home = of[reverse.owner[pair] as usize];
+                inside[pair] && rows.row(pair).0.iter().any(|&next| of[next as usize] != home)
+            };
+            let leaving: Vec<usize> = (0..rows.pair_count()).filter(leaves).collect();
+            if leaving.is_empty() {
+                starts.windows(2).for_each(|ends| members[ends[0]..ends[1]].sort_unstable());
+                return Ok(Self { of, inside: pruner.allowed, members, starts });
+            }
+            leaving.into_iter().for_each(|pair| pruner.forbid(pair, &mut stuck));
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub fn members(&self, component: usize) -> &[u32] {
+        &self.members[self.starts[component]..self.starts[component + 1]]
+    }
+
+    /// The pairs that keep to `component`.
+    pub fn pairs<'a>(
+        &'a self,
+        rows: &'a Rows,
+        component: usize,
+    ) -> impl Iterator<Item = usize> + Clone {
+        let all = self.members(component).iter().flat_map(|&state| rows.pairs(state as usize));
+        all.filter(|&pair| self.inside[pair])
+    }
+
+    /// The position of each state among the members of its component.
+    pub fn places(&self) -> Vec<u32> {
+        let mut places = vec![NONE; self.of.len()];
+        for component in 0..self.len() {
+            self.members(component).iter().zip(0..).for_each(|(&s, at)| places[s as usize] = at);
+        }
+        places
+    }
+}
+
+/// The states from which some policy reaches `goal` with probability 1, and the pairs that keep
+/// that certainty.
+pub fn almost_surely(
+    rows: &Rows,
+    reverse: &Reverse,
+    goal: &[u32],
+    run: &mut Run,
+) -> Result<(Layers, Vec<bool>)> {
+    let layers = reverse.layers(goal.iter().copied(), |_| true);
+    let allowed = vec![true; rows.pair_count()];
+    if layers.order.len() == rows.states() {
+        return Ok((layers, allowed));
+    }
+    let mut pruner = Pruner::new(rows, reverse, allowed);
+    // Having arrived, a state needs no way to move on.
+    goal.iter().for_each(|&state| pruner.moves[state as usize] = u32::MAX);
+    let (mut layers, mut abandoned) = (layers, vec![false; rows.states()]);
+    loop {
+        let is_new = |&state: &u32| {
+            !layers.reaches(state as usize)
+                && !std::mem::replace(&mut abandoned[state as usize], true)
+        };
+        let mut lost: Vec<u32> = (0..rows.end()).filter(is_new).collect();
+        if lost.is_empty() {
+            return Ok((layers, pruner.allowed));
+        }
+        pruner.abandon(&mut lost);
+        run.worked(rows.probabilities.len())?;
+        layers = reverse.layers(goal.iter().copied(), |pair| pruner.allowed[pair]);
+    }
+}
+
+/// Forbids pairs, and follows up the states that are thereby left with no way to move. Doing that
+/// at once keeps a long chain from costing one search for each of its states.
+struct Pruner<'a> {
+    reverse: &'a Reverse,
+    allowed: Vec<bool>,
+    /// How many allowed pairs of each state can lead to another state.
+    moves: Vec<u32>,
+}
+
+impl<'a> Pruner<'a> {
+    fn new(rows: &Rows, reverse: &'a Reverse, allowed: Vec<bool>) -> Self {
+        let mut moves = vec![0; rows.states() + 1];
+        for (pair, &state) in reverse.owner.iter().enumerate().filter(|(pair, _)| allowed[*pair]) {
+            moves[state as usize] += u32::from(rows.row(pair).0.iter().any(|&next| next != state));
+        }
+        Self { reverse, allowed, moves }
+    }
+
+    /// Forbids `pair`, which can lead to another state.
+    fn forbid(&mut self, pair: usize, stuck: &mut Vec<u32>) {
+        if std::mem::take(&mut self.allowed[pair]) {
+            let state = self.reverse.owner[pair];
+            self.moves[state as usize] -= 1;
+            stuck.extend((self.moves[state as usize] == 0).then_some(state));
+        }
+    }
+
+    /// Forbids the pairs by which other states lead to the `stuck` ones.
+    fn abandon(&mut self, stuck: &mut Vec<u32>) {
+        let reverse = self.reverse;
+        while let Some(state) = stuck.pop() {
+            let from_others =
+                reverse.pairs_into(state).filter(|&pair| reverse.owner[pair] != state);
+            from_others.for_each(|pair| self.forbid(pair, stuck));
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What follows from which transitions are possible, whatever their probabilities.
+//! Nothing here recurses, so a model may be any number of states deep.
+
+mod ends;
+mod layers;
+
+pub use ends::{EndComponents, almost_surely};
+pub use layers::{Layers, Reverse};
+
+use crate::model::Rows;
+use crate::{Result, memory};
+
+/// Hands each strongly connected component of `0..states` to `found`, after all that it leads to
+/// (Tarjan). `successors` may also name the node `states`, which is never visited.
+#[inline]
+pub fn components<I: Iterator<Item = u32>>(
+    states: usize,
+    successors: impl Fn(usize) -> I,
+    mut found: impl FnMut(&[u32]) -> Result<()>,
+) -> Result<()> {
+    const UNSEEN: u32 = 0;
+    const DONE: u32 = u32::MAX;
+    // For a state on the stack, its height there.
+    let mut marks = memory::zeros::<u32>(states + 1);
+    marks[states] = DONE;
+    let (mut stack, mut calls) = (Vec::new(), Vec::new());
+    for root in 0..states as u32 {
+        if marks[root as usize] != UNSEEN {
+            continue;
+        }
+        stack.push(root);
+        marks[root as usize] = 1;
+        let (mut height, mut lowest, mut rest) = (1, 1, successors(root as usize));
+        loop {
+            let unseen = rest.find(|&next| {
+                let mark = marks[next as usize];
+                lowest = if mark == UNSEEN { lowest } else { mark.min(lowest) };
+                mark == UNSEEN
+            });
+            if let Some(next) = unseen {
+                calls.push((height, lowest, rest));
+                stack.push(next);
+                height = stack.len() as u32;
+                marks[next as usize] = height;
+                (lowest, rest) = (height, successors(next as usize));
+                continue;
+            }
+            if lowest == height {
+                let members = &stack[height as usize - 1..];
+                found(members)?;
+                members.iter().for_each(|&member| marks[member as usize] = DONE);
+                stack.truncate(height as usize - 1);
+            }
+            let Some(caller) = calls.pop() else { break };
+            (height, lowest, rest) = (caller.0, caller.1.min(lowest), caller.2);
+        }
+    }
+    Ok(())
+}
+
+/// A few hundred states, spread over the model with no period that a grid could share.
+pub fn sample(rows: &Rows) -> impl Iterator<Item = usize> {
+    let states = rows.states() as u64;
+    let spread = move |index: u32| (u64::from(index.wrapping_mul(0x9E37_79B9)) * states) >> 32;
+    (0..states.min(256) as u32).map(move |index| spread(index) as usize)
+}
+
+/// Whether the numbers of the states say little about which are neighbours.
+pub fn is_scattered(rows: &Rows) -> bool {
+    let reach = rows.states() / 32;
+    let (mut steps, mut near) = (0, 0);
+    for state in sample(rows) {
+        for &next in rows.neighbours(state).iter().take(64) {
+            let distance = state.abs_diff(next as usize);
+            steps += usize::from(distance > 0 && next != rows.end());
+            near += usize::from(distance > 0 && distance <= reach);
+        }
+    }
+    !rows.dense && rows.states() > 200 && near * 6 < steps
+}
+
+/// All states in the order of a search along the transitions, which puts neighbours together.
+pub fn breadth_first_order(rows: &Rows) -> Vec<u32> {
+    let mut seen = vec![false; rows.states() + 1];
+    seen[rows.states()] = true;
+    let mut order = memory::room(rows.states());
+    let mut done = 0;
+    for root in 0..rows.end() {
+        let mut arrivals = std::slice::from_ref(&root);
+        loop {
+            let is_new = |&&state: &&u32| !std::mem::replace(&mut seen[state as usize], true);
+            order.extend(arrivals.iter().filter(is_new));
+            let Some(&state) = order.get(done) else { break };
+            arrivals = rows.neighbours(state as usize);
+            done += 1;
+        }
+    }
+    order
+}

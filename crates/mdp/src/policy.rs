@@ -1,0 +1,163 @@
+//! A rule for choosing actions, and the reward process that it makes of a model.
+
+use crate::engine::{Derived, NONE, Problem};
+use crate::error::{Result, refuse};
+use crate::model::normalize;
+use crate::{Mdp, memory};
+
+/// The probability of each state-action pair of one model, given its state.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    weights: Vec<f64>,
+}
+
+impl Policy {
+    /// Every legal action is equally likely.
+    pub fn uniform(mdp: &Mdp) -> Self {
+        let counts = (0..mdp.states().len()).map(|state| mdp.pairs(state).len());
+        Self { weights: counts.flat_map(|n| std::iter::repeat_n(1.0 / n as f64, n)).collect() }
+    }
+
+    /// One action for each state. The entries of terminal states are ignored.
+    pub fn from_actions(mdp: &Mdp, actions: &[i64]) -> Result<Self> {
+        let states = mdp.states().len();
+        if actions.len() != states {
+            refuse!("the policy has {} entries for {states} states", actions.len());
+        }
+        let mut weights = memory::zeros(mdp.pair_count());
+        for state in (0..states).filter(|&state| !mdp.pairs(state).is_empty()) {
+            weights[legal_pair(mdp, state, actions[state])?] = 1.0;
+        }
+        Ok(Self { weights })
+    }
+
+    /// A table of states × actions, in row order. The rows of terminal states are ignored.
+    pub fn from_table(mdp: &Mdp, table: &[f64]) -> Result<Self> {
+        let (states, actions) = (mdp.states().len(), mdp.actions().len());
+        if table.len() != states * actions {
+            refuse!("the policy must be a table of {states} states × {actions} actions");
+        }
+        let mut weights = memory::zeros(mdp.pair_count());
+        for state in (0..states).filter(|&state| !mdp.pairs(state).is_empty()) {
+            let row = table[state * actions..][..actions].iter();
+            for (action, &weight) in (0..).zip(row).filter(|(_, weight)| **weight != 0.0) {
+                weights[legal_pair(mdp, state, action)?] = weight;
+            }
+        }
+        Self::from_pairs(mdp, weights)
+    }
+
+    /// One probability for each pair. Those of a state must sum to 1, up to rounding.
+    pub fn from_pairs(mdp: &Mdp, weights: Vec<f64>) -> Result<Self> {
+        let mut policy = Self { weights };
+        policy.check_fits(mdp)?;
+        for state in (0..mdp.states().len()).filter(|&state| !mdp.pairs(state).is_empty()) {
+            let pairs = mdp.pairs(state);
+            if let Err(fault) = normalize(&mut policy.weights[pairs.clone()]) {
+                let action = |offset| mdp.actions().get(mdp.action(pairs.start + offset));
+                let cause = fault.describe(|offset| format!("action '{}'", action(offset)));
+                refuse!("the policy in state '{}': {cause}", mdp.states().get(state));
+            }
+        }
+        Ok(policy)
+    }
+
+    /// The only policy of a reward process. A model with choices needs one from the caller.
+    pub fn only(mdp: &Mdp) -> Result<Self> {
+        match (0..mdp.states().len()).find(|&state| mdp.pairs(state).len() > 1) {
+            Some(state) => refuse!(
+                "state '{}' has several actions, so give a policy (or 'uniform')",
+                mdp.states().get(state)
+            ),
+            None => Ok(Self::uniform(mdp)),
+        }
+    }
+
+    /// The probability of each pair.
+    pub fn weights(&self) -> &[f64] {
+        &self.weights
+    }
+
+    pub(crate) fn check_fits(&self, mdp: &Mdp) -> Result<()> {
+        let (given, pairs) = (self.weights.len(), mdp.pair_count());
+        if given != pairs {
+            refuse!("the policy is for {given} state-action pairs, but the model has {pairs}");
+        }
+        Ok(())
+    }
+
+    /// The likeliest pair of each state.
+    pub(crate) fn likeliest(&self, mdp: &Mdp) -> Vec<u32> {
+        Problem::new(&mdp.rows, &self.weights, 0.0).best_rewarded()
+    }
+
+    pub(crate) fn is_deterministic(&self) -> bool {
+        self.weights.iter().all(|&weight| weight == 0.0 || weight == 1.0)
+    }
+
+    /// The reward process P_π, r_π: one row for each state that is not terminal.
+    pub(crate) fn process(&self, problem: Problem) -> Derived {
+        let Problem { rows, rewards, .. } = problem;
+        if self.is_deterministic() {
+            return Derived::following(
+                problem,
+                &Problem::new(rows, &self.weights, 0.0).best_rewarded(),
+            );
+        }
+        let mut process =
+            Derived::new(rows, rows.states(), rows.states(), rows.probabilities.len());
+        let mut place = vec![NONE; rows.states() + 1];
+        let (mut successors, mut probabilities) = (Vec::new(), Vec::new());
+        let mut most_terms = 0;
+        for state in 0..rows.states() {
+            let taken = rows.pairs(state).filter(|&pair| self.weights[pair] > 0.0);
+            let (mut reward, mut size, mut terms) = (0.0, 0.0, 0);
+            for pair in taken {
+                let weight = self.weights[pair];
+                reward += weight * rewards[pair];
+                size += weight * rewards[pair].abs();
+                for (next, probability) in rows.entries(pair) {
+                    if place[next] == NONE {
+                        place[next] = successors.len() as u32;
+                        successors.push(next as u32);
+                        probabilities.push(0.0);
+                    }
+                    // An outcome that can happen must not underflow out of the graph.
+                    probabilities[place[next] as usize] +=
+                        (weight * probability).max(f64::MIN_POSITIVE);
+                    terms += 1;
+                }
+            }
+            if terms > 0 {
+                // A fair mix must come to exactly 0, or an endless run of it would be infinite.
+                let fair = f64::abs(reward) <= 2.0 * f64::EPSILON * size;
+                successors.iter().for_each(|&next| place[next as usize] = NONE);
+                process.push(successors.drain(..), &probabilities, if fair { 0.0 } else { reward });
+                process.rows.defect =
+                    process.rows.defect.max(crate::model::excess(&probabilities).abs());
+                probabilities.clear();
+            }
+            process.rows.push_state();
+            most_terms = most_terms.max(terms);
+        }
+        // Counting the merged terms twice makes every bound cover the rounding of the merge.
+        process.rows.longest = 2 * most_terms;
+        process.rows.defect += most_terms as f64 * f64::EPSILON;
+        process
+    }
+}
+
+fn legal_pair(mdp: &Mdp, state: usize, action: i64) -> Result<usize> {
+    let known = usize::try_from(action).ok().filter(|&action| action < mdp.actions().len());
+    if let Some(pair) = known.and_then(|action| mdp.pair(state, action)) {
+        return Ok(pair);
+    }
+    let legal = mdp.pairs(state).take(8).map(|pair| mdp.actions().get(mdp.action(pair)));
+    refuse!(
+        "the policy takes action '{}' in state '{}', where it is not available; choose from {}{}",
+        known.map_or(action.to_string().into(), |action| mdp.actions().get(action)),
+        mdp.states().get(state),
+        legal.collect::<Vec<_>>().join(", "),
+        if mdp.pairs(state).len() > 8 { ", ..." } else { "" }
+    )
+}

@@ -1,0 +1,172 @@
+//! The two questions that a known model answers exactly: what is best, and what a policy is worth.
+
+use crate::criteria::total::Total;
+use crate::criteria::{self, Answer, Guess, average, certify, horizon};
+use crate::engine::{Mixture, NONE, Problem, Run, largest};
+use crate::error::{Error, Result, refuse};
+use crate::{Criterion, Mdp, Method, Options, Policy, Solution, Sweep, memory};
+
+const DEFAULT_TOL: f64 = 1e-6;
+
+/// The optimal values of `mdp` and a policy that earns them, within twice the bound.
+///
+/// ```
+/// use valiter_mdp::{Builder, Labels, Options, Outcome, solve};
+///
+/// // Take 3 and stop, or take 1 and choose again.
+/// let mut builder = Builder::new(Labels::numbered(1), ["stop", "go on"].into_iter().collect());
+/// builder.add(0, 0, Outcome { next: 0, probability: 1.0, reward: 3.0, terminated: true });
+/// builder.add(0, 1, Outcome { next: 0, probability: 1.0, reward: 1.0, terminated: false });
+/// let best = solve(&builder.build()?, &Options::with_gamma(0.75))?;
+/// assert_eq!(best.policy, [1]);
+/// assert!((best.values[0] - 4.0).abs() <= best.bound);
+/// # Ok::<(), valiter_mdp::Error>(())
+/// ```
+pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
+    answer(mdp, None, options)
+}
+
+/// The values of `policy` in `mdp`.
+pub fn evaluate(mdp: &Mdp, policy: &Policy, options: &Options) -> Result<Solution> {
+    policy.check_fits(mdp)?;
+    if options.must_end || options.initial_policy.is_some() {
+        refuse!("must_end and initial_policy apply to solving, not to evaluating a given policy");
+    }
+    answer(mdp, Some(policy), options)
+}
+
+fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solution> {
+    let (criterion, gamma) = options.resolve(mdp)?;
+    let minimize = options.minimize.unwrap_or(mdp.minimize);
+    let sign = if minimize { -1.0 } else { 1.0 };
+    let negated = minimize.then(|| memory::collect(mdp.rewards.iter().map(|reward| -reward)));
+    let rewards = negated.as_deref().unwrap_or(&mdp.rewards);
+
+    let mut problem = Problem::new(&mdp.rows, rewards, gamma);
+    let process = policy.map(|policy| policy.process(problem));
+    let mixture = policy.filter(|policy| !policy.is_deterministic());
+    let mixture =
+        mixture.map(|policy| Mixture { rows: &mdp.rows, rewards, weights: policy.weights() });
+    if let Some(process) = &process {
+        problem = Problem { mixture: mixture.as_ref(), ..process.problem(problem) };
+        problem.slack = mixture.as_ref().map_or(0.0, |_| problem.noise(largest(rewards)));
+    }
+
+    // The engine maximises, and holds terminal states and the end at 0.
+    let inward = |values: &Vec<f64>| -> Vec<f64> {
+        let usable = |state: usize| !mdp.rows.is_terminal(state) && values[state].abs() < 1e200;
+        (0..=values.len())
+            .map(|state| if usable(state) { sign * values[state] } else { 0.0 })
+            .collect()
+    };
+    options.initial_policy.iter().try_for_each(|policy| policy.check_fits(mdp))?;
+    let guess = Guess {
+        values: options.initial_values.as_ref().map(inward),
+        policy: options.initial_policy.as_ref().map(|policy| policy.likeliest(mdp)),
+    };
+    let last = options.final_values.as_ref().map(inward);
+
+    let mut run = Run::new(options);
+    let aim = criteria::aim(problem, options.tol.unwrap_or(DEFAULT_TOL), &run);
+    let (found, bias) = match (criterion, options.horizon) {
+        (_, Some(stages)) => (horizon::solve(problem, stages, last.clone(), &mut run)?, None),
+        (Criterion::Average, _) => {
+            average::solve(problem, aim, &mut run).map(|(gain, bias)| (gain, Some(bias)))?
+        }
+        (Criterion::Total, _) => {
+            let (must_end, optimises) = (options.must_end, policy.is_none());
+            let total = Total { states: mdp.states(), aim, must_end, optimises };
+            (total.solve(problem, guess, &mut run)?, None)
+        }
+        _ => (certify::solve(problem, guess, aim, 0.0, &mut run)?, None),
+    };
+    if found.values.iter().any(|value| value.is_nan()) {
+        refuse!("the values are too large for 64-bit numbers; scale the rewards down");
+    }
+
+    let entries = found.policy.len();
+    let outward = |mut values: Vec<f64>| {
+        values.truncate(entries);
+        // Adding 0 turns −0 into 0.
+        values.iter_mut().for_each(|value| *value = sign * *value + 0.0);
+        values
+    };
+    let actions = |pairs: &[u32]| {
+        let action = |&pair: &u32| if pair == NONE { -1 } else { mdp.action(pair as usize) as i64 };
+        if policy.is_some() { Vec::new() } else { memory::collect(pairs.iter().map(action)) }
+    };
+    let sweep =
+        |(values, pairs): (_, Vec<_>)| Sweep { values: outward(values), policy: actions(&pairs) };
+    let Answer { values, policy: pairs, bound } = found;
+    let (values, gain) = match bias {
+        Some(bias) => (outward(bias), Some(outward(values))),
+        None => (outward(values), None),
+    };
+    let method = match (criterion, options.method) {
+        (Criterion::FiniteHorizon, _) => "backward-induction",
+        (_, Method::Auto) => run.reached.name(),
+        (_, method) => method.name(),
+    };
+    let exhausted = run.is_exhausted() && options.horizon.is_none();
+    let mut solution = Solution {
+        values,
+        policy: actions(&pairs),
+        gain,
+        bound,
+        criterion,
+        gamma,
+        horizon: options.horizon,
+        minimize,
+        method,
+        sweeps: run.sweeps,
+        notes: run.notes,
+        history: run.history.into_iter().map(sweep).collect(),
+        final_values: last.map(outward),
+    };
+    if criterion == Criterion::Total {
+        solution.notes.extend(note_on_infinities(mdp, &solution.values));
+    }
+    judge(solution, options.tol, exhausted)
+}
+
+fn note_on_infinities(mdp: &Mdp, values: &[f64]) -> Option<String> {
+    let first = values.iter().position(|value| value.is_infinite())?;
+    let infinite = values.iter().filter(|value| value.is_infinite()).count();
+    let acting = (0..values.len()).filter(|&state| !mdp.rows.is_terminal(state)).count();
+    Some(if infinite == acting {
+        "every value is infinite, as the process never ends; compare policies by the average \
+         criterion (--criterion average) or with a discount"
+            .into()
+    } else {
+        let first = mdp.states().get(first);
+        format!("the process may never end from {infinite} of the states, such as '{first}'")
+    })
+}
+
+/// Passes `solution` if its bound is what the user asked for, or the best that there is.
+fn judge(mut solution: Solution, tol: Option<f64>, exhausted: bool) -> Result<Solution> {
+    let Solution { bound, sweeps, method, .. } = solution;
+    if bound <= tol.unwrap_or(DEFAULT_TOL) {
+        return Ok(solution);
+    }
+    // Rounded up, so that the figure can be given as `tol`.
+    let reached = format!("{:.1e}", bound * 1.06);
+    let message = match tol {
+        _ if exhausted => format!(
+            "{method} proved only a bound of {reached} in {sweeps} sweeps; raise max_sweeps, or \
+             use the method auto"
+        ),
+        _ if !bound.is_finite() => "no bound could be proved, as the process takes too long to \
+             end for 64-bit numbers; use a discount, a horizon or the average criterion"
+            .into(),
+        Some(tol) => format!(
+            "a bound of {tol:e} is out of reach of 64-bit numbers for this model; the best that \
+             can be proved is {reached}, so ask for that or leave tol out"
+        ),
+        None => {
+            solution.notes.push(format!("rounding limits the bound to {reached} for this model"));
+            return Ok(solution);
+        }
+    };
+    Err(Error::Uncertified { message, best: Box::new(solution) })
+}
