@@ -13,6 +13,9 @@ pub fn distinct(kind: &str, names: &[String]) -> Result<Labels> {
     let mut seen = HashSet::with_capacity(names.len());
     match names.iter().find(|name| !seen.insert(name.trim())) {
         Some(name) => refuse!("more than one {kind} has the label {}", quoted(name)),
+        None if (0..).zip(names).all(|(index, name)| integer(name) == Some(index)) => {
+            Ok(Labels::numbered(names.len()))
+        }
         None => Ok(names.iter().collect()),
     }
 }

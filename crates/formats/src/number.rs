@@ -57,6 +57,18 @@ impl Notation {
         self.parse_unusual(cell)
     }
 
+    /// As [`Notation::parse`], for formats that allow only decimals with a point, and fractions.
+    #[inline]
+    pub fn strict(text: &[u8]) -> Result<f64, String> {
+        let plain = |text: &[u8]| fast_float2::parse::<f64, _>(text.trim_ascii()).ok();
+        let fraction = || {
+            let slash = text.iter().position(|&byte| byte == b'/')?;
+            Some(plain(&text[..slash])? / plain(&text[slash + 1..])?)
+        };
+        let refusal = || format!("is {}, which is not a number", quoted(text));
+        plain(text).or_else(fraction).ok_or_else(refusal)
+    }
+
     fn parse_unusual(self, cell: &[u8]) -> Result<f64, String> {
         let text = str::from_utf8(cell).map_err(|_| Fault::NotNumber);
         let number = text.and_then(|text| match text.split_once('/') {

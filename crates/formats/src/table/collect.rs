@@ -3,8 +3,8 @@
 use valiter_mdp::{Outcome, Transition};
 
 use super::layout::Layout;
-use super::names::Names;
 use crate::error::{Faults, quoted};
+use crate::names::Names;
 use crate::number::Notation;
 use crate::sheet::Rows;
 

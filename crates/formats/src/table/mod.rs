@@ -3,7 +3,6 @@
 mod collect;
 mod frame;
 pub(crate) mod layout;
-mod names;
 mod rewards;
 mod write;
 
@@ -12,10 +11,10 @@ use std::io::Read;
 use foldhash::HashMap;
 use valiter_mdp::{Builder, Labels, Mdp};
 
+use crate::names::Names;
 use collect::Collector;
 pub use frame::{Column, from_columns};
 use layout::Layout;
-use names::Names;
 pub use write::{losses, write};
 
 use crate::error::{Faults, Result, listed, quoted, refuse};

@@ -1,0 +1,286 @@
+//! Storm's explicit format: each state, under it each action, and under that each transition.
+
+mod header;
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Read};
+
+use valiter_mdp::{Builder, Labels, Mdp, Outcome, Transition, did_you_mean};
+
+use header::{Header, INTERVAL};
+
+use crate::error::{Result, listed, quoted, refuse};
+use crate::names::Names;
+use crate::number::Notation;
+use crate::{ReadOptions, UNDERLYING, label};
+
+/// Reads the model, with the states that `options` names by label or by number made terminal.
+pub fn read(source: impl Read, options: &ReadOptions) -> Result<Mdp> {
+    let reader = BufReader::with_capacity(1 << 16, source);
+    let mut lines = Lines { reader, text: Vec::new(), line: 0 };
+    let header = Header::read(&mut lines, options)?;
+    let mut body = Body {
+        reward_index: header.reward_index(options.reward.as_deref())?,
+        header: &header,
+        terminal: &options.terminal,
+        builder: Builder::new(Labels::default(), Labels::default()),
+        actions: Names::default(),
+        last_uses: Vec::new(),
+        labels: BTreeSet::new(),
+        initial: Vec::new(),
+        states: 0,
+        choices: 0,
+        state: None,
+        choice: None,
+        farthest: (0, 0),
+        has_rewards: false,
+    };
+    while let Some((line, text)) = lines.next()? {
+        body.add(line, text).or_else(|cause| refuse!("line {line}: {cause}"))?;
+    }
+    body.finish()
+}
+
+struct Lines<R> {
+    reader: R,
+    text: Vec<u8>,
+    line: u32,
+}
+
+impl<R: BufRead> Lines<R> {
+    /// The next line that is neither empty nor a comment, and its number.
+    fn next(&mut self) -> Result<Option<(u32, &str)>> {
+        loop {
+            self.text.clear();
+            if self.reader.read_until(b'\n', &mut self.text)? == 0 {
+                return Ok(None);
+            }
+            self.line = self.line.saturating_add(1);
+            if !matches!(self.text.trim_ascii(), [] | [b'/', b'/', ..]) {
+                return match str::from_utf8(self.text.trim_ascii()) {
+                    Ok(text) => Ok(Some((self.line, text))),
+                    Err(_) => refuse!("line {}: this is not UTF-8 text", self.line),
+                };
+            }
+        }
+    }
+}
+
+struct State {
+    reward: f64,
+    is_terminal: bool,
+    first_choice: usize,
+}
+
+struct Choice {
+    action: u32,
+    reward: f64,
+    line: u32,
+    is_empty: bool,
+}
+
+struct Body<'a> {
+    header: &'a Header,
+    reward_index: usize,
+    terminal: &'a [String],
+    builder: Builder,
+    actions: Names,
+    /// For each action name, the last state that had it and how often.
+    last_uses: Vec<(usize, usize)>,
+    labels: BTreeSet<String>,
+    initial: Vec<usize>,
+    states: usize,
+    choices: usize,
+    state: Option<State>,
+    choice: Option<Choice>,
+    /// The highest target so far, and its line.
+    farthest: (u32, u32),
+    has_rewards: bool,
+}
+
+impl Body<'_> {
+    fn add(&mut self, line: u32, text: &str) -> Result<()> {
+        if let Some(rest) = text.strip_prefix("state") {
+            self.add_state(rest.trim_start())
+        } else if let Some(rest) = text.strip_prefix("action") {
+            self.add_choice(line, rest.trim_start())
+        } else {
+            self.add_transition(line, text)
+        }
+    }
+
+    fn add_state(&mut self, text: &str) -> Result<()> {
+        self.close_choice()?;
+        let (id, mut rest) = word(text);
+        if id.parse() != Ok(self.states) {
+            refuse!("state {} stands where state {} should", quoted(id), self.states);
+        }
+        if rest.starts_with('!') {
+            refuse!("this is a continuous-time model; valiter takes whole steps");
+        }
+        if let Some(observed) = rest.strip_prefix('{').filter(|_| self.header.is_pomdp) {
+            rest = observed.split_once('}').map_or("", |(_, rest)| rest.trim_start());
+        }
+        let (reward, rest) = self.reward(rest)?;
+        let mut is_terminal = self.terminal.iter().any(|name| name == id);
+        // The pieces between quotes are each one label.
+        let labels = rest.split('"').enumerate().flat_map(|(place, piece)| {
+            piece.split(move |c: char| place % 2 == 0 && c.is_whitespace())
+        });
+        for label in labels.filter(|label| !label.is_empty()) {
+            is_terminal |= self.terminal.iter().any(|name| name == label);
+            self.initial.extend((label == "init").then_some(self.states));
+            if !self.labels.contains(label) {
+                self.labels.insert(label.into());
+            }
+        }
+        self.state = Some(State { reward, is_terminal, first_choice: self.choices });
+        self.states += 1;
+        Ok(())
+    }
+
+    fn add_choice(&mut self, line: u32, text: &str) -> Result<()> {
+        self.close_choice()?;
+        let (name, rest) = text.split_at(text.find('[').unwrap_or(text.len()));
+        let (reward, rest) = self.reward(rest)?;
+        let Some(state) = self.state.as_ref().filter(|_| rest.is_empty()) else {
+            refuse!("an action stands under a state, as: action NAME [REWARDS]");
+        };
+        let (reward, mut position) = (reward + state.reward, itoa::Buffer::new());
+        let action = match name.trim_end() {
+            _ if state.is_terminal => 0,
+            "" | "__NOLABEL__" => {
+                self.action(position.format(self.choices - state.first_choice), line)?
+            }
+            name => self.action(name, line)?,
+        };
+        self.choice = Some(Choice { action, reward, line, is_empty: true });
+        self.choices += 1;
+        Ok(())
+    }
+
+    /// The number of `name`, or of `name#2` and so on if this state has it already.
+    fn action(&mut self, name: &str, line: u32) -> Result<u32> {
+        let mut name = std::borrow::Cow::from(name);
+        loop {
+            let number = self.actions.number(name.as_bytes(), line);
+            let number = number.or_else(|cause| refuse!("the action's name {cause}"))?;
+            self.last_uses.resize(self.last_uses.len().max(number as usize + 1), (0, 0));
+            let (state, uses) = &mut self.last_uses[number as usize];
+            *uses =
+                if std::mem::replace(state, self.states) == self.states { *uses + 1 } else { 1 };
+            if *uses == 1 {
+                return Ok(number);
+            }
+            name = format!("{name}#{uses}").into();
+        }
+    }
+
+    fn close_choice(&mut self) -> Result<()> {
+        match self.choice.take() {
+            Some(Choice { is_empty: true, line, .. }) => {
+                refuse!("the action on line {line} has no transitions")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn add_transition(&mut self, line: u32, text: &str) -> Result<()> {
+        let parts = text.split_once(':').map(|(next, number)| (next.trim_end().parse(), number));
+        let Some((Ok(next), probability)) = parts else {
+            refuse!("{} is no state, no action and no TARGET : PROBABILITY", quoted(text));
+        };
+        let probability = self.number("probability", probability)?;
+        let (Some(state), Some(choice)) = (&self.state, &mut self.choice) else {
+            refuse!("a transition must stand under an action");
+        };
+        choice.is_empty = false;
+        self.farthest = self.farthest.max((next, line));
+        if !state.is_terminal {
+            let outcome = Outcome { next, probability, reward: choice.reward, terminated: false };
+            let (state, action) = (self.states as u32 - 1, choice.action);
+            self.builder.push(Transition { state, action, outcome, line });
+        }
+        Ok(())
+    }
+
+    /// The chosen reward among those in brackets at the head of `text`, and what follows them.
+    fn reward<'a>(&mut self, text: &'a str) -> Result<(f64, &'a str)> {
+        let Some(list) = text.strip_prefix('[') else { return Ok((0.0, text)) };
+        let Some((list, rest)) = list.split_once(']') else { refuse!("a [ is never closed") };
+        if list.contains('[') {
+            refuse!("{INTERVAL}");
+        }
+        let (count, models) = (list.split(',').count(), self.header.reward_models.len().max(1));
+        let Some(reward) = list.split(',').nth(self.reward_index).filter(|_| count == models)
+        else {
+            refuse!("there are {count} rewards in brackets, but {models} under @reward_models");
+        };
+        self.has_rewards = true;
+        Ok((self.number("reward", reward)?, rest.trim_start()))
+    }
+
+    fn number(&self, what: &str, text: &str) -> Result<f64> {
+        let text = text.trim_ascii();
+        let text = match text.as_bytes().first() {
+            Some(b'[') => refuse!("{INTERVAL}"),
+            Some(b'$') => self.header.placeholders.get(text).map_or(text, String::as_str),
+            _ => text,
+        };
+        Notation::strict(text.as_bytes()).or_else(|cause| refuse!("the {what} {cause}"))
+    }
+
+    fn finish(mut self) -> Result<Mdp> {
+        self.close_choice()?;
+        let Self { header, mut builder, states, farthest: (farthest, line), .. } = self;
+        for (key, declared, found) in
+            [("states", header.states, states), ("choices", header.choices, self.choices)]
+        {
+            if let Some(declared) = declared.filter(|&declared| declared != found) {
+                refuse!("@nr_{key} is {declared}, but the file has {found}; is it cut short?");
+            }
+        }
+        if line > 0 && farthest as usize >= states {
+            refuse!("line {line}: there is no state {farthest}; the file has {states}");
+        }
+        let is_state = |name| label::integer(name).is_some_and(|id| (id as usize) < states);
+        let mut names = self.terminal.iter();
+        if let Some(name) = names.find(|name| !self.labels.contains(*name) && !is_state(name)) {
+            let (labels, guess) = (listed(&self.labels), did_you_mean(name, &self.labels));
+            refuse!(
+                "--terminal: no state has the label {}; the labels are {labels}{guess}",
+                quoted(name)
+            );
+        }
+
+        let actions = self.actions.sorted();
+        builder.renumber(|state| state, |action| actions.indices[action as usize]);
+        builder.states = Labels::numbered(states);
+        builder.actions = match header.is_chain && actions.labels.len() == 1 {
+            true => [""].into_iter().collect(),
+            false => actions.labels,
+        };
+        let mut mdp = builder.build()?;
+        self.initial.dedup();
+        if !self.initial.is_empty() {
+            let mut start = vec![0.0; states];
+            self.initial.iter().for_each(|&state| start[state] = 1.0 / self.initial.len() as f64);
+            mdp.set_start(start)?;
+        }
+        self.labels.remove("init");
+        if self.terminal.is_empty() && !self.labels.is_empty() {
+            let labels = listed(&self.labels);
+            mdp.notes.push(format!("episodes never end, unless --terminal names one of {labels}"));
+        }
+        let unrewarded = "the file has no reward model, so every reward is 0";
+        mdp.notes.extend((!self.has_rewards).then(|| unrewarded.into()));
+        mdp.notes.extend(header.is_pomdp.then(|| UNDERLYING.into()));
+        Ok(mdp)
+    }
+}
+
+/// The first word of `text`, and the rest.
+fn word(text: &str) -> (&str, &str) {
+    let (word, rest) = text.split_at(text.find([' ', '\t', '[']).unwrap_or(text.len()));
+    (word, rest.trim_start())
+}

@@ -1,0 +1,161 @@
+//! valiter's own format: NumPy arrays, with the matrix under the names that SciPy gives it.
+
+mod reader;
+mod writer;
+
+use std::io::{self, Read, Seek, Write};
+
+use valiter_mdp::{Labels, Mdp, PairRows, check_size, did_you_mean};
+
+use reader::Reader;
+pub use writer::NpzWriter;
+
+use crate::error::{Result, listed, refuse};
+use crate::{PairArrays, discount, label};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+const VERSION: i64 = 1;
+const ARRAYS: [&str; 17] = [
+    "version",
+    "format",
+    "shape",
+    "indptr",
+    "indices",
+    "data",
+    "states",
+    "actions",
+    "rewards",
+    "transition_rewards",
+    "terminated",
+    "state_labels",
+    "action_labels",
+    "start",
+    "gamma",
+    "minimize",
+    "max_episode_steps",
+];
+
+pub fn write(mdp: &Mdp, output: impl Write + Seek) -> io::Result<()> {
+    let (states, pairs, count) = (mdp.states().len(), mdp.pair_count(), mdp.outcome_count());
+    let outcomes = || (0..pairs).flat_map(|pair| mdp.outcomes(pair));
+    let mut file = NpzWriter::new(output);
+    file.integers("version", &[], [VERSION])?;
+    file.array("format", "|S3", &[], [*b"csr"].into_iter())?;
+    file.integers("shape", &[2], [pairs as i64, states as i64])?;
+    let ends = (0..pairs).scan(0, |end, pair| {
+        *end += mdp.outcomes(pair).len() as i64;
+        Some(*end)
+    });
+    file.integers("indptr", &[pairs + 1], [0].into_iter().chain(ends))?;
+    let dtype = if states <= i32::MAX as usize { "<i4" } else { "<u4" };
+    file.array("indices", dtype, &[count], outcomes().map(|outcome| outcome.next.to_le_bytes()))?;
+    file.floats("data", &[count], outcomes().map(|outcome| outcome.probability))?;
+    let owners = (0..states).flat_map(|state| mdp.pairs(state).map(move |_| state as i64));
+    file.integers("states", &[pairs], owners)?;
+    file.integers("actions", &[pairs], (0..pairs).map(|pair| mdp.action(pair) as i64))?;
+    file.floats("rewards", &[pairs], mdp.rewards().iter().copied())?;
+    let varies = |pair| mdp.outcomes(pair).any(|outcome| outcome.reward != mdp.rewards()[pair]);
+    if (0..pairs).any(varies) {
+        file.floats("transition_rewards", &[count], outcomes().map(|outcome| outcome.reward))?;
+    }
+    if outcomes().any(|outcome| outcome.terminated) {
+        file.flags("terminated", &[count], outcomes().map(|outcome| outcome.terminated))?;
+    }
+    if !mdp.states().is_numbered() {
+        file.texts("state_labels", &[states], mdp.states())?;
+    }
+    let actions = mdp.actions();
+    if !actions.is_numbered() || (0..pairs).all(|pair| mdp.action(pair) + 1 < actions.len()) {
+        file.texts("action_labels", &[actions.len()], actions)?;
+    }
+    if let Some(start) = mdp.given_start() {
+        file.floats("start", &[states], start.iter().copied())?;
+    }
+    if let Some(gamma) = mdp.gamma {
+        file.floats("gamma", &[], [gamma])?;
+    }
+    if let Some(steps) = mdp.max_episode_steps {
+        file.integers("max_episode_steps", &[], [steps as i64])?;
+    }
+    file.flags("minimize", &[], [mdp.minimize])?;
+    file.finish()
+}
+
+pub fn read(source: impl Read + Seek) -> Result<Mdp> {
+    let mut file = Reader::new(source)?;
+    if let Some(version) = scalar(&mut file, "version")?.filter(|&found| found != VERSION as f64) {
+        refuse!("the file has format version {version}, and this release reads {VERSION}; upgrade");
+    }
+    let mut mdp = read_transitions(&mut file)?;
+    let mut labels = |kind: &str, numbered: &Labels| {
+        let name = format!("{kind}_labels");
+        if file.has(&name) {
+            label::distinct(kind, &file.texts(&name)?)
+        } else {
+            Ok(numbered.clone())
+        }
+    };
+    mdp.set_labels(labels("state", mdp.states())?, labels("action", mdp.actions())?)?;
+    if file.has("start") {
+        mdp.set_start(file.numbers("start", "a number", Some)?)?;
+    }
+    mdp.gamma = scalar(&mut file, "gamma")?.map(discount).transpose()?;
+    mdp.minimize = scalar(&mut file, "minimize")?.is_some_and(|flag| flag != 0.0);
+    mdp.max_episode_steps = match scalar(&mut file, "max_episode_steps")? {
+        Some(steps) if steps >= 1.0 => Some(steps as u64),
+        Some(steps) => refuse!("max_episode_steps is {steps}; it must be at least 1"),
+        None => None,
+    };
+    let ignored: Vec<_> =
+        file.names.iter().filter(|name| !ARRAYS.contains(&name.as_str())).collect();
+    if let Some(first) = ignored.first() {
+        let guess = did_you_mean(first, ARRAYS);
+        mdp.notes.push(format!("these arrays were ignored: {}{guess}", listed(ignored)));
+    }
+    Ok(mdp)
+}
+
+fn read_transitions(file: &mut Reader<impl Read + Seek>) -> Result<Mdp> {
+    let index = |number: f64| Some(number as u32).filter(|&index| f64::from(index) == number);
+    if file.has("format") && file.texts("format")? != ["csr"] {
+        refuse!("the matrix must be in compressed sparse row (csr) format");
+    }
+    let offsets = file.numbers("indptr", "an index", index)?;
+    let [pairs, state_count] = file.numbers("shape", "a count", index)?[..] else {
+        refuse!("the array 'shape' must hold the number of pairs and the number of states");
+    };
+    check_size(state_count.into(), 0.0)?;
+    let successors = file.numbers("indices", "an index", index)?;
+    let probabilities = file.numbers("data", "a number", Some)?;
+    let last = offsets.last().map(|&last| last as usize);
+    if offsets.len() != pairs as usize + 1
+        || [last, Some(successors.len())] != [Some(probabilities.len()); 2]
+    {
+        refuse!("the arrays 'shape', 'indptr', 'indices' and 'data' do not make one matrix");
+    }
+    let mut indices = |name| file.numbers(name, "an index", |number| index(number).map(i64::from));
+    let (states, actions) = (indices("states")?, indices("actions")?);
+    let each = file.has("transition_rewards");
+    let name = if each { "transition_rewards" } else { "rewards" };
+    let rewards = file.numbers(name, "a number", Some)?;
+    let flag = |number| index(number).filter(|&flag| flag < 2).map(|flag| flag == 1);
+    let terminated = file.has("terminated").then(|| file.numbers("terminated", "0 or 1", flag));
+    let rows = PairRows {
+        state_count: state_count as usize,
+        states: &states,
+        actions: &actions,
+        rewards: &rewards,
+        sparse: Some((&offsets, &successors)),
+        probabilities: &probabilities,
+    };
+    let (entry_rewards, terminated) = (each.then_some(&rewards[..]), terminated.transpose()?);
+    PairArrays { rows, entry_rewards, terminated: terminated.as_deref() }.build()
+}
+
+fn scalar(file: &mut Reader<impl Read + Seek>, name: &str) -> Result<Option<f64>> {
+    match file.has(name).then(|| file.numbers(name, "a number", Some)).transpose()?.as_deref() {
+        None => Ok(None),
+        Some(&[number]) => Ok(Some(number)),
+        Some(_) => refuse!("the array '{name}' must hold one number"),
+    }
+}
