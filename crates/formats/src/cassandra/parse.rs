@@ -33,7 +33,7 @@ impl<'a> Set<'a> {
             [count] if count.starts_with(|c: char| c.is_ascii_digit() || c == '-') => {
                 set.indices.clear();
                 match count.parse() {
-                    Ok(count @ 1..ANY) => Labels::numbered(count as usize),
+                    Ok(count) if (1..ANY).contains(&count) => Labels::numbered(count as usize),
                     _ => refuse!(
                         "line {line}: the number of {kind}s is {}; the limit is 1 to {}",
                         quoted(count),

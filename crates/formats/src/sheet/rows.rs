@@ -90,8 +90,8 @@ impl Splitter {
             let text = |&(start, end): &(usize, usize)| rows.text[start..end].trim_ascii();
             let cells = &rows.cells[first..];
             let used = cells.iter().rposition(|cell| !text(cell).is_empty()).map_or(0, |at| at + 1);
-            let is_row = used > 1 && used <= rows.width;
-            if is_row {
+            let is_remark = used == 1 && (cells.len() == 1 || text(&cells[0]).starts_with(b"#"));
+            if (1..=rows.width).contains(&used) && !is_remark {
                 rows.cells.resize(first + rows.width, (0, 0));
                 continue;
             }

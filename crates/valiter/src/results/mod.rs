@@ -1,0 +1,145 @@
+//! An exact answer as a file: a table, JSON or NumPy arrays.
+
+mod json;
+
+use std::io::{self, Seek, Write};
+use std::path::Path;
+
+use valiter_formats::{NpzWriter, label, shortest, write_atomically};
+use valiter_mdp::{Choice, Labels, Mdp, Solution};
+
+pub use json::write_json;
+pub use valiter_formats::read_policy;
+
+use crate::{Error, Result};
+
+/// What stands between the labels of tied actions in a table.
+pub const TIE: &str = " | ";
+
+enum Kind {
+    Table(u8),
+    Json,
+    Npz,
+}
+
+fn kind(path: &Path) -> Result<Kind> {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("csv") => Ok(Kind::Table(b',')),
+        Some("tsv") => Ok(Kind::Table(b'\t')),
+        Some("json") => Ok(Kind::Json),
+        Some("npz") => Ok(Kind::Npz),
+        _ => Err(Error::Input(format!(
+            "cannot write {}: its name must end in .csv, .tsv, .json or .npz",
+            path.display()
+        ))),
+    }
+}
+
+/// Refuses a `path` that [`write()`] would refuse, so that no work is spent first.
+pub fn check_path(path: &Path) -> Result<()> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
+    match folder.filter(|folder| !folder.is_dir()) {
+        Some(folder) => Err(Error::Input(format!("there is no folder {}", folder.display()))),
+        None => kind(path).map(drop),
+    }
+}
+
+/// Writes `solution` atomically, in the format that the ending of `path` names. JSON and npz also
+/// hold the named `figures`, such as the start value.
+pub fn write(path: &Path, mdp: &Mdp, solution: &Solution, figures: &[(&str, f64)]) -> Result<()> {
+    let kind = kind(path)?;
+    Ok(write_atomically(path, |file| match kind {
+        Kind::Table(separator) => write_table(file, separator, mdp, solution),
+        Kind::Json => write_json(file, mdp, solution, figures),
+        Kind::Npz => write_npz(file, mdp, solution, figures),
+    })?)
+}
+
+/// The columns of the table that `solution` makes, in order.
+pub fn columns(solution: &Solution) -> Vec<&'static str> {
+    let decides = !solution.policy.is_empty();
+    let columns = [
+        ("stage", solution.horizon.is_some()),
+        ("state", true),
+        ("action", decides),
+        ("value", true),
+        ("gain", solution.gain.is_some()),
+        ("tied_actions", decides),
+        ("next_best_action", decides),
+        ("next_best_cost", decides),
+    ];
+    columns.into_iter().filter(|column| column.1).map(|column| column.0).collect()
+}
+
+/// How the actions compare in each state, stage after stage. Nothing after an evaluation.
+pub fn choices<'a>(mdp: &'a Mdp, solution: &'a Solution) -> impl Iterator<Item = Choice> + 'a {
+    let stages = if solution.policy.is_empty() { 0 } else { solution.stages() };
+    (0..stages).flat_map(|stage| solution.choices(mdp, stage))
+}
+
+/// The cell for the tied best actions: empty, unless there are several.
+pub fn tied_actions(actions: &Labels, choice: &Choice) -> String {
+    let tied = if choice.tied.len() > 1 { &choice.tied[..] } else { &[] };
+    tied.iter().map(|&action| actions.get(action)).collect::<Vec<_>>().join(TIE)
+}
+
+fn write_table(output: impl Write, separator: u8, mdp: &Mdp, solution: &Solution) -> io::Result<()> {
+    let (columns, states) = (columns(solution), mdp.states());
+    let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(output);
+    writer.write_record(&columns)?;
+    let (mut choices, buffer) = (choices(mdp, solution), &mut zmij::Buffer::new());
+    let action = |action: usize| label::to_cell(mdp.actions().get(action));
+    for (row, &value) in solution.values.iter().enumerate() {
+        let (state, choice) = (row % states.len(), choices.next().unwrap_or_default());
+        for &column in &columns {
+            let cell = match (column, choice.next_best, &solution.gain) {
+                ("stage", ..) => shortest((row / states.len()) as f64, buffer).into(),
+                ("state", ..) => label::to_cell(states.get(state)),
+                ("action", ..) => solution.policy[row].try_into().map_or("".into(), action),
+                ("value", ..) => shortest(value + 0.0, buffer).into(),
+                ("gain", _, Some(gain)) => shortest(gain[state] + 0.0, buffer).into(),
+                ("tied_actions", ..) => label::to_cell(tied_actions(mdp.actions(), &choice).into()),
+                ("next_best_action", Some((next, _)), _) => action(next),
+                ("next_best_cost", Some((_, cost)), _) => shortest(cost, buffer).into(),
+                _ => "".into(),
+            };
+            writer.write_field(cell.as_bytes())?;
+        }
+        writer.write_record(None::<&[u8]>)?;
+    }
+    writer.flush()
+}
+
+fn write_npz(
+    output: impl Write + Seek,
+    mdp: &Mdp,
+    solution: &Solution,
+    figures: &[(&str, f64)],
+) -> io::Result<()> {
+    let (states, actions) = (mdp.states(), mdp.actions());
+    let shape: Vec<usize> = solution.horizon.into_iter().chain([states.len()]).collect();
+    let mut file = NpzWriter::new(output);
+    file.texts("states", &[states.len()], states)?;
+    file.texts("actions", &[actions.len()], actions)?;
+    file.floats("values", &shape, solution.values.iter().copied())?;
+    if let Some(gain) = &solution.gain {
+        file.floats("gain", &[states.len()], gain.iter().copied())?;
+    }
+    if !solution.policy.is_empty() {
+        let (mut tied, mut next_best) = (Vec::new(), Vec::new());
+        for (row, choice) in (0..).zip(choices(mdp, solution)) {
+            tied.extend(choice.tied.iter().flat_map(|&action| [row, action as i64]));
+            next_best.push(choice.next_best.map_or((-1, f64::NAN), |next| (next.0 as i64, next.1)));
+        }
+        file.integers("policy", &shape, solution.policy.iter().copied())?;
+        file.integers("tied_actions", &[tied.len() / 2, 2], tied)?;
+        file.integers("next_best_action", &shape, next_best.iter().map(|next| next.0))?;
+        file.floats("next_best_cost", &shape, next_best.iter().map(|next| next.1))?;
+    }
+    for (name, figure) in [("bound", solution.bound), ("gamma", solution.gamma)].iter().chain(figures) {
+        file.floats(name, &[], [*figure])?;
+    }
+    file.flags("minimize", &[], [solution.minimize])?;
+    file.texts("method", &[], &[solution.method].into_iter().collect())?;
+    file.finish()
+}
