@@ -136,7 +136,9 @@ impl Table<'_> {
                 take(actions.find(cell(action))?, weight)?;
             }
             Form::Wide(ref columns) => {
-                columns.iter().try_for_each(|&(column, action)| take(action, chance(column, 0.0)?))?;
+                columns
+                    .iter()
+                    .try_for_each(|&(column, action)| take(action, chance(column, 0.0)?))?;
             }
         }
         if stage.lines[state] == 0 {
@@ -148,7 +150,8 @@ impl Table<'_> {
     fn stage_in(&mut self, cell: &[u8]) -> Checked<&mut Stage> {
         let (pairs, states) = (self.mdp.pair_count(), self.mdp.states().len());
         let index = str::from_utf8(cell).ok().and_then(label::integer).filter(|&index| index >= 0);
-        let index = index.ok_or_else(|| format!("the stage {} is no count", quoted(cell)))? as usize;
+        let index =
+            index.ok_or_else(|| format!("the stage {} is no count", quoted(cell)))? as usize;
         if index >= self.stages.len() {
             let bytes = (index as f64 + 1.0) * (8 * pairs + 4 * states + 200) as f64;
             let fits = check_memory(bytes, || format!("a policy of {index} stages"));
@@ -166,7 +169,9 @@ impl Table<'_> {
         }
         let finish = |(index, stage): (usize, Option<Stage>)| {
             let place = self.stage.map_or(String::new(), |_| format!("stage {index}: "));
-            let Some(Stage { mut weights, lines }) = stage else { refuse!("{place}it has no rows") };
+            let Some(Stage { mut weights, lines }) = stage else {
+                refuse!("{place}it has no rows")
+            };
             let unset = || (0..lines.len()).filter(|&state| lines[state] == 0);
             let open = unset().filter(|&state| mdp.pairs(state).len() > 1);
             let open = listed(open.map(|state| mdp.states().get(state)));

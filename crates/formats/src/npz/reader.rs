@@ -111,7 +111,8 @@ impl<R: Read + Seek> Reader<R> {
     pub fn texts(&mut self, name: &str) -> Result<Vec<String>> {
         let mut array = self.open(name)?;
         let (size, mut texts) = (array.size, Vec::new());
-        let character = |&code: &[u8; 4]| char::from_u32(u32::from_le_bytes(code)).unwrap_or('\u{fffd}');
+        let character =
+            |&code: &[u8; 4]| char::from_u32(u32::from_le_bytes(code)).unwrap_or('\u{fffd}');
         let (unit, decode): (_, &dyn Fn(&[u8]) -> String) = match array.kind {
             'U' => (4, &|item| item.as_chunks().0.iter().map(character).collect()),
             'S' => (1, &|item| String::from_utf8_lossy(item).into()),

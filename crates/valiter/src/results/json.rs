@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use valiter_mdp::{Mdp, Solution};
+use valiter_mdp::{Criterion, Mdp, Solution};
 
 /// Writes `solution`, and the named `figures`, on one line. Under a horizon, each list of states
 /// becomes a list of such lists, stage 0 first.
@@ -18,6 +18,12 @@ pub fn write_json(
     let action = |action: usize| mdp.actions().get(action);
     let choices = |stage| solution.choices(mdp, stage);
     let horizon = solution.horizon;
+    let criterion = match solution.criterion {
+        Criterion::Discounted => "discounted",
+        Criterion::Total => "total",
+        Criterion::Average => "average",
+        Criterion::FiniteHorizon => "finite-horizon",
+    };
 
     map.serialize_entry("states", &Staged(None, |_| mdp.states().iter()))?;
     let values = |stage| solution.values_at(stage).iter().copied().map(Number);
@@ -38,7 +44,7 @@ pub fn write_json(
     }
     map.serialize_entry("bound", &Number(solution.bound))?;
     map.serialize_entry("method", solution.method)?;
-    map.serialize_entry("criterion", &solution.criterion.to_string())?;
+    map.serialize_entry("criterion", criterion)?;
     map.serialize_entry("gamma", &solution.gamma)?;
     map.serialize_entry("horizon", &horizon)?;
     map.serialize_entry("minimize", &solution.minimize)?;
@@ -68,7 +74,9 @@ impl<F: Fn(usize) -> I, I: Iterator<Item: Serialize>> Serialize for Staged<F, I>
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
             None => serializer.collect_seq(self.1(0)),
-            Some(stages) => serializer.collect_seq((0..stages).map(|at| Vec::from_iter(self.1(at)))),
+            Some(stages) => {
+                serializer.collect_seq((0..stages).map(|at| Vec::from_iter(self.1(at))))
+            }
         }
     }
 }

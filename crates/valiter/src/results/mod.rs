@@ -83,7 +83,12 @@ pub fn tied_actions(actions: &Labels, choice: &Choice) -> String {
     tied.iter().map(|&action| actions.get(action)).collect::<Vec<_>>().join(TIE)
 }
 
-fn write_table(output: impl Write, separator: u8, mdp: &Mdp, solution: &Solution) -> io::Result<()> {
+fn write_table(
+    output: impl Write,
+    separator: u8,
+    mdp: &Mdp,
+    solution: &Solution,
+) -> io::Result<()> {
     let (columns, states) = (columns(solution), mdp.states());
     let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(output);
     writer.write_record(&columns)?;
@@ -136,7 +141,9 @@ fn write_npz(
         file.integers("next_best_action", &shape, next_best.iter().map(|next| next.0))?;
         file.floats("next_best_cost", &shape, next_best.iter().map(|next| next.1))?;
     }
-    for (name, figure) in [("bound", solution.bound), ("gamma", solution.gamma)].iter().chain(figures) {
+    for (name, figure) in
+        [("bound", solution.bound), ("gamma", solution.gamma)].iter().chain(figures)
+    {
         file.floats(name, &[], [*figure])?;
     }
     file.flags("minimize", &[], [solution.minimize])?;
