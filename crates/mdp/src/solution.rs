@@ -90,10 +90,19 @@ impl Solution {
         q
     }
 
+    /// The advantage q − v of each pair at `stage`; NaN where both are infinite.
+    pub fn advantages(&self, mdp: &Mdp, stage: usize) -> Vec<f64> {
+        let mut advantages = self.q(mdp, stage);
+        for (state, value) in self.values_at(stage).iter().enumerate() {
+            advantages[mdp.pairs(state)].iter_mut().for_each(|q| *q -= value);
+        }
+        advantages
+    }
+
     /// The values at stage 0, averaged over the start distribution `start`.
     pub fn mean(&self, start: &[f64]) -> f64 {
         let weighted = start.iter().zip(self.values_at(0)).filter(|(weight, _)| **weight > 0.0);
-        weighted.map(|(weight, value)| weight * value).sum()
+        weighted.fold(0.0, |sum, (weight, value)| sum + weight * value)
     }
 
     /// How the actions compare in each state at `stage`. Empty after an evaluation.

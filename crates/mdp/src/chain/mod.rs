@@ -1,0 +1,263 @@
+//! The Markov chain that a policy makes of a model: where it goes, and how often.
+
+mod flow;
+mod sample;
+mod stationary;
+
+pub use sample::Trajectory;
+
+use crate::engine::{Derived, NONE, Problem, Run};
+use crate::error::{Result, refuse};
+use crate::model::Rows;
+use crate::{Criterion, Mdp, Options, Policy, Solution, graph};
+
+/// A model under a fixed policy.
+///
+/// In a distribution, an episode that has ended rests for ever in the state where it ended.
+pub struct Chain<'a> {
+    mdp: &'a Mdp,
+    policy: &'a Policy,
+    process: Derived,
+    options: &'a Options,
+}
+
+/// A set of states that the chain never leaves, and all of which it keeps visiting.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Class {
+    /// Its states, in order.
+    pub states: Vec<u32>,
+    /// Returns to a state take a multiple of this many steps.
+    pub period: usize,
+}
+
+/// The long-run objectives of a policy, under its stationary distribution d.
+#[derive(Clone, Copy, Debug)]
+pub struct Averages {
+    /// Σ d(s) v(s).
+    pub value: f64,
+    /// Σ d(s) r(s).
+    pub reward: f64,
+}
+
+/// A sparse matrix in compressed rows. A column may repeat within a row, and then adds up.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Matrix {
+    /// The number of columns.
+    pub width: usize,
+    /// Where each row starts, and where the last one ends.
+    pub starts: Vec<u32>,
+    /// The column of each entry.
+    pub columns: Vec<u32>,
+    /// The value of each entry.
+    pub entries: Vec<f64>,
+}
+
+impl Matrix {
+    /// The given rows, less their zeros and whatever lies beyond `width`.
+    fn new(width: usize, rows: impl Iterator<Item = impl Iterator<Item = (usize, f64)>>) -> Self {
+        let mut matrix = Self { width, starts: vec![0], ..Self::default() };
+        for row in rows {
+            for (column, entry) in row.filter(|&(column, entry)| column < width && entry != 0.0) {
+                matrix.columns.push(column as u32);
+                matrix.entries.push(entry);
+            }
+            matrix.starts.push(matrix.entries.len() as u32);
+        }
+        matrix
+    }
+}
+
+impl Mdp {
+    /// P, pairs × states. A row lacks the probability of ending the episode, so q = r + γPv.
+    pub fn matrix(&self) -> Matrix {
+        Matrix::new(self.rows.states(), (0..self.pair_count()).map(|pair| self.rows.entries(pair)))
+    }
+}
+
+impl<'a> Chain<'a> {
+    /// Of `options`, only the threads and the watch matter.
+    pub fn new(mdp: &'a Mdp, policy: &'a Policy, options: &'a Options) -> Result<Self> {
+        policy.check_fits(mdp)?;
+        let process = policy.process(Problem::new(&mdp.rows, &mdp.rewards, 1.0));
+        Ok(Self { mdp, policy, process, options })
+    }
+
+    /// P_π, states × states. The row of a terminal state is empty, so v = r_π + γ P_π v.
+    pub fn matrix(&self) -> Matrix {
+        let rows = &self.process.rows;
+        let row = |state| rows.pairs(state).flat_map(|pair| rows.entries(pair));
+        Matrix::new(rows.states(), (0..rows.states()).map(row))
+    }
+
+    /// r_π, the expected reward of each state.
+    pub fn rewards(&self) -> Vec<f64> {
+        let Derived { rows, rewards, .. } = &self.process;
+        (0..rows.states()).map(|state| rewards[rows.pairs(state)].first().map_or(0.0, |&r| r)).collect()
+    }
+
+    /// Π, states × pairs, so that P_π = ΠP and q = r + γPΠq.
+    pub fn policy_matrix(&self) -> Matrix {
+        let row = |state| self.mdp.pairs(state).map(|pair| (pair, self.policy.weights()[pair]));
+        Matrix::new(self.mdp.pair_count(), (0..self.mdp.states().len()).map(row))
+    }
+
+    /// The recurrent classes, by their first state. A terminal state is a class of its own.
+    pub fn classes(&self) -> Result<Vec<Class>> {
+        let rows = &self.process.rows;
+        let mut depths = vec![NONE; rows.states()];
+        let class = |states: Vec<u32>| Class { period: period(rows, states[0], &mut depths), states };
+        Ok(self.closed_sets()?.into_iter().map(class).collect())
+    }
+
+    /// The distribution after `steps` steps from `start`.
+    pub fn distribution(&self, start: &[f64], steps: u64) -> Result<Vec<f64>> {
+        let (rows, mut run) = (&self.process.rows, Run::new(self.options));
+        let mut now = self.mdp.checked_start(start.to_vec())?;
+        let (mut next, mut visits) = (vec![0.0; now.len() + 1], vec![0.0; now.len()]);
+        for step in 0..steps {
+            next.fill(0.0);
+            for (state, &mass) in now.iter().enumerate().filter(|(_, mass)| **mass > 0.0) {
+                visits[state] += mass;
+                match rows.pairs(state).next() {
+                    Some(pair) => rows.entries(pair).for_each(|(to, p)| next[to] += mass * p),
+                    None => next[state] += mass,
+                }
+            }
+            if now == next[..rows.states()] {
+                break;
+            }
+            now.copy_from_slice(&next[..rows.states()]);
+            run.progress.share = step as f64 / steps as f64;
+            run.worked(rows.probabilities.len())?;
+        }
+        self.add_ended(&visits, &mut now);
+        Ok(now)
+    }
+
+    /// The long-run share of time in each state. It depends on `start` only if there are several
+    /// recurrent classes, and it exists even where the chain is periodic.
+    pub fn stationary(&self, start: &[f64]) -> Result<Vec<f64>> {
+        let (mut shares, visits) = self.settle(start)?;
+        self.add_ended(&visits, &mut shares);
+        Ok(shares)
+    }
+
+    /// The average value and the average reward, for this policy's `evaluation`.
+    pub fn averages(&self, start: &[f64], evaluation: &Solution) -> Result<Averages> {
+        let (shares, _) = self.settle(start)?;
+        let reward = shares.iter().zip(self.rewards()).map(|(share, r)| share * r).sum();
+        Ok(Averages { value: evaluation.mean(&shares), reward })
+    }
+
+    /// The discounted visits to each state, η(s) = Σ_t γ^t Pr(S_t = s). A terminal state counts
+    /// once, on arrival. With γ = 1, a recurrent state that can be reached has infinitely many.
+    pub fn occupancy(&self, start: &[f64], gamma: f64) -> Result<Vec<f64>> {
+        if !(0.0..=1.0).contains(&gamma) {
+            refuse!("gamma is {gamma}; the discount must lie between 0 and 1");
+        }
+        let (rows, start) = (&self.process.rows, self.mdp.checked_start(start.to_vec())?);
+        let closed = if gamma == 1.0 { self.closed_sets()? } else { Vec::new() };
+        let mut visits = flow::visits(rows, &start, gamma, &closed, &mut Run::new(self.options))?;
+        for states in closed.iter().filter(|states| !rows.is_terminal(states[0] as usize)) {
+            if states.iter().any(|&state| visits[state as usize] > 0.0) {
+                states.iter().for_each(|&state| visits[state as usize] = f64::INFINITY);
+            }
+        }
+        Ok(visits)
+    }
+
+    /// For each pair, the derivative of the start value (or of the gain) by that pair's preference
+    /// in a softmax table policy: η(s) π(a|s) A(s,a), for this policy's `evaluation`.
+    pub fn gradient(&self, start: &[f64], evaluation: &Solution) -> Result<Vec<f64>> {
+        let visits = match evaluation.criterion {
+            Criterion::FiniteHorizon => refuse!("the gradient is not available under a horizon"),
+            Criterion::Average if self.closed_sets()?.len() > 1 || self.process.rows.ends => {
+                refuse!("the gradient of the gain needs a single recurrent class")
+            }
+            Criterion::Average => self.settle(start)?.0,
+            _ if !evaluation.mean(start).is_finite() => {
+                refuse!("the start value is infinite, so it has no gradient")
+            }
+            _ => self.occupancy(start, evaluation.gamma)?,
+        };
+        let mut gradient = evaluation.advantages(self.mdp, 0);
+        for (state, &visits) in visits.iter().enumerate() {
+            for pair in self.mdp.pairs(state) {
+                // A finite value leaves nothing to earn in a state that is visited for ever.
+                let weight = visits * self.policy.weights()[pair];
+                gradient[pair] = if weight > 0.0 && weight.is_finite() { weight * gradient[pair] } else { 0.0 };
+            }
+        }
+        Ok(gradient)
+    }
+
+    /// The sets of states that have no way out, each in order.
+    fn closed_sets(&self) -> Result<Vec<Vec<u32>>> {
+        let rows = &self.process.rows;
+        let mut is_done = vec![false; rows.states() + 1];
+        is_done[rows.states()] = true;
+        let mut closed = Vec::new();
+        let successors = |state: usize| rows.neighbours(state).iter().copied();
+        graph::components(rows.states(), successors, |members| {
+            if !members.iter().flat_map(|&s| successors(s as usize)).any(|to| is_done[to as usize]) {
+                closed.push(members.to_vec());
+            }
+            members.iter().for_each(|&state| is_done[state as usize] = true);
+            Ok(())
+        })?;
+        closed.iter_mut().for_each(|states| states.sort_unstable());
+        closed.sort_unstable_by_key(|states| states[0]);
+        Ok(closed)
+    }
+
+    /// The long-run shares of the episodes that have no ending transition, and the visits made
+    /// on the way to a class.
+    fn settle(&self, start: &[f64]) -> Result<(Vec<f64>, Vec<f64>)> {
+        let (rows, mut run) = (&self.process.rows, Run::new(self.options));
+        let (start, closed) = (self.mdp.checked_start(start.to_vec())?, self.closed_sets()?);
+        let has_one_fate = closed.len() == 1 && !rows.ends;
+        let visits = if has_one_fate { Vec::new() } else { flow::visits(rows, &start, 1.0, &closed, &mut run)? };
+        let (mut shares, mut places) = (vec![0.0; rows.states()], vec![NONE; rows.states()]);
+        for states in &closed {
+            let arrivals = || states.iter().map(|&state| visits[state as usize]).sum();
+            let weight: f64 = if has_one_fate { 1.0 } else { arrivals() };
+            if weight > 0.0 {
+                let within = stationary::of_class(&self.process, states, &mut places, &mut run)?;
+                states.iter().zip(within).for_each(|(&s, share)| shares[s as usize] = weight * share);
+            }
+        }
+        Ok((shares, visits))
+    }
+
+    /// Adds to `shares` the episodes that these `visits` end, at the state that each ending names.
+    fn add_ended(&self, visits: &[f64], shares: &mut [f64]) {
+        for (state, visits) in visits.iter().enumerate().filter(|_| self.mdp.rows.ends) {
+            for pair in self.mdp.pairs(state) {
+                let weight = visits * self.policy.weights()[pair];
+                for outcome in self.mdp.outcomes(pair).filter(|outcome| outcome.terminated) {
+                    shares[outcome.next as usize] += weight * outcome.probability;
+                }
+            }
+        }
+    }
+}
+
+/// The greatest common divisor of the cycles in the closed set that holds `root`.
+fn period(rows: &Rows, root: u32, depths: &mut [u32]) -> usize {
+    let (mut queue, mut period) = (std::collections::VecDeque::from([root]), 0);
+    depths[root as usize] = 0;
+    while let Some(state) = queue.pop_front().filter(|_| period != 1) {
+        let depth = depths[state as usize] + 1;
+        for &next in rows.neighbours(state as usize) {
+            if depths[next as usize] == NONE {
+                depths[next as usize] = depth;
+                queue.push_back(next);
+            }
+            let mut lag = depth.abs_diff(depths[next as usize]);
+            while lag > 0 {
+                (period, lag) = (lag, period % lag);
+            }
+        }
+    }
+    period.max(1) as usize
+}
