@@ -8,27 +8,43 @@ from ._native import __version__
 # Names load on first use, so that the `valiter` command starts without importing NumPy.
 _MODULES = {
     "Agent": "_learning",
+    "Chain": "_chains",
+    "Evaluation": "_solving",
     "MDP": "_models",
     "ModelNote": "_models",
+    "NotCertified": "_solving",
+    "Solution": "_solving",
+    "Trajectory": "_chains",
+    "evaluate": "_solving",
     "load": "_learning",
     "model": "_models",
     "read": "_models",
+    "solve": "_solving",
     "train": "_learning",
 }
 __all__ = [
-    "MDP",
     "Agent",
+    "Chain",
+    "Evaluation",
+    "MDP",
     "ModelNote",
+    "NotCertified",
+    "Solution",
+    "Trajectory",
     "__version__",
+    "evaluate",
     "load",
     "model",
     "read",
+    "solve",
     "train",
 ]
 
 if TYPE_CHECKING:
+    from ._chains import Chain, Trajectory
     from ._learning import Agent, load, train
     from ._models import MDP, ModelNote, model, read
+    from ._solving import Evaluation, NotCertified, Solution, evaluate, solve
 else:
 
     def __getattr__(name: str) -> object:

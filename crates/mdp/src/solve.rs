@@ -35,6 +35,31 @@ pub fn evaluate(mdp: &Mdp, policy: &Policy, options: &Options) -> Result<Solutio
     answer(mdp, Some(policy), options)
 }
 
+/// The values of following one of `policies` at each stage of a horizon, stage 0 first.
+/// A single policy serves all stages, or any other criterion.
+pub fn evaluate_stages(mdp: &Mdp, policies: &[Policy], options: &Options) -> Result<Solution> {
+    let stages = policies.len();
+    let [earlier @ .., last] = policies else { refuse!("no policy was given") };
+    if earlier.is_empty() {
+        return evaluate(mdp, last, options);
+    }
+    if options.horizon != Some(stages) {
+        refuse!("the policy has {stages} stages, so the horizon must be {stages}");
+    }
+    let mut one_step = Options { horizon: Some(1), tol: None, ..options.clone() };
+    let mut whole = evaluate(mdp, last, &one_step)?;
+    let mut rows = vec![std::mem::take(&mut whole.values)];
+    for policy in earlier.iter().rev() {
+        one_step.final_values = rows.last().cloned();
+        let stage = evaluate(mdp, policy, &one_step)?;
+        whole.bound = whole.bound * (1.0 + 1e-13) + stage.bound;
+        rows.push(stage.values);
+    }
+    let (values, sweeps) = (rows.into_iter().rev().flatten().collect(), stages as u64);
+    let whole = Solution { values, sweeps, horizon: Some(stages), notes: Vec::new(), ..whole };
+    judge(whole, options.tol, false)
+}
+
 fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solution> {
     let (criterion, gamma) = options.resolve(mdp)?;
     let minimize = options.minimize.unwrap_or(mdp.minimize);

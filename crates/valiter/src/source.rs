@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use valiter_formats::{Format, ReadOptions};
-use valiter_mdp::Mdp;
+use valiter_mdp::{Mdp, Policy};
 use valiter_problems::models;
 pub use valiter_problems::models::Model;
 
@@ -90,6 +90,14 @@ pub fn open(source: &str, options: &ModelOptions) -> Result<Model> {
     let Model { mdp, grid } =
         listing.build(&parameters(source)?).map_err(valiter_formats::Error::from)?;
     Ok(Model { mdp: options.finish(mdp)?, grid })
+}
+
+/// The policy that `name` stands for, which is `uniform` or a file: one, or one for each stage.
+pub fn policies(name: &str, mdp: &Mdp) -> Result<Vec<Policy>> {
+    match name.eq_ignore_ascii_case("uniform") {
+        true => Ok(vec![Policy::uniform(mdp)]),
+        false => Ok(valiter_formats::read_policy(Path::new(name), mdp)?),
+    }
 }
 
 /// A file comes before a built-in of the same name; a folder does not.

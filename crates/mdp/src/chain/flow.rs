@@ -6,7 +6,13 @@ use crate::model::Rows;
 use crate::{Result, memory};
 
 /// The expected discounted visits from `start`, stopping on arrival in any of the `closed` sets.
-pub fn visits(rows: &Rows, start: &[f64], gamma: f64, closed: &[Vec<u32>], run: &mut Run) -> Result<Vec<f64>> {
+pub fn visits(
+    rows: &Rows,
+    start: &[f64],
+    gamma: f64,
+    closed: &[Vec<u32>],
+    run: &mut Run,
+) -> Result<Vec<f64>> {
     let mut goes_on = vec![true; rows.states()];
     closed.iter().flatten().for_each(|&state| goes_on[state as usize] = false);
     let mut visits = vec![0.0; rows.states() + 1];
@@ -17,10 +23,21 @@ pub fn visits(rows: &Rows, start: &[f64], gamma: f64, closed: &[Vec<u32>], run: 
 }
 
 /// Moves `masses` to the solution of x = `source` + γ `inflows` x.
-pub fn solve(inflows: &Rows, source: &[f64], gamma: f64, masses: &mut [f64], run: &mut Run) -> Result<()> {
+pub fn solve(
+    inflows: &Rows,
+    source: &[f64],
+    gamma: f64,
+    masses: &mut [f64],
+    run: &mut Run,
+) -> Result<()> {
     let mut own_rows: Vec<u32> = (0..inflows.end()).collect();
     let accuracy = Accuracy::Within { share: 1e-13, floor: 0.0 };
-    Evaluator::transposed(Problem::new(inflows, source, gamma)).evaluate(&mut own_rows, masses, accuracy, run)
+    Evaluator::transposed(Problem::new(inflows, source, gamma)).evaluate(
+        &mut own_rows,
+        masses,
+        accuracy,
+        run,
+    )
 }
 
 /// One row for each state of a chain, which lists the transitions into it from the states that
@@ -28,7 +45,9 @@ pub fn solve(inflows: &Rows, source: &[f64], gamma: f64, masses: &mut [f64], run
 pub fn transposed(rows: &Rows, included: impl Fn(usize) -> bool) -> Rows {
     let states = rows.states();
     let transitions = || {
-        let pairs = (0..states).filter(|&state| included(state)).flat_map(|s| rows.pairs(s).map(move |p| (s, p)));
+        let pairs = (0..states)
+            .filter(|&state| included(state))
+            .flat_map(|s| rows.pairs(s).map(move |p| (s, p)));
         pairs.flat_map(|(state, pair)| rows.entries(pair).map(move |(next, p)| (state, next, p)))
     };
     let mut first = memory::zeros::<u32>(states + 3);

@@ -92,7 +92,9 @@ impl<'a> Chain<'a> {
     /// r_π, the expected reward of each state.
     pub fn rewards(&self) -> Vec<f64> {
         let Derived { rows, rewards, .. } = &self.process;
-        (0..rows.states()).map(|state| rewards[rows.pairs(state)].first().map_or(0.0, |&r| r)).collect()
+        (0..rows.states())
+            .map(|state| rewards[rows.pairs(state)].first().map_or(0.0, |&r| r))
+            .collect()
     }
 
     /// Π, states × pairs, so that P_π = ΠP and q = r + γPΠq.
@@ -105,7 +107,8 @@ impl<'a> Chain<'a> {
     pub fn classes(&self) -> Result<Vec<Class>> {
         let rows = &self.process.rows;
         let mut depths = vec![NONE; rows.states()];
-        let class = |states: Vec<u32>| Class { period: period(rows, states[0], &mut depths), states };
+        let class =
+            |states: Vec<u32>| Class { period: period(rows, states[0], &mut depths), states };
         Ok(self.closed_sets()?.into_iter().map(class).collect())
     }
 
@@ -185,7 +188,8 @@ impl<'a> Chain<'a> {
             for pair in self.mdp.pairs(state) {
                 // A finite value leaves nothing to earn in a state that is visited for ever.
                 let weight = visits * self.policy.weights()[pair];
-                gradient[pair] = if weight > 0.0 && weight.is_finite() { weight * gradient[pair] } else { 0.0 };
+                gradient[pair] =
+                    if weight > 0.0 && weight.is_finite() { weight * gradient[pair] } else { 0.0 };
             }
         }
         Ok(gradient)
@@ -199,7 +203,8 @@ impl<'a> Chain<'a> {
         let mut closed = Vec::new();
         let successors = |state: usize| rows.neighbours(state).iter().copied();
         graph::components(rows.states(), successors, |members| {
-            if !members.iter().flat_map(|&s| successors(s as usize)).any(|to| is_done[to as usize]) {
+            if !members.iter().flat_map(|&s| successors(s as usize)).any(|to| is_done[to as usize])
+            {
                 closed.push(members.to_vec());
             }
             members.iter().for_each(|&state| is_done[state as usize] = true);
@@ -216,14 +221,21 @@ impl<'a> Chain<'a> {
         let (rows, mut run) = (&self.process.rows, Run::new(self.options));
         let (start, closed) = (self.mdp.checked_start(start.to_vec())?, self.closed_sets()?);
         let has_one_fate = closed.len() == 1 && !rows.ends;
-        let visits = if has_one_fate { Vec::new() } else { flow::visits(rows, &start, 1.0, &closed, &mut run)? };
+        let visits = if has_one_fate {
+            Vec::new()
+        } else {
+            flow::visits(rows, &start, 1.0, &closed, &mut run)?
+        };
         let (mut shares, mut places) = (vec![0.0; rows.states()], vec![NONE; rows.states()]);
         for states in &closed {
             let arrivals = || states.iter().map(|&state| visits[state as usize]).sum();
             let weight: f64 = if has_one_fate { 1.0 } else { arrivals() };
             if weight > 0.0 {
                 let within = stationary::of_class(&self.process, states, &mut places, &mut run)?;
-                states.iter().zip(within).for_each(|(&s, share)| shares[s as usize] = weight * share);
+                states
+                    .iter()
+                    .zip(within)
+                    .for_each(|(&s, share)| shares[s as usize] = weight * share);
             }
         }
         Ok((shares, visits))

@@ -30,7 +30,13 @@ impl Trajectory {
 
 impl Chain<'_> {
     /// Draws `episodes` trajectories from `start`, each of at most `steps` steps.
-    pub fn sample(&self, start: &[f64], episodes: usize, steps: usize, rng: &mut impl Rng) -> Result<Vec<Trajectory>> {
+    pub fn sample(
+        &self,
+        start: &[f64],
+        episodes: usize,
+        steps: usize,
+        rng: &mut impl Rng,
+    ) -> Result<Vec<Trajectory>> {
         const MOST_STEPS: usize = 200_000_000;
         let (mdp, mut run) = (self.mdp, Run::new(self.options));
         let mut below = mdp.checked_start(start.to_vec())?;
@@ -43,8 +49,10 @@ impl Chain<'_> {
             path.terminated = mdp.pairs(state).is_empty();
             taken += 8;
             while !path.terminated && path.actions.len() < steps && taken <= MOST_STEPS {
-                let pair = pick(mdp.pairs(state).map(|pair| (pair, self.policy.weights()[pair])), rng);
-                let outcome = pick(mdp.outcomes(pair).map(|outcome| (outcome, outcome.probability)), rng);
+                let pair =
+                    pick(mdp.pairs(state).map(|pair| (pair, self.policy.weights()[pair])), rng);
+                let outcome =
+                    pick(mdp.outcomes(pair).map(|outcome| (outcome, outcome.probability)), rng);
                 state = outcome.next as usize;
                 path.states.push(outcome.next);
                 path.actions.push(mdp.action(pair) as u32);
@@ -63,7 +71,12 @@ impl Chain<'_> {
 
     /// log μ(s_0) + Σ log π(a_t|s_t) + Σ log p(s_(t+1)|s_t,a_t), which is −∞ for an impossible
     /// trajectory. Without `actions`, it is the probability of the states alone.
-    pub fn log_probability(&self, start: &[f64], states: &[u32], actions: Option<&[u32]>) -> Result<f64> {
+    pub fn log_probability(
+        &self,
+        start: &[f64],
+        states: &[u32],
+        actions: Option<&[u32]>,
+    ) -> Result<f64> {
         let mdp = self.mdp;
         if let Some(state) = states.iter().find(|&&state| state as usize >= mdp.states().len()) {
             refuse!("there is no state {state}; the model has {}", mdp.states().len());
@@ -72,10 +85,12 @@ impl Chain<'_> {
             refuse!("a trajectory needs one more state than it has actions");
         }
         let step = |(step, ends): (usize, &[u32])| {
-            let taken = |&pair: &usize| actions.is_none_or(|all| mdp.action(pair) == all[step] as usize);
+            let taken =
+                |&pair: &usize| actions.is_none_or(|all| mdp.action(pair) == all[step] as usize);
             let chance = |pair| {
                 let may_end = step + 2 == states.len();
-                let arrivals = mdp.outcomes(pair).filter(|o| o.next == ends[1] && (may_end || !o.terminated));
+                let arrivals =
+                    mdp.outcomes(pair).filter(|o| o.next == ends[1] && (may_end || !o.terminated));
                 self.policy.weights()[pair] * arrivals.map(|o| o.probability).sum::<f64>()
             };
             mdp.pairs(ends[0] as usize).filter(taken).map(chance).sum::<f64>().ln()

@@ -6,13 +6,20 @@ use crate::model::Rows;
 use crate::{Result, graph, memory};
 
 /// The share of time in each of the `states`. `places` is scratch, with an entry for every state.
-pub fn of_class(process: &Derived, states: &[u32], places: &mut [u32], run: &mut Run) -> Result<Vec<f64>> {
+pub fn of_class(
+    process: &Derived,
+    states: &[u32],
+    places: &mut [u32],
+    run: &mut Run,
+) -> Result<Vec<f64>> {
     if states.len() == 1 {
         return Ok(vec![1.0]);
     }
     let mut restricted = |source: &Derived, states: &[u32]| {
         states.iter().zip(0..).for_each(|(&state, place)| places[state as usize] = place);
-        Derived::of_states(Problem::new(&source.rows, &source.rewards, 1.0), states, places, |_| true)
+        Derived::of_states(Problem::new(&source.rows, &source.rewards, 1.0), states, places, |_| {
+            true
+        })
     };
     let part = (states.len() < process.rows.states()).then(|| restricted(process, states));
     let class = part.as_ref().unwrap_or(process);
@@ -116,7 +123,8 @@ impl Band {
         let at = |from: usize, to: usize| from * (below + above) + below + to;
         let mut band = memory::zeros::<f64>(states * (below + above + 1));
         for state in 0..states {
-            rows.entries(state).for_each(|(next, probability)| band[at(state, next)] += probability);
+            rows.entries(state)
+                .for_each(|(next, probability)| band[at(state, next)] += probability);
         }
         // Each state in turn is cut out, and those that led to it go straight to where it leads.
         for state in (1..states).rev() {

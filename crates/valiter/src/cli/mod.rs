@@ -2,6 +2,9 @@
 
 mod interrupt;
 pub mod learn;
+mod list;
+mod output;
+mod plan;
 
 use std::ffi::OsString;
 
@@ -20,7 +23,11 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
+    Plan(Box<plan::Command>),
+    #[command(flatten)]
     Learn(learn::Command),
+    /// List the built-in models, environments and algorithms
+    List(list::Arguments),
 }
 
 /// Runs the command in `arguments`, whose first item is the program, and returns its exit status.
@@ -33,6 +40,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &learn::Host) -
         }
     };
     let outcome = Interrupt::install().and_then(|interrupt| match arguments.command {
+        Command::Plan(command) => command.run(),
+        Command::List(arguments) => arguments.run(),
         Command::Learn(command) => command.run(host, &interrupt),
     });
     outcome.map_or_else(

@@ -1,0 +1,176 @@
+//! The Markov chain of a model under a policy.
+
+use std::sync::Arc;
+
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use valiter::mdp::{self, Chain, Matrix, Mdp, Options};
+
+use super::{Answer, Floats, Policies, by_action, watched};
+use crate::error::raise;
+use crate::model::Model;
+
+type Start<'py> = PyReadonlyArray1<'py, f64>;
+type Indices<'py> = Bound<'py, PyArray1<u32>>;
+/// The entries, their columns, the row starts and the width.
+type Compressed<'py> = (Floats<'py>, Indices<'py>, Indices<'py>, usize);
+/// The states, actions, rewards, returns, log probability, and whether it ended.
+type Episode<'py> = (Indices<'py>, Indices<'py>, Floats<'py>, Floats<'py>, f64, bool);
+
+/// What `valiter.Chain` holds.
+#[pyclass(module = "valiter._native", frozen)]
+pub struct Process {
+    mdp: Arc<Mdp>,
+    policies: Py<Policies>,
+}
+
+impl Process {
+    fn ask<T: Send>(
+        &self,
+        py: Python<'_>,
+        question: impl FnOnce(Chain) -> mdp::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (mdp, policy) = (&self.mdp, &self.policies.get().0[0]);
+        let work = |options: &Options| question(Chain::new(mdp, policy, options)?);
+        watched(py, Options::default(), false, work)?.map_err(raise)
+    }
+}
+
+fn compressed(py: Python<'_>, matrix: Matrix) -> Compressed<'_> {
+    let Matrix { width, starts, columns, entries } = matrix;
+    (entries.into_pyarray(py), columns.into_pyarray(py), starts.into_pyarray(py), width)
+}
+
+#[pymethods]
+impl Process {
+    #[new]
+    fn new(model: &Model, policies: Py<Policies>) -> PyResult<Self> {
+        match policies.get().0.len() {
+            1 => Ok(Self { mdp: model.mdp.clone(), policies }),
+            _ => Err(PyValueError::new_err("a chain needs one policy, not one for each stage")),
+        }
+    }
+
+    fn matrix<'py>(&self, py: Python<'py>) -> PyResult<Compressed<'py>> {
+        Ok(compressed(py, self.ask(py, |chain| Ok(chain.matrix()))?))
+    }
+
+    fn pair_matrix<'py>(&self, py: Python<'py>) -> Compressed<'py> {
+        compressed(py, self.mdp.matrix())
+    }
+
+    fn policy_matrix<'py>(&self, py: Python<'py>) -> PyResult<Compressed<'py>> {
+        Ok(compressed(py, self.ask(py, |chain| Ok(chain.policy_matrix()))?))
+    }
+
+    fn rewards<'py>(&self, py: Python<'py>) -> PyResult<Floats<'py>> {
+        Ok(self.ask(py, |chain| Ok(chain.rewards()))?.into_pyarray(py))
+    }
+
+    fn pair_rewards<'py>(&self, py: Python<'py>) -> Floats<'py> {
+        PyArray1::from_slice(py, self.mdp.rewards())
+    }
+
+    /// The state and the action of each pair, side by side.
+    fn pairs<'py>(&self, py: Python<'py>) -> Indices<'py> {
+        let mdp = &self.mdp;
+        let of_state = |state| mdp.pairs(state).flat_map(move |pair| [state, mdp.action(pair)]);
+        PyArray1::from_iter(
+            py,
+            (0..mdp.states().len()).flat_map(of_state).map(|index| index as u32),
+        )
+    }
+
+    fn classes<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Indices<'py>, usize)>> {
+        let classes = self.ask(py, |chain| chain.classes())?.into_iter();
+        Ok(classes.map(|class| (class.states.into_pyarray(py), class.period)).collect())
+    }
+
+    fn distribution<'py>(
+        &self,
+        py: Python<'py>,
+        start: Start,
+        steps: u64,
+    ) -> PyResult<Floats<'py>> {
+        let start = start.as_slice()?;
+        Ok(self.ask(py, |chain| chain.distribution(start, steps))?.into_pyarray(py))
+    }
+
+    fn stationary<'py>(&self, py: Python<'py>, start: Start) -> PyResult<Floats<'py>> {
+        let start = start.as_slice()?;
+        Ok(self.ask(py, |chain| chain.stationary(start))?.into_pyarray(py))
+    }
+
+    fn occupancy<'py>(&self, py: Python<'py>, start: Start, gamma: f64) -> PyResult<Floats<'py>> {
+        let start = start.as_slice()?;
+        Ok(self.ask(py, |chain| chain.occupancy(start, gamma))?.into_pyarray(py))
+    }
+
+    fn averages(&self, py: Python<'_>, start: Start, answer: &Answer) -> PyResult<(f64, f64)> {
+        let start = start.as_slice()?;
+        self.ask(py, |chain| chain.averages(start, &answer.solution))
+            .map(|it| (it.value, it.reward))
+    }
+
+    fn gradient<'py>(
+        &self,
+        py: Python<'py>,
+        start: Start,
+        answer: &Answer,
+    ) -> PyResult<Floats<'py>> {
+        let start = start.as_slice()?;
+        let gradient = self.ask(py, |chain| chain.gradient(start, &answer.solution))?;
+        Ok(by_action(&self.mdp, &gradient).into_pyarray(py))
+    }
+
+    fn sample<'py>(
+        &self,
+        py: Python<'py>,
+        start: Start,
+        episodes: usize,
+        steps: usize,
+        gamma: f64,
+        seed: u64,
+    ) -> PyResult<Vec<Episode<'py>>> {
+        let (start, gamma) = (start.as_slice()?, valiter::formats::discount(gamma).map_err(raise)?);
+        let drawn = self.ask(py, |chain| {
+            let paths = chain.sample(
+                start,
+                episodes,
+                steps,
+                &mut Xoshiro256PlusPlus::seed_from_u64(seed),
+            )?;
+            let scored = |path: mdp::Trajectory| {
+                Ok((chain.log_probability(start, &path.states, Some(&path.actions))?, path))
+            };
+            paths.into_iter().map(scored).collect::<mdp::Result<Vec<_>>>()
+        })?;
+        let episode = |(log_probability, path): (f64, mdp::Trajectory)| {
+            let returns = path.returns(gamma).into_pyarray(py);
+            let (states, actions) = (path.states.into_pyarray(py), path.actions.into_pyarray(py));
+            (
+                states,
+                actions,
+                path.rewards.into_pyarray(py),
+                returns,
+                log_probability,
+                path.terminated,
+            )
+        };
+        Ok(drawn.into_iter().map(episode).collect())
+    }
+
+    fn log_probability(
+        &self,
+        py: Python<'_>,
+        start: Start,
+        states: Vec<u32>,
+        actions: Option<Vec<u32>>,
+    ) -> PyResult<f64> {
+        let start = start.as_slice()?;
+        self.ask(py, |chain| chain.log_probability(start, &states, actions.as_deref()))
+    }
+}

@@ -1,0 +1,237 @@
+//! Exact answers: solving, evaluating and reading the results.
+
+mod chain;
+
+use std::sync::{Arc, Mutex};
+
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use valiter::mdp::{self, Mdp, Options, Policy, Solution};
+
+use crate::error::raise;
+use crate::model::Model;
+
+type Floats<'py> = Bound<'py, PyArray1<f64>>;
+type Integers<'py> = Bound<'py, PyArray1<i64>>;
+
+/// What `valiter.Solution` holds.
+#[pyclass(module = "valiter._native", frozen)]
+pub struct Answer {
+    pub mdp: Arc<Mdp>,
+    pub solution: Solution,
+}
+
+/// A checked policy, or one for each stage.
+#[pyclass(module = "valiter._native", frozen)]
+pub struct Policies(Vec<Policy>);
+
+/// The forms in which Python hands over a policy.
+#[derive(FromPyObject)]
+enum Given<'py> {
+    /// A row of actions for each stage.
+    Actions(PyReadonlyArray2<'py, i64>),
+    Table(PyReadonlyArray2<'py, f64>),
+    Name(String),
+}
+
+#[pymethods]
+impl Policies {
+    #[new]
+    fn new(model: &Model, given: Option<Given<'_>>) -> PyResult<Self> {
+        let mdp = &model.mdp;
+        let policies = match given {
+            None => Policy::only(mdp).map(|policy| vec![policy]),
+            Some(Given::Name(name)) => {
+                return valiter::source::policies(&name, mdp).map(Self).map_err(raise);
+            }
+            Some(Given::Table(table)) => {
+                Policy::from_table(mdp, table.as_slice()?).map(|p| vec![p])
+            }
+            Some(Given::Actions(stages)) => {
+                let (stages, stage) =
+                    (stages.as_array(), |row: Vec<i64>| Policy::from_actions(mdp, &row));
+                stages.rows().into_iter().map(|row| stage(row.to_vec())).collect()
+            }
+        };
+        policies.map(Self).map_err(raise)
+    }
+}
+
+/// Runs `work` without the interpreter's lock, and lets Ctrl-C stop it.
+fn watched<T: Send>(
+    py: Python<'_>,
+    mut options: Options,
+    progress: bool,
+    work: impl FnOnce(&Options) -> mdp::Result<T> + Send,
+) -> PyResult<mdp::Result<T>> {
+    let signal = Arc::new(Mutex::new(Ok(())));
+    let heard = signal.clone();
+    options.watch = Some(valiter::watch(progress, move || {
+        let Ok(mut heard) = heard.lock() else { return false };
+        *heard = Python::attach(|py| py.check_signals());
+        heard.is_ok()
+    }));
+    let outcome = py.detach(move || work(&options));
+    signal.lock().map_or(Ok(()), |mut signal| std::mem::replace(&mut *signal, Ok(())))?;
+    Ok(outcome)
+}
+
+fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
+    let mut options = Options::default();
+    for (key, value) in settings.iter().filter(|(_, value)| !value.is_none()) {
+        let key: String = key.extract()?;
+        let floats = || PyResult::Ok(Some(value.extract::<PyReadonlyArray1<f64>>()?.to_vec()?));
+        let mut set = || {
+            match key.as_str() {
+                "gamma" => options.gamma = value.extract()?,
+                "criterion" => {
+                    options.criterion = Some(value.extract::<&str>()?.parse().map_err(raise)?)
+                }
+                "horizon" => options.horizon = value.extract()?,
+                "minimize" => options.minimize = Some(value.is_truthy()?),
+                "tol" => options.tol = value.extract()?,
+                "method" => options.method = value.extract::<&str>()?.parse().map_err(raise)?,
+                "must_end" => options.must_end = value.is_truthy()?,
+                "initial_values" => options.initial_values = floats()?,
+                "initial_policy" => {
+                    options.initial_policy = value.cast::<Policies>()?.get().0.first().cloned()
+                }
+                "final_values" => options.final_values = floats()?,
+                "record" => options.record = value.is_truthy()?,
+                "max_sweeps" => options.max_sweeps = value.extract()?,
+                "threads" => options.threads = value.extract()?,
+                _ => {
+                    let known = "gamma criterion horizon minimize tol method must_end \
+                        initial_values initial_policy final_values record max_sweeps threads";
+                    let advice = mdp::did_you_mean(&key, known.split_whitespace());
+                    return Err(PyValueError::new_err(format!("there is no such setting{advice}")));
+                }
+            }
+            Ok(())
+        };
+        set().map_err(|error| {
+            PyValueError::new_err(format!("{key}={value:?}: {}", error.value(settings.py())))
+        })?;
+    }
+    Ok(options)
+}
+
+/// Solves `model`, or evaluates `policies` in it. An answer that falls short comes with the reason.
+#[pyfunction]
+fn answer(
+    model: &Bound<'_, Model>,
+    policies: Option<&Policies>,
+    settings: &Bound<'_, PyDict>,
+    progress: bool,
+) -> PyResult<(Answer, Option<String>)> {
+    let mdp = model.borrow().mdp.clone();
+    let found = watched(model.py(), options(settings)?, progress, |options| match policies {
+        Some(Policies(stages)) => mdp::evaluate_stages(&mdp, stages, options),
+        None => mdp::solve(&mdp, options),
+    });
+    match found? {
+        Ok(solution) => Ok((Answer { mdp, solution }, None)),
+        Err(mdp::Error::Uncertified { message, best }) => {
+            Ok((Answer { mdp, solution: *best }, Some(message)))
+        }
+        Err(error) => Err(raise(error)),
+    }
+}
+
+/// One entry for each pair, as a flat table of states × actions with NaN for the rest.
+fn by_action(mdp: &Mdp, entries: &[f64]) -> Vec<f64> {
+    let actions = mdp.actions().len();
+    let mut table = vec![f64::NAN; mdp.states().len() * actions];
+    for (state, row) in table.chunks_mut(actions).enumerate() {
+        mdp.pairs(state).for_each(|pair| row[mdp.action(pair)] = entries[pair]);
+    }
+    table
+}
+
+impl Answer {
+    fn tables<'py>(
+        &self,
+        py: Python<'py>,
+        stage: impl Fn(usize) -> Vec<f64>,
+    ) -> PyResult<Floats<'py>> {
+        let (mdp, stages) = (&self.mdp, self.solution.stages());
+        let entries = self.solution.values.len() as f64 * mdp.actions().len() as f64;
+        mdp::check_memory(16.0 * entries, || "a table of states × actions".into())
+            .map_err(raise)?;
+        let table: Vec<f64> = (0..stages).flat_map(|at| by_action(mdp, &stage(at))).collect();
+        Ok(table.into_pyarray(py))
+    }
+}
+
+#[pymethods]
+impl Answer {
+    /// The bound, method, criterion, gamma, horizon, minimize, sweeps and notes.
+    fn summary(&self) -> (f64, &str, &str, f64, Option<usize>, bool, u64, Vec<String>) {
+        let Solution { bound, method, criterion, gamma, horizon, minimize, sweeps, .. } =
+            self.solution;
+        (
+            bound,
+            method,
+            criterion.name(),
+            gamma,
+            horizon,
+            minimize,
+            sweeps,
+            self.solution.notes.clone(),
+        )
+    }
+
+    fn values<'py>(&self, py: Python<'py>) -> Floats<'py> {
+        PyArray1::from_slice(py, &self.solution.values)
+    }
+
+    fn policy<'py>(&self, py: Python<'py>) -> Integers<'py> {
+        PyArray1::from_slice(py, &self.solution.policy)
+    }
+
+    fn gain<'py>(&self, py: Python<'py>) -> Option<Floats<'py>> {
+        self.solution.gain.as_ref().map(|gain| PyArray1::from_slice(py, gain))
+    }
+
+    fn start_value(&self, start: PyReadonlyArray1<'_, f64>) -> PyResult<f64> {
+        Ok(self.solution.mean(start.as_slice()?))
+    }
+
+    fn q<'py>(&self, py: Python<'py>) -> PyResult<Floats<'py>> {
+        self.tables(py, |stage| self.solution.q(&self.mdp, stage))
+    }
+
+    fn advantages<'py>(&self, py: Python<'py>) -> PyResult<Floats<'py>> {
+        self.tables(py, |stage| self.solution.advantages(&self.mdp, stage))
+    }
+
+    /// For each stage and state: the tied actions, the next best or -1, and its cost or NaN.
+    fn choices<'py>(&self, py: Python<'py>) -> (Vec<Vec<usize>>, Integers<'py>, Floats<'py>) {
+        let (tied, (next, cost)): (_, (Vec<_>, Vec<_>)) =
+            valiter::results::choices(&self.mdp, &self.solution)
+                .map(|it| {
+                    (
+                        it.tied,
+                        it.next_best.map_or((-1, f64::NAN), |(next, cost)| (next as i64, cost)),
+                    )
+                })
+                .unzip();
+        (tied, next.into_pyarray(py), cost.into_pyarray(py))
+    }
+
+    fn history<'py>(&self, py: Python<'py>) -> Vec<(Floats<'py>, Integers<'py>)> {
+        let sweeps = self.solution.history.iter();
+        sweeps
+            .map(|it| (PyArray1::from_slice(py, &it.values), PyArray1::from_slice(py, &it.policy)))
+            .collect()
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Answer>()?;
+    module.add_class::<Policies>()?;
+    module.add_class::<chain::Process>()?;
+    module.add_function(wrap_pyfunction!(answer, module)?)
+}

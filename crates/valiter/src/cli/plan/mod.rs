@@ -1,0 +1,221 @@
+//! The commands that take a known model and give exact answers.
+
+mod chain;
+mod show;
+
+use std::path::{Path, PathBuf};
+
+use valiter_mdp::{self as mdp, Chain, Criterion, Mdp, Method, Options, Policy, Solution};
+
+use super::output;
+use crate::source::{self, Model, ModelOptions};
+use crate::{Error, Result, results};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Find the best action in every state of a model, with a proven bound
+    Solve {
+        /// Under total reward, consider only the policies that end
+        #[arg(long)]
+        must_end: bool,
+        /// Start from this policy, such as an earlier --out
+        #[arg(long, value_name = "FILE")]
+        initial_policy: Option<String>,
+        #[command(flatten)]
+        question: Question,
+    },
+    /// Work out what a policy is worth in a model, with a proven bound
+    Evaluate {
+        /// A table of states and actions, or 'uniform'; a reward process needs none
+        #[arg(long, value_name = "FILE")]
+        policy: Option<String>,
+        /// Also give the average value and the average reward
+        #[arg(long)]
+        objectives: bool,
+        #[command(flatten)]
+        question: Question,
+    },
+    /// Show where a Markov chain, or a model under a policy, goes
+    Chain(chain::Arguments),
+}
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub(super) struct Question {
+    /// A model file, or a built-in such as forest:states=3 (see valiter list)
+    model: String,
+    /// The discount, from 0 to 1; 1 means total reward [default: the model's]
+    #[arg(long, allow_negative_numbers = true)]
+    gamma: Option<f64>,
+    /// discounted, total, average or finite-horizon [default: from --gamma and --horizon]
+    #[arg(long)]
+    criterion: Option<String>,
+    /// The number of decisions, if it is finite
+    #[arg(long, value_name = "N")]
+    horizon: Option<usize>,
+    /// Take the rewards as costs
+    #[arg(long, alias = "minimise")]
+    minimize: bool,
+    /// The largest error to accept [default: 1e-6, or the best that rounding allows]
+    #[arg(long, allow_negative_numbers = true)]
+    tol: Option<f64>,
+    /// auto, value-iteration, in-place, policy-iteration, modified-policy-iteration, krylov or
+    /// wavefront
+    #[arg(long, default_value = "auto")]
+    method: String,
+    /// Give up after this many sweeps [default: 1000000]
+    #[arg(long, value_name = "N")]
+    max_sweeps: Option<u64>,
+    /// The most threads to use [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Write the result to a .csv, .tsv, .json or .npz file
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Print every state, and not just the first 100
+    #[arg(long, conflicts_with = "json")]
+    all: bool,
+    /// Also print the q and the advantage of every action (for a policy, its gradient too)
+    #[arg(long, conflicts_with = "json")]
+    q: bool,
+    /// Also print each sweep of value-iteration, in-place or policy-iteration
+    #[arg(long, conflicts_with = "json")]
+    record: bool,
+    #[command(flatten)]
+    reading: ModelOptions,
+}
+
+impl Command {
+    pub(super) fn run(self) -> Result<()> {
+        match self {
+            Self::Solve { must_end, initial_policy, question } => {
+                let (model, options) = question.open()?;
+                let guess =
+                    initial_policy.map(|name| policies(Some(&name), &model.mdp)).transpose()?;
+                let initial_policy = guess.and_then(|stages| stages.into_iter().next());
+                let found =
+                    mdp::solve(&model.mdp, &Options { must_end, initial_policy, ..options });
+                question.answer(&model, found, |_| Ok(Extras::default()))
+            }
+            Self::Evaluate { policy, objectives, question } => {
+                let (model, options) = question.open()?;
+                if let (Some(out), Some(policy)) = (&question.out, &policy) {
+                    valiter_formats::check_not_input(out, Path::new(policy))?;
+                }
+                let stages = policies(policy.as_deref(), &model.mdp)?;
+                let found = mdp::evaluate_stages(&model.mdp, &stages, &options);
+                drop(options);
+                question.answer(&model, found, |found| {
+                    Extras::of_policy(&model.mdp, &stages[0], found, objectives, question.q)
+                })
+            }
+            Self::Chain(arguments) => arguments.run(),
+        }
+    }
+}
+
+/// The policy that `name` stands for: one, or one for each stage.
+fn policies(name: Option<&str>, mdp: &Mdp) -> Result<Vec<Policy>> {
+    name.map_or_else(|| Ok(vec![Policy::only(mdp)?]), |name| source::policies(name, mdp))
+}
+
+/// What is reported beside the values.
+#[derive(Default)]
+struct Extras {
+    figures: Vec<(&'static str, f64)>,
+    gradient: Vec<f64>,
+}
+
+impl Extras {
+    fn of_policy(
+        mdp: &Mdp,
+        policy: &Policy,
+        found: &Solution,
+        objectives: bool,
+        q: bool,
+    ) -> Result<Self> {
+        let (mut extras, options) = (Self::default(), Options::default());
+        if objectives || q {
+            let (chain, start) = (Chain::new(mdp, policy, &options)?, mdp.start());
+            if objectives {
+                let mdp::Averages { value, reward } = chain.averages(&start, found)?;
+                extras.figures = vec![("average_value", value), ("average_reward", reward)];
+            }
+            // Where the policy has no gradient, the table goes without that column.
+            extras.gradient =
+                q.then(|| chain.gradient(&start, found).ok()).flatten().unwrap_or_default();
+        }
+        Ok(extras)
+    }
+}
+
+impl Question {
+    fn open(&self) -> Result<(Model, Options)> {
+        let options = Options {
+            gamma: self.gamma,
+            criterion: self.criterion.as_deref().map(str::parse::<Criterion>).transpose()?,
+            horizon: self.horizon,
+            minimize: self.minimize.then_some(true),
+            tol: self.tol,
+            method: self.method.parse::<Method>()?,
+            record: self.record,
+            max_sweeps: self.max_sweeps,
+            threads: self.threads,
+            ..Options::default()
+        };
+        if let Some(out) = &self.out {
+            results::check_path(out)?;
+            self.reading.check_output(&self.model, out)?;
+        }
+        let model = source::open(&self.model, &self.reading)?;
+        output::notes(&model.mdp.notes);
+        Ok((model, Options { watch: Some(crate::watch(true, || true)), ..options }))
+    }
+
+    fn answer(
+        &self,
+        model: &Model,
+        found: mdp::Result<Solution>,
+        extras: impl FnOnce(&Solution) -> Result<Extras>,
+    ) -> Result<()> {
+        let limit = if self.all { usize::MAX } else { 100 };
+        let solution = match found {
+            // A teacher who stops after a few sweeps wants to see them, and they claim nothing.
+            Err(mdp::Error::Uncertified { message, best }) if self.record => {
+                output::print(|output| show::history(output, model, &best, limit))?;
+                return Err(Error::Failed(message));
+            }
+            found => found?,
+        };
+        output::notes(&solution.notes);
+        let (mdp, Extras { mut figures, gradient }) = (&model.mdp, extras(&solution)?);
+        figures.insert(0, ("start_value", solution.mean(&mdp.start())));
+        if let Some(out) = &self.out {
+            results::write(out, mdp, &solution, &figures)?;
+        }
+        output::print(|output| {
+            if self.json {
+                return results::write_json(output, mdp, &solution, &figures);
+            }
+            show::history(output, model, &solution, limit)?;
+            show::values(output, model, &solution, limit)?;
+            if self.q {
+                show::pairs(output, mdp, &solution, &gradient, limit)?;
+            }
+            show::summary(output, &solution, &figures)
+        })
+    }
+}
+
+impl From<mdp::Error> for Error {
+    fn from(error: mdp::Error) -> Self {
+        match error {
+            mdp::Error::Input(message) => Self::Input(message),
+            mdp::Error::Uncertified { message, .. } => Self::Failed(message),
+            mdp::Error::Interrupted => Self::Interrupted,
+        }
+    }
+}

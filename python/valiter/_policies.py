@@ -1,0 +1,90 @@
+"""The forms in which a caller may give a policy or a start."""
+
+from collections.abc import Mapping
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._models import MDP
+
+
+def checked_model(mdp: MDP) -> _native.Model:
+    if not isinstance(mdp, MDP):
+        raise ValueError(
+            f"expected an MDP, not {type(mdp).__name__}; make one with valiter.read, "
+            "valiter.model or valiter.MDP.from_..."
+        )
+    return mdp._native
+
+
+def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Policies:
+    """See :func:`valiter.evaluate` for what ``policy`` may be."""
+    model = checked_model(mdp)
+    if isinstance(policy, _native.Policies):
+        return policy
+    if policy is None or isinstance(policy, str | PathLike):
+        return _native.Policies(model, policy and fspath(policy))
+    if hasattr(policy, "policy_table"):
+        policy = policy.policy_table(mdp)
+    policy = getattr(policy, "policy", policy)
+    if isinstance(policy, Mapping):
+        return _native.Policies(model, _table(mdp, policy))
+    array = np.asarray(policy)
+    if array.ndim == 1 and array.dtype.kind not in "biuf":
+        array = np.array([-1 if label is None else action_index(mdp, label) for label in policy])
+    staged = array.shape == (horizon, mdp.n_states) and array.dtype.kind in "iu"
+    if array.ndim == 1 or staged:
+        if array.dtype.kind == "f" and not (array == np.round(array)).all():
+            raise ValueError("a policy with one entry for each state must hold whole actions")
+        return _native.Policies(model, np.atleast_2d(array).astype(np.int64, copy=False))
+    if array.shape != (mdp.n_states, mdp.n_actions):
+        raise ValueError(
+            f"the policy has shape {array.shape}; give {mdp.n_states} actions, a table of "
+            f"{mdp.n_states} x {mdp.n_actions} probabilities or, with a horizon, a row of actions "
+            "for each stage"
+        )
+    return _native.Policies(model, np.ascontiguousarray(array, np.float64))
+
+
+def action_index(mdp: MDP, action: Any) -> int:
+    """Where ``action``, a label or else an index, stands in ``mdp.actions``."""
+    if action in mdp.actions:
+        return mdp.actions.index(action)
+    if isinstance(action, int | np.integer) and 0 <= action < mdp.n_actions:
+        return int(action)
+    raise ValueError(f"there is no action {action!r}; the model has {list(mdp.actions[:10])}")
+
+
+def state_index(mdp: MDP, state: Any) -> int:
+    """Where ``state``, a label or else an index, stands in ``mdp.states``."""
+    try:
+        return mdp.index(state)
+    except ValueError:
+        if isinstance(state, int | np.integer) and 0 <= state < mdp.n_states:
+            return int(state)
+        raise
+
+
+def distribution(mdp: MDP, start: Any) -> NDArray[np.float64]:
+    """The model's start, one state, a dict of states and probabilities, or a whole distribution."""
+    if start is None:
+        return mdp.start
+    if isinstance(start, list | np.ndarray):
+        return np.ascontiguousarray(start, np.float64).ravel()
+    shares = np.zeros(mdp.n_states)
+    for state, share in start.items() if isinstance(start, Mapping) else [(start, 1)]:
+        shares[state_index(mdp, state)] += share
+    return shares
+
+
+def _table(mdp: MDP, policy: Mapping[Any, Any]) -> NDArray[np.float64]:
+    table = np.zeros((mdp.n_states, mdp.n_actions))
+    for state, choice in policy.items():
+        row = table[state_index(mdp, state)]
+        for action, share in choice.items() if isinstance(choice, Mapping) else [(choice, 1)]:
+            if action is not None:
+                row[action_index(mdp, action)] = share
+    return table

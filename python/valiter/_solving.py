@@ -1,0 +1,227 @@
+"""Exact answers for a known model."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._chains import Chain
+from ._models import MDP
+from ._policies import checked_model, checked_policy
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+class Sweep(NamedTuple):
+    """The values and the policy after one sweep, or after one policy's evaluation."""
+
+    values: Floats
+    policy: Integers
+
+
+class Result:
+    """Values with a proven bound. Under a horizon, arrays have a leading axis of stages.
+
+    ``bound`` limits the error of every finite value or, under the average criterion, of every
+    gain. ``notes`` holds what there is to know about the answer.
+    """
+
+    def __init__(self, mdp: MDP, native: _native.Answer) -> None:
+        self.mdp = mdp
+        self._native = native
+        self.bound, self.method, self.criterion, self.gamma, *_ = summary = native.summary()
+        self.horizon, self.minimize, self.sweeps, self.notes = summary[4:]
+        self._shape = (mdp.n_states,) if self.horizon is None else (self.horizon, mdp.n_states)
+
+    @cached_property
+    def values(self) -> Floats:
+        """The value of each state; under the average criterion, the bias."""
+        return self._native.values().reshape(self._shape)
+
+    @cached_property
+    def gain(self) -> Floats | None:
+        """Under the average criterion, the reward per step from each state."""
+        return self._native.gain()
+
+    @cached_property
+    def q(self) -> Floats:
+        """The value of each action in each state; NaN where it is not available."""
+        return self._native.q().reshape(*self._shape, -1)
+
+    @cached_property
+    def advantages(self) -> Floats:
+        """q less the state's value."""
+        return self._native.advantages().reshape(*self._shape, -1)
+
+    @cached_property
+    def start_value(self) -> float:
+        """The values, averaged over the model's start distribution."""
+        return self._native.start_value(self.mdp.start)
+
+    @cached_property
+    def history(self) -> list[Sweep]:
+        """With ``record=True``, each sweep: ``history[0]`` is after the first."""
+        return [Sweep(*sweep) for sweep in self._native.history()]
+
+    def __repr__(self) -> str:
+        name, states = type(self).__name__, self.mdp.n_states
+        return f"<{name}: {states:,} states, {self.criterion}, bound {self.bound:.1e}>"
+
+
+class Solution(Result):
+    """The optimal values, and a policy that earns them within twice the bound."""
+
+    @cached_property
+    def policy(self) -> Integers:
+        """The index of the best action in each state; -1 where it is terminal."""
+        return self._native.policy().reshape(self._shape)
+
+    @cached_property
+    def tied_actions(self) -> list[Any]:
+        """For each state, the actions that the bound cannot tell from the best, that included."""
+        tied, states = self._choices[0], self.mdp.n_states
+        stages = [tied[first : first + states] for first in range(0, len(tied), states)]
+        return tied if self.horizon is None else stages
+
+    @property
+    def next_best_action(self) -> Integers:
+        """The best action that is not tied; -1 where there is none."""
+        return self._choices[1].reshape(self._shape)
+
+    @property
+    def next_best_cost(self) -> Floats:
+        """What taking ``next_best_action`` once would lose; NaN where there is none."""
+        return self._choices[2].reshape(self._shape)
+
+    @cached_property
+    def _choices(self) -> tuple[list[list[int]], Integers, Floats]:
+        return self._native.choices()
+
+
+class Evaluation(Result):
+    """What one policy is worth."""
+
+    _policies: _native.Policies
+
+    @cached_property
+    def chain(self) -> Chain:
+        """The Markov chain that the policy makes, with its matrices."""
+        return Chain(self.mdp, self._policies)
+
+    @property
+    def average_value(self) -> float:
+        """The values, averaged over the policy's stationary distribution."""
+        return self._averages[0]
+
+    @property
+    def average_reward(self) -> float:
+        """The long-run reward per step."""
+        return self._averages[1]
+
+    @cached_property
+    def occupancy(self) -> Floats:
+        """The discounted visits to each state from the start, not normalised."""
+        return self.chain.occupancy(self.gamma)
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """The derivative of ``start_value`` (or of the gain) by each preference of a softmax table
+        that gives this policy: states x actions, NaN where an action is not available."""
+        gradient = self.chain._native.gradient(self.mdp.start, self._native)
+        return gradient.reshape(self.mdp.n_states, -1)
+
+    @cached_property
+    def _averages(self) -> tuple[float, float]:
+        return self.chain._native.averages(self.mdp.start, self._native)
+
+
+class NotCertified(RuntimeError):
+    """The accuracy that was asked for could not be proved. ``best`` is the answer that was
+    reached, with the bound that does hold."""
+
+    best: Result
+
+
+def solve(
+    mdp: MDP,
+    gamma: float | None = None,
+    *,
+    criterion: str | None = None,
+    horizon: int | None = None,
+    minimize: bool | None = None,
+    tol: float | None = None,
+    method: str | None = None,
+    initial_policy: Any = None,
+    progress: bool = True,
+    **more: Any,
+) -> Solution:
+    """The best action in every state of ``mdp``, and what it is worth.
+
+    ``gamma`` is the discount, from 0 to 1, where 1 means total reward. ``criterion="average"``
+    asks for the reward per step, and ``horizon`` for a finite number of decisions. Without
+    ``tol``, the bound is 1e-6 or the best that rounding allows; a ``tol`` that cannot be met
+    raises :class:`NotCertified`.
+
+    ``method`` is "auto", "value-iteration", "in-place", "policy-iteration",
+    "modified-policy-iteration", "krylov" or "wavefront". The other settings are ``must_end``,
+    ``initial_values``, ``final_values``, ``record``, ``max_sweeps`` and ``threads``.
+    """
+    if initial_policy is not None:
+        more["initial_policy"] = checked_policy(mdp, initial_policy, horizon)
+    more.update(gamma=gamma, criterion=criterion, horizon=horizon, minimize=minimize)
+    return _answer(Solution, mdp, None, progress, tol=tol, method=method, **more)
+
+
+def evaluate(
+    mdp: MDP | Chain,
+    policy: Any = None,
+    gamma: float | None = None,
+    *,
+    criterion: str | None = None,
+    horizon: int | None = None,
+    tol: float | None = None,
+    method: str | None = None,
+    progress: bool = True,
+    **more: Any,
+) -> Evaluation:
+    """What ``policy`` is worth in ``mdp``. The settings are those of :func:`solve`.
+
+    ``policy`` is one action (index or label) for each state; a table of states x actions with
+    probabilities; a dict from each state to an action, or to a dict of actions and probabilities;
+    under a horizon, a row of actions for each stage; a solution; an agent; the path of a table; or
+    "uniform". A reward process or a :class:`Chain` needs none.
+    """
+    if isinstance(mdp, Chain):
+        mdp, policy = mdp.mdp, mdp._policies if policy is None else policy
+    policies = checked_policy(mdp, policy, horizon)
+    more.update(gamma=gamma, criterion=criterion, horizon=horizon)
+    return _answer(Evaluation, mdp, policies, progress, tol=tol, method=method, **more)
+
+
+Kind = TypeVar("Kind", bound=Result)
+
+
+def _answer(
+    kind: type[Kind], mdp: MDP, policies: _native.Policies | None, progress: bool, **settings: Any
+) -> Kind:
+    for name in ("initial_values", "final_values"):
+        if settings.get(name) is not None:
+            settings[name] = _floats(settings[name])
+    native, shortfall = _native.answer(checked_model(mdp), policies, settings, progress)
+    result = kind(mdp, native)
+    if isinstance(result, Evaluation) and policies is not None:
+        result._policies = policies
+    if shortfall:
+        error = NotCertified(shortfall)
+        error.best = result
+        raise error
+    return result
+
+
+def _floats(values: ArrayLike) -> Floats:
+    return np.ascontiguousarray(values, np.float64).ravel()
