@@ -120,6 +120,17 @@ impl Plan {
         }
     }
 
+    /// The same with the environment compiled into the loop, where the features are tiles.
+    pub fn start_continuous(
+        self,
+        environment: impl Environment + 'static,
+    ) -> Result<Box<dyn Learner>> {
+        match self.representation.clone() {
+            Representation::Linear(Features::Tiles(tiles)) => self.start_linear(environment, tiles),
+            _ => self.start(Box::new(environment)),
+        }
+    }
+
     /// The length of a row of estimates, and their first value as a reward.
     fn first_row(&self) -> (usize, f64) {
         (self.columns, self.signed(self.settings.initial_value))

@@ -6,14 +6,26 @@
 use valiter_env::{Archive, Environment, Random};
 
 use super::{Estimate, row};
+use crate::greedy;
+
+/// How an estimator's loop of one-step control is compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tuning {
+    /// It is the general loop.
+    None,
+    /// Once for each rule, as a step is only a few dozen instructions.
+    EachRule,
+    /// Once for each width of vector that a processor may have.
+    EachProcessor,
+}
 
 /// A row of estimates for each observation: one column for a state value, else one for each action.
 pub trait Estimator: Send {
     /// What an observation comes to, such as its row in a table or its active tiles.
     type Site: Send;
 
-    /// Whether a step is so cheap that each rule deserves a loop of its own.
-    const QUICK: bool = false;
+    /// What makes its loop faster.
+    const TUNING: Tuning = Tuning::None;
 
     /// Room for one site.
     fn site(&self) -> Self::Site;
@@ -71,7 +83,7 @@ pub trait Estimator: Send {
         random: &mut Random,
     ) -> (usize, f64) {
         let row = self.row(site);
-        let column = row::choose(row, legal, epsilon, random);
+        let column = row::pick(row, legal, greedy::explores(epsilon, random), random);
         (column, row[column])
     }
 

@@ -6,13 +6,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use valiter_env::{Action, Archive, Environment, Episodes, Random, Status, Tally};
+use valiter_nn::kernels::vectorized;
 
 use super::credit::{Lesson, Reach, Visits};
 use super::learned::Evaluated;
 use super::row::larger;
 use super::watch::Watch;
 use super::window::Record;
-use super::{Estimator, Prediction};
+use super::{Estimator, Prediction, Tuning};
 use crate::{Error, Figures, Learner, Policy, Result, Settings, rules};
 
 /// The estimate of what follows a step.
@@ -203,11 +204,18 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
 
     #[inline(never)]
     fn run_block(&mut self, end: u64, pause: &AtomicBool) -> Result<()> {
-        let plain = matches!(self.reach, Reach::OneStep) && self.visits.weights.is_empty();
+        let control = self.prediction.is_none() && self.visits.weights.is_empty();
+        let plain = control && matches!(self.reach, Reach::OneStep);
         match self.ahead {
-            Ahead::Best if V::QUICK && plain => self.run(end, pause, Ahead::Best, true),
-            Ahead::Taken if V::QUICK && plain => self.run(end, pause, Ahead::Taken, true),
-            Ahead::Mean if V::QUICK && plain => self.run(end, pause, Ahead::Mean, true),
+            rule if const { matches!(V::TUNING, Tuning::EachRule) } && plain => match rule {
+                Ahead::Best => self.run(end, pause, Ahead::Best, true),
+                Ahead::Taken => self.run(end, pause, Ahead::Taken, true),
+                _ => self.run(end, pause, Ahead::Mean, true),
+            },
+            rule if const { matches!(V::TUNING, Tuning::EachProcessor) } && plain => vectorized(
+                #[inline(always)]
+                || self.run(end, pause, rule, true),
+            ),
             rule => self.run(end, pause, rule, false),
         }
     }

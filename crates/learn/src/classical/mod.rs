@@ -26,7 +26,7 @@ mod window;
 use valiter_env::{Space, Spec};
 
 pub use build::Plan;
-pub use estimator::Estimator;
+pub use estimator::{Estimator, Tuning};
 pub use features::{Encoder, Extent, Features, Fourier, Matrix, SparseRows, Tiles};
 pub use given::{Given, Names, Numbered};
 pub use learned::{Estimate, Layout};

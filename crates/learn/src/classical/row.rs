@@ -40,8 +40,11 @@ pub fn mean(row: &[f64], legal: Option<&[u32]>) -> f64 {
     })
 }
 
-/// An ε-greedy column.
-#[inline(always)]
-pub fn choose(row: &[f64], legal: Option<&[u32]>, epsilon: f64, random: &mut Random) -> usize {
-    over_legal!(row, legal, |columns| greedy::epsilon_greedy(row, columns, epsilon, random))
+/// Any column if it `explores`, else one of the best.
+#[inline(never)]
+pub fn pick(row: &[f64], legal: Option<&[u32]>, explores: bool, random: &mut Random) -> usize {
+    over_legal!(row, legal, |columns| match explores {
+        true => greedy::uniform(columns, random),
+        false => greedy::any_best(row, columns, random),
+    })
 }

@@ -10,7 +10,8 @@ use rand::Rng;
 use valiter_env::{Archive, Environment, Legal, Random, Space, Spec};
 
 use super::row::{self, larger};
-use super::{Estimate, Estimator, Layout};
+use super::{Estimate, Estimator, Layout, Tuning};
+use crate::greedy;
 
 /// In [`Head::leaders`], marks a row in which more than two columns tie.
 const CROWD: u32 = u32::MAX;
@@ -32,10 +33,8 @@ pub struct Table {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-#[repr(align(32))]
 struct Head {
-    best: f64,
-    /// No column but the first leader is above this.
+    /// No column but the first leader is above this. In a tie it is huge, so that any change is scanned.
     rival: f64,
     /// The best column twice, or the two that tie, or the first of many and [`CROWD`].
     leaders: [u32; 2],
@@ -91,13 +90,11 @@ impl Table {
         let value = &mut self.values[head.first as usize + column];
         let (old, new) = (*value, change(*value));
         *value = new;
+        // Exploration and ties defeat branch prediction, so they are looked up, not tested.
+        static EXCUSED: [f64; 2] = [0.0, f64::NEG_INFINITY];
         let leads = column == head.leaders[0] as usize;
-        // Indexing in place of `if`, which for floats compiles to a branch that is often mispredicted.
-        head.best = [head.best, new][usize::from(leads)];
-        head.rival = larger(head.rival, [new, f64::NEG_INFINITY][usize::from(leads)]);
-        let clear = head.best > head.rival;
-        head.leaders[1] = select(clear, head.leaders[0], head.leaders[1]);
-        if !select(clear, true, new.to_bits() == old.to_bits()) {
+        head.rival = larger(new + EXCUSED[usize::from(leads)], head.rival);
+        if head.rival + EXCUSED[usize::from(new == old)] >= head.best(&self.values) {
             head.scan(&self.values);
         }
         old
@@ -110,6 +107,11 @@ impl Head {
         &values[self.first as usize..][..self.length as usize]
     }
 
+    #[inline(always)]
+    fn best(&self, values: &[f64]) -> f64 {
+        values[self.first as usize + self.leaders[0] as usize]
+    }
+
     #[inline(never)]
     fn scan(&mut self, values: &[f64]) {
         let row = self.row(values);
@@ -119,8 +121,9 @@ impl Head {
             rival = larger(rival, if value < best { value } else { best });
             best = larger(value, best);
         }
-        (self.best, self.rival, self.leaders) = (best, rival, [leader; 2]);
+        (self.rival, self.leaders) = (rival, [leader; 2]);
         if rival == best {
+            self.rival = f64::MAX;
             let mut others = (0..).zip(row).filter(|&(_, &value)| value == best).skip(1);
             let second = others.next().map_or(leader, |(column, _)| column);
             self.leaders[1] = if others.next().is_some() { CROWD } else { second };
@@ -130,7 +133,7 @@ impl Head {
 
 impl Estimator for Table {
     type Site = usize;
-    const QUICK: bool = true;
+    const TUNING: Tuning = Tuning::EachRule;
 
     fn site(&self) -> usize {
         0
@@ -172,7 +175,7 @@ impl Estimator for Table {
     #[inline(always)]
     fn best(&mut self, state: &usize, legal: Option<&[u32]>) -> f64 {
         match legal {
-            None => self.heads[*state].best,
+            None => self.heads[*state].best(&self.values),
             _ => row::largest(self.row(state), legal),
         }
     }
@@ -187,7 +190,7 @@ impl Estimator for Table {
     ) -> (usize, f64) {
         let head = &self.heads[state];
         let column = if legal.is_some() || head.leaders[1] == CROWD {
-            choose_by_scanning(head.row(&self.values), legal, epsilon, random)
+            row::pick(head.row(&self.values), legal, greedy::explores(epsilon, random), random)
         } else {
             // The high half of one random number says whether to explore, and the low half picks.
             let bits = random.next_u64();
@@ -229,16 +232,6 @@ impl Estimator for Table {
             self.scan_all();
         }
     }
-}
-
-#[inline(never)]
-fn choose_by_scanning(
-    row: &[f64],
-    legal: Option<&[u32]>,
-    epsilon: f64,
-    random: &mut Random,
-) -> usize {
-    row::choose(row, legal, epsilon, random)
 }
 
 #[cfg(test)]

@@ -31,6 +31,27 @@ impl MountainCar {
     }
 }
 
+/// The cosine of an angle within ±4, to 1e-14. The library's, which takes any angle, would be a third
+/// of a step of tile-coded SARSA.
+#[inline(always)]
+fn cosine(angle: f64) -> f64 {
+    const TAYLOR: [f64; 16] = {
+        let (mut terms, mut n) = ([1.0; 16], 1);
+        while n < 16 {
+            terms[n] = -terms[n - 1] / (2 * n * (2 * n - 1)) as f64;
+            n += 1;
+        }
+        terms
+    };
+    // Estrin's scheme adds neighbouring terms in pairs, so that few operations wait for each other.
+    let (mut terms, mut power) = (TAYLOR, angle * angle);
+    for count in [8, 4, 2, 1] {
+        (0..count).for_each(|at| terms[at] = terms[2 * at] + power * terms[2 * at + 1]);
+        power *= power;
+    }
+    terms[0]
+}
+
 impl Default for MountainCar {
     fn default() -> Self {
         let speed = TOP_SPEED as f32;
@@ -54,7 +75,7 @@ impl Environment for MountainCar {
     #[inline]
     fn step(&mut self, action: Action<'_>, _: &mut Random) -> Result<Step> {
         let [position, velocity] = self.state;
-        let push = (action.index() as f64 - 1.0) * FORCE - GRAVITY * (3.0 * position).cos();
+        let push = (action.index() as f64 - 1.0) * FORCE - GRAVITY * cosine(3.0 * position);
         let velocity = (velocity + push).clamp(-TOP_SPEED, TOP_SPEED);
         let position = (position + velocity).clamp(WALL, RIGHT_END);
         let velocity = if position == WALL && velocity < 0.0 { 0.0 } else { velocity };
@@ -81,6 +102,17 @@ impl Physical for MountainCar {
     }
 
     fn set_physical_state(&mut self, state: &[f64]) {
-        self.enter(state.try_into().expect("a car has 2 numbers"));
+        let [position, velocity] = state.try_into().expect("a car has 2 numbers");
+        self.enter([f64::clamp(position, WALL, RIGHT_END), velocity]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_cosine_matches_the_library_over_the_whole_track() {
+        for angle in (-4000..=4000).map(|step| f64::from(step) / 1000.0) {
+            assert!((super::cosine(angle) - angle.cos()).abs() < 1e-14, "{angle}");
+        }
     }
 }

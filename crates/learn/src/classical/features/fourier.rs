@@ -96,8 +96,8 @@ impl Encoder for Fourier {
     }
 
     #[inline(always)]
-    fn active(&self, [cosines, _]: &Self::Code) -> impl Iterator<Item = (usize, f64)> {
-        cosines.iter().copied().enumerate()
+    fn active(&self, [cosines, _]: &Self::Code, mut visit: impl FnMut(usize, f64)) {
+        cosines.iter().enumerate().for_each(|(feature, &value)| visit(feature, value));
     }
 }
 

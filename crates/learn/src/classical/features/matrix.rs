@@ -130,7 +130,7 @@ impl Encoder for Matrix {
     }
 
     #[inline(always)]
-    fn active(&self, code: &Self::Code) -> impl Iterator<Item = (usize, f64)> {
-        self.rows.entries(code.clone())
+    fn active(&self, code: &Self::Code, mut visit: impl FnMut(usize, f64)) {
+        self.rows.entries(code.clone()).for_each(|(feature, value)| visit(feature, value));
     }
 }

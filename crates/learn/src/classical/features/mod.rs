@@ -15,9 +15,6 @@ pub trait Encoder: Clone + Send + Into<Features> {
     /// One feature vector, in whatever form is quickest.
     type Code: Send;
 
-    /// Whether encoding costs only nanoseconds.
-    const QUICK: bool = false;
-
     /// The length of a feature vector.
     fn count(&self) -> usize;
 
@@ -30,8 +27,8 @@ pub trait Encoder: Clone + Send + Into<Features> {
     /// Sets `code` to the features of `observation`.
     fn encode(&self, observation: &[f32], code: &mut Self::Code);
 
-    /// The index and value of each feature that may be other than 0.
-    fn active(&self, code: &Self::Code) -> impl Iterator<Item = (usize, f64)>;
+    /// Shows `visit` the index and value of each feature that may be other than 0.
+    fn active(&self, code: &Self::Code, visit: impl FnMut(usize, f64));
 }
 
 /// Any of the feature sets.
@@ -62,11 +59,11 @@ impl Features {
     }
 
     /// Shows `visit` the index and value of each active feature of `observation`.
-    pub fn visit(&self, observation: &[f32], mut visit: impl FnMut(usize, f64)) {
+    pub fn visit(&self, observation: &[f32], visit: impl FnMut(usize, f64)) {
         with_encoder!(self, |encoder| {
             let mut code = encoder.code();
             encoder.encode(observation, &mut code);
-            encoder.active(&code).for_each(|(feature, value)| visit(feature, value));
+            encoder.active(&code, visit);
         })
     }
 }
@@ -119,8 +116,8 @@ impl Ruler {
     fn measure(self, value: f32) -> f64 {
         let mut value = f64::from(value);
         if self.squash {
-            std::hint::cold_path();
-            value /= 1.0 + value.abs();
+            // Without the black box, bounded entries too would wait for this division.
+            value /= 1.0 + std::hint::black_box(value).abs();
         }
         (value - self.low) * self.scale
     }

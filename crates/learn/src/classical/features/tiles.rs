@@ -2,10 +2,13 @@
 //! one active tile in each (Sutton and Barto, 2018, section 9.5.4). One grid is state aggregation.
 
 use super::{Encoder, Extent, Features, Ruler};
+use crate::classical::row::larger;
 
 /// Grids with more tiles than this in all share that many weights by hashing.
 const MOST_FEATURES: usize = 1 << 20;
-const MOST_TERMS: usize = 1 << 26;
+/// Tilings are handled this many at a time.
+const BUNDLE: usize = 8;
+const MOST_TERMS: usize = 1 << 24;
 
 /// Tile coding.
 ///
@@ -18,13 +21,15 @@ pub struct Tiles {
     extents: Vec<Extent>,
     axes: Vec<Axis>,
     count: usize,
+    /// The number of the last step along an axis.
+    last: f64,
 }
 
 #[derive(Clone, Debug)]
 struct Axis {
     ruler: Ruler,
-    /// For each step along the axis, the term of each tiling.
-    terms: Vec<u32>,
+    /// For each bundle of tilings, their terms at each step along the axis.
+    terms: Vec<[u32; BUNDLE]>,
 }
 
 impl Tiles {
@@ -52,11 +57,16 @@ impl Tiles {
                 (tile * stride + if axis == 0 { tiling * side * stride } else { 0 }) as u32
             };
             let steps = tiles * tilings;
-            let terms = (0..steps * tilings).map(|at| term(at / tilings, at % tilings)).collect();
+            let bundles = tilings.div_ceil(BUNDLE);
+            let bundle = |at: usize| {
+                std::array::from_fn(|lane| term(at % steps, (at / steps * BUNDLE + lane) % tilings))
+            };
+            let terms = (0..steps * bundles).map(bundle).collect();
             Axis { ruler: Ruler::new(extent, steps as f64), terms }
         };
         let axes = extents.iter().enumerate().map(axis).collect();
-        Ok(Self { tilings, tiles, extents, axes, count: count.min(MOST_FEATURES) })
+        let last = (tiles * tilings - 1) as f64;
+        Ok(Self { tilings, tiles, extents, axes, last, count: count.min(MOST_FEATURES) })
     }
 
     /// The number of grids.
@@ -90,8 +100,7 @@ impl From<Tiles> for Features {
 }
 
 impl Encoder for Tiles {
-    type Code = Box<[u32]>;
-    const QUICK: bool = true;
+    type Code = Box<[[u32; BUNDLE]]>;
 
     fn count(&self) -> usize {
         self.count
@@ -102,25 +111,39 @@ impl Encoder for Tiles {
     }
 
     fn code(&self) -> Self::Code {
-        vec![0; self.tilings].into()
+        vec![[0; BUNDLE]; self.tilings.div_ceil(BUNDLE)].into()
     }
 
     #[inline(always)]
     fn encode(&self, observation: &[f32], code: &mut Self::Code) {
-        let (last, mut kept) = (self.tiles * self.tilings - 1, 0);
-        for (axis, &value) in self.axes.iter().zip(observation) {
-            let step = (axis.ruler.measure(value) as u32 as usize).min(last);
-            for (sum, term) in code.iter_mut().zip(&axis.terms[step * self.tilings..]) {
-                *sum = (*sum & kept).wrapping_add(*term) % MOST_FEATURES as u32;
+        let steps = self.tiles * self.tilings;
+        for (bundle, tiles) in code.iter_mut().enumerate() {
+            let mut sums = [0u32; BUNDLE];
+            for (axis, &value) in self.axes.iter().zip(observation) {
+                let step = whole_part(axis.ruler.measure(value), self.last);
+                let terms = axis.terms[bundle * steps + step];
+                sums = std::array::from_fn(|lane| sums[lane].wrapping_add(terms[lane]));
             }
-            kept = u32::MAX;
+            *tiles = sums.map(|sum| sum % MOST_FEATURES as u32);
         }
     }
 
     #[inline(always)]
-    fn active(&self, code: &Self::Code) -> impl Iterator<Item = (usize, f64)> {
-        code.iter().map(|&tile| (tile as usize, 1.0))
+    fn active(&self, code: &Self::Code, mut visit: impl FnMut(usize, f64)) {
+        let (bundles, rest) = code.as_flattened()[..self.tilings].as_chunks::<BUNDLE>();
+        for bundle in bundles {
+            bundle.iter().for_each(|&tile| visit(tile as usize, 1.0));
+        }
+        rest.iter().for_each(|&tile| visit(tile as usize, 1.0));
     }
+}
+
+/// `position` rounded down and brought between 0 and `last`, in fewer instructions than a cast takes.
+#[inline(always)]
+fn whole_part(position: f64, last: f64) -> usize {
+    let within = larger(if position < last { position } else { last }, 0.0);
+    // With 2^32 added, the bits above the lowest 20 of a float are its whole part.
+    ((within + 2f64.powi(32)).to_bits() >> 20) as u32 as usize
 }
 
 #[cfg(test)]
