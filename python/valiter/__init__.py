@@ -20,6 +20,7 @@ _MODULES = {
     "model": "_models",
     "read": "_models",
     "solve": "_solving",
+    "resume": "_learning",
     "train": "_learning",
 }
 __all__ = [
@@ -36,13 +37,14 @@ __all__ = [
     "load",
     "model",
     "read",
+    "resume",
     "solve",
     "train",
 ]
 
 if TYPE_CHECKING:
     from ._chains import Chain, Trajectory
-    from ._learning import Agent, load, train
+    from ._learning import Agent, load, resume, train
     from ._models import MDP, ModelNote, model, read
     from ._solving import Evaluation, NotCertified, Solution, evaluate, solve
 else:

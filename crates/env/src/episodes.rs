@@ -118,6 +118,7 @@ impl<E: Environment> Episodes<E> {
         archive.value(&mut self.tally.reward);
         let kept = self.environment.persist(archive) || !archive.is_restoring();
         if !kept {
+            self.environment.reseed();
             self.restart()?;
         }
         Ok(kept)

@@ -75,6 +75,37 @@ impl Space {
         Self::bounded(&high.iter().map(|bound| -bound).collect::<Vec<_>>(), high)
     }
 
+    /// Says what is wrong with a space that came from outside, before anything relies on it.
+    pub fn check(&self) -> Result<(), String> {
+        let size =
+            |shape: &[usize]| shape.iter().fold(1usize, |all, &side| all.saturating_mul(side));
+        let counted = |count: usize| (1..=Self::MOST_CHOICES).contains(&count);
+        let sound = match self {
+            Self::Discrete { count, .. } => counted(*count),
+            Self::Box { shape, low, high } => {
+                counted(low.len()) && [size(shape), high.len()] == [low.len(); 2]
+            }
+            Self::MultiDiscrete { shape, counts, starts } => {
+                [size(shape), starts.len()] == [counts.len(); 2]
+                    && !counts.is_empty()
+                    && counts.iter().copied().all(counted)
+            }
+            Self::MultiBinary { shape } => counted(size(shape)),
+            Self::Tuple(parts) => {
+                parts.iter().try_for_each(Self::check).map(|()| !parts.is_empty())?
+            }
+            Self::Dict(parts) => {
+                parts.iter().try_for_each(|part| part.1.check()).map(|()| !parts.is_empty())?
+            }
+        };
+        let most = Self::MOST_CHOICES;
+        if sound {
+            Ok(())
+        } else {
+            Err(format!("{self} must have from 1 to {most} entries, or choices in each"))
+        }
+    }
+
     /// The length of a member's flat row.
     pub fn width(&self) -> usize {
         match self {
@@ -122,6 +153,16 @@ impl Space {
             index = index * entry.count().unwrap_or(1) + value;
         });
         index
+    }
+
+    /// Whether `mask` leaves each discrete entry a choice.
+    pub fn is_open(&self, mut mask: &[bool]) -> bool {
+        let mut open = true;
+        self.visit(&mut |entry| {
+            let group = entry.count().map(|count| mask.split_off(..count).unwrap_or_default());
+            open &= group.is_none_or(|group| group.contains(&true));
+        });
+        open
     }
 
     /// The number of discrete choices over all entries, which is the length of an action mask.

@@ -1,5 +1,11 @@
 //! Training, agents and the `valiter` command.
 
+mod agent;
+mod gymnasium;
+mod members;
+mod run;
+mod spaces;
+
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
@@ -9,9 +15,14 @@ use valiter::cli;
 #[pyfunction]
 fn main(py: Python<'_>) -> PyResult<u8> {
     let arguments: Vec<OsString> = py.import("sys")?.getattr("argv")?.extract()?;
-    Ok(cli::main(arguments, &cli::learn::Host::default()))
+    // The command answers Ctrl-C itself. Python's handler would raise inside an environment's step.
+    let signal = py.import("_signal")?;
+    signal.call_method1("signal", (signal.getattr("SIGINT")?, signal.getattr("SIG_DFL")?))?;
+    Ok(py.detach(|| cli::main(arguments, &gymnasium::COMMAND)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<agent::Policy>()?;
+    module.add_class::<run::Run>()?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

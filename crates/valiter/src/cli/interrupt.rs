@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use signal_hook::consts::SIGINT;
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use crate::{Error, Result};
@@ -30,5 +30,12 @@ impl Interrupt {
     pub fn defer(&self) -> &AtomicBool {
         self.exit_at_once.store(false, Ordering::SeqCst);
         &self.requested
+    }
+
+    /// As [`defer`](Self::defer), and a request to terminate sets the flag too.
+    pub fn defer_with_termination(&self) -> Result<&AtomicBool> {
+        flag::register(SIGTERM, self.requested.clone())
+            .map_err(|error| Error::Failed(format!("cannot listen for SIGTERM: {error}")))?;
+        Ok(self.defer())
     }
 }

@@ -1,17 +1,255 @@
 //! The commands that learn.
 
-use super::Interrupt;
-use crate::Result;
+mod flags;
 
-/// What the program that runs the command line adds to it.
-#[derive(Default)]
-pub struct Host {}
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+
+use serde_json::{Value, json};
+
+use super::Interrupt;
+use crate::source::ModelOptions;
+pub use crate::train::Host;
+use crate::train::{self, Agent, ConfigFile, Hooks, Problem, Run, Settings};
+use crate::{Error, Result};
+use flags::Flags;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {}
+pub(super) enum Command {
+    /// Learn a policy from experience, and keep the run in a folder
+    Train(Box<Train>),
+    /// Take a run up at its last checkpoint, or extend a finished one with --steps
+    Resume(Resume),
+    /// Let a learned policy play some episodes, and report what it earns
+    Play(Play),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Train {
+    /// Such as q-learning, dqn or ppo; `valiter list` shows all
+    #[arg(required_unless_present = "config")]
+    algorithm: Option<String>,
+    /// A built-in environment or model, a model file, gym:ID or gym:module:ID
+    #[arg(required_unless_present = "config")]
+    environment: Option<String>,
+    /// A TOML file of settings, such as an earlier run's config.toml; flags come before it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The run's folder [default: a new one under runs/]
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    /// Replace an earlier run in that folder
+    #[arg(long, requires = "out")]
+    overwrite: bool,
+    #[command(flatten)]
+    display: Display,
+    #[command(flatten)]
+    settings: Flags<false>,
+    #[command(flatten)]
+    model: ModelOptions,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Resume {
+    /// The run's folder
+    run: PathBuf,
+    /// The environment, if it is no longer where the run found it
+    #[arg(long)]
+    env: Option<String>,
+    #[command(flatten)]
+    display: Display,
+    #[command(flatten)]
+    changes: Flags<true>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Play {
+    /// A run's folder, or a policy file
+    run: PathBuf,
+    /// Another environment than the one that it learned on
+    #[arg(long)]
+    env: Option<String>,
+    /// How many episodes
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
+    episodes: u64,
+    /// The seed of the episodes
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Draw actions from the policy, in place of taking the best
+    #[arg(long)]
+    stochastic: bool,
+    /// The time limit of an episode
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_episode_steps: Option<u64>,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+struct Display {
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Show no progress
+    #[arg(long, alias = "no-progress")]
+    quiet: bool,
+}
 
 impl Command {
-    pub(super) fn run(self, _host: &Host, _interrupt: &Interrupt) -> Result<()> {
-        match self {}
+    pub(super) fn run(self, host: &Host, interrupt: &Interrupt) -> Result<()> {
+        let outcome = match self {
+            Self::Train(command) => command.run(host, interrupt),
+            Self::Resume(command) => command.run(host, interrupt),
+            Self::Play(command) => command.run(host),
+        };
+        if let (Err(Error::Foreign(error)), Some(explain)) = (&outcome, host.explain) {
+            explain(&**error);
+        }
+        outcome
+    }
+}
+
+impl Train {
+    fn run(self, host: &Host, interrupt: &Interrupt) -> Result<()> {
+        let mut file =
+            self.config.as_deref().map(ConfigFile::read).transpose()?.unwrap_or_default();
+        if self.environment.is_some() || self.model != ModelOptions::default() {
+            file.model = self.model;
+        }
+        file.environment = self.environment.or(file.environment);
+        file.settings.extend(self.settings.0);
+        let algorithm = self.algorithm.as_ref().or(file.algorithm.as_ref());
+        let algorithm =
+            algorithm.ok_or_else(|| Error::Input("name an algorithm, such as ppo".into()))?;
+        let mut run = Run::new(algorithm, file.problem(host)?, &file.settings)?;
+        let (algorithm, name) = (run.config().algorithm.name(), run.problem().name());
+        let folder = self.out.unwrap_or_else(|| train::unused_folder(algorithm, name));
+        run.keep_in(&folder, self.overwrite)?;
+        learn(run, &folder, &self.display, interrupt)
+    }
+}
+
+impl Resume {
+    fn run(self, host: &Host, interrupt: &Interrupt) -> Result<()> {
+        let problem = self.env.map(|name| problem_of(&self.run, Some(name), host)).transpose()?;
+        let run = Run::resume(&self.run, problem, &self.changes.0, host)?;
+        if run.steps() >= run.config().settings.steps {
+            eprintln!("note: the run is finished; a larger --steps extends it");
+        }
+        learn(run, &self.run, &self.display, interrupt)
+    }
+}
+
+/// The environment of the run in `folder`, or the one `named` in its place.
+fn problem_of(folder: &Path, named: Option<String>, host: &Host) -> Result<Problem> {
+    let mut file = ConfigFile::read(&folder.join("config.toml"))?;
+    file.environment = named.or(file.environment);
+    file.problem(host)
+}
+
+fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) -> Result<()> {
+    let tell = |run: &mut Run| run.notes.drain(..).for_each(|note| eprintln!("note: {note}"));
+    tell(&mut run);
+    let requested = interrupt.defer_with_termination()?;
+    let mut poll =
+        || if requested.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
+    let outcome =
+        run.learn(Hooks { progress: !display.quiet, poll: Some(&mut poll), callback: None });
+    if let (Err(Error::Interrupted | Error::Foreign(_)), true) = (&outcome, run.notes.is_empty()) {
+        run.notes.push(format!(
+            "saved at step {}; go on with: valiter resume {}",
+            run.steps(),
+            folder.display()
+        ));
+    }
+    tell(&mut run);
+    outcome?;
+    let mut result = vec![
+        ("algorithm", json!(run.config().algorithm.name())),
+        ("environment", json!(run.problem().name())),
+        ("steps", json!(run.steps())),
+        ("seconds", json!(run.seconds())),
+        ("policy_steps", json!(run.agent_steps())),
+    ];
+    result.extend(run.verdict().iter().map(|&(name, number)| (name, number_or_text(number))));
+    result.push(("out", json!(folder.display().to_string())));
+    print(result, display.json)
+}
+
+impl Play {
+    fn run(self, host: &Host) -> Result<()> {
+        let mut agent = Agent::load(&self.run)?;
+        let spec = agent.spec().clone();
+        let own = self.env.is_none();
+        let problem = match self.env {
+            named if self.run.is_dir() => problem_of(&self.run, named, host)?,
+            Some(name) => Problem::named(&name, &ModelOptions::default(), host)?,
+            // Such a name could make Gymnasium import a module, and a policy file runs no code.
+            None if spec.name.contains(':') && !crate::source::is_model(&spec.name) => {
+                return Err(Error::Input(format!(
+                    "name the environment with --env; it learned on {}",
+                    spec.name
+                )));
+            }
+            None => Problem::named(&spec.name, &ModelOptions::default(), host)?,
+        };
+        let mut environment =
+            problem.open_one(&Settings { use_action_mask: spec.masked, ..Settings::default() })?;
+        let limit = self.max_episode_steps.or(spec.max_episode_steps.filter(|_| own));
+        let how = train::Play {
+            episodes: self.episodes,
+            seed: self.seed,
+            deterministic: !self.stochastic,
+            limit,
+        };
+        let score = train::play(&mut agent, &mut *environment, how, &mut || Ok(()))?;
+        if score.endless {
+            eprintln!(
+                "note: an episode did not end, and was cut; --max-episode-steps sets a limit"
+            );
+        }
+        let mut result = vec![
+            ("environment", json!(problem.name())),
+            ("episodes", json!(score.returns.len())),
+            ("mean_return", json!(score.mean())),
+            ("std_return", json!(score.deviation())),
+            ("mean_length", json!(score.mean_length())),
+        ];
+        if self.json {
+            result.extend([("returns", json!(score.returns)), ("lengths", json!(score.lengths))]);
+        }
+        print(result, self.json)
+    }
+}
+
+/// JSON has no infinity.
+fn number_or_text(number: f64) -> Value {
+    if number.is_infinite() { json!(number.to_string()) } else { json!(number) }
+}
+
+fn print(result: Vec<(&str, Value)>, json: bool) -> Result<()> {
+    let line = |(name, value): (&str, Value)| {
+        let text = match (&value, value.as_f64()) {
+            (Value::String(text), _) => text.clone(),
+            (_, Some(number)) if value.is_f64() && number != 0.0 && number.abs() < 1e-3 => {
+                format!("{number:.2e}")
+            }
+            (_, Some(number)) if value.is_f64() => ((number * 1e4).round() / 1e4).to_string(),
+            _ => value.to_string(),
+        };
+        format!("{name:<14}{text}\n")
+    };
+    let text = if json {
+        format!("{}\n", Value::from_iter(result))
+    } else {
+        result.into_iter().map(line).collect()
+    };
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::Failed(format!("cannot print the result: {error}")))
+        }
+        _ => Ok(()),
     }
 }

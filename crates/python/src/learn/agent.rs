@@ -1,0 +1,167 @@
+//! What `valiter.Agent` holds.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::sync::MutexExt;
+use pyo3::types::PyBytes;
+use valiter::env::Spec;
+use valiter::train::Agent;
+
+use super::members::{self, Count};
+use crate::error::raise;
+
+/// The rows from which other Python threads run meanwhile, and between two looks for Ctrl-C.
+const BLOCK: usize = 1024;
+
+#[pyclass(frozen, module = "valiter._native")]
+pub struct Policy {
+    agent: Mutex<Agent>,
+    spec: Spec,
+    choices: usize,
+}
+
+impl From<Agent> for Policy {
+    fn from(agent: Agent) -> Self {
+        let spec = agent.spec().clone();
+        Self { choices: spec.actions.choices(), spec, agent: Mutex::new(agent) }
+    }
+}
+
+type Object<'py> = Bound<'py, PyAny>;
+
+impl Policy {
+    pub fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Agent> {
+        self.agent.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Lets `work` write `width` numbers for each of the `observations`.
+    fn each<T: Clone + Default + Send>(
+        &self,
+        observations: &Object<'_>,
+        masks: Option<&Object<'_>>,
+        width: usize,
+        work: impl Fn(&mut Agent, &[f32], Option<&[bool]>, &mut [T]) -> valiter::Result<()> + Sync,
+    ) -> PyResult<(Vec<T>, Count)> {
+        let (py, mut rows) = (observations.py(), Vec::new());
+        let count = members::read(&self.spec.observations, observations, &mut rows)?;
+        let (size, step) = (count.unwrap_or(1), self.spec.observations.width());
+        let masks = masks.map(members::read_masks).transpose()?;
+        // One mask may serve a whole batch.
+        let mask_step = match masks.as_ref().map_or(self.choices, Vec::len) {
+            given if given == self.choices => 0,
+            given if given == size * self.choices => self.choices,
+            given => {
+                let (actions, each) = (&self.spec.actions, self.choices);
+                let message = format!(
+                    "action_masks has {given} entries, but {actions} needs {each} for each observation"
+                );
+                return Err(PyValueError::new_err(message));
+            }
+        };
+        let mut results = vec![T::default(); size * width];
+        for first in (0..size).step_by(BLOCK) {
+            let mut guard = self.lock(py);
+            let agent = &mut *guard;
+            let mut block = || {
+                (first..size.min(first + BLOCK)).try_for_each(|row| {
+                    let mask =
+                        masks.as_ref().map(|masks| &masks[row * mask_step..][..self.choices]);
+                    work(
+                        agent,
+                        &rows[row * step..][..step],
+                        mask,
+                        &mut results[row * width..][..width],
+                    )
+                })
+            };
+            if size < BLOCK { block() } else { py.detach(block) }.map_err(raise)?;
+            drop(guard);
+            py.check_signals()?;
+        }
+        Ok((results, count))
+    }
+}
+
+#[pymethods]
+impl Policy {
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        py.detach(|| Agent::load(path)).map(Self::from).map_err(raise)
+    }
+
+    #[new]
+    fn from_bytes(bytes: &[u8]) -> PyResult<Self> {
+        Agent::from_bytes(bytes).map(Self::from).map_err(raise)
+    }
+
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
+        Ok((PyBytes::new(py, &self.lock(py).to_bytes().map_err(raise)?),))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        let agent = &*self.lock(py);
+        py.detach(|| agent.save(path)).map_err(raise)
+    }
+
+    fn seed(&self, py: Python<'_>, seed: u64) {
+        self.lock(py).seed(seed);
+    }
+
+    #[getter]
+    fn algorithm(&self, py: Python<'_>) -> String {
+        self.lock(py).algorithm().into()
+    }
+
+    #[getter]
+    fn environment(&self) -> &str {
+        &self.spec.name
+    }
+
+    fn predict<'py>(
+        &self,
+        observations: &Object<'py>,
+        deterministic: bool,
+        masks: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let width = self.spec.actions.width();
+        let (actions, count) =
+            self.each(observations, masks, width, |agent, observation, mask, action| {
+                agent.act(observation, mask, deterministic, action)
+            })?;
+        members::write(observations.py(), &self.spec.actions, &actions, width, count)
+    }
+
+    fn probabilities<'py>(
+        &self,
+        observations: &Object<'py>,
+        masks: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let (shares, count) = self.each(observations, masks, self.choices, Agent::probabilities)?;
+        members::array(observations.py(), &shares, count, &[self.choices])
+    }
+
+    fn q_values<'py>(
+        &self,
+        observations: &Object<'py>,
+        masks: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let (values, count) = self.each(observations, masks, self.choices, Agent::q_values)?;
+        members::array(observations.py(), &values, count, &[self.choices])
+    }
+
+    fn value<'py>(
+        &self,
+        observations: &Object<'py>,
+        masks: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let (values, count) =
+            self.each(observations, masks, 1, |agent, observation, mask, out| {
+                agent.value(observation, mask).map(|value| out[0] = value)
+            })?;
+        let array = members::array(observations.py(), &values, Some(values.len()), &[])?;
+        if count.is_some() { Ok(array) } else { array.get_item(0) }
+    }
+}

@@ -1,0 +1,182 @@
+//! Observations and actions, between Python objects and flat rows.
+
+use numpy::{Element, PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyDict, PyInt, PyList, PyTuple, PyType};
+use valiter::env::Space;
+
+/// The size of a batch, or `None` for one member on its own.
+pub type Count = Option<usize>;
+
+/// Appends the row of each member in `object`, which is one member of `space` or a batch.
+pub fn read(space: &Space, object: &Bound<'_, PyAny>, rows: &mut Vec<f32>) -> PyResult<Count> {
+    let refuse =
+        |cause: String| PyValueError::new_err(format!("an observation of {space} {cause}"));
+    let parts: Vec<(&Space, Bound<'_, PyAny>)> = match space {
+        Space::Tuple(_) | Space::Dict(_) if is_list_of_members(space, object) => {
+            for member in object.try_iter()? {
+                if read(space, &member?, rows)?.is_some() {
+                    return Err(refuse("cannot be a batch within a batch".into()));
+                }
+            }
+            return Ok(Some(object.len()?));
+        }
+        Space::Tuple(parts) if object.len().ok() != Some(parts.len()) => {
+            return Err(refuse(format!("must have {} parts", parts.len())));
+        }
+        Space::Tuple(parts) => {
+            let items = parts.iter().zip(object.try_iter()?);
+            items.map(|(part, item)| Ok((part, item?))).collect::<PyResult<_>>()?
+        }
+        Space::Dict(parts) => {
+            let item =
+                |key| object.get_item(key).map_err(|_| refuse(format!("lacks the key '{key}'")));
+            parts.iter().map(|(key, part)| Ok((part, item(key)?))).collect::<PyResult<_>>()?
+        }
+        _ => return read_array(space, object, rows),
+    };
+    let (mut columns, mut count) = (Vec::new(), None);
+    for (part, item) in parts {
+        let mut column = Vec::new();
+        let found = read(part, &item, &mut column)?;
+        if !columns.is_empty() && found != count {
+            return Err(refuse("has parts that differ in the size of their batch".into()));
+        }
+        count = found;
+        columns.push((column, part.width()));
+    }
+    for row in 0..count.unwrap_or(1) {
+        columns.iter().for_each(|(column, width)| rows.extend(&column[row * width..][..*width]));
+    }
+    Ok(count)
+}
+
+/// A batch of tuples or dicts may also come as a list of them, in place of one with arrays in it.
+fn is_list_of_members(space: &Space, object: &Bound<'_, PyAny>) -> bool {
+    let first = || object.get_item(0).is_ok_and(|first| first.is_instance_of::<PyTuple>());
+    object.is_instance_of::<PyList>() && (matches!(space, Space::Dict(_)) || first())
+}
+
+fn layout(space: &Space) -> (&[usize], &[i64]) {
+    match space {
+        Space::Discrete { start, .. } => (&[], std::slice::from_ref(start)),
+        Space::MultiDiscrete { shape, starts, .. } => (shape, starts),
+        Space::Box { shape, .. } | Space::MultiBinary { shape } => (shape, &[]),
+        Space::Tuple(_) | Space::Dict(_) => (&[], &[]),
+    }
+}
+
+fn read_array(space: &Space, object: &Bound<'_, PyAny>, rows: &mut Vec<f32>) -> PyResult<Count> {
+    let (shape, starts) = layout(space);
+    let count = |found: &[usize]| match found {
+        _ if found == shape || (found.is_empty() && space.width() == 1) => Ok(None),
+        [count, rest @ ..] if rest == shape || (shape.is_empty() && rest == [1]) => {
+            Ok(Some(*count))
+        }
+        _ => Err(PyValueError::new_err(format!(
+            "an observation has the shape {found:?}, which is neither that of {space} nor of a batch"
+        ))),
+    };
+    if let (&Space::Discrete { start, .. }, true) = (space, object.is_instance_of::<PyInt>()) {
+        rows.push((object.extract::<f64>()? - start as f64) as f32);
+        return Ok(None);
+    }
+    if let (true, Ok(array)) = (starts.is_empty(), object.cast::<PyArrayDyn<f32>>())
+        && array.is_c_contiguous()
+        // SAFETY: we hold the GIL and copy at once, so no Python code can write meanwhile.
+        && let Ok(numbers) = unsafe { array.as_slice() }
+    {
+        rows.extend_from_slice(numbers);
+        return count(array.shape());
+    }
+    let array = as_array(object).map_err(|error| {
+        PyValueError::new_err(format!(
+            "an observation of {space} is not an array of numbers: {error}"
+        ))
+    })?;
+    let (count, starts) =
+        (count(array.shape())?, starts.iter().cycle().chain(std::iter::repeat(&0)));
+    let array = array.try_readonly()?;
+    rows.extend(
+        array.as_slice()?.iter().zip(starts).map(|(number, &start)| (number - start as f64) as f32),
+    );
+    Ok(count)
+}
+
+/// `object` as an array of `f64`, row by row.
+fn as_array<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
+    static ASARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let py = object.py();
+    let arguments = (object, numpy::dtype::<f64>(py), pyo3::intern!(py, "C"));
+    Ok(ASARRAY.import(py, "numpy", "asarray")?.call1(arguments)?.cast_into()?)
+}
+
+/// Action masks, one after another. Those of a multi-discrete action may come as a tuple.
+pub fn read_masks(object: &Bound<'_, PyAny>) -> PyResult<Vec<bool>> {
+    if let Ok(parts) = object.cast::<PyTuple>() {
+        return Ok(parts
+            .iter()
+            .map(|part| read_masks(&part))
+            .collect::<PyResult<Vec<_>>>()?
+            .concat());
+    }
+    Ok(as_array(object)?.try_readonly()?.as_slice()?.iter().map(|&entry| entry != 0.0).collect())
+}
+
+/// The member of `space`, or the batch, whose rows begin every `step` numbers in `rows`.
+pub fn write<'py>(
+    py: Python<'py>,
+    space: &Space,
+    rows: &[f32],
+    step: usize,
+    count: Count,
+) -> PyResult<Bound<'py, PyAny>> {
+    static INT64: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    let (shape, starts) = layout(space);
+    let mut rest = rows;
+    let mut part = |part: &Space| {
+        let object = write(py, part, rest, step, count);
+        rest = rest.get(part.width()..).unwrap_or_default();
+        object
+    };
+    let width = space.width();
+    let numbers = rows.chunks(step).flat_map(|row| &row[..width]).copied();
+    match space {
+        Space::Tuple(parts) => {
+            Ok(PyTuple::new(py, parts.iter().map(part).collect::<PyResult<Vec<_>>>()?)?.into_any())
+        }
+        Space::Dict(parts) => {
+            let dict = PyDict::new(py);
+            parts.iter().try_for_each(|(key, space)| dict.set_item(key, part(space)?))?;
+            Ok(dict.into_any())
+        }
+        Space::Discrete { start, .. } if count.is_none() => {
+            INT64.import(py, "numpy", "int64")?.call1((start + rows[0] as i64,))
+        }
+        Space::Box { .. } => array(py, &numbers.collect::<Vec<_>>(), count, shape),
+        Space::MultiBinary { .. } => {
+            array(py, &numbers.map(|bit| bit as i8).collect::<Vec<_>>(), count, shape)
+        }
+        _ => {
+            let choices =
+                numbers.zip(starts.iter().cycle()).map(|(choice, start)| start + choice as i64);
+            array(py, &choices.collect::<Vec<_>>(), count, shape)
+        }
+    }
+}
+
+/// An array of this `shape`, or a batch of them.
+pub fn array<'py, T: Element>(
+    py: Python<'py>,
+    numbers: &[T],
+    count: Count,
+    shape: &[usize],
+) -> PyResult<Bound<'py, PyAny>> {
+    let flat = PyArray1::from_slice(py, numbers);
+    if count.iter().len() + shape.len() == 1 {
+        return Ok(flat.into_any());
+    }
+    Ok(flat.reshape(count.iter().chain(shape).copied().collect::<Vec<_>>())?.into_any())
+}

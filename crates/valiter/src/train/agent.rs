@@ -1,0 +1,218 @@
+//! A learned policy, ready for use.
+
+use std::path::Path;
+
+use valiter_env::{Entry, Random, Space, Spec, Stream};
+use valiter_learn::Policy;
+
+use super::{folder, policy_file};
+use crate::{Error, Result};
+
+/// A policy with its spaces. It checks what it is given, and knows a model's legal actions.
+///
+/// Observations and actions are flat rows, as [`Space`] describes them.
+pub struct Agent {
+    algorithm: String,
+    spec: Spec,
+    policy: Box<dyn Policy>,
+    entries: Vec<Entry>,
+    /// The mask in force.
+    mask: Vec<bool>,
+    random: Random,
+}
+
+impl Agent {
+    /// The agent for a `policy` that `algorithm` learned on `spec`.
+    pub fn new(algorithm: &str, spec: Spec, policy: Box<dyn Policy>) -> Self {
+        Self {
+            algorithm: algorithm.into(),
+            policy,
+            entries: spec.observations.entries(),
+            mask: vec![true; spec.actions.choices()],
+            random: Stream::Acting.of(0),
+            spec,
+        }
+    }
+
+    /// Opens a policy file, or the one in a run folder. It runs no code.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let path = if path.is_dir() { &path.join(folder::POLICY) } else { path };
+        let bytes = std::fs::read(path).map_err(|error| error.to_string());
+        bytes.and_then(|bytes| policy_file::decode(&bytes)).map_err(|cause| {
+            Error::Input(format!("cannot load the policy {}: {cause}", path.display()))
+        })
+    }
+
+    /// Writes a policy file.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        folder::write(path.as_ref(), &self.to_bytes()?)
+    }
+
+    /// The contents of its policy file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        policy_file::encode(&self.algorithm, &self.spec, self.policy.store()).map_err(Error::Failed)
+    }
+
+    /// The agent whose policy file holds `bytes`.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        policy_file::decode(bytes)
+            .map_err(|cause| Error::Input(format!("cannot load the policy: {cause}")))
+    }
+
+    /// The algorithm that learned it.
+    pub fn algorithm(&self) -> &str {
+        &self.algorithm
+    }
+
+    /// The environment that it learned on.
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// The bare policy, which checks nothing, needs masks and speaks in rewards.
+    pub fn policy(&mut self) -> &mut dyn Policy {
+        &mut *self.policy
+    }
+
+    /// Restarts the stream from which actions are drawn.
+    pub fn seed(&mut self, seed: u64) {
+        self.random = Stream::Acting.of(seed);
+    }
+
+    /// The best action.
+    pub fn predict(&mut self, observation: &[f32]) -> Result<Vec<f32>> {
+        let mut action = vec![0.0; self.spec.actions.width()];
+        self.act(observation, None, true, &mut action)?;
+        Ok(action)
+    }
+
+    /// Writes the best action that `mask` allows, or a draw. At a model's terminal state it is −1.
+    pub fn act(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        deterministic: bool,
+        action: &mut [f32],
+    ) -> Result<()> {
+        let masked = self.admit(observation, mask)?;
+        if self.is_terminal(observation) {
+            action.fill(-1.0);
+        } else {
+            let random = (!deterministic).then_some(&mut self.random);
+            self.policy.act(observation, masked.then_some(&self.mask), random, action);
+        }
+        Ok(())
+    }
+
+    /// Writes the probability of each discrete choice when [`act`](Self::act) draws.
+    pub fn probabilities(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let masked = self.admit(observation, mask)?;
+        if self.is_terminal(observation) {
+            out.fill(0.0);
+        } else if !self.policy.probabilities(observation, masked.then_some(&self.mask), out) {
+            return Err(self.lacks("probabilities of discrete actions"));
+        }
+        Ok(())
+    }
+
+    /// Writes each action's value, in the environment's units; NaN where it is not legal.
+    pub fn q_values(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let masked = self.admit(observation, mask)?;
+        if !self.policy.q_values(observation, out) {
+            return Err(self.lacks("action values"));
+        }
+        for (value, &legal) in out.iter_mut().zip(&self.mask) {
+            *value = if masked && !legal { f64::NAN } else { self.shown(*value) };
+        }
+        Ok(())
+    }
+
+    /// The value of an observation, in the environment's units.
+    pub fn value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
+        let masked = self.admit(observation, mask)?;
+        let value = self.policy.value(observation, masked.then_some(&self.mask));
+        let value = value.ok_or_else(|| self.lacks("values, for it learned no critic"))?;
+        Ok(if self.is_terminal(observation) { 0.0 } else { self.shown(value) })
+    }
+
+    fn shown(&self, reward: f64) -> f64 {
+        if self.spec.costs { 0.0 - reward } else { reward }
+    }
+
+    fn lacks(&self, what: &str) -> Error {
+        Error::Input(format!("this {} agent has no {what}", self.algorithm))
+    }
+
+    fn is_terminal(&self, observation: &[f32]) -> bool {
+        self.spec.legal.as_ref().is_some_and(|legal| legal.of(observation[0] as usize).is_empty())
+    }
+
+    /// Checks the arguments and sets the mask in force. Returns whether there is one.
+    fn admit(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<bool> {
+        check_observation(&self.spec.observations, &self.entries, observation)
+            .map_err(Error::Input)?;
+        if let Some(mask) = mask.filter(|mask| mask.len() != self.mask.len()) {
+            let (given, actions, needed) = (mask.len(), &self.spec.actions, self.mask.len());
+            return Err(Error::Input(format!(
+                "the action mask has {given} entries, but {actions} needs {needed}"
+            )));
+        }
+        match (&self.spec.legal, mask) {
+            (None, None) => return Ok(false),
+            (None, Some(mask)) => self.mask.copy_from_slice(mask),
+            (Some(legal), _) => {
+                self.mask.fill(false);
+                for action in
+                    legal.of(observation[0] as usize).iter().map(|&action| action as usize)
+                {
+                    self.mask[action] = mask.is_none_or(|mask| mask[action]);
+                }
+            }
+        }
+        if self.spec.actions.is_open(&self.mask) || self.is_terminal(observation) {
+            Ok(true)
+        } else {
+            Err(Error::Input("the action mask allows no action".into()))
+        }
+    }
+}
+
+/// Says what keeps `observation` out of `space`, whose `entries` are given. Bounds are not checked,
+/// as environments often overstep them.
+pub fn check_observation(
+    space: &Space,
+    entries: &[Entry],
+    observation: &[f32],
+) -> std::result::Result<(), String> {
+    if observation.len() != entries.len() {
+        return Err(format!(
+            "an observation has {} numbers, but {space} has {}",
+            observation.len(),
+            entries.len()
+        ));
+    }
+    let fits = |(entry, &value): (&Entry, &f32)| match entry.count() {
+        Some(count) => (value as u32 as usize) < count && value as u32 as f32 == value,
+        None => value.is_finite(),
+    };
+    match entries.iter().zip(observation).position(|pair| !fits(pair)) {
+        None => Ok(()),
+        Some(at) if observation[at].is_finite() => {
+            Err(format!("entry {at} of an observation lies outside {space}"))
+        }
+        Some(at) => {
+            Err(format!("entry {at} of an observation is {}; it must be finite", observation[at]))
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! A run's complete settings: the defaults, then the tuned ones, then the user's.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use toml::{Table, Value};
+use valiter_learn::{Algorithm, Settings};
+use valiter_mdp::did_you_mean;
+
+use super::Problem;
+use crate::source::ModelOptions;
+use crate::{Error, Result};
+
+static DEFAULTS: LazyLock<Table> =
+    LazyLock::new(|| include_str!("defaults.toml").parse().expect("valid TOML"));
+static TUNED: LazyLock<Table> =
+    LazyLock::new(|| include_str!("tuned.toml").parse().expect("valid TOML"));
+
+/// The rows of metrics, and the evaluations, in a run by default.
+const SPACINGS: [(&str, u64); 2] = [("log_every", 100), ("eval_every", 20)];
+
+/// An algorithm with every setting that applies to it.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The algorithm.
+    pub algorithm: Algorithm,
+    /// The settings, typed.
+    pub settings: Settings,
+    /// The same by name, as `config.toml` holds them.
+    pub table: Table,
+}
+
+impl Config {
+    /// Completes and checks the settings that the user has `given`.
+    pub fn new(algorithm: &str, problem: &Problem, given: &Table) -> Result<Self> {
+        let algorithm = find(algorithm)?;
+        let mut config = Self { algorithm, settings: Settings::default(), table: Table::new() };
+        config.apply(&Self::defaults(algorithm))?;
+        if let Some(name) = given.keys().find(|name| !config.takes(name)) {
+            return Err(config.unknown(name));
+        }
+        let tuned = TUNED.get(algorithm.name()).and_then(|tuned| tuned.get(problem.name()));
+        config.apply(tuned.and_then(Value::as_table).unwrap_or(&Table::new()))?;
+        if let Problem::Model { mdp, .. } = problem
+            && let Some(gamma) = mdp.gamma
+        {
+            config.set("gamma", &gamma.into())?;
+        }
+        config.apply(given)?;
+        for (name, count) in SPACINGS {
+            if !config.table.contains_key(name) {
+                config.set(name, &(config.settings.steps.div_ceil(count) as i64).into())?;
+            }
+        }
+        Ok(config)
+    }
+
+    /// The settings that apply to `algorithm`, with the values for an environment that has no tuned
+    /// ones. `log_every` and `eval_every` apply too, and follow from `steps`.
+    pub fn defaults(algorithm: Algorithm) -> Table {
+        let serves = |heading: &str| {
+            heading == "all" || heading.split(' ').any(|name| name == algorithm.name())
+        };
+        // The fewer algorithms a section serves, the later it counts.
+        let mut sections: Vec<_> = DEFAULTS.iter().filter(|(heading, _)| serves(heading)).collect();
+        sections.sort_by_key(|(heading, _)| {
+            (*heading != "all", std::cmp::Reverse(heading.split(' ').count()))
+        });
+        sections
+            .into_iter()
+            .filter_map(|(_, section)| section.as_table())
+            .flat_map(Table::clone)
+            .collect()
+    }
+
+    fn takes(&self, name: &str) -> bool {
+        self.table.contains_key(name) || SPACINGS.iter().any(|&(spacing, _)| spacing == name)
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let takers =
+            Algorithm::ALL.iter().filter(|&&other| Self::defaults(other).contains_key(name));
+        let takers: Vec<_> = takers.map(|other| other.name()).collect();
+        Error::Input(if takers.is_empty() {
+            let names = Settings::KEYS.iter().map(|key| key.name).filter(|name| self.takes(name));
+            format!("unknown setting '{name}'{}", did_you_mean(name, names))
+        } else {
+            let (ours, takers) = (self.algorithm.name(), takers.join(", "));
+            format!("{name} is not a setting of {ours}; it applies to {takers}")
+        })
+    }
+
+    /// Changes one setting.
+    pub(super) fn set(&mut self, name: &str, value: &Value) -> Result<()> {
+        let plain = self
+            .settings
+            .set(name, value)
+            .map_err(|cause| Error::Input(format!("{name} {cause}")))?;
+        self.table.insert(name.into(), plain);
+        Ok(())
+    }
+
+    fn apply(&mut self, table: &Table) -> Result<()> {
+        table.iter().try_for_each(|(name, value)| self.set(name, value))
+    }
+
+    /// The text of `config.toml`.
+    pub(super) fn to_text(&self, problem: &Problem) -> String {
+        let mut head = Table::new();
+        head.insert("algorithm".into(), self.algorithm.name().into());
+        let mut rest = self.table.clone();
+        match problem.source() {
+            Some((name, options)) => {
+                head.insert("environment".into(), name.into());
+                if let (false, Ok(options)) =
+                    (options == ModelOptions::default(), Value::try_from(options))
+                {
+                    rest.insert("model".into(), options);
+                }
+            }
+            None => _ = head.insert("environment_object".into(), problem.name().into()),
+        }
+        format!("{head}\n{rest}")
+    }
+}
+
+/// The parts of a config file.
+#[derive(Debug, Default, serde::Deserialize)]
+pub struct ConfigFile {
+    /// The algorithm's name.
+    pub algorithm: Option<String>,
+    /// The environment, as [`Problem::named`] takes it.
+    pub environment: Option<String>,
+    /// The name of an environment that was an object in the user's program.
+    pub environment_object: Option<String>,
+    /// How to read the model, if the environment is one.
+    #[serde(default)]
+    pub model: ModelOptions,
+    /// All the rest.
+    #[serde(flatten)]
+    pub settings: Table,
+}
+
+impl ConfigFile {
+    /// Reads the file at `path`.
+    pub fn read(path: &Path) -> Result<Self> {
+        let refuse =
+            |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", path.display()));
+        let text = std::fs::read_to_string(path).map_err(|error| refuse(&error))?;
+        toml::from_str(&text).map_err(|error| refuse(&error))
+    }
+
+    /// The environment that it names.
+    pub fn problem(&self, host: &super::Host) -> Result<Problem> {
+        match (&self.environment, &self.environment_object) {
+            (Some(name), _) => Problem::named(name, &self.model, host),
+            (None, Some(name)) => Err(Error::Input(format!(
+                "this run's environment, {name}, was an object in a program; give it again, as env"
+            ))),
+            (None, None) => Err(Error::Input("name an environment, such as CartPole-v1".into())),
+        }
+    }
+}
+
+fn find(name: &str) -> Result<Algorithm> {
+    let plain = name.to_lowercase().replace('_', "-");
+    Algorithm::ALL.iter().copied().find(|algorithm| algorithm.name() == plain).ok_or_else(|| {
+        let names: Vec<_> = Algorithm::ALL.iter().map(|algorithm| algorithm.name()).collect();
+        let (advice, names) = (did_you_mean(name, &names), names.join(", "));
+        Error::Input(format!("unknown algorithm '{name}'{advice}\nThe algorithms are {names}"))
+    })
+}

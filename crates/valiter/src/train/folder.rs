@@ -1,0 +1,101 @@
+//! A run's folder, which one process at a time may write.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+pub const CONFIG: &str = "config.toml";
+pub const POLICY: &str = "policy.safetensors";
+pub const LAST: &str = "last.safetensors";
+pub const METRICS: &str = "metrics.csv";
+pub const CHECKPOINT: &str = "checkpoint.bin";
+const LOCK: &str = ".lock";
+
+pub struct Folder {
+    pub path: PathBuf,
+    lock: File,
+}
+
+impl Folder {
+    /// Makes the folder of a new run. With `overwrite`, an earlier run's files there are removed.
+    pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
+        let refuse =
+            |error| Error::Input(format!("cannot make the folder {}: {error}", path.display()));
+        fs::create_dir_all(path).map_err(refuse)?;
+        let folder = Self::lock(path)?;
+        for file in [CHECKPOINT, CONFIG, POLICY, LAST, METRICS].map(|name| path.join(name)) {
+            if file.symlink_metadata().is_err() {
+                continue;
+            }
+            if !overwrite {
+                return Err(Error::Input(format!(
+                    "{} exists already; choose another folder, resume that run, or ask to overwrite it",
+                    file.display()
+                )));
+            }
+            fs::remove_file(file).map_err(refuse)?;
+        }
+        Ok(folder)
+    }
+
+    /// Opens the folder of an earlier run.
+    pub fn open(path: &Path) -> Result<Self> {
+        if !path.join(CONFIG).is_file() {
+            return Err(Error::Input(format!(
+                "{} is no run folder: it has no {CONFIG}",
+                path.display()
+            )));
+        }
+        Self::lock(path)
+    }
+
+    fn lock(path: &Path) -> Result<Self> {
+        let refuse =
+            |cause: String| Error::Input(format!("cannot write to {}: {cause}", path.display()));
+        let lock = File::options().create(true).append(true).open(path.join(LOCK));
+        let lock = lock.map_err(|error| refuse(error.to_string()))?;
+        // Some network file systems have no locks; a run there goes ahead.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(refuse("another run is writing there".into()));
+        }
+        // Absolute, as the user's environment may change the working folder.
+        let path = std::path::absolute(path).map_err(|error| refuse(error.to_string()))?;
+        Ok(Self { path, lock })
+    }
+
+    /// Replaces a file, whole or not at all.
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        write(&self.path.join(name), bytes)
+    }
+
+    pub fn append(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.path.join(name);
+        let append = || File::options().append(true).open(&path)?.write_all(text.as_bytes());
+        append().map_err(|error: io::Error| {
+            Error::Failed(format!("cannot write {}: {error}", path.display()))
+        })
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        // Closing is not enough while a forked child holds the file too.
+        let _ = self.lock.unlock();
+    }
+}
+
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    Ok(valiter_formats::write_atomically(path, |file| file.write_all(bytes))?)
+}
+
+/// A folder under `runs` that does not exist yet, named after an algorithm and an environment.
+pub fn unused_folder(algorithm: &str, environment: &str) -> PathBuf {
+    let last = environment.rsplit(['/', '\\']).next().unwrap_or(environment);
+    let plain =
+        last.chars().take(60).map(|letter| if letter.is_alphanumeric() { letter } else { '-' });
+    let stem = format!("runs/{algorithm}-{}", plain.collect::<String>());
+    let names = [stem.clone()].into_iter().chain((2u64..).map(|number| format!("{stem}-{number}")));
+    names.map(PathBuf::from).find(|path| !path.exists()).expect("the numbers do not run out")
+}

@@ -1,0 +1,154 @@
+//! Scoring a policy.
+
+use std::time::{Duration, Instant};
+
+use valiter_env::{Action, Environment, Episodes, Rows, Space, Stream};
+use valiter_learn::{Figures, Settings};
+
+use super::{Agent, Poll};
+use crate::{Error, Result};
+
+/// Where an episode is cut if the environment states no time limit.
+const LONGEST: u64 = 10_000;
+const POLL_EVERY: Duration = Duration::from_millis(50);
+
+/// Ranks the policies of a run. It keeps no state, so that a resumed run ranks them alike.
+pub trait Judge: Send {
+    /// The names of its figures.
+    fn names(&self) -> &'static [&'static str];
+
+    /// Returns a score, of which more is better, and the figures. With `fresh` it uses chance that
+    /// took no part in ranking, so that the winner's figures are not flattered.
+    fn judge(&mut self, agent: &mut Agent, fresh: bool, poll: Poll<'_>) -> Result<(f64, Figures)>;
+}
+
+/// How to play episodes.
+#[derive(Clone, Copy, Debug)]
+pub struct Play {
+    /// How many. If one of them never ends, it is the last.
+    pub episodes: u64,
+    /// The seed of the environment and of the policy's draws.
+    pub seed: u64,
+    /// Whether to take the best action, and not a draw from the policy.
+    pub deterministic: bool,
+    /// The time limit that replaces the environment's own.
+    pub limit: Option<u64>,
+}
+
+/// What episodes earned.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Score {
+    /// The undiscounted return of each episode; for a model of costs, its cost.
+    pub returns: Vec<f64>,
+    /// The steps of each episode.
+    pub lengths: Vec<u64>,
+    /// Whether the last episode was cut short, for want of a time limit.
+    pub endless: bool,
+}
+
+impl Score {
+    /// The mean return.
+    pub fn mean(&self) -> f64 {
+        self.returns.iter().sum::<f64>() / self.returns.len() as f64
+    }
+
+    /// The standard deviation of the returns.
+    pub fn deviation(&self) -> f64 {
+        let mean = self.mean();
+        (self.returns.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / self.returns.len() as f64)
+            .sqrt()
+    }
+
+    /// The mean length.
+    pub fn mean_length(&self) -> f64 {
+        self.lengths.iter().sum::<u64>() as f64 / self.lengths.len() as f64
+    }
+}
+
+/// Lets `agent` play in `environment`, on other episodes than any run ranked or scored it by.
+pub fn play(
+    agent: &mut Agent,
+    environment: &mut dyn Environment,
+    how: Play,
+    poll: Poll<'_>,
+) -> Result<Score> {
+    play_on(Stream::Test(1), agent, environment, how, poll)
+}
+
+fn play_on(
+    stream: Stream,
+    agent: &mut Agent,
+    environment: &mut dyn Environment,
+    how: Play,
+    poll: Poll<'_>,
+) -> Result<Score> {
+    let spec = environment.spec().clone();
+    let ours = agent.spec();
+    let sizes = |space: &Space| (space.width(), space.choices());
+    if sizes(&spec.observations) != sizes(&ours.observations)
+        || sizes(&spec.actions) != sizes(&ours.actions)
+    {
+        return Err(Error::Input(format!(
+            "the policy maps {} to {}, but {} has {} and {}",
+            ours.observations, ours.actions, spec.name, spec.observations, spec.actions
+        )));
+    }
+    let limit = how.limit.or(spec.max_episode_steps);
+    environment.reseed();
+    let mut episodes = Episodes::new(environment, stream.of(how.seed), limit.or(Some(LONGEST)))?;
+    let (mut rows, mut action) = (Rows::new(&spec, 1), vec![0.0; spec.actions.width()]);
+    let (mut random, mut score) = (Stream::Acting.of(how.seed), Score::default());
+    let discrete = matches!(spec.actions, Space::Discrete { .. });
+    let mut polled = Instant::now();
+    loop {
+        rows.read(0, episodes.environment())?;
+        let random = (!how.deterministic).then_some(&mut random);
+        agent.policy().act(rows.observation(0), rows.mask(0), random, &mut action);
+        let step = episodes.step(if discrete {
+            Action::Index(action[0] as usize)
+        } else {
+            Action::Row(&action)
+        })?;
+        if polled.elapsed() > POLL_EVERY {
+            poll()?;
+            polled = Instant::now();
+        }
+        if step.status.is_over() {
+            score.returns.push(if spec.costs { -episodes.reward() } else { episodes.reward() });
+            score.lengths.push(episodes.length());
+            score.endless = limit.is_none() && episodes.length() == LONGEST;
+            if score.endless || score.returns.len() as u64 >= how.episodes {
+                return Ok(score);
+            }
+            episodes.restart()?;
+        }
+    }
+}
+
+/// Judges by playing. Every ranking starts from the same seed, which makes comparisons fairer.
+pub struct Rollouts {
+    environment: Box<dyn Environment>,
+    how: Play,
+}
+
+impl Rollouts {
+    pub fn new(environment: Box<dyn Environment>, settings: &Settings) -> Self {
+        let &Settings { eval_episodes: episodes, eval_deterministic: deterministic, seed, .. } =
+            settings;
+        Self { environment, how: Play { episodes, seed, deterministic, limit: settings.limit() } }
+    }
+}
+
+impl Judge for Rollouts {
+    fn names(&self) -> &'static [&'static str] {
+        &["eval_return", "eval_std", "eval_length"]
+    }
+
+    fn judge(&mut self, agent: &mut Agent, fresh: bool, poll: Poll<'_>) -> Result<(f64, Figures)> {
+        let stream = if fresh { Stream::Test(0) } else { Stream::Evaluation(0) };
+        let score = play_on(stream, agent, &mut *self.environment, self.how, poll)?;
+        let figures = [score.mean(), score.deviation(), score.mean_length()];
+        let sign = if agent.spec().costs { -1.0 } else { 1.0 };
+        Ok((sign * score.mean(), self.names().iter().copied().zip(figures).collect()))
+    }
+}

@@ -1,0 +1,133 @@
+//! What a run learns on.
+
+use std::sync::Arc;
+
+use valiter_env::Environment;
+use valiter_learn::Settings;
+use valiter_mdp::{Mdp, Simulator, did_you_mean};
+use valiter_problems::envs;
+
+use crate::source::{self, ModelOptions};
+use crate::{Error, Result};
+
+/// A source of copies of one environment.
+#[derive(Clone)]
+pub enum Problem {
+    /// A built-in environment.
+    BuiltIn(&'static envs::Listing),
+    /// A known model, to simulate.
+    Model {
+        /// What messages call it.
+        name: String,
+        /// The model.
+        mdp: Arc<Mdp>,
+        /// Where to find it again, unless it was built in memory.
+        source: Option<(String, Box<ModelOptions>)>,
+    },
+    /// An environment of the caller's, such as a Gymnasium one.
+    Foreign(Arc<dyn Factory>),
+}
+
+/// Makes copies of an environment that valiter does not hold itself.
+pub trait Factory: Send + Sync {
+    /// Its id, which selects tuned settings if there are any.
+    fn name(&self) -> &str;
+
+    /// The text from which [`Problem::named`] makes it again, if there is one.
+    fn source(&self) -> Option<String> {
+        None
+    }
+
+    /// A new copy.
+    fn open(&self, settings: &Settings) -> Result<Box<dyn Environment>>;
+}
+
+/// What the program around valiter adds to it.
+#[derive(Clone, Copy, Default)]
+#[allow(clippy::type_complexity)]
+pub struct Host {
+    /// Looks up a Gymnasium id.
+    pub gymnasium: Option<fn(&str) -> Result<Arc<dyn Factory>>>,
+    /// Prints more about an [`Error::Foreign`], such as its traceback.
+    pub explain: Option<fn(&(dyn std::error::Error + 'static))>,
+}
+
+impl Problem {
+    /// The built-in environment, model file, built-in model or Gymnasium id with this `name`, in
+    /// that order. `gym:ID` goes straight to Gymnasium.
+    pub fn named(name: &str, options: &ModelOptions, host: &Host) -> Result<Self> {
+        let id = name.strip_prefix("gym:");
+        let listing = envs::find(name);
+        if id.is_none() && listing.is_none() && source::is_model(name) {
+            let mdp = Arc::new(source::load(name, options)?);
+            // A run may be resumed from another working folder.
+            let whole =
+                |path: &std::path::Path| path.canonicalize().ok().filter(|path| path.is_file());
+            let place = whole(name.as_ref()).map_or(name.into(), |path| path.display().to_string());
+            let reward_file = options.reward_file.as_deref().and_then(whole);
+            let source = Some((place, Box::new(ModelOptions { reward_file, ..options.clone() })));
+            return Ok(Self::Model { name: name.into(), mdp, source });
+        }
+        if *options != ModelOptions::default() {
+            return Err(Error::Input(format!(
+                "{name} is no model, so the flags for reading one do not apply"
+            )));
+        }
+        let unknown = |more: &str| {
+            let models = valiter_problems::models::CATALOGUE.iter().map(|model| model.name);
+            let advice =
+                did_you_mean(name, envs::CATALOGUE.iter().map(|listing| listing.id).chain(models));
+            Error::Input(format!(
+                "'{name}' is no file and no built-in environment or model{advice}\n{more}"
+            ))
+        };
+        const PACKAGE: &str =
+            "Gymnasium environments need the Python package: pip install 'valiter[gym]'";
+        match (listing, id, host.gymnasium) {
+            (Some(listing), ..) => Ok(Self::BuiltIn(listing)),
+            (_, Some(id), Some(find)) => find(id).map(Self::Foreign),
+            (_, Some(_), None) => Err(Error::Input(PACKAGE.into())),
+            (_, None, Some(find)) => match find(name) {
+                Err(Error::Input(message)) => Err(unknown(&message)),
+                found => found.map(Self::Foreign),
+            },
+            (_, None, None) => Err(unknown(PACKAGE)),
+        }
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::BuiltIn(listing) => listing.id,
+            Self::Model { name, .. } => name,
+            Self::Foreign(factory) => factory.name(),
+        }
+    }
+
+    /// The arguments from which [`named`](Self::named) makes it again, if there are any.
+    pub fn source(&self) -> Option<(String, ModelOptions)> {
+        match self {
+            Self::BuiltIn(listing) => Some((listing.id.into(), ModelOptions::default())),
+            Self::Model { source, .. } => source.clone().map(|(name, options)| (name, *options)),
+            Self::Foreign(factory) => factory.source().map(|name| (name, ModelOptions::default())),
+        }
+    }
+
+    /// `count` new copies.
+    pub fn open(&self, settings: &Settings, count: usize) -> Result<Vec<Box<dyn Environment>>> {
+        match self {
+            Self::BuiltIn(listing) => Ok((0..count).map(|_| (listing.make)() as _).collect()),
+            Self::Model { name, mdp, .. } => {
+                let simulator =
+                    Simulator::new(mdp, name).map_err(|error| Error::Input(error.to_string()))?;
+                Ok((0..count).map(|_| Box::new(simulator.clone()) as _).collect())
+            }
+            Self::Foreign(factory) => (0..count).map(|_| factory.open(settings)).collect(),
+        }
+    }
+
+    /// One new copy, in this process.
+    pub fn open_one(&self, settings: &Settings) -> Result<Box<dyn Environment>> {
+        Ok(self.open(&Settings { processes: false, ..settings.clone() }, 1)?.remove(0))
+    }
+}

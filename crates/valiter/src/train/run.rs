@@ -1,0 +1,270 @@
+//! The one loop, which logs, evaluates, saves and listens for Ctrl-C between calls into a learner.
+//!
+//! Logs and evaluations fall on step counts, and the clock only decides where the learner pauses. By
+//! the learner's law that changes nothing, so a run repeats exactly, resumed or not.
+
+mod keeping;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use toml::Table;
+use valiter_env::Spec;
+use valiter_learn::{Figures, Learner};
+
+use super::folder::{self, Folder};
+use super::judge::Judge;
+use super::learners::{self, Parts};
+use super::progress::Progress;
+use super::{Agent, Config, Metrics, Poll, Problem};
+use crate::Result;
+
+/// How often the learner pauses.
+const TICK: Duration = Duration::from_millis(50);
+/// The least time between checkpoints by the clock.
+const BETWEEN_SAVES: Duration = Duration::from_secs(10);
+/// A run works at least this many times as long as it takes to save.
+const WORK_PER_SAVE: u32 = 50;
+const COLUMNS: [&str; 5] = ["steps", "seconds", "episodes", "episode_return", "episode_length"];
+
+/// How the caller follows a run.
+#[derive(Default)]
+#[allow(clippy::type_complexity)]
+pub struct Hooks<'a> {
+    /// Show progress on standard error.
+    pub progress: bool,
+    /// Called about 20 times a second.
+    pub poll: Option<Poll<'a>>,
+    /// Sees each row of metrics, and returns whether to go on.
+    pub callback: Option<&'a mut dyn FnMut(&[(&'static str, f64)]) -> Result<bool>>,
+}
+
+/// An algorithm, an environment, and all that has happened between them.
+pub struct Run {
+    config: Config,
+    problem: Problem,
+    spec: Spec,
+    learner: Box<dyn Learner>,
+    judge: Option<Box<dyn Judge>>,
+    keeps_best: bool,
+    folder: Option<Folder>,
+    metrics: Metrics,
+    /// The step count up to which everything due has been logged and evaluated.
+    logged: u64,
+    episodes: u64,
+    seconds: f64,
+    best: Best,
+    verdict: Figures,
+    /// What the user should know about this run.
+    pub notes: Vec<String>,
+}
+
+/// The best policy so far, as the contents of its file; empty until there is one.
+#[derive(Default)]
+struct Best {
+    score: f64,
+    steps: u64,
+    file: Vec<u8>,
+}
+
+impl Run {
+    /// Checks the settings that the user has `given`, and opens the environments.
+    pub fn new(algorithm: &str, problem: Problem, given: &Table) -> Result<Self> {
+        let config = Config::new(algorithm, &problem, given)?;
+        let Parts { mut spec, mut learner, judge, keeps_best } =
+            learners::build(&config, &problem)?;
+        spec.max_episode_steps = config.settings.limit().or(spec.max_episode_steps);
+        let mut names = COLUMNS.to_vec();
+        names.extend(learner.report().1.iter().map(|figure| figure.0));
+        names.extend(judge.iter().flat_map(|judge| judge.names()));
+        Ok(Self {
+            notes: if let Problem::Model { mdp, .. } = &problem {
+                mdp.notes.clone()
+            } else {
+                Vec::new()
+            },
+            config,
+            problem,
+            spec,
+            learner,
+            judge,
+            keeps_best,
+            folder: None,
+            metrics: Metrics::new(names),
+            logged: 0,
+            episodes: 0,
+            seconds: 0.0,
+            best: Best::default(),
+            verdict: Vec::new(),
+        })
+    }
+
+    /// Learns to the end, or until a hook stops it. However it ends, its folder is saved first.
+    pub fn learn(&mut self, hooks: Hooks<'_>) -> Result<()> {
+        let Hooks { progress, poll, callback } = hooks;
+        let (mut go_on, mut carry_on) = (|| Ok(()), |_: &[_]| Ok(true));
+        let poll: Poll<'_> = match poll {
+            Some(poll) => poll,
+            None => &mut go_on,
+        };
+        let callback: Callback<'_> = match callback {
+            Some(callback) => callback,
+            None => &mut carry_on,
+        };
+        let pause = &AtomicBool::new(false);
+        let outcome = std::thread::scope(|scope| {
+            let (_alive, ended) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                    pause.store(true, Ordering::Relaxed);
+                }
+            });
+            let progress =
+                progress.then(|| Progress::new(self.steps(), self.config.settings.steps));
+            self.work(pause, progress, poll, callback)
+        });
+        let saved = self.save();
+        // A failed save must not pass for a saved interruption, nor hide the environment's error.
+        if let (Err(crate::Error::Foreign(_)), Err(error)) = (&outcome, &saved) {
+            self.notes.push(error.to_string());
+        } else {
+            saved?;
+        }
+        outcome?;
+        if self.judge.is_some() {
+            let mut agent = self.agent()?;
+            let verdict = self.judge.as_mut().map(|judge| judge.judge(&mut agent, true, poll));
+            self.verdict = verdict.transpose()?.unwrap_or_default().1;
+        }
+        Ok(())
+    }
+
+    fn work(
+        &mut self,
+        pause: &AtomicBool,
+        mut progress: Option<Progress>,
+        poll: Poll<'_>,
+        callback: Callback<'_>,
+    ) -> Result<()> {
+        let settings = &self.config.settings;
+        let (end, spacings) =
+            (settings.steps, [settings.log_every, settings.eval_every, settings.checkpoint_every]);
+        let (began, earlier) = (Instant::now(), self.seconds);
+        let mut next_save = began + BETWEEN_SAVES;
+        while self.logged < end {
+            let next = spacings.map(|every| match every {
+                0 => u64::MAX,
+                _ => (self.logged / every + 1).saturating_mul(every),
+            });
+            let mut must_save = false;
+            if self.learner.advance(next.into_iter().fold(end, u64::min), pause)? {
+                let steps = self.steps();
+                let [log, evaluate, save] = next.map(|due| steps >= due);
+                must_save = save && steps < end;
+                let figures =
+                    if evaluate || steps >= end { self.evaluate(poll)? } else { Vec::new() };
+                self.logged = steps;
+                if log || evaluate || steps >= end {
+                    self.seconds = earlier + began.elapsed().as_secs_f64();
+                    let row = self.log(figures)?;
+                    progress.iter_mut().for_each(|progress| progress.note(&row));
+                    if !callback(&row)? {
+                        break;
+                    }
+                }
+            }
+            if pause.swap(false, Ordering::Relaxed) {
+                self.seconds = earlier + began.elapsed().as_secs_f64();
+                progress.iter_mut().for_each(|progress| progress.show(self.learner.steps()));
+                poll()?;
+                must_save |= spacings[2] == 0 && Instant::now() > next_save;
+            }
+            if must_save {
+                let started = Instant::now();
+                self.save()?;
+                next_save = Instant::now() + BETWEEN_SAVES.max(WORK_PER_SAVE * started.elapsed());
+            }
+        }
+        Ok(())
+    }
+
+    fn evaluate(&mut self, poll: Poll<'_>) -> Result<Figures> {
+        let Some(judge) = &mut self.judge else { return Ok(Vec::new()) };
+        let mut agent =
+            Agent::new(self.config.algorithm.name(), self.spec.clone(), self.learner.policy());
+        let (score, figures) = judge.judge(&mut agent, false, poll)?;
+        // A tie goes to the policy that has learned for longer.
+        if self.keeps_best && (self.best.file.is_empty() || score >= self.best.score) {
+            self.best = Best { score, steps: self.steps(), file: agent.to_bytes()? };
+        }
+        Ok(figures)
+    }
+
+    fn log(&mut self, mut figures: Figures) -> Result<Figures> {
+        let (tally, own) = self.learner.report();
+        self.episodes += tally.episodes;
+        let (count, sign) = (tally.episodes as f64, if self.spec.costs { -1.0 } else { 1.0 });
+        let (reward, length) = (sign * tally.reward / count, tally.steps as f64 / count);
+        let numbers = [self.steps() as f64, self.seconds, self.episodes as f64, reward, length];
+        figures.extend(COLUMNS.into_iter().zip(numbers).chain(own));
+        let row = self.metrics.push(&figures);
+        if let Some(folder) = &self.folder {
+            folder.append(folder::METRICS, &self.metrics.last_line())?;
+        }
+        Ok(row)
+    }
+
+    /// The policy to use: for the learners with networks the best by evaluation, else the last.
+    pub fn agent(&self) -> Result<Agent> {
+        let mut agent = if self.best.file.is_empty() {
+            self.last()
+        } else {
+            Agent::from_bytes(&self.best.file)?
+        };
+        agent.seed(self.config.settings.seed);
+        Ok(agent)
+    }
+
+    /// The policy as it stands.
+    pub fn last(&self) -> Agent {
+        Agent::new(self.config.algorithm.name(), self.spec.clone(), self.learner.policy())
+    }
+
+    /// The step at which [`agent`](Self::agent) was taken.
+    pub fn agent_steps(&self) -> u64 {
+        if self.best.file.is_empty() { self.steps() } else { self.best.steps }
+    }
+
+    /// How [`agent`](Self::agent) did afterwards, on fresh episodes. Empty if evaluations are off.
+    pub fn verdict(&self) -> &[(&'static str, f64)] {
+        &self.verdict
+    }
+
+    /// The steps taken.
+    pub fn steps(&self) -> u64 {
+        self.learner.steps()
+    }
+
+    /// The time spent learning and evaluating, over all sittings.
+    pub fn seconds(&self) -> f64 {
+        self.seconds
+    }
+
+    /// The complete settings.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// What it learns on.
+    pub fn problem(&self) -> &Problem {
+        &self.problem
+    }
+
+    /// The log.
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+}
+
+type Callback<'a> = &'a mut dyn FnMut(&[(&'static str, f64)]) -> Result<bool>;

@@ -1,0 +1,136 @@
+//! Keeping a run in a folder, and taking it up again.
+
+use std::path::Path;
+
+use toml::Table;
+use valiter_env::Archive;
+
+use super::Run;
+use crate::train::folder::{CHECKPOINT, CONFIG, Folder, LAST, METRICS, POLICY};
+use crate::train::{ConfigFile, Host, Problem, checkpoint};
+use crate::{Error, Result};
+
+impl Run {
+    /// The settings that a resumed run may change.
+    pub const CHANGEABLE: [&str; 5] =
+        ["steps", "threads", "processes", "checkpoint_every", "log_every"];
+
+    /// Keeps the run in the folder `path`. An earlier run there is refused, unless `overwrite`.
+    pub fn keep_in(&mut self, path: &Path, overwrite: bool) -> Result<()> {
+        self.settle(Folder::create(path, overwrite)?)
+    }
+
+    /// The run in the folder `path`, as of its last checkpoint. `problem` stands in for the
+    /// environment that the folder names, and `changes` may raise `steps`.
+    pub fn resume(
+        path: &Path,
+        problem: Option<Problem>,
+        changes: &Table,
+        host: &Host,
+    ) -> Result<Self> {
+        if let Some(name) = changes.keys().find(|name| !Self::CHANGEABLE.contains(&name.as_str())) {
+            let free = Self::CHANGEABLE.join(", ");
+            return Err(Error::Input(format!("a resumed run cannot change {name}, only {free}")));
+        }
+        let folder = Folder::open(path)?;
+        let mut file = ConfigFile::read(&path.join(CONFIG))?;
+        let problem = problem.map_or_else(|| file.problem(host), Ok)?;
+        file.settings.extend(changes.clone());
+        let mut run =
+            Self::new(file.algorithm.as_deref().unwrap_or_default(), problem, &file.settings)?;
+        if path.join(CHECKPOINT).exists() {
+            checkpoint::read(&path.join(CHECKPOINT), |archive| run.persist(archive))?;
+        } else if path.join(POLICY).exists() {
+            return Err(Error::Input(format!(
+                "cannot resume {}: it has no {CHECKPOINT}",
+                path.display()
+            )));
+        } else {
+            run.notes
+                .push("the run had no checkpoint yet, so it starts from its first step".into());
+        }
+        if changes.contains_key("steps")
+            && run.config.settings.steps + (run.config.settings.n_envs as u64) < run.steps()
+        {
+            return Err(Error::Input(format!(
+                "steps is the run's total, and it has taken {} already",
+                run.steps()
+            )));
+        }
+        run.settle(folder)?;
+        Ok(run)
+    }
+
+    fn settle(&mut self, folder: Folder) -> Result<()> {
+        folder.write(CONFIG, self.config.to_text(&self.problem).as_bytes())?;
+        folder.write(METRICS, self.metrics.to_csv().as_bytes())?;
+        self.folder = Some(folder);
+        Ok(())
+    }
+
+    /// Writes the checkpoint, and then the policies, which can be had again from it.
+    pub(super) fn save(&mut self) -> Result<()> {
+        let Some(path) = self.folder.as_ref().map(|folder| folder.path.clone()) else {
+            return Ok(());
+        };
+        checkpoint::write(&path.join(CHECKPOINT), |archive| self.persist(archive))?;
+        self.agent()?.save(path.join(POLICY))?;
+        if self.keeps_best { self.last().save(path.join(LAST)) } else { Ok(()) }
+    }
+
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        let ours = self.identity();
+        let mut text = ours.to_string().into_bytes();
+        archive.vector(&mut text);
+        // Settings that came with a later release are missing from `theirs`, which is fine.
+        let theirs: Table = toml::from_slice(&text).unwrap_or_default();
+        let differs = |(name, value): &(&String, &toml::Value)| ours.get(*name) != Some(value);
+        if let Some((name, value)) = theirs.iter().find(differs).filter(|_| archive.is_restoring())
+        {
+            let now = ours.get(name).map_or("missing".into(), ToString::to_string);
+            return Err(Error::Input(format!(
+                "cannot resume: {name} was {value} at the checkpoint, and is {now} now"
+            )));
+        }
+        for count in [&mut self.logged, &mut self.episodes, &mut self.best.steps] {
+            archive.value(count);
+        }
+        archive.value(&mut self.seconds);
+        archive.value(&mut self.best.score);
+        archive.vector(&mut self.best.file);
+        self.metrics.persist(archive);
+        if !self.learner.persist(archive)? {
+            let name = &self.spec.name;
+            self.notes.push(format!(
+                "{name} cannot be saved mid-episode, so the episodes in flight start again"
+            ));
+        }
+        Ok(())
+    }
+
+    /// What must be the same for a checkpoint to fit.
+    fn identity(&self) -> Table {
+        let mut identity = self.config.table.clone();
+        identity.retain(|name, _| !Self::CHANGEABLE.contains(&name));
+        let mut add = |name: &str, text: String| identity.insert(name.into(), text.into());
+        add("algorithm", self.config.algorithm.name().into());
+        add("the observation space", self.spec.observations.to_string());
+        add("the action space", self.spec.actions.to_string());
+        add(
+            "the environment",
+            match &self.problem {
+                Problem::BuiltIn(listing) => listing.id.into(),
+                Problem::Foreign(_) => "not built in".into(),
+                Problem::Model { mdp, .. } => {
+                    let mut sum = crc32fast::Hasher::new();
+                    sum.update(bytemuck::cast_slice(mdp.rewards()));
+                    for outcome in (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair)) {
+                        sum.update(bytemuck::bytes_of(&[outcome.probability, outcome.next as f64]));
+                    }
+                    format!("a model with the checksum {:08x}", sum.finalize())
+                }
+            },
+        );
+        identity
+    }
+}

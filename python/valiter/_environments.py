@@ -1,0 +1,153 @@
+"""Making copies of a Gymnasium environment. Gymnasium is imported only when one is asked for."""
+
+from __future__ import annotations
+
+import copy
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+
+class Refusal(ValueError):
+    """The environment cannot be had as it was asked for."""
+
+
+class Copy:
+    """One environment in this process, as the engine calls it."""
+
+    def __init__(self, env: Any, limit: int | None, *, ours: bool) -> None:
+        from gymnasium import spaces
+
+        self.limit = limit
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.reset, self.step, self.announce = env.reset, env.step, None
+        self.close = env.close if ours and hasattr(env, "close") else lambda: None
+        space = self.action_space
+        if isinstance(space, spaces.Box | spaces.MultiDiscrete):
+            self.step = lambda action: env.step(action.astype(space.dtype, copy=False))
+
+
+class Worker:
+    """One environment in a process of its own, behind a Gymnasium vector environment of one."""
+
+    def __init__(self, make: Callable[[], Any], limit: int | None) -> None:
+        from gymnasium import vector
+
+        parent = os.getpid()
+
+        def start() -> Any:
+            if os.getpid() != parent:
+                # The run decides when to stop, and saves first.
+                signal.signal(signal.SIGINT, signal.SIG_IGN)
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            return make()
+
+        self._vector: Any = vector.AsyncVectorEnv(
+            [start], shared_memory=False, autoreset_mode=vector.AutoresetMode.DISABLED
+        )
+        self._utils, self._waiting, self.limit = vector.utils, False, limit
+        self.observation_space = self._vector.single_observation_space
+        self.action_space = self._vector.single_action_space
+
+    def announce(self, action: Any) -> None:
+        room = self._utils.create_empty_array(self.action_space, 1)
+        self._vector.step_async(self._utils.concatenate(self.action_space, [action], room))
+        self._waiting = True
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        if not self._waiting:
+            self.announce(action)
+        self._waiting = False
+        observations, rewards, terminated, truncated, infos = self._vector.step_wait()
+        observation, info = self._single(observations, infos)
+        return observation, rewards[0], terminated[0], truncated[0], info
+
+    def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+        return self._single(*self._vector.reset(seed=seed))
+
+    def close(self) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about a step that is still under way
+            self._vector.close(timeout=0 if self._waiting else None)
+
+    def _single(self, observations: Any, infos: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        (observation,) = self._utils.iterate(self._vector.observation_space, observations)
+        return observation, {key: infos[key][0] for key in ["action_mask"] if key in infos}
+
+
+class Source:
+    """Hands out `first`, then copies from `make`. Without `make`, they are copies of `first`."""
+
+    def __init__(self, first: Any, make: Callable[[], Any] | None, id: str | None = None) -> None:
+        needed = ("reset", "step", "observation_space", "action_space")
+        if hasattr(first, "num_envs") or not all(hasattr(first, name) for name in needed):
+            raise Refusal(
+                "an environment must be a name, a model, one Gymnasium environment or a function "
+                f"that makes one, not {type(first).__name__}; n_envs sets the number of copies"
+            )
+        spec = getattr(first, "spec", None)
+        self.name = spec.id if spec else type(getattr(first, "unwrapped", first)).__name__
+        self.id, self._first, self._make, self._opened = id, first, make, False
+        self._limit = spec.max_episode_steps if spec else None
+
+    def open(self, in_process: bool) -> Copy | Worker:
+        if in_process:
+            return Worker(self._another, self._limit)
+        if self._opened:
+            return Copy(self._another(), self._limit, ours=True)
+        self._opened = True
+        return Copy(self._bare(self._first), self._limit, ours=self._make is not None)
+
+    def _another(self) -> Any:
+        env = self._make() if self._make else self._first
+        if getattr(env, "unwrapped", env) is not getattr(self._first, "unwrapped", self._first):
+            return self._bare(env)
+        try:
+            return copy.deepcopy(env)
+        except Exception as error:
+            raise Refusal(
+                f"{self.name} cannot be copied ({error}); give a function that makes a new one, "
+                "or do without copies: eval_every=0, and n_envs=1 where it applies"
+            ) from error
+
+    def _bare(self, env: Any) -> Any:
+        """The engine keeps the time limit and the order of calls itself."""
+        from gymnasium.wrappers import OrderEnforcing, TimeLimit
+
+        while self.id and type(env) in (TimeLimit, OrderEnforcing):
+            env = env.env
+        return env
+
+
+def from_object(env: Any) -> Source:
+    """The source for an environment, or for a function or class that makes one."""
+    if isinstance(env, type) or (callable(env) and not hasattr(env, "step")):
+        return Source(env(), env)
+    return Source(env, None)
+
+
+def from_id(id: str, here: bool) -> Source:
+    """The source for `ID` or `module:ID`. With `here`, the module may be in the working folder."""
+    try:
+        import gymnasium
+    except ImportError as error:
+        raise Refusal("Gymnasium is not installed: pip install 'valiter[gym]'") from error
+    module = id.rpartition(":")[0]
+    if module and here:
+        sys.path.append(os.getcwd())
+
+    def make() -> Any:
+        return gymnasium.make(id, disable_env_checker=True)
+
+    try:
+        return Source(make(), make, id)
+    except gymnasium.error.Error as error:
+        raise Refusal(f"Gymnasium cannot make '{id}': {error}") from error
+    except ModuleNotFoundError as error:
+        missing = getattr(error.__cause__, "name", None) or error.name
+        if not f"{module}.".startswith(f"{missing}."):
+            raise
+        raise Refusal(f"cannot make '{id}': there is no module '{module}'") from error
