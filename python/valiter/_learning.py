@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
 
+    from ._models import MDP
+
     Path = str | os.PathLike[str]
     Callback = Callable[[dict[str, float]], bool | None]
 
@@ -85,6 +87,19 @@ class Agent:
         """The value in reward units: the critic's, or the highest Q of a legal action."""
         return self._native.value(observation, action_masks)
 
+    @property
+    def weights(self) -> NDArray[np.float64]:
+        """A classical learner's table or linear weights: a row for each state or feature and a
+        column for each action. A model's table of Q has one entry for each legal pair."""
+        return self._native.weights()
+
+    def policy_table(self, mdp: MDP, deterministic: bool = True) -> NDArray[Any]:
+        """What it does in each state of `mdp`: an action, or a row of probabilities if it mixes."""
+        import numpy as np
+
+        policy = _native.policy_in(self._native, mdp._native, deterministic)
+        return np.array(_native.listed(policy, mdp._native))
+
     def seed(self, seed: int) -> None:
         """Restart the stream from which `predict` draws."""
         self._native.seed(seed)
@@ -132,6 +147,8 @@ def train(
     An exception during the run, Ctrl-C included, is raised after the folder is saved, and carries
     the policy so far as its `agent`.
     """
+    for name in {"policy", "behavior"} & settings.keys():
+        settings[name] = _listed(settings[name], env)
     run = _native.Run(algorithm, _problem(env), settings, out, overwrite)
     return _learn(run, progress, callback, kept=out is not None)
 
@@ -157,6 +174,18 @@ def _problem(env: Any) -> object:
         return os.fspath(env)
     model = getattr(env, "_native", None)
     return model if isinstance(model, _native.Model) else _environments.from_object(env)
+
+
+def _listed(policy: Any, env: Any) -> object:
+    """A policy in any form that `evaluate` takes, as a setting."""
+    if isinstance(policy, str | os.PathLike):
+        return os.fspath(policy)
+    model = getattr(env, "_native", None)
+    if policy is None or not isinstance(model, _native.Model):
+        return getattr(policy, "policy", policy)
+    from ._policies import checked_policy
+
+    return _native.listed(checked_policy(env, policy), model)
 
 
 def _learn(run: _native.Run, progress: bool, callback: Callback | None, *, kept: bool) -> Agent:

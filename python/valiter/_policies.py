@@ -27,8 +27,8 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
         return policy
     if policy is None or isinstance(policy, str | PathLike):
         return _native.Policies(model, policy and fspath(policy))
-    if hasattr(policy, "policy_table"):
-        policy = policy.policy_table(mdp)
+    if agent := agent_of(policy):
+        return _native.policy_in(agent, model, True)
     policy = getattr(policy, "policy", policy)
     if isinstance(policy, Mapping):
         return _native.Policies(model, _table(mdp, policy))
@@ -47,6 +47,11 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
             "for each stage"
         )
     return _native.Policies(model, np.ascontiguousarray(array, np.float64))
+
+
+def agent_of(policy: Any) -> _native.Policy | None:
+    native = getattr(policy, "_native", None)
+    return native if isinstance(native, _native.Policy) else None
 
 
 def action_index(mdp: MDP, action: Any) -> int:

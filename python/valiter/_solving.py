@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._chains import Chain
 from ._models import MDP
-from ._policies import checked_model, checked_policy
+from ._policies import agent_of, checked_model, checked_policy
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -107,6 +107,26 @@ class Evaluation(Result):
     """What one policy is worth."""
 
     _policies: _native.Policies
+    _agent: _native.Policy | None = None
+    _question: dict[str, Any]
+
+    @cached_property
+    def optimum(self) -> Solution:
+        """The solution of the same model under the same criterion."""
+        return solve(self.mdp, **self._question)
+
+    @property
+    def regret(self) -> float:
+        """How much less than the optimum the policy earns from the start."""
+        return _native.regret(self._native, self.optimum._native)
+
+    @cached_property
+    def value_error(self) -> float:
+        """For an agent, the root mean square error of its values over the reachable states: against
+        the optimal values or, if it only predicts, its policy's. NaN if it has none."""
+        if self._agent is None:
+            return np.nan
+        return _native.value_error(self._agent, self._native, self.optimum._native)
 
     @cached_property
     def chain(self) -> Chain:
@@ -200,7 +220,9 @@ def evaluate(
         mdp, policy = mdp.mdp, mdp._policies if policy is None else policy
     policies = checked_policy(mdp, policy, horizon)
     more.update(gamma=gamma, criterion=criterion, horizon=horizon)
-    return _answer(Evaluation, mdp, policies, progress, tol=tol, method=method, **more)
+    result = _answer(Evaluation, mdp, policies, progress, tol=tol, method=method, **more)
+    result._agent, result._question = agent_of(policy), dict(more, tol=tol, progress=progress)
+    return result
 
 
 Kind = TypeVar("Kind", bound=Result)

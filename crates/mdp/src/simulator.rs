@@ -78,9 +78,11 @@ impl Simulator {
         Ok(Self { spec, legal, outcomes, start: start.into(), state, observation: [state as f32] })
     }
 
-    /// Whether any transition ends an episode.
-    pub fn can_end(&self) -> bool {
-        self.outcomes.columns.iter().any(|column| (column.next[0] | column.next[1]) & ENDS != 0)
+    /// Whether any transition of `mdp` ends an episode.
+    pub fn can_end(mdp: &Mdp) -> bool {
+        let idle = idle_states(mdp);
+        let mut outcomes = (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair));
+        outcomes.any(|outcome| outcome.terminated || idle[outcome.next as usize])
     }
 
     #[inline(always)]
@@ -152,13 +154,18 @@ impl Environment for Simulator {
     }
 }
 
+/// For each state, whether it can neither be left nor pay anything.
+fn idle_states(mdp: &Mdp) -> Vec<bool> {
+    let idle = |state: usize| {
+        let mut outcomes = mdp.pairs(state).flat_map(|pair| mdp.outcomes(pair));
+        outcomes.all(|outcome| outcome.next as usize == state && outcome.reward == 0.0)
+    };
+    (0..mdp.states().len()).map(idle).collect()
+}
+
 impl Lotteries {
     fn new(mdp: &Mdp) -> Self {
-        let idle = |state: usize| {
-            let mut outcomes = mdp.pairs(state).flat_map(|pair| mdp.outcomes(pair));
-            outcomes.all(|outcome| outcome.next as usize == state && outcome.reward == 0.0)
-        };
-        let idle: Vec<bool> = (0..mdp.states().len()).map(idle).collect();
+        let idle = idle_states(mdp);
         let (pairs, count) = (mdp.pair_count(), mdp.outcome_count());
         let longest = (0..pairs).map(|pair| mdp.outcomes(pair).len()).max().unwrap_or(0);
         let stride = if longest * pairs <= count + count / 2 { longest } else { 0 };
@@ -298,7 +305,7 @@ mod tests {
         let rewards: Vec<f64> = (0..40_000).map(|_| reward()).collect();
         assert!(rewards.iter().all(|reward| [-4.0, -8.0].contains(reward)));
         assert!((rewards.iter().sum::<f64>() / 40_000.0 + 7.0).abs() < 0.05);
-        assert!(!simulator.can_end());
+        assert!(!Simulator::can_end(&mdp));
         assert_eq!(simulator.legal(), Some(&[0, 2][..]));
         let refusal = simulator.step(Action::Index(1), &mut random).unwrap_err().to_string();
         assert_eq!(refusal, "action number 1 is not available in state number 0 of bet");

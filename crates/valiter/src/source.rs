@@ -7,6 +7,8 @@ use valiter_mdp::{Mdp, Policy};
 use valiter_problems::models;
 pub use valiter_problems::models::Model;
 
+use crate::train::Agent;
+use crate::train::grading::Conduct;
 use crate::{Error, Result};
 
 /// The flags that say how to read a model.
@@ -94,10 +96,20 @@ pub fn open(source: &str, options: &ModelOptions) -> Result<Model> {
 
 /// The policy that `name` stands for, which is `uniform` or a file: one, or one for each stage.
 pub fn policies(name: &str, mdp: &Mdp) -> Result<Vec<Policy>> {
-    match name.eq_ignore_ascii_case("uniform") {
-        true => Ok(vec![Policy::uniform(mdp)]),
-        false => Ok(valiter_formats::read_policy(Path::new(name), mdp)?),
+    if name.eq_ignore_ascii_case("uniform") {
+        return Ok(vec![Policy::uniform(mdp)]);
     }
+    match learned(name, mdp)? {
+        Some(conduct) => Ok(vec![conduct.policy]),
+        None => Ok(valiter_formats::read_policy(Path::new(name), mdp)?),
+    }
+}
+
+/// What the agent does in `mdp`, if `name` is a run's folder or a policy file.
+pub fn learned(name: &str, mdp: &Mdp) -> Result<Option<Conduct>> {
+    let path = Path::new(name);
+    let stored = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("safetensors"));
+    (stored || path.is_dir()).then(|| Conduct::of(&mut Agent::load(path)?, mdp, true)).transpose()
 }
 
 /// A file comes before a built-in of the same name; a folder does not.

@@ -89,10 +89,7 @@ impl Plan {
 
     /// Whether each estimate is a single weight.
     fn is_one_hot(&self) -> bool {
-        let features = &self.settings.features;
-        self.is_tabular()
-            || features.is("aggregation")
-            || matches!(features, super::Listed::Numbers(_))
+        self.settings.features.is_one_hot() && self.settings.net_arch.is_empty()
     }
 
     /// The learner, for any environment.

@@ -17,6 +17,11 @@ impl Listed {
     pub fn is(&self, word: &str) -> bool {
         matches!(self, Self::Word(own) if own.eq_ignore_ascii_case(word))
     }
+
+    /// Whether, as features, it makes each estimate a single weight.
+    pub fn is_one_hot(&self) -> bool {
+        self.is("table") || self.is("aggregation") || matches!(self, Self::Numbers(_))
+    }
 }
 
 impl Default for Listed {

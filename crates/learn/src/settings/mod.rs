@@ -69,6 +69,9 @@ settings! {
     eval_episodes: u64 = at_least_one,
     /// Evaluate the policy's best action, not a draw from it.
     eval_deterministic: bool = any,
+    /// On a model, evaluate exactly and not by episodes. By default it does unless that would take
+    /// over a fifth of the run.
+    grade: bool = any,
     /// Steps between rows of metrics. By default there are 100 in a run.
     log_every: u64 = at_least_one,
     /// Steps between checkpoints; 0 leaves them to the clock.
@@ -92,7 +95,7 @@ settings! {
     activation: Activation = any,
 
     /// What values are linear in: table, tiles, aggregation or fourier; or for each state, its group's
-    /// number or its row of features, which a CSV file can hold.
+    /// number or its row of features.
     features: Listed = any,
     /// Grids of tiles. The step size is divided by it.
     tilings: usize = up_to(1 << 10),
@@ -117,7 +120,7 @@ settings! {
     first_visit: bool = any,
     /// Keep the mean of each estimate's targets, in place of a step size.
     sample_average: bool = any,
-    /// The policy to evaluate: uniform, a decision table's file, or for each state an action or a row
+    /// The policy to evaluate: uniform, on a model a decision table or a run, or for each state an action or a row
     /// of probabilities.
     policy: Listed = any,
     /// The policy that acts meanwhile, given in the same ways; the word policy means that same one.

@@ -120,6 +120,11 @@ impl Policy {
         &self.spec.name
     }
 
+    fn weights<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let (weights, shape) = self.lock(py).weights().map_err(raise)?;
+        members::array(py, &weights, Some(shape[0]), &shape[1..])
+    }
+
     fn predict<'py>(
         &self,
         observations: &Object<'py>,

@@ -1,8 +1,10 @@
 //! Training, agents and the `valiter` command.
 
 mod agent;
+mod grading;
 mod gymnasium;
 mod members;
+mod physics;
 mod run;
 mod spaces;
 
@@ -24,5 +26,7 @@ fn main(py: Python<'_>) -> PyResult<u8> {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<agent::Policy>()?;
     module.add_class::<run::Run>()?;
+    module.add_class::<physics::Physics>()?;
+    grading::register(module)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

@@ -169,7 +169,7 @@ fn value(object: &Bound<'_, PyAny>, depth: u8) -> Option<Value> {
     }
 }
 
-fn object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
+pub fn object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
     use pyo3::IntoPyObjectExt;
     match value {
         Value::Boolean(flag) => flag.into_bound_py_any(py),

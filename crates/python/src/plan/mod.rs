@@ -25,7 +25,7 @@ pub struct Answer {
 
 /// A checked policy, or one for each stage.
 #[pyclass(module = "valiter._native", frozen)]
-pub struct Policies(Vec<Policy>);
+pub struct Policies(pub Vec<Policy>);
 
 /// The forms in which Python hands over a policy.
 #[derive(FromPyObject)]

@@ -146,6 +146,16 @@ impl Agent {
         Ok(if self.is_terminal(observation) { 0.0 } else { self.shown(value) })
     }
 
+    /// The entries and the shape of a table or of linear weights, in the environment's units: a row
+    /// for each state or feature, or for a model's table of Q one entry for each legal pair.
+    pub fn weights(&self) -> Result<(Vec<f64>, Vec<usize>)> {
+        let stored = self.policy.store();
+        let found = stored.tensors.iter().find(|tensor| tensor.name == "weights");
+        let shape = &found.ok_or_else(|| self.lacks("table or linear weights"))?.shape;
+        let weights = stored.numbers("weights", shape)?.into_iter().map(|w| self.shown(w));
+        Ok((weights.collect(), shape.clone()))
+    }
+
     fn shown(&self, reward: f64) -> f64 {
         if self.spec.costs { 0.0 - reward } else { reward }
     }

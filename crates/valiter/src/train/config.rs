@@ -47,6 +47,7 @@ impl Config {
             config.set("gamma", &gamma.into())?;
         }
         config.apply(given)?;
+        super::tailoring::tailor(&mut config, problem, given)?;
         for (name, count) in SPACINGS {
             if !config.table.contains_key(name) {
                 config.set(name, &(config.settings.steps.div_ceil(count) as i64).into())?;

@@ -15,6 +15,7 @@ mod agent;
 mod checkpoint;
 mod config;
 mod folder;
+pub mod grading;
 mod judge;
 mod learners;
 mod metrics;
@@ -22,6 +23,7 @@ mod policy_file;
 mod problem;
 mod progress;
 mod run;
+mod tailoring;
 
 pub use agent::{Agent, check_observation};
 pub use config::{Config, ConfigFile};
@@ -30,6 +32,7 @@ pub use judge::{Play, Score, play};
 pub use metrics::Metrics;
 pub use problem::{Factory, Host, Problem};
 pub use run::{Hooks, Run};
+pub use tailoring::as_setting;
 pub use toml;
 pub use valiter_learn::{Algorithm, Figures, Settings};
 

@@ -94,12 +94,6 @@ impl Matrix {
     pub fn rows(&self) -> &SparseRows {
         &self.rows
     }
-
-    /// The largest squared length of a feature vector.
-    pub fn largest_square(&self) -> f64 {
-        let square = |state| self.rows.row(state).map(|(_, value)| value * value).sum();
-        (0..self.rows.pattern.states()).map(square).fold(0.0, f64::max)
-    }
 }
 
 impl From<Matrix> for Features {

@@ -9,6 +9,7 @@ use valiter_mdp::{self as mdp, Chain, Criterion, Mdp, Method, Options, Policy, S
 
 use super::output;
 use crate::source::{self, Model, ModelOptions};
+use crate::train::{Figures, grading};
 use crate::{Error, Result, results};
 
 #[derive(clap::Subcommand)]
@@ -107,9 +108,16 @@ impl Command {
                 }
                 let stages = policies(policy.as_deref(), &model.mdp)?;
                 let found = mdp::evaluate_stages(&model.mdp, &stages, &options);
+                let grades = match (&policy, &found) {
+                    (Some(name), Ok(found)) => grades(name, &model.mdp, found, &options)?,
+                    _ => Vec::new(),
+                };
                 drop(options);
                 question.answer(&model, found, |found| {
-                    Extras::of_policy(&model.mdp, &stages[0], found, objectives, question.q)
+                    let mut extras =
+                        Extras::of_policy(&model.mdp, &stages[0], found, objectives, question.q)?;
+                    extras.figures.extend(grades);
+                    Ok(extras)
                 })
             }
             Self::Chain(arguments) => arguments.run(),
@@ -120,6 +128,15 @@ impl Command {
 /// The policy that `name` stands for: one, or one for each stage.
 fn policies(name: Option<&str>, mdp: &Mdp) -> Result<Vec<Policy>> {
     name.map_or_else(|| Ok(vec![Policy::only(mdp)?]), |name| source::policies(name, mdp))
+}
+
+/// If `name` is a learned policy, how far it is from the optimum, given its `own` values.
+fn grades(name: &str, mdp: &Mdp, own: &Solution, options: &Options) -> Result<Figures> {
+    let Some(conduct) = source::learned(name, mdp)? else { return Ok(Vec::new()) };
+    let best = mdp::solve(mdp, options)?;
+    let error = conduct.value_error(mdp, own, &best);
+    let figures = [("regret", grading::regret(mdp, own, &best)), ("value_error", error)];
+    Ok(figures.into_iter().filter(|figure| !figure.1.is_nan()).collect())
 }
 
 /// What is reported beside the values.

@@ -1,0 +1,53 @@
+//! Where agents meet models.
+
+use pyo3::prelude::*;
+use valiter::train::grading::{self, Conduct};
+
+use super::agent::Policy;
+use crate::error::raise;
+use crate::model::Model;
+use crate::plan::{Answer, Policies};
+
+fn conduct(
+    py: Python<'_>,
+    agent: &Policy,
+    mdp: &valiter::mdp::Mdp,
+    best: bool,
+) -> PyResult<Conduct> {
+    let agent = &mut *agent.lock(py);
+    py.detach(|| Conduct::of(agent, mdp, best)).map_err(raise)
+}
+
+/// What `agent` does in each state of `model`.
+#[pyfunction]
+fn policy_in(
+    py: Python<'_>,
+    agent: &Policy,
+    model: &Model,
+    deterministic: bool,
+) -> PyResult<Policies> {
+    Ok(Policies(vec![conduct(py, agent, &model.mdp, deterministic)?.policy]))
+}
+
+/// The first of `policies`, as a list of actions or of rows of probabilities.
+#[pyfunction]
+fn listed<'py>(py: Python<'py>, policies: &Policies, model: &Model) -> PyResult<Bound<'py, PyAny>> {
+    super::run::object(py, &valiter::train::as_setting(&policies.0[0], &model.mdp))
+}
+
+#[pyfunction]
+fn regret(own: &Answer, best: &Answer) -> f64 {
+    grading::regret(&own.mdp, &own.solution, &best.solution)
+}
+
+#[pyfunction]
+fn value_error(py: Python<'_>, agent: &Policy, own: &Answer, best: &Answer) -> PyResult<f64> {
+    Ok(conduct(py, agent, &own.mdp, true)?.value_error(&own.mdp, &own.solution, &best.solution))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(policy_in, module)?)?;
+    module.add_function(wrap_pyfunction!(listed, module)?)?;
+    module.add_function(wrap_pyfunction!(regret, module)?)?;
+    module.add_function(wrap_pyfunction!(value_error, module)?)
+}

@@ -1,0 +1,238 @@
+//! Grading a learned policy against the exact answer, where the model is known.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use valiter_env::Space;
+use valiter_learn::settings::Criterion;
+use valiter_learn::{Algorithm, Figures, Settings};
+use valiter_mdp::{self as mdp, Mdp, Options, Policy, Solution};
+
+use super::judge::Judge;
+use super::{Agent, Poll};
+use crate::{Error, Result};
+
+/// What an agent does and expects in each state of a model.
+#[derive(Clone, Debug)]
+pub struct Conduct {
+    /// What it does.
+    pub policy: Policy,
+    /// Its estimate of each state's value, if it has any.
+    estimates: Option<Vec<f64>>,
+    /// Whether those are of its own policy's values, and not of the optimal ones.
+    predicts: bool,
+}
+
+impl Conduct {
+    /// Asks `agent` about every state of `mdp`. With `deterministic` it takes its best action, as
+    /// [`Agent::predict`] does. An agent that only predicts follows the policy that it was given.
+    pub fn of(agent: &mut Agent, mdp: &Mdp, deterministic: bool) -> Result<Self> {
+        check_fit(agent, mdp)?;
+        let named = |algorithm: &&Algorithm| algorithm.name() == agent.algorithm();
+        let predicts = Algorithm::ALL.iter().find(named).is_some_and(|found| found.predicts());
+        let (sign, actions) = (sign(agent.spec().costs), agent.spec().actions.choices());
+        let (mut mask, mut chances) = (vec![false; actions], vec![0.0; actions]);
+        let (mut weights, mut estimates) = (vec![0.0; mdp.pair_count()], Some(Vec::new()));
+        let policy = agent.policy();
+        for state in 0..mdp.states().len() {
+            let (observation, pairs) = ([state as f32], mdp.pairs(state));
+            if pairs.is_empty() {
+                estimates.iter_mut().for_each(|estimates| estimates.push(0.0));
+                continue;
+            }
+            pairs.clone().for_each(|pair| mask[mdp.action(pair)] = true);
+            let legal = (pairs.len() < actions).then_some(&mask[..]);
+            let mut best = [f32::NAN];
+            if (deterministic && !predicts)
+                || !policy.probabilities(&observation, legal, &mut chances)
+            {
+                policy.act(&observation, legal, None, &mut best);
+            }
+            estimates = estimates.and_then(|mut estimates| {
+                estimates.push(sign * policy.value(&observation, legal)?);
+                Some(estimates)
+            });
+            for (pair, action) in pairs.map(|pair| (pair, mdp.action(pair))) {
+                let picked = f64::from(action as f32 == best[0]);
+                weights[pair] = if best[0].is_nan() { chances[action] } else { picked };
+                mask[action] = false;
+            }
+        }
+        Ok(Self { policy: Policy::from_pairs(mdp, weights)?, estimates, predicts })
+    }
+
+    /// The root mean square error of the estimates, given the policy's `own` values and the `best`.
+    ///
+    /// It counts alike each state that can be reached from the start, is not terminal and has a
+    /// finite value. It is NaN without estimates, under a horizon and under the average criterion.
+    pub fn value_error(&self, mdp: &Mdp, own: &Solution, best: &Solution) -> f64 {
+        self.error_over(&self.reachable(mdp), own, best)
+    }
+
+    fn error_over(&self, states: &[u32], own: &Solution, best: &Solution) -> f64 {
+        let truth = if self.predicts { own } else { best };
+        let stationary = truth.gain.is_none() && truth.horizon.is_none();
+        let Some(estimates) = self.estimates.as_ref().filter(|_| stationary) else {
+            return f64::NAN;
+        };
+        let states = states.iter().map(|&state| state as usize);
+        let states = states.filter(|&state| truth.values[state].is_finite());
+        let squares = states.clone().map(|state| (estimates[state] - truth.values[state]).powi(2));
+        (squares.sum::<f64>() / states.count() as f64).sqrt()
+    }
+
+    /// The states in which the estimates matter: for prediction those that its policy can reach.
+    fn reachable(&self, mdp: &Mdp) -> Vec<u32> {
+        let mut seen: Vec<bool> = mdp.start().iter().map(|&chance| chance > 0.0).collect();
+        let mut states: Vec<u32> = (0..).zip(&seen).filter(|&(_, &at)| at).map(|at| at.0).collect();
+        let mut done = 0;
+        while let Some(&state) = states.get(done) {
+            let taken = |&pair: &usize| !self.predicts || self.policy.weights()[pair] > 0.0;
+            for outcome in mdp.pairs(state as usize).filter(taken).flat_map(|at| mdp.outcomes(at)) {
+                if !outcome.terminated && !std::mem::replace(&mut seen[outcome.next as usize], true)
+                {
+                    states.push(outcome.next);
+                }
+            }
+            done += 1;
+        }
+        states.retain(|&state| !mdp.pairs(state as usize).is_empty());
+        states
+    }
+}
+
+fn sign(costs: bool) -> f64 {
+    if costs { -1.0 } else { 1.0 }
+}
+
+fn check_fit(agent: &Agent, mdp: &Mdp) -> Result<()> {
+    let (spec, states, actions) = (agent.spec(), mdp.states().len(), mdp.actions().len());
+    match (&spec.observations, &spec.actions) {
+        (&Space::Discrete { count: seen, .. }, &Space::Discrete { count: known, .. })
+            if (seen, known) == (states, actions) =>
+        {
+            Ok(())
+        }
+        (observations, choices) => Err(Error::Input(format!(
+            "the agent learned on {}, and maps {observations} to {choices}; this model has \
+             {states} states and {actions} actions",
+            spec.name
+        ))),
+    }
+}
+
+/// What a policy is worth from the start: its value, or under the average criterion its gain.
+fn worth(solution: &Solution, start: &[f64]) -> f64 {
+    match &solution.gain {
+        Some(gain) => gain.iter().zip(start).map(|(gain, chance)| gain * chance).sum(),
+        None => solution.mean(start),
+    }
+}
+
+/// How much less than the `best` a policy with its `own` values earns from the start. A difference
+/// within the two bounds counts as 0.
+pub fn regret(mdp: &Mdp, own: &Solution, best: &Solution) -> f64 {
+    let start = mdp.start();
+    let (earned, possible) = (worth(own, &start), worth(best, &start));
+    let regret = sign(best.minimize) * (possible - earned);
+    if earned == possible || regret.abs() <= own.bound + best.bound { 0.0 } else { regret }
+}
+
+/// Judges by the exact value of a policy. All that it keeps is work that it would only repeat.
+pub(super) struct Grader {
+    mdp: Arc<Mdp>,
+    options: Options,
+    deterministic: bool,
+    /// The optimal values, and the states that count; the inner `None` is for undefined values.
+    best: Option<(Option<Solution>, Vec<u32>)>,
+    /// The last policy, with its values.
+    last: Option<(Policy, Option<Solution>)>,
+}
+
+impl Grader {
+    pub fn new(mdp: Arc<Mdp>, settings: &Settings) -> Self {
+        let options = exact_options(settings);
+        Self { mdp, options, deterministic: settings.eval_deterministic, best: None, last: None }
+    }
+}
+
+/// The question whose answer a learner with these `settings` is after.
+pub(super) fn exact_options(settings: &Settings) -> Options {
+    let average = settings.criterion == Criterion::Average;
+    Options {
+        gamma: (!average).then_some(settings.gamma),
+        criterion: average.then_some(mdp::Criterion::Average),
+        threads: (settings.threads > 0).then_some(settings.threads),
+        ..Options::default()
+    }
+}
+
+impl Judge for Grader {
+    fn names(&self) -> &'static [&'static str] {
+        &["exact_value", "regret", "value_error"]
+    }
+
+    fn judge(&mut self, agent: &mut Agent, _: bool, poll: Poll<'_>) -> Result<(f64, Figures)> {
+        let (mdp, options) = (&*self.mdp, &self.options);
+        let conduct = Conduct::of(agent, mdp, self.deterministic)?;
+        if self.best.is_none() {
+            let best = answer(mdp, options, poll, |options| mdp::solve(mdp, options))?;
+            self.best = Some((best, conduct.reachable(mdp)));
+        }
+        if self.last.as_ref().is_none_or(|(policy, _)| *policy != conduct.policy) {
+            let own = answer(mdp, options, poll, |how| mdp::evaluate(mdp, &conduct.policy, how))?;
+            self.last = Some((conduct.policy.clone(), own));
+        }
+        let mut figures = [f64::NAN; 3];
+        if let (Some((best, states)), Some((_, Some(own)))) = (&self.best, &self.last) {
+            figures[0] = worth(own, &mdp.start());
+            if let Some(best) = best {
+                figures[1] = regret(mdp, own, best);
+            }
+            if let Some(truth) = best.as_ref().or(conduct.predicts.then_some(own)) {
+                figures[2] = conduct.error_over(states, own, truth);
+            }
+        }
+        let score = (sign(mdp.minimize) * figures[0]).max(f64::NEG_INFINITY);
+        Ok((score, self.names().iter().copied().zip(figures).collect()))
+    }
+}
+
+/// The best answer that `work` can give, or `None` where the values are undefined, as with an
+/// endless mix of gains and losses at γ = 1. On a large model it keeps polling meanwhile.
+fn answer(
+    mdp: &Mdp,
+    options: &Options,
+    poll: Poll<'_>,
+    work: impl FnOnce(&Options) -> mdp::Result<Solution> + Send,
+) -> Result<Option<Solution>> {
+    const QUICK_OUTCOMES: usize = 20_000;
+    let found = if mdp.outcome_count() <= QUICK_OUTCOMES {
+        work(options)
+    } else {
+        let go_on = Arc::new(AtomicBool::new(true));
+        let heard = go_on.clone();
+        let watch = Arc::new(move |_| heard.load(Ordering::Relaxed));
+        let options = &Options { watch: Some(watch), ..options.clone() };
+        std::thread::scope(|scope| {
+            let (sender, answers) = mpsc::channel();
+            scope.spawn(move || sender.send(work(options)).is_ok());
+            loop {
+                match answers.recv_timeout(Duration::from_millis(50)) {
+                    Ok(found) => return Ok(found),
+                    Err(mpsc::RecvTimeoutError::Timeout) => {
+                        poll().inspect_err(|_| go_on.store(false, Ordering::Relaxed))?;
+                    }
+                    Err(ended) => return Err(Error::Failed(ended.to_string())),
+                }
+            }
+        })?
+    };
+    match found {
+        Ok(solution) => Ok(Some(solution)),
+        Err(mdp::Error::Uncertified { best, .. }) => Ok(Some(*best)),
+        Err(mdp::Error::Input(_)) => Ok(None),
+        Err(mdp::Error::Interrupted) => Err(Error::Interrupted),
+    }
+}

@@ -1,0 +1,159 @@
+//! The defaults that depend on other settings or on a model's size, and so cannot be data.
+
+use toml::{Table, Value};
+use valiter_learn::classical::Listed;
+use valiter_learn::settings::Criterion;
+use valiter_learn::{Algorithm, Settings};
+use valiter_mdp::{Mdp, Policy, Simulator};
+
+use super::{Config, Problem};
+use crate::{Error, Result, source};
+
+/// The evaluations in a run, if they are cheap enough.
+const MOST_GRADES: u64 = 20;
+/// Grading may take a quarter as long as the learning, which is a fifth of the run...
+const GRADING_SHARE: f64 = 0.25;
+/// ...and in any case this many nanoseconds, so that a short run still gets its last grade.
+const UNNOTICED: f64 = 2e7;
+
+/// Completes `config`, whose settings stand as the user has `given` them.
+pub fn tailor(config: &mut Config, problem: &Problem, given: &Table) -> Result<()> {
+    let mut tailor = Tailor { config, given };
+    let classical = tailor.config.algorithm.is_classical();
+    if classical {
+        tailor.step_size()?;
+    }
+    let Problem::Model { mdp, .. } = problem else {
+        return if classical && tailor.is_neural() {
+            tailor.suggest("steps", 200_000)
+        } else {
+            Ok(())
+        };
+    };
+    if classical {
+        let steps = (2000 * mdp.pair_count() as i64).clamp(10_000_000, 1_000_000_000);
+        tailor.suggest("steps", if tailor.is_neural() { 200_000 } else { steps })?;
+        tailor.read_policies(mdp)?;
+    }
+    tailor.time_limit(mdp)?;
+    tailor.grades(mdp)
+}
+
+struct Tailor<'a> {
+    config: &'a mut Config,
+    given: &'a Table,
+}
+
+impl Tailor<'_> {
+    fn suggest(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
+        if self.given.contains_key(name) { Ok(()) } else { self.config.set(name, &value.into()) }
+    }
+
+    fn is_neural(&self) -> bool {
+        !(self.config.algorithm.is_classical() && self.config.settings.net_arch.is_empty())
+    }
+
+    fn step_size(&mut self) -> Result<()> {
+        if self.given.contains_key("learning_rate") {
+            // A number alone is a constant, as in the books and in Stable-Baselines3.
+            return self.suggest("learning_rate_schedule", "constant");
+        }
+        let Config { algorithm, settings, .. } = &*self.config;
+        match &settings.features {
+            _ if self.is_neural() => self.suggest("learning_rate", 0.01),
+            Listed::Rows(rows) => {
+                let squares = rows.iter().map(|row| row.iter().map(|x| x * x).sum::<f64>());
+                let rate = settings.learning_rate / squares.fold(0.0, f64::max);
+                if rate.is_finite() { self.suggest("learning_rate", rate) } else { Ok(()) }
+            }
+            features if matches!(algorithm, Algorithm::Mc | Algorithm::Fit) => {
+                let scheduled = self.given.contains_key("learning_rate_schedule");
+                self.suggest("sample_average", features.is_one_hot() && !scheduled)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Replaces the name of a policy's file by its contents, so that the run stands alone.
+    fn read_policies(&mut self, mdp: &Mdp) -> Result<()> {
+        let Settings { policy, behavior, .. } = &self.config.settings;
+        let file = |listed: &Listed| match listed {
+            Listed::Word(word) if !["", "uniform", "policy"].iter().any(|own| listed.is(own)) => {
+                Some(word.clone())
+            }
+            _ => None,
+        };
+        for (key, file) in [("policy", file(policy)), ("behavior", file(behavior))] {
+            let Some(file) = file else { continue };
+            let [policy] = &source::policies(&file, mdp)?[..] else {
+                return Err(Error::Input(format!("{key}: {file} must not have stages")));
+            };
+            self.config.set(key, &as_setting(policy, mdp))?;
+        }
+        Ok(())
+    }
+
+    /// Without restarts, a learner would stay for good in the first closed set of states it enters.
+    /// A time limit biases nothing, as targets bootstrap through it.
+    fn time_limit(&mut self, mdp: &Mdp) -> Result<()> {
+        let Config { algorithm, settings, .. } = &*self.config;
+        let exempt = match algorithm {
+            Algorithm::Mc => true,
+            Algorithm::McControl => !Simulator::can_end(mdp),
+            _ if settings.criterion == Criterion::Average => true,
+            _ => settings.discount_gradient && settings.gamma < 1.0,
+        };
+        if exempt || mdp.max_episode_steps.is_some() {
+            return Ok(());
+        }
+        let limit = match settings.gamma {
+            1.0 => (10 * mdp.states().len() as i64).max(1000),
+            gamma => ((10.0 / (1.0 - gamma)).round() as i64).clamp(100, 100_000),
+        };
+        self.suggest("max_episode_steps", limit)
+    }
+
+    /// Spaces the grades by rough costs in nanoseconds. The clock has no say, so runs repeat.
+    fn grades(&mut self, mdp: &Mdp) -> Result<()> {
+        let (neural, settings) = (self.is_neural(), &self.config.settings);
+        // These learners run on through terminations, which the model's own gain does not.
+        if settings.criterion == Criterion::Average && Simulator::can_end(mdp) {
+            return self.suggest("grade", false);
+        }
+        if self.given.contains_key("eval_every") || !settings.grade {
+            return Ok(());
+        }
+        let (step, look) = match &settings.features {
+            _ if neural => (1000.0, 1000.0),
+            features if features.is("table") => (10.0, 40.0),
+            _ => (30.0, 150.0),
+        };
+        let (states, outcomes) = (mdp.states().len() as f64, mdp.outcome_count() as f64);
+        let solving = 1e5 + 300.0 * outcomes;
+        let asking = states * (look + 2.0 * mdp.actions().len() as f64);
+        let each = 5e4 + asking + 300.0 * outcomes * states / mdp.pair_count() as f64;
+        let (steps, budget) = (settings.steps, GRADING_SHARE * step * settings.steps as f64);
+        if solving + each > budget.max(UNNOTICED) {
+            return self.suggest("grade", false);
+        }
+        let grades = (((budget - solving) / each) as u64).clamp(1, MOST_GRADES);
+        self.suggest("eval_every", steps.div_ceil(grades) as i64)
+    }
+}
+
+/// `policy` in the form of the setting of that name: an action for each state (−1 where it is
+/// terminal), or a row of probabilities for each.
+pub fn as_setting(policy: &Policy, mdp: &Mdp) -> Value {
+    let (weights, states) = (policy.weights(), 0..mdp.states().len());
+    if weights.iter().all(|&weight| weight == 0.0 || weight == 1.0) {
+        let taken = |state| mdp.pairs(state).find(|&pair| weights[pair] == 1.0);
+        let action = |state| taken(state).map_or(-1, |pair| mdp.action(pair) as i64);
+        return states.map(action).collect::<Vec<_>>().into();
+    }
+    let row = |state| {
+        let mut row = vec![0.0; mdp.actions().len()];
+        mdp.pairs(state).for_each(|pair| row[mdp.action(pair)] = weights[pair]);
+        row
+    };
+    states.map(row).collect::<Vec<_>>().into()
+}
