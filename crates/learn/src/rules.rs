@@ -32,8 +32,8 @@ pub fn huber(error: f32) -> (f32, f32) {
 /// PPO's objective min(ρÂ, clip(ρ)Â) and its weight on ∇log π (Schulman et al. 2017).
 #[inline(always)]
 pub fn clipped_surrogate(ratio: f32, advantage: f32, clip: f32) -> (f32, f32) {
-    let (free, clipped) = (ratio * advantage, ratio.max(1.0 - clip).min(1.0 + clip) * advantage);
-    if clipped < free { (clipped, 0.0) } else { (free, free) }
+    let (free, clipped) = (ratio * advantage, ratio.clamp(1.0 - clip, 1.0 + clip) * advantage);
+    std::hint::select_unpredictable(clipped < free, (clipped, 0.0), (free, free))
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Dense networks, and backpropagation over buffers that are allocated once.
 
+use std::slice::{ChunksExact, ChunksExactMut};
+
 use serde::{Deserialize, Serialize};
 
 use crate::aligned::padded;
@@ -89,6 +91,7 @@ impl Network {
     }
 
     /// Its sizes.
+    #[inline]
     pub fn shape(&self) -> &Shape {
         &self.shape
     }
@@ -219,6 +222,35 @@ impl Pass {
     #[inline]
     pub fn output_mut(&mut self, row: usize) -> &mut [f32] {
         &mut self.values[self.deltas.len()][row * self.output.1..][..self.output.0]
+    }
+
+    /// Every row of input, to fill. Padding follows each, and must stay 0.
+    #[inline]
+    pub fn inputs(&mut self) -> ChunksExactMut<'_, f32> {
+        self.values[0].chunks_exact_mut(self.input.1)
+    }
+
+    /// Every row of output, with padding after it.
+    #[inline]
+    pub fn outputs(&self) -> ChunksExact<'_, f32> {
+        self.values[self.deltas.len()].chunks_exact(self.output.1)
+    }
+
+    /// Every row's [`delta`](Self::delta). Padding follows each, and must stay 0.
+    #[inline]
+    pub fn deltas(&mut self) -> ChunksExactMut<'_, f32> {
+        let last = self.deltas.len() - 1;
+        self.deltas[last].chunks_exact_mut(self.output.1)
+    }
+
+    /// Every row's output, to transform, beside its delta, to fill; both without padding.
+    #[inline]
+    pub fn ends(&mut self) -> impl Iterator<Item = (&mut [f32], &mut [f32])> {
+        let (last, (width, step)) = (self.deltas.len() - 1, self.output);
+        let rows = self.values[last + 1]
+            .chunks_exact_mut(step)
+            .zip(self.deltas[last].chunks_exact_mut(step));
+        rows.map(move |(output, delta)| (&mut output[..width], &mut delta[..width]))
     }
 
     /// Sets the loss's derivative by every output of the last batch to 0.

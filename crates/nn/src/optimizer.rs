@@ -77,7 +77,8 @@ impl Optimizer {
                         }
                     }
                     Method::Adam => {
-                        let unbias = |decay: f64| 1.0 - decay.powi(count.min(1 << 16) as i32 + 1);
+                        let unbias =
+                            |decay: f64| 1.0 - (decay.ln() * (count.min(1 << 16) + 1) as f64).exp();
                         let root = unbias(0.999).sqrt() as f32;
                         let (rate, epsilon) = (rate * root / unbias(0.9) as f32, epsilon * root);
                         for (((weight, slope), mean), square) in pairs.zip(means).zip(squares) {

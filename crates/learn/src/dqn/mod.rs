@@ -116,7 +116,7 @@ impl Dqn {
         self.network.forward(&mut self.acting, rows);
         let waiting = self.actions.iter_mut().enumerate().filter(|(_, action)| **action < 0.0);
         for (row, (copy, action)) in waiting.enumerate() {
-            let values = q_values(&mut self.acting, row, self.settings.dueling);
+            let values = q_values(self.acting.output_mut(row), self.settings.dueling);
             *action = greedy::any_best(values, legal(copy), &mut self.exploration) as f32;
         }
 

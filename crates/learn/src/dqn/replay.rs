@@ -1,6 +1,6 @@
 //! The replay memory: a ring of n-step transitions, each one row of numbers.
 
-use rand::RngExt;
+use rand::Rng;
 use valiter_env::{Archive, Batch, Random, Rows, Spec, copy};
 
 use super::priorities::Priorities;
@@ -40,8 +40,17 @@ pub struct Transition<'a> {
 }
 
 impl Transition<'_> {
+    /// The highest of the successor's `values` that is legal, or 0 if none is.
+    #[inline(always)]
+    pub fn highest(&self, values: &[f32]) -> f32 {
+        if self.mask.is_empty() {
+            return highest(values);
+        }
+        self.legal(values.len()).map(|action| values[action]).reduce(f32::max).unwrap_or(0.0)
+    }
+
     /// Which of `count` actions are legal at the successor.
-    #[inline]
+    #[inline(always)]
     pub fn legal(&self, count: usize) -> impl Iterator<Item = usize> {
         let allows = |action: usize| self.mask[action / 32].to_bits() >> (action % 32) & 1 == 1;
         (0..count).filter(move |&action| self.mask.is_empty() || allows(action))
@@ -74,7 +83,7 @@ impl Replay {
         self.rows.len() / self.step
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, slot: usize) -> Transition<'_> {
         let (header, rest) = self.rows[slot * self.step..][..self.step].split_at(HEADER);
         let (observation, rest) = rest.split_at(self.width);
@@ -135,7 +144,9 @@ impl Replay {
         let count = self.len();
         match &self.priorities {
             Some(priorities) => priorities.sample(random, beta, picks),
-            None => picks.fill_with(|| (random.random_range(0..count), 1.0)),
+            None => picks.fill_with(|| {
+                (((u128::from(random.next_u64()) * count as u128) >> 64) as usize, 1.0)
+            }),
         }
     }
 
@@ -151,4 +162,16 @@ impl Replay {
             priorities.persist(count, archive);
         }
     }
+}
+
+/// Long rows go in lanes, which the compiler makes vectors of.
+#[inline(always)]
+fn highest(values: &[f32]) -> f32 {
+    let larger = |a: f32, b: f32| if a > b { a } else { b };
+    let (blocks, rest) = values.as_chunks::<8>();
+    let lanes =
+        blocks.iter().copied().reduce(|a, b| std::array::from_fn(|lane| larger(a[lane], b[lane])));
+    let top =
+        lanes.map_or(f32::NEG_INFINITY, |lanes| lanes.into_iter().fold(f32::NEG_INFINITY, larger));
+    rest.iter().copied().fold(top, larger)
 }

@@ -131,10 +131,10 @@ impl Updater {
     }
 }
 
-/// The action values in one row of `pass`. Call it once for a row.
-#[inline]
-pub fn q_values(pass: &mut Pass, row: usize, dueling: bool) -> &[f32] {
-    if dueling { combine_dueling(pass.output_mut(row)) } else { pass.output(row) }
+/// The action values in one row of `outputs`. Call it once for a row.
+#[inline(always)]
+pub fn q_values(outputs: &mut [f32], dueling: bool) -> &[f32] {
+    if dueling { combine_dueling(outputs) } else { outputs }
 }
 
 impl Rows {
@@ -151,46 +151,55 @@ impl Rows {
             return 0.0;
         }
         let &Settings { double, dueling, .. } = lesson.settings;
-        let transitions = || picks.iter().map(|&(slot, _)| lesson.replay.get(slot)).enumerate();
+        let Lesson { replay, encoder, .. } = lesson;
+        let width = encoder.input().width();
 
-        for (row, transition) in transitions() {
-            lesson.encoder.encode(transition.successor, pass.input(row));
+        for (&(slot, _), input) in picks.iter().zip(pass.inputs()) {
+            encoder.encode(replay.get(slot).successor, &mut input[..width]);
         }
         if double {
             network.forward(pass, picks.len());
-            for (row, transition) in transitions() {
-                let values = q_values(pass, row, dueling);
-                choices[row] = greedy::best(values, transition.legal(values.len()));
+            for ((&(slot, _), (outputs, _)), choice) in
+                picks.iter().zip(pass.ends()).zip(&mut *choices)
+            {
+                let values = q_values(outputs, dueling);
+                *choice = greedy::best(values, replay.get(slot).legal(values.len()));
             }
         }
         lesson.target.unwrap_or(network).forward(pass, picks.len());
         let per_unit = lesson.unit.recip();
-        for (row, transition) in transitions() {
-            let values = q_values(pass, row, dueling);
+        errors.resize(picks.len(), 0.0);
+        for (row, (&(slot, _), (outputs, _))) in picks.iter().zip(pass.ends()).enumerate() {
+            let (transition, values) = (replay.get(slot), q_values(outputs, dueling));
             let ahead = if double {
-                choices[row].map(|action| values[action])
+                choices[row].map_or(0.0, |action| values[action])
             } else {
-                transition.legal(values.len()).map(|action| values[action]).reduce(f32::max)
+                transition.highest(values)
             };
             let (reward, discount) = (f64::from(transition.reward) * per_unit, transition.discount);
-            errors.push(rules::target(reward, discount.into(), ahead.unwrap_or(0.0).into()) as f32);
-            lesson.encoder.encode(transition.observation, pass.input(row));
+            errors[row] = rules::target(reward, discount.into(), ahead.into()) as f32;
         }
 
+        for (&(slot, _), input) in picks.iter().zip(pass.inputs()) {
+            encoder.encode(replay.get(slot).observation, &mut input[..width]);
+        }
         network.forward(pass, picks.len());
         pass.clear_deltas();
         let (mut total, share) = (0.0, (lesson.picks.len() as f32).recip());
-        for (row, transition) in transitions() {
-            errors[row] = q_values(pass, row, dueling)[transition.action] - errors[row];
-            let (loss, slope) = rules::huber(errors[row]);
-            let (slope, delta) = (slope * picks[row].1 * share, pass.delta(row));
+        for ((&(slot, weight), (outputs, delta)), error) in
+            picks.iter().zip(pass.ends()).zip(errors)
+        {
+            let action = replay.get(slot).action;
+            *error = q_values(outputs, dueling)[action] - *error;
+            let (loss, slope) = rules::huber(*error);
+            let slope = slope * weight * share;
             if dueling {
                 let actions = delta.len() - 1;
                 delta.fill(-slope / actions as f32);
                 delta[actions] = slope;
             }
-            delta[transition.action] += slope;
-            total += picks[row].1 * loss;
+            delta[action] += slope;
+            total += weight * loss;
         }
         network.backward(pass);
         total

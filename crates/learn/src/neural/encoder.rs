@@ -15,6 +15,7 @@ pub struct Encoder {
     entries: Vec<Entry>,
     input: Input,
     has_choices: bool,
+    all_real: bool,
     statistics: Option<Statistics>,
 }
 
@@ -47,15 +48,15 @@ impl Encoder {
         } else {
             Input::Dense(size)
         };
-        let has_reals = entries.iter().any(|entry| matches!(entry, Entry::Real { .. }));
-        let statistics = (normalize && has_reals).then(|| Statistics {
+        let reals = entries.iter().filter(|entry| matches!(entry, Entry::Real { .. })).count();
+        let statistics = (normalize && reals > 0).then(|| Statistics {
             count: 0.0,
             means: vec![0.0; width],
             squares: vec![0.0; width],
             shifts: vec![0.0; width],
             scales: vec![1.0; width],
         });
-        Ok(Self { entries, input, has_choices: choices > 0, statistics })
+        Ok(Self { entries, input, has_choices: choices > 0, all_real: reals == width, statistics })
     }
 
     /// An encoder that maps real numbers onto -1 to 1 if all have bounds. It must not
@@ -97,11 +98,21 @@ impl Encoder {
     }
 
     /// Writes the input for `observation`, a row of [`Input::width`] numbers.
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, observation: &[f32], input: &mut [f32]) {
-        if !self.has_choices && self.statistics.is_none() {
-            return valiter_env::copy(observation, input);
+        match &self.statistics {
+            None if !self.has_choices => valiter_env::copy(observation, input),
+            Some(Statistics { shifts, scales, .. }) if self.all_real => {
+                let maps = observation.iter().zip(shifts).zip(scales);
+                for (input, ((value, shift), scale)) in input.iter_mut().zip(maps) {
+                    *input = ((value - shift) * scale).clamp(-CLIP, CLIP);
+                }
+            }
+            _ => self.encode_mixed(observation, input),
         }
+    }
+
+    fn encode_mixed(&self, observation: &[f32], input: &mut [f32]) {
         let mut place = 0;
         for (index, (&entry, &value)) in self.entries.iter().zip(observation).enumerate() {
             match (entry, &self.statistics) {

@@ -46,10 +46,10 @@ impl Gaussian {
         }
     }
 
-    /// Brings an action into the environment's units and bounds.
+    /// Brings actions into the environment's units and bounds.
     #[inline]
     pub fn confine(&self, action: &mut [f32]) {
-        for (entry, &(low, high)) in action.iter_mut().zip(&self.bounds) {
+        for (entry, &(low, high)) in action.iter_mut().zip(self.bounds.iter().cycle()) {
             let scaled = low.midpoint(high) + 0.5 * (high - low) * *entry;
             *entry = if high - low < WIDEST { scaled } else { *entry }.max(low).min(high);
         }

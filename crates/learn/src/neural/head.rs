@@ -10,7 +10,8 @@ use crate::{Error, Result};
 /// The distributions of a batch of rows, once it has [`read`](Self::read) them.
 #[derive(Clone, Debug)]
 pub enum Head {
-    Softmax(Softmax),
+    /// One for each entry of an action.
+    Softmax(Vec<Softmax>),
     Gaussian(Gaussian),
 }
 
@@ -25,7 +26,11 @@ impl Head {
         let bounds: Vec<_> = entries.iter().filter_map(bounds).collect();
         match (bounds.len(), entries.len() - bounds.len()) {
             (0, 1..) => {
-                Ok(Self::Softmax(Softmax::new(entries.into_iter().filter_map(Entry::count), rows)))
+                let mut heads = Vec::new();
+                for count in entries.into_iter().filter_map(Entry::count) {
+                    heads.push(Softmax::new(heads.last().map_or(0, Softmax::end), count, rows));
+                }
+                Ok(Self::Softmax(heads))
             }
             (1.., 0) => Ok(Self::Gaussian(Gaussian::new(bounds, rows))),
             _ => Err(Error::Input(format!(
@@ -37,7 +42,7 @@ impl Head {
     /// The outputs and the extra parameters that it needs of a network.
     pub fn sizes(&self) -> (usize, usize) {
         match self {
-            Self::Softmax(softmax) => (softmax.width, 0),
+            Self::Softmax(heads) => (heads.last().map_or(0, Softmax::end), 0),
             Self::Gaussian(gaussian) => (gaussian.bounds.len(), gaussian.bounds.len()),
         }
     }
@@ -53,7 +58,7 @@ impl Head {
     ) {
         network.forward(pass, rows);
         match self {
-            Self::Softmax(softmax) => softmax.read(pass, rows, mask),
+            Self::Softmax(heads) => heads.iter_mut().for_each(|head| head.read(pass, rows, &mask)),
             Self::Gaussian(gaussian) => gaussian.read(pass, rows, network.extras()),
         }
     }
@@ -62,7 +67,9 @@ impl Head {
     #[inline]
     pub fn sample(&self, row: usize, random: &mut Random, action: &mut [f32]) {
         match self {
-            Self::Softmax(softmax) => softmax.sample(row, random, action),
+            Self::Softmax(heads) => {
+                heads.iter().zip(action).for_each(|(head, entry)| *entry = head.sample(row, random))
+            }
             Self::Gaussian(gaussian) => gaussian.sample(row, random, action),
         }
     }
@@ -70,12 +77,14 @@ impl Head {
     /// The likeliest action for a network's `outputs`. It needs no `read`.
     pub fn mode(&self, outputs: &[f32], mask: Option<&[bool]>, action: &mut [f32]) {
         match self {
-            Self::Softmax(softmax) => softmax.mode(outputs, mask, action),
+            Self::Softmax(heads) => {
+                heads.iter().zip(action).for_each(|(head, entry)| *entry = head.mode(outputs, mask))
+            }
             Self::Gaussian(_) => action.copy_from_slice(outputs),
         }
     }
 
-    /// Turns an action into one that the environment takes.
+    /// Turns actions, side by side, into those that the environment takes.
     #[inline]
     pub fn confine(&self, action: &mut [f32]) {
         if let Self::Gaussian(gaussian) = self {
@@ -83,29 +92,61 @@ impl Head {
         }
     }
 
+    /// The probability of each discrete choice in the first row.
+    pub fn probabilities(&self) -> Option<impl Iterator<Item = f32>> {
+        let Self::Softmax(heads) = self else { return None };
+        Some(heads.iter().flat_map(|head| head.probabilities(0)).copied())
+    }
+
+    /// Writes the log probability of each row's action.
     #[inline]
-    pub fn log_probability(&self, row: usize, action: &[f32]) -> f32 {
+    pub fn log_probabilities(&self, actions: &[f32], logs: &mut [f32]) {
         match self {
-            Self::Softmax(softmax) => softmax.log_probability(row, action),
-            Self::Gaussian(gaussian) => gaussian.log_probability(row, action),
+            Self::Softmax(heads) => {
+                logs.fill(0.0);
+                for (entry, head) in heads.iter().enumerate() {
+                    head.add_logs(
+                        actions.chunks_exact(heads.len()).map(|action| action[entry]),
+                        logs,
+                    );
+                }
+            }
+            Self::Gaussian(gaussian) => {
+                for (row, (log, action)) in
+                    logs.iter_mut().zip(actions.chunks_exact(gaussian.bounds.len())).enumerate()
+                {
+                    *log = gaussian.log_probability(row, action);
+                }
+            }
         }
     }
 
-    /// For `weights` (w, b), differentiates the loss −(w log π(action) + b H): writes `delta` for the
-    /// outputs and adds to `extras`. Returns the entropy H.
+    /// Differentiates the loss −Σ (weight × log π(action) + bonus × H) over the rows: sets the deltas
+    /// of `pass`, and adds to the gradient of the `extras`. Returns the sum of the entropies H.
     #[inline]
     pub fn differentiate(
         &self,
-        row: usize,
-        action: &[f32],
-        weights: (f32, f32),
-        (delta, extras): (&mut [f32], &mut [f32]),
+        actions: &[f32],
+        (weights, bonus): (&[f32], f32),
+        (pass, extras): (&mut Pass, &mut [f32]),
     ) -> f32 {
+        let mut entropy = 0.0;
         match self {
-            Self::Softmax(softmax) => softmax.differentiate(row, action, weights, delta),
+            Self::Softmax(heads) => {
+                for (entry, head) in heads.iter().enumerate() {
+                    let choices = actions.chunks_exact(heads.len()).map(|action| action[entry]);
+                    entropy += head.differentiate(choices, (weights, bonus), pass);
+                }
+            }
             Self::Gaussian(gaussian) => {
-                gaussian.differentiate(row, action, weights, (delta, extras))
+                let rows =
+                    actions.chunks_exact(gaussian.bounds.len()).zip(weights).zip(pass.deltas());
+                for (row, ((action, &weight), delta)) in rows.enumerate() {
+                    entropy +=
+                        gaussian.differentiate(row, action, (weight, bonus), (delta, extras));
+                }
             }
         }
+        entropy
     }
 }

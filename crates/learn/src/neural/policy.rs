@@ -109,11 +109,15 @@ impl NeuralPolicy {
     }
 
     /// The actor's probabilities, if it has a softmax.
-    fn softmax(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Option<&[f32]> {
+    fn softmax(
+        &mut self,
+        observation: &[f32],
+        mask: Option<&[bool]>,
+    ) -> Option<impl Iterator<Item = f32>> {
         let Actor { network, pass, head } = self.actor.as_mut()?;
         self.encoder.encode(observation, pass.input(0));
         head.read(network, pass, 1, |_| mask);
-        if let Head::Softmax(softmax) = head { Some(softmax.probabilities(0)) } else { None }
+        head.probabilities()
     }
 }
 
@@ -153,10 +157,13 @@ impl Policy for NeuralPolicy {
     ) -> bool {
         if self.actor.is_some() {
             let Some(shares) = self.softmax(observation, mask) else { return false };
-            // Summed again, so that they come to 1 in `f64`.
-            let total: f64 = shares.iter().copied().map(f64::from).sum();
-            out.iter_mut().zip(shares).for_each(|(out, &share)| *out = f64::from(share) / total);
-        } else if self.q_values(observation, out) {
+            out.iter_mut().zip(shares).for_each(|(out, share)| *out = share.into());
+            // Scaled again, so that each entry's come to 1 in `f64`.
+            let total: f64 = out.iter().sum();
+            out.iter_mut().for_each(|share| *share *= total.round() / total);
+            return true;
+        }
+        if self.q_values(observation, out) {
             greedy::into_probabilities(out, mask, self.epsilon);
         }
         true
@@ -177,7 +184,7 @@ impl Policy for NeuralPolicy {
         let &Values { reading, unit, .. } = self.values.as_ref()?;
         let averaged = reading != Reading::State && self.actor.is_some();
         let shares =
-            if averaged { self.softmax(observation, mask).map(<[f32]>::to_vec) } else { None };
+            if averaged { self.softmax(observation, mask).map(Vec::from_iter) } else { None };
         let values = self.values.as_mut()?.of(&self.encoder, observation);
         let value = match shares {
             _ if reading == Reading::State => values[0],

@@ -68,16 +68,14 @@ impl Collector {
         let copies = self.batch.copies();
         gather(&self.next, 0..copies, &mut actor.pass);
         head.read(&actor.network, &mut actor.pass, copies, |copy| self.next.mask(copy));
-        let width = self.confined.len() / copies;
-        for (copy, confined) in self.confined.chunks_exact_mut(width).enumerate() {
-            let action = self.next.action_mut(copy);
-            if std::mem::take(&mut self.bound[copy]) == 0 {
-                head.sample(copy, &mut self.exploration, action);
+        for (copy, bound) in self.bound.iter_mut().enumerate() {
+            if std::mem::take(bound) == 0 {
+                head.sample(copy, &mut self.exploration, self.next.action_mut(copy));
             }
-            self.logs[copy] = head.log_probability(copy, action);
-            valiter_env::copy(action, confined);
-            head.confine(confined);
         }
+        head.log_probabilities(&self.next.actions, &mut self.logs);
+        valiter_env::copy(&self.next.actions, &mut self.confined);
+        head.confine(&mut self.confined);
         self.batch.step(&self.confined)?;
 
         let rollout = &mut self.rollout;

@@ -27,7 +27,7 @@ use networks::{CHUNK, Objective, Outcome, Trainee, appraise};
 use rollout::Returns;
 
 /// Multiplications in a minibatch's forward pass from which a second thread pays.
-const WORTH_TWO: usize = 100_000;
+const WORTH_TWO: usize = 250_000;
 /// The steps without an end after which REINFORCE gives up waiting for one.
 const LONGEST_EPISODE: usize = 1 << 20;
 /// Where steps weigh γᵗ, an episode without a time limit is cut once that falls to this.

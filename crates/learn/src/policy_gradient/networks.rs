@@ -18,6 +18,8 @@ pub struct Trainee {
     pub pass: Pass,
     pub gradient: Aligned,
     optimizer: Optimizer,
+    /// The actions of a chunk.
+    actions: Vec<f32>,
 }
 
 /// The actor's loss: −Σ (objective + entropy × H) / samples.
@@ -36,7 +38,7 @@ pub struct Objective {
 pub struct Outcome {
     pub loss: f32,
     pub entropy: f32,
-    /// An estimate of the Kullback-Leibler divergence from the policy that acted.
+    /// PPO's estimate of the Kullback-Leibler divergence from the policy that acted.
     pub divergence: f32,
     pub squares: f32,
 }
@@ -44,7 +46,13 @@ pub struct Outcome {
 impl Trainee {
     pub fn new(network: Network, rows: usize, optimizer: impl Fn(usize) -> Optimizer) -> Self {
         let (pass, length) = (Pass::new(&network, rows), network.parameters().len());
-        Self { network, pass, gradient: Aligned::zeros(length), optimizer: optimizer(length) }
+        Self {
+            network,
+            pass,
+            gradient: Aligned::zeros(length),
+            optimizer: optimizer(length),
+            actions: Vec::new(),
+        }
     }
 
     pub fn step(&mut self, update: Update) {
@@ -75,29 +83,33 @@ impl Trainee {
             standardization(rollout, if objective.normalize { picks } else { &[] });
         let (share, extras) = ((objective.samples as f32).recip(), self.network.extra_places());
         self.gradient[extras.clone()].fill(0.0);
-        let (mut sums, mut logs, mut ratios) = (Outcome::default(), [0.0; CHUNK], [0.0; CHUNK]);
+        let (mut sums, mut logs, mut weights) = (Outcome::default(), [0.0; CHUNK], [0.0; CHUNK]);
         for (chunk, picks) in picks.chunks(CHUNK).enumerate() {
+            let (logs, weights) = (&mut logs[..picks.len()], &mut weights[..picks.len()]);
             gather(samples, picks.iter().copied(), &mut self.pass);
+            samples.gather_actions(picks, &mut self.actions);
             head.read(&self.network, &mut self.pass, picks.len(), |row| samples.mask(picks[row]));
-            for (row, &pick) in picks.iter().enumerate() {
-                logs[row] = head.log_probability(row, samples.action(pick));
-                ratios[row] = logs[row] - records[pick].log_probability;
+            head.log_probabilities(&self.actions, logs);
+            // PPO's weights start out as the probability ratios.
+            if objective.clip.is_some() {
+                for ((ratio, log), &pick) in weights.iter_mut().zip(&*logs).zip(picks) {
+                    *ratio = log - records[pick].log_probability;
+                }
+                exp(weights);
             }
-            exp(&mut ratios[..picks.len()]);
-            let extras = &mut self.gradient[extras.clone()];
-            for (row, &pick) in picks.iter().enumerate() {
+            for ((weight, log), &pick) in weights.iter_mut().zip(&*logs).zip(picks) {
                 let record = &records[pick];
                 let advantage = record.fading * (record.advantage - centre) * scale;
-                let (gain, weight) = match objective.clip {
-                    Some(clip) => rules::clipped_surrogate(ratios[row], advantage, clip),
-                    None => (advantage * logs[row], advantage),
+                sums.divergence += *weight - 1.0 - (log - record.log_probability);
+                let (gain, slope) = match objective.clip {
+                    Some(clip) => rules::clipped_surrogate(*weight, advantage, clip),
+                    None => (advantage * log, advantage),
                 };
-                let weights = (weight * share, objective.entropy * share);
-                let slopes = (self.pass.delta(row), &mut *extras);
-                sums.entropy += head.differentiate(row, samples.action(pick), weights, slopes);
-                sums.divergence += ratios[row] - 1.0 - (logs[row] - record.log_probability);
-                sums.loss -= gain;
+                (sums.loss, *weight) = (sums.loss - gain, slope * share);
             }
+            let slopes = (&mut self.pass, &mut self.gradient[extras.clone()]);
+            sums.entropy +=
+                head.differentiate(&self.actions, (weights, objective.entropy * share), slopes);
             self.backpropagate(chunk);
         }
         Outcome {
@@ -120,10 +132,10 @@ impl Trainee {
             gather(&rollout.samples, picks.iter().copied(), &mut self.pass);
             self.network.forward(&mut self.pass, picks.len());
             self.pass.clear_deltas();
-            for (row, &pick) in picks.iter().enumerate() {
+            for ((output, delta), &pick) in self.pass.ends().zip(picks) {
                 let column = column(&self.network, &rollout.samples, pick);
-                let error = self.pass.output(row)[column] - rollout.records[pick].target;
-                self.pass.delta(row)[column] = 2.0 * weight * share * error;
+                let error = output[column] - rollout.records[pick].target;
+                delta[column] = 2.0 * weight * share * error;
                 loss += error * error;
             }
             self.backpropagate(chunk);
@@ -159,7 +171,10 @@ fn column(critic: &Network, samples: &Samples, sample: usize) -> usize {
 
 #[inline]
 pub fn gather(samples: &Samples, picks: impl Iterator<Item = usize>, pass: &mut Pass) {
-    picks.enumerate().for_each(|(row, pick)| copy(samples.input(pick), pass.input(row)));
+    for (pick, row) in picks.zip(pass.inputs()) {
+        let input = samples.input(pick);
+        copy(input, &mut row[..input.len()]);
+    }
 }
 
 /// The centre and scale that standardise the advantages. One sample has no spread and stays.

@@ -55,6 +55,15 @@ impl Samples {
         &mut self.actions[sample * self.action_width..][..self.action_width]
     }
 
+    /// Replaces `actions` by those of the samples `picks`.
+    pub fn gather_actions(&self, picks: &[usize], actions: &mut Vec<f32>) {
+        actions.clear();
+        match self.action_width {
+            1 => actions.extend(picks.iter().map(|&pick| self.actions[pick])),
+            _ => picks.iter().for_each(|&pick| actions.extend_from_slice(self.action(pick))),
+        }
+    }
+
     /// Appends the `samples` of `other`.
     #[inline]
     pub fn extend(&mut self, other: &Self, samples: std::ops::Range<usize>) {
