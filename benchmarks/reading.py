@@ -175,7 +175,8 @@ def drn(folder: Path) -> None:
 
     path, rng, states = folder / "model.drn", np.random.default_rng(0), 100_000
     with path.open("w") as file:
-        file.write(f"@type: MDP\n@parameters\n\n@reward_models\nr\n@nr_states\n{states}\n@model\n")
+        file.write(f"@type: MDP\n@parameters\n\n@reward_models\nr\n@nr_states\n{states}\n")
+        file.write(f"@nr_choices\n{4 * states}\n@model\n")
         for state in range(states):
             file.write(f"state {state} [0]{' init' * (state == 0)}\n")
             for action, first in enumerate(rng.integers(states - 5, size=4)):

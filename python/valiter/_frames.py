@@ -1,4 +1,4 @@
-"""Takes the columns out of a data frame: numbers as they are, and text as codes and names."""
+"""Takes the columns out of a data frame: numbers and Arrow's text in place, other text as codes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -31,6 +31,8 @@ def columns(frame: Any) -> tuple[list[str], list[Any]]:
 
 def _column(column: Any) -> Any:
     library = type(column).__module__.partition(".")[0]
+    if library == "pandas" and getattr(column.dtype, "storage", None) == "pyarrow":
+        return _column(column.array.__arrow_array__())
     if library == "pandas" and column.dtype.kind not in "iuf":
         try:
             return _coded(*column.factorize())
@@ -43,10 +45,12 @@ def _column(column: Any) -> Any:
         codes = column.cast(polars.Enum(names)).to_physical()
         return _coded(codes.cast(polars.Int64).fill_null(-1), names)
     if library == "pyarrow" and "string" in str(column.type) and column.type.num_fields == 0:
-        import pyarrow
-
-        coded = pyarrow.chunked_array(column).dictionary_encode().combine_chunks()
-        return _coded(coded.indices.cast("int64").fill_null(-1), coded.dictionary.to_pylist())
+        text = column.cast("large_string").fill_null("")
+        if hasattr(text, "chunks"):
+            text = text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
+        _, offsets, data = text.buffers()
+        offsets = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+        return np.require(offsets, None, "A"), np.frombuffer(data or b"", np.uint8)
     if hasattr(column, "__array__") or all(type(cell) is float for cell in column):
         array = np.asarray(column)
         if array.ndim == 1 and (array.dtype.kind == "f" or np.can_cast(array.dtype, np.int64)):

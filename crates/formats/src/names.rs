@@ -1,36 +1,39 @@
-//! Numbers the labels of a table as they are met.
+//! Numbers the labels of a file as they are met.
+//!
+//! Reading a large table is mostly waiting for this table's cache misses. So it is an open table
+//! with short labels inside their slots, which can be fetched for a whole batch of rows at once.
+//! A general hash map cannot do that, and takes three misses in a row for each label.
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use valiter_mdp::Labels;
 
 use crate::error::quoted;
 use crate::label;
 
 /// The labels seen so far. Each has a number, in the order in which it was added.
-#[derive(Default)]
 pub struct Names {
-    table: HashTable<Slot>,
-    text: Vec<u8>,
+    /// A power of two of them, at most 5 in 8 in use.
+    slots: Vec<Slot>,
     hasher: RandomState,
+    /// Every label, one after another, and where each starts.
+    text: Vec<u8>,
+    starts: Vec<usize>,
     /// For each label, the first line of its own and the first line that leads to it.
     lines: Vec<[u32; 2]>,
 }
 
-#[derive(Clone, Copy)]
-struct Slot {
-    start: usize,
-    len: u32,
-    number: u32,
-}
+/// A label's length in the last byte, after the label itself or, if that is too long, its hash.
+pub type Key = [u64; 2];
+const LONG: u64 = 0xff << 56;
 
-impl Slot {
-    #[inline]
-    fn of(self, text: &[u8]) -> &[u8] {
-        &text[self.start..][..self.len as usize]
-    }
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    key: Key,
+    /// 0 in an empty slot.
+    number_after: u32,
 }
 
 /// Labels in their final order.
@@ -38,22 +41,69 @@ pub struct Sorted {
     pub labels: Labels,
     /// The final index of each number that [`Names`] gave out.
     pub indices: Vec<u32>,
-    /// For each label, the first line that leads to it, if it has no line of its own.
+    /// Each label that has no line of its own, and the first line that leads to it.
     pub mentions: Vec<(u32, u32)>,
+}
+
+impl Default for Names {
+    fn default() -> Self {
+        let (slots, hasher) = (vec![Slot::default(); 16], RandomState::default());
+        Self { slots, hasher, text: Vec::new(), starts: vec![0], lines: Vec::new() }
+    }
 }
 
 impl Names {
     const NEVER: u32 = u32::MAX;
 
+    /// The key of the first `len` bytes of `text`. It is quickest if more bytes follow them.
+    #[inline]
+    pub fn key(&self, text: &[u8], len: usize) -> Key {
+        let bytes = match text.first_chunk() {
+            _ if len >= 16 => return [self.hasher.hash_one(&text[..len]), LONG],
+            Some(&bytes) => bytes,
+            None => std::array::from_fn(|at| *text.get(at).unwrap_or(&0)),
+        };
+        let key = u128::from_le_bytes(bytes) & ((1 << (8 * len)) - 1) | (len as u128) << 120;
+        [key as u64, (key >> 64) as u64]
+    }
+
+    #[inline]
+    fn home(&self, [low, high]: Key) -> usize {
+        self.hasher.hash_one((low, high)) as usize & (self.slots.len() - 1)
+    }
+
+    /// Brings the slots of `keys` into the cache, many at a time.
+    pub fn fetch(&self, keys: &[Key]) {
+        if self.slots.len() > 1 << 14 {
+            let slots = keys.iter().map(|&key| &self.slots[self.home(key)]);
+            black_box(slots.fold(0, |all, slot| all ^ slot.key[0] ^ u64::from(slot.number_after)));
+        }
+    }
+
+    /// The number of `label`, or else the empty slot where it belongs.
+    #[inline]
+    fn find(&self, key: Key, label: &[u8]) -> Result<u32, usize> {
+        let mut place = self.home(key);
+        loop {
+            let slot = self.slots[place];
+            let Some(number) = slot.number_after.checked_sub(1) else { return Err(place) };
+            if slot.key == key && (key[1] != LONG || self.label(number as usize) == label) {
+                return Ok(number);
+            }
+            place = (place + 1) & (self.slots.len() - 1);
+        }
+    }
+
     /// The number of the label in `cell`, or the end of a sentence that says why it has none.
     /// A label that is new is recorded as met on `line`.
-    #[inline]
     pub fn number(&mut self, cell: &[u8], line: u32) -> Result<u32, String> {
-        let hash = self.hasher.hash_one(cell);
-        match self.table.find(hash, |slot| slot.of(&self.text) == cell) {
-            Some(slot) => Ok(slot.number),
-            None => self.number_unseen(cell, line),
-        }
+        self.number_by(self.key(cell, cell.len()), cell, line)
+    }
+
+    /// As [`Names::number`], where the `key` of the cell is known.
+    #[inline]
+    pub fn number_by(&mut self, key: Key, cell: &[u8], line: u32) -> Result<u32, String> {
+        self.find(key, cell).or_else(|_| self.number_unseen(cell, line))
     }
 
     /// Records that the label `number` heads `line`.
@@ -63,10 +113,11 @@ impl Names {
         *first = line.min(*first);
     }
 
+    #[inline(never)]
     fn number_unseen(&mut self, cell: &[u8], line: u32) -> Result<u32, String> {
-        match str::from_utf8(cell).map(label::from_cell) {
-            Ok("") => Err("is empty".into()),
-            Ok(label) => Ok(self.add(label.as_bytes(), [Self::NEVER, line])),
+        match str::from_utf8(cell).map(|cell| label::from_cell(cell).as_bytes()) {
+            Ok([]) => Err("is empty".into()),
+            Ok(label) => Ok(self.add(self.key(label, label.len()), label, [Self::NEVER, line])),
             Err(_) => Err(format!(
                 "is {}, which is not UTF-8 text; in a spreadsheet, save it as \"CSV UTF-8\"",
                 quoted(cell)
@@ -74,28 +125,41 @@ impl Names {
         }
     }
 
-    fn add(&mut self, label: &[u8], lines: [u32; 2]) -> u32 {
-        let Self { table, text, hasher, .. } = self;
-        let hash = |slot: &Slot| hasher.hash_one(slot.of(text));
-        let entry = table.entry(hasher.hash_one(label), |slot| slot.of(text) == label, hash);
-        let new =
-            Slot { start: text.len(), len: label.len() as u32, number: self.lines.len() as u32 };
-        let number = entry.or_insert(new).get().number;
-        match self.lines.get_mut(number as usize) {
-            Some(first) => *first = [first[0].min(lines[0]), first[1].min(lines[1])],
-            None => {
-                text.extend_from_slice(label);
-                self.lines.push(lines);
+    fn add(&mut self, key: Key, label: &[u8], lines: [u32; 2]) -> u32 {
+        let place = match self.find(key, label) {
+            Err(place) => place,
+            Ok(number) => {
+                let first = &mut self.lines[number as usize];
+                *first = [first[0].min(lines[0]), first[1].min(lines[1])];
+                return number;
             }
+        };
+        self.text.extend_from_slice(label);
+        self.starts.push(self.text.len());
+        self.lines.push(lines);
+        self.slots[place] = Slot { key, number_after: self.lines.len() as u32 };
+        if 8 * self.lines.len() > 5 * self.slots.len() {
+            self.grow();
         }
-        number
+        self.lines.len() as u32 - 1
     }
 
-    /// The labels, by number.
-    fn all(&self) -> Vec<&[u8]> {
-        let mut labels = vec![&[][..]; self.lines.len()];
-        self.table.iter().for_each(|slot| labels[slot.number as usize] = slot.of(&self.text));
-        labels
+    fn grow(&mut self) {
+        let len = 2 * self.slots.len();
+        let old = std::mem::replace(&mut self.slots, valiter_mdp::room(len));
+        self.slots.resize(len, Slot::default());
+        for slot in old.into_iter().filter(|slot| slot.number_after > 0) {
+            let mut place = self.home(slot.key);
+            while self.slots[place].number_after > 0 {
+                place = (place + 1) & (len - 1);
+            }
+            self.slots[place] = slot;
+        }
+    }
+
+    #[inline]
+    fn label(&self, number: usize) -> &[u8] {
+        &self.text[self.starts[number]..self.starts[number + 1]]
     }
 
     /// Takes in the labels of `other`, and returns the number here of each.
@@ -104,32 +168,45 @@ impl Names {
             *self = other;
             return (0..self.lines.len() as u32).collect();
         }
-        let labels = other.all().into_iter().zip(&other.lines);
-        labels.map(|(label, &lines)| self.add(label, lines)).collect()
+        let mut numbers = Vec::with_capacity(other.lines.len());
+        for batch in other.lines.chunks(512) {
+            let theirs = numbers.len()..numbers.len() + batch.len();
+            let key = |at: usize| self.key(&other.text[other.starts[at]..], other.label(at).len());
+            let keys: Vec<Key> = theirs.clone().map(key).collect();
+            self.fetch(&keys);
+            numbers.extend(
+                theirs.zip(keys).map(|(at, key)| self.add(key, other.label(at), other.lines[at])),
+            );
+        }
+        numbers
     }
 
     /// Orders integers by size. Other labels keep the order of the file, those with rows first.
-    pub fn sorted(&self) -> Sorted {
-        let text = |label| str::from_utf8(label).expect("labels are checked as they are added");
-        let labels: Vec<&str> = self.all().into_iter().map(text).collect();
-        let integers: Option<Vec<i64>> = labels.iter().map(|name| label::integer(name)).collect();
+    pub fn sorted(self) -> Sorted {
+        let text = str::from_utf8(&self.text).expect("labels are checked as they are added");
+        let name = |number: usize| &text[self.starts[number]..self.starts[number + 1]];
+        let numbers = 0..self.lines.len();
+        let integers: Option<Vec<i64>> =
+            numbers.clone().map(|at| label::integer(name(at))).collect();
         let key = |number: usize| match (&integers, self.lines[number]) {
             (Some(integers), _) => integers[number],
             (None, [Self::NEVER, met]) => (1 << 32) + i64::from(met),
             (None, [own, _]) => own.into(),
         };
-        let mut order: Vec<_> = (0..labels.len()).map(|number| (key(number), number)).collect();
-        order.sort();
-        let (mut indices, mut mentions) = (vec![0; order.len()], Vec::new());
-        for (index, &(_, number)) in (0..).zip(&order) {
-            indices[number] = index;
-            if let [Self::NEVER, line] = self.lines[number] {
-                mentions.push((index, line));
-            }
-        }
+        let mut order: Vec<_> = numbers.map(|number| (key(number), number as u32)).collect();
+        order.sort_unstable_by_key(|entry| entry.0);
+        let mut indices = vec![0; order.len()];
+        (0..).zip(&order).for_each(|(index, &(_, number))| indices[number as usize] = index);
+        let unheaded = indices.iter().zip(&self.lines).filter(|(_, lines)| lines[0] == Self::NEVER);
+        let mut mentions: Vec<_> = unheaded.map(|(&index, lines)| (index, lines[1])).collect();
+        mentions.sort_unstable();
         let labels = match integers.is_some() && (0..).zip(&order).all(|(at, key)| key.0 == at) {
             true => Labels::numbered(order.len()),
-            false => order.iter().map(|&(_, number)| labels[number]).collect(),
+            false => {
+                // In two passes, so that neither waits for one cache miss after another.
+                let names: Vec<&str> = order.iter().map(|entry| name(entry.1 as usize)).collect();
+                names.into_iter().collect()
+            }
         };
         Sorted { labels, indices, mentions }
     }

@@ -26,11 +26,22 @@ impl Notation {
     /// The notation of programs.
     pub const POINT: Self = Self { point: Mark::Decimal, comma: Mark::Unknown };
 
-    /// The notation that a sample of a file's numbers shows, or else the one that goes with its
-    /// `separator`.
-    pub fn of<'a>(separator: u8, sample: impl Iterator<Item = &'a [u8]>) -> Self {
+    /// The notation that goes with a table's `separator`.
+    pub fn usual(separator: u8) -> Self {
+        if separator == b';' {
+            Self { point: Mark::Unknown, comma: Mark::Decimal }
+        } else {
+            Self::POINT
+        }
+    }
+
+    /// The notation that a sample of a file's numbers shows, if any of them settles it.
+    pub fn shown<'a>(sample: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
         let (mut point, mut comma) = (false, false);
         for cell in sample.filter_map(|cell| str::from_utf8(cell).ok()) {
+            if (point || !cell.contains('.')) && (comma || !cell.contains(',')) {
+                continue;
+            }
             let unknown = Self { point: Mark::Unknown, comma: Mark::Unknown };
             if let Ok((_, Some(mark))) = unknown.spelled(cell) {
                 *if mark == '.' { &mut point } else { &mut comma } = true;
@@ -40,10 +51,9 @@ impl Notation {
             (true, false) => (Mark::Decimal, Mark::Thousands),
             (false, true) => (Mark::Thousands, Mark::Decimal),
             (true, true) => (Mark::Unknown, Mark::Unknown),
-            (false, false) if separator == b';' => (Mark::Unknown, Mark::Decimal),
-            (false, false) => return Self::POINT,
+            (false, false) => return None,
         };
-        Self { point, comma }
+        Some(Self { point, comma })
     }
 
     /// The number in `cell`, or the end of a sentence that says why there is none.
@@ -70,6 +80,17 @@ impl Notation {
     }
 
     fn parse_unusual(self, cell: &[u8]) -> Result<f64, String> {
+        // The commonest case: a comma that is known to be the decimal mark.
+        let mut buffer = [0; 32];
+        if let Some(swapped) = buffer.get_mut(..cell.len())
+            && self.comma == Mark::Decimal
+        {
+            let swap = |byte| if matches!(byte, b',' | b'.') { byte ^ b',' ^ b'.' } else { byte };
+            swapped.iter_mut().zip(cell).for_each(|(place, &byte)| *place = swap(byte));
+            if let Ok(number) = fast_float2::parse(swapped) {
+                return Ok(number);
+            }
+        }
         let text = str::from_utf8(cell).map_err(|_| Fault::NotNumber);
         let number = text.and_then(|text| match text.split_once('/') {
             Some((above, below)) if !above.trim().contains(' ') => {
@@ -150,7 +171,9 @@ mod tests {
     use super::*;
 
     fn read(separator: u8, sample: &str, cell: &str) -> Result<f64, String> {
-        Notation::of(separator, sample.split(' ').map(str::as_bytes)).parse(cell.as_bytes())
+        Notation::shown(sample.split(' ').map(str::as_bytes))
+            .unwrap_or(Notation::usual(separator))
+            .parse(cell.as_bytes())
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use memchr::{memchr, memchr_iter, memrchr};
+use memchr::{memchr, memchr_iter, memchr2, memrchr};
 
 use crate::error::{Result, refuse};
 
@@ -19,7 +19,7 @@ pub struct Blocks<R> {
     pub line: u32,
     ended: bool,
     /// Whether lines end in a lone carriage return, as in Excel's "CSV (Macintosh)".
-    returns_only: bool,
+    returns_only: Option<bool>,
 }
 
 impl<R: Read> Blocks<R> {
@@ -27,7 +27,7 @@ impl<R: Read> Blocks<R> {
     pub fn new(source: R) -> Result<Self> {
         let (pending, separator) = (Vec::new(), b',');
         let mut blocks =
-            Self { source, separator, pending, line: 1, ended: false, returns_only: true };
+            Self { source, separator, pending, line: 1, ended: false, returns_only: None };
         blocks.read_more()?;
         Ok(blocks)
     }
@@ -77,8 +77,11 @@ impl<R: Read> Blocks<R> {
         }
         self.pending.truncate(end);
         let fresh = &mut self.pending[start..];
-        self.returns_only &= memchr(b'\n', fresh).is_none();
-        if self.returns_only {
+        let ends_in_return = || {
+            let first = memchr2(b'\n', b'\r', fresh);
+            first.is_some_and(|at| !fresh[at..].iter().take(3).any(|&byte| byte == b'\n'))
+        };
+        if *self.returns_only.get_or_insert_with(ends_in_return) {
             fresh.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
         }
         if self.ended {
@@ -96,7 +99,7 @@ pub fn whole_rows(text: &[u8], separator: u8) -> usize {
         // A quote opens a cell only at its start. Straight after a closing one, it is an escape.
         let opens = || {
             at == 0
-                || [separator, b'\n', b'\r'].contains(&text[at - 1])
+                || [separator, b'\n'].contains(&text[at - 1])
                 || quotes.last().is_some_and(|&(_, end)| end == at)
         };
         match opened.take() {

@@ -7,8 +7,8 @@ use std::io::Read;
 use std::sync::Mutex;
 
 use blocks::{Blocks, whole_rows};
-pub use rows::Rows;
 use rows::Splitter;
+pub use rows::{Rows, trimmed};
 
 use crate::error::{Faults, Result, refuse};
 use crate::number::Notation;
@@ -18,6 +18,20 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 const MOST_TITLE_ROWS: usize = 100;
 /// Each thread keeps its own table of labels, so more would cost memory and gain little.
 const MOST_THREADS: usize = 8;
+
+/// As many as a spreadsheet can have.
+const MOST_COLUMNS: usize = 1 << 14;
+/// A row with this many known names is the header, whatever follows.
+const SURE: usize = 4;
+
+/// A row that may be the header, and where the text goes on after it.
+struct Candidate {
+    merit: (usize, usize),
+    header: Vec<String>,
+    separator: u8,
+    done: usize,
+    line: u32,
+}
 
 /// A table whose header has been found.
 pub struct Sheet<R> {
@@ -32,11 +46,10 @@ impl<R: Read + Send> Sheet<R> {
         if blocks.pending.contains(&0) {
             refuse!("this is not UTF-8 text; in a spreadsheet, save it as \"CSV UTF-8\"");
         }
-        let mut best: Option<((usize, usize), _, _, _, _)> = None;
-        for separator in SEPARATORS {
-            let head = &blocks.pending[..whole_rows(&blocks.pending, separator)];
-            let (mut splitter, mut rows) = (Splitter::new(separator), Rows::default());
-            while rows.len() < MOST_TITLE_ROWS && splitter.row(head, &mut rows) {
+        let mut best: Option<Candidate> = None;
+        'search: for separator in SEPARATORS {
+            let (mut splitter, mut rows) = head(&blocks.pending, separator, 0);
+            while rows.len() < MOST_TITLE_ROWS && splitter.row(&mut rows) {
                 let name = |(start, end)| String::from_utf8_lossy(&rows.text[start..end]);
                 let header: Vec<String> =
                     rows.cells.drain(..).map(|cell| name(cell).trim().to_owned()).collect();
@@ -45,14 +58,21 @@ impl<R: Read + Send> Sheet<R> {
                 let filled = header.iter().filter(|name| !name.is_empty()).count();
                 // With no known name, the first wide row is the header, for the error to show.
                 let merit = (if filled > 1 { known.len() } else { 0 }, filled.min(3));
-                if filled > 0 && best.as_ref().is_none_or(|(most, ..)| merit > *most) {
-                    best = Some((merit, header, separator, splitter.done, splitter.line));
+                if filled > 0 && best.as_ref().is_none_or(|best| merit > best.merit) {
+                    let Splitter { done, line, .. } = splitter;
+                    best = Some(Candidate { merit, header, separator, done, line });
+                }
+                if merit.0 >= SURE {
+                    break 'search;
                 }
             }
         }
-        let Some((_, header, separator, done, line)) = best else {
+        let Some(Candidate { header, separator, done, line, .. }) = best else {
             refuse!("the file has no header row");
         };
+        if header.len() > MOST_COLUMNS {
+            refuse!("the header has {} columns; the limit is {MOST_COLUMNS}", header.len());
+        }
         blocks.pending.drain(..done);
         (blocks.separator, blocks.line) = (separator, line);
         Ok(Self { header, blocks })
@@ -60,23 +80,21 @@ impl<R: Read + Send> Sheet<R> {
 
     /// The notation of the numbers in `columns`, going by the head of the file.
     pub fn notation(&self, columns: &[usize]) -> Notation {
-        let Blocks { pending, separator, .. } = &self.blocks;
-        let rows = self.first_rows(&pending[..whole_rows(pending, *separator)]);
-        let cells =
-            (0..rows.len()).flat_map(|row| columns.iter().map(move |&column| (row, column)));
-        Notation::of(*separator, cells.map(|(row, column)| rows.cell(row, column)))
-    }
-
-    fn first_rows(&self, head: &[u8]) -> Rows {
-        let mut rows = Rows { width: self.header.len(), ..Rows::default() };
-        Splitter::new(self.blocks.separator).batch(head, &mut rows, &mut Faults::default());
-        rows
+        let separator = self.blocks.separator;
+        let (mut splitter, mut rows) = head(&self.blocks.pending, separator, self.header.len());
+        while splitter.batch(&mut rows, &mut Faults::default()) {
+            let cells = (0..rows.len()).flat_map(|row| columns.iter().map(move |&at| (row, at)));
+            if let Some(shown) = Notation::shown(cells.map(|(row, at)| rows.cell(row, at))) {
+                return shown;
+            }
+        }
+        Notation::usual(separator)
     }
 
     /// Hands every row to `visit`, in order.
     pub fn for_each(self, mut visit: impl FnMut(&Rows, usize, &mut Faults)) -> Result<()> {
         let width = self.header.len();
-        let each = |rows: &Rows, faults: &mut Faults| {
+        let each = |rows: &mut Rows, faults: &mut Faults| {
             (0..rows.len()).for_each(|row| visit(rows, row, faults));
         };
         drain(&Mutex::new(Some(self.blocks)), width, each)?.finish("line")
@@ -85,7 +103,7 @@ impl<R: Read + Send> Sheet<R> {
     /// Shares the rows among threads, each of which adds its batches to a state of its own.
     pub fn fold<T: Default + Send>(
         self,
-        add: impl Fn(&mut T, &Rows, &mut Faults) + Sync,
+        add: impl Fn(&mut T, &mut Rows, &mut Faults) + Sync,
     ) -> Result<Vec<T>> {
         let (width, is_large) = (self.header.len(), !self.blocks.has_ended());
         let blocks = Mutex::new(Some(self.blocks));
@@ -95,25 +113,32 @@ impl<R: Read + Send> Sheet<R> {
     }
 }
 
+/// Gets ready to split a copy of the whole rows in `text`.
+fn head(text: &[u8], separator: u8, width: usize) -> (Splitter, Rows) {
+    let (mut splitter, text) = (Splitter::new(separator), &text[..whole_rows(text, separator)]);
+    splitter.start(text, 1);
+    (splitter, Rows { width, text: text.to_vec(), ..Rows::default() })
+}
+
 /// Splits blocks until there are none, or enough faults have been found.
 fn drain<R: Read>(
     blocks: &Mutex<Option<Blocks<R>>>,
     width: usize,
-    mut add: impl FnMut(&Rows, &mut Faults),
+    mut add: impl FnMut(&mut Rows, &mut Faults),
 ) -> Result<Faults> {
-    let (mut block, mut splitter) = (Vec::new(), None);
+    let mut splitter = None;
     let (mut rows, mut faults) = (Rows { width, ..Rows::default() }, Faults::default());
     loop {
         let mut guard = blocks.lock().expect("no reader panics");
         // Whoever stops early leaves the place empty, and so stops the others.
         let Some(mut source) = guard.take().filter(|_| !faults.is_full()) else { break };
-        let Some(line) = source.next(&mut block)? else { break };
+        let Some(line) = source.next(&mut rows.text)? else { break };
         let splitter = splitter.get_or_insert_with(|| Splitter::new(source.separator));
         *guard = Some(source);
         drop(guard);
-        (splitter.done, splitter.line) = (0, line);
-        while splitter.batch(&block, &mut rows, &mut faults) {
-            add(&rows, &mut faults);
+        splitter.start(&rows.text, line);
+        while !faults.is_full() && splitter.batch(&mut rows, &mut faults) {
+            add(&mut rows, &mut faults);
         }
     }
     Ok(faults)

@@ -2,17 +2,14 @@
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
-use crate::error::Faults;
-
-/// As many as a spreadsheet can have.
-const MOST_COLUMNS: usize = 1 << 14;
+use crate::error::{Faults, quoted};
 
 /// Some rows of a table, all equally wide. Few enough that a pass for each column stays in cache.
 #[derive(Default)]
 pub struct Rows {
     pub width: usize,
     pub text: Vec<u8>,
-    /// Where each cell starts and ends in `text`, row by row.
+    /// Where each cell starts and ends in `text`, row by row, without the spaces around it.
     pub cells: Vec<(usize, usize)>,
     pub lines: Vec<u32>,
     /// For each column that came as numbers and not as text, those numbers.
@@ -20,84 +17,177 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub const BATCH: usize = 512;
+    pub const BATCH: usize = 256;
 
     pub fn len(&self) -> usize {
         self.lines.len()
     }
 
-    /// A cell, without the spaces around it.
     #[inline]
     pub fn cell(&self, row: usize, column: usize) -> &[u8] {
         let (start, end) = self.cells[row * self.width + column];
-        self.text[start..end].trim_ascii()
+        &self.text[start..end]
     }
 
     pub fn clear(&mut self) {
         self.cells.clear();
         self.lines.clear();
     }
+
+    /// Drops the rows that are not to be kept.
+    pub fn retain(&mut self, keep: impl Fn(&Self, usize) -> bool) {
+        let kept: Vec<usize> = (0..self.len()).filter(|&row| keep(self, row)).collect();
+        for (place, &row) in kept.iter().enumerate() {
+            self.cells.copy_within(row * self.width..(row + 1) * self.width, place * self.width);
+            self.lines[place] = self.lines[row];
+            let columns = self.numbers.iter_mut().filter(|numbers| !numbers.is_empty());
+            columns.for_each(|numbers| numbers[place] = numbers[row]);
+        }
+        self.cells.truncate(kept.len() * self.width);
+        self.lines.truncate(kept.len());
+    }
 }
 
-/// Splits one block of text into batches of rows.
+/// The part of `start..end` in `text` that is left without the spaces around it.
+#[inline]
+pub fn trimmed(text: &[u8], start: usize, end: usize) -> (usize, usize) {
+    let cell = text[start..end].trim_ascii_start();
+    (end - cell.len(), end - cell.len() + cell.trim_ascii_end().len())
+}
+
+/// Splits the text of [`Rows`], which ends in a newline, into batches.
+///
+/// Plain rows are cut where they lie, at marks found 64 bytes at a time, which is several times
+/// faster than `csv_core`. That reads every other row.
 pub struct Splitter {
-    reader: Reader,
-    ends: Vec<usize>,
-    /// How much of the block has been split.
+    separator: u8,
+    /// Made when it is first needed, as that takes longer than reading a small file.
+    reader: Option<Reader>,
+    /// Where each separator and newline is, and how many of them lie behind.
+    marks: Vec<u32>,
+    passed: usize,
+    /// How much of the text has been split.
     pub done: usize,
     pub line: u32,
 }
 
 impl Splitter {
     pub fn new(separator: u8) -> Self {
-        let reader = ReaderBuilder::new().delimiter(separator).build();
-        Self { reader, ends: vec![0; MOST_COLUMNS], done: 0, line: 1 }
+        Self { separator, reader: None, marks: Vec::new(), passed: 0, done: 0, line: 1 }
     }
 
-    /// Appends the next row of `block` to `rows`, however wide it is. False if there is none.
-    pub fn row(&mut self, block: &[u8], rows: &mut Rows) -> bool {
-        while let Some(&byte @ (b'\r' | b'\n')) = block.get(self.done) {
+    /// Starts on `text`, whose first line is `line`.
+    pub fn start(&mut self, text: &[u8], line: u32) {
+        (self.passed, self.done, self.line) = (0, 0, line);
+        self.marks.clear();
+        let (blocks, rest) = text.as_chunks::<64>();
+        let last = std::array::from_fn(|at| *rest.get(at).unwrap_or(&0));
+        for (start, block) in (0..).step_by(64).zip(blocks.iter().chain([&last])) {
+            let flags =
+                block.map(|byte| u8::from(byte == self.separator) | u8::from(byte == b'\n'));
+            // The product gathers the lowest bits of eight bytes in its highest byte.
+            let gather = |eight: &[u8; 8]| {
+                u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
+            };
+            let mut bits =
+                flags.as_chunks().0.iter().rfold(0, |bits, eight| bits << 8 | gather(eight));
+            self.marks.extend((0..bits.count_ones()).map(|_| {
+                let offset = bits.trailing_zeros();
+                bits &= bits - 1;
+                start + offset
+            }));
+        }
+    }
+
+    /// Appends the cells of the next row to `rows`, however many it has. False if there is none.
+    #[inline]
+    pub fn row(&mut self, rows: &mut Rows) -> bool {
+        while let Some(&byte @ (b'\r' | b'\n')) = rows.text.get(self.done) {
             self.line += u32::from(byte == b'\n');
+            self.passed += usize::from(byte == b'\n');
             self.done += 1;
         }
-        if self.done == block.len() {
+        if self.done == rows.text.len() {
             return false;
         }
-        // Cells take no more room than their source, so they can lie at its offset.
-        rows.text.resize(rows.text.len().max(block.len()), 0);
-        let (start, line) = (self.done, self.reader.line());
         rows.lines.push(self.line);
-        let (mut before, mut written) = (start, start);
-        loop {
-            let (input, output) = (&block[self.done..], &mut rows.text[written..]);
-            let (result, read, wrote, count) =
-                self.reader.read_record(input, output, &mut self.ends);
-            (self.done, written) = (self.done + read, written + wrote);
-            let cell = |&end| (std::mem::replace(&mut before, start + end), start + end);
-            rows.cells.extend(self.ends[..count].iter().map(cell));
-            if result != ReadRecordResult::OutputEndsFull {
-                self.line += (self.reader.line() - line) as u32;
+        let before = rows.cells.len();
+        if !self.plain_row(&rows.text, &mut rows.cells) {
+            rows.cells.truncate(before);
+            self.any_row(rows);
+        }
+        true
+    }
+
+    /// False, unless the row has quotes only around cells that would not need them.
+    #[inline]
+    fn plain_row(&mut self, text: &[u8], cells: &mut Vec<(usize, usize)>) -> bool {
+        let mut start = self.done;
+        for (count, &end) in (1..).zip(&self.marks[self.passed..]) {
+            let end = end as usize;
+            cells.push(match text[start..end] {
+                [first, .., last] if first > b'"' && last > b' ' => (start, end),
+                [b'"', ref inner @ .., b'"'] | [b'"', ref inner @ .., b'"', b'\r']
+                    if inner.iter().all(|&byte| byte != b'"') =>
+                {
+                    trimmed(text, start + 1, start + 1 + inner.len())
+                }
+                [b'"', ..] => return false,
+                _ => trimmed(text, start, end),
+            });
+            start = end + 1;
+            if text[end] == b'\n' {
+                (self.passed, self.done, self.line) = (self.passed + count, start, self.line + 1);
                 return true;
             }
         }
+        false
     }
 
-    /// Fills `rows` with the next batch, leaving out empty rows and comments. False at the end.
-    pub fn batch(&mut self, block: &[u8], rows: &mut Rows, faults: &mut Faults) -> bool {
+    #[inline(never)]
+    fn any_row(&mut self, rows: &mut Rows) {
+        let new = || ReaderBuilder::new().delimiter(self.separator).build();
+        let reader = self.reader.get_or_insert_with(new);
+        let (start, line) = (self.done, reader.line());
+        let (mut before, mut written) = (start, start);
+        let (mut output, mut ends) = ([0; 256], [0; 16]);
+        let result = loop {
+            let input = &rows.text[self.done..];
+            let (result, read, wrote, count) = reader.read_record(input, &mut output, &mut ends);
+            // Cells take no more room than their source, so they can take its place.
+            rows.text[written..][..wrote].copy_from_slice(&output[..wrote]);
+            (self.done, written) = (self.done + read, written + wrote);
+            for end in ends[..count].iter().map(|end| start + end) {
+                rows.cells.push(trimmed(&rows.text, std::mem::replace(&mut before, end), end));
+            }
+            if matches!(result, ReadRecordResult::Record | ReadRecordResult::End) {
+                break result;
+            }
+        };
+        self.line += (reader.line() - line) as u32;
+        if result == ReadRecordResult::End || self.done == rows.text.len() {
+            reader.reset();
+        }
+        let behind = self.marks[self.passed..].iter().take_while(|&&at| (at as usize) < self.done);
+        self.passed += behind.count();
+    }
+
+    /// Fills `rows` with the next batch, leaving out empty rows and remarks. False at the end.
+    pub fn batch(&mut self, rows: &mut Rows, faults: &mut Faults) -> bool {
         rows.clear();
-        while rows.len() < Rows::BATCH && !faults.is_full() && self.row(block, rows) {
+        while rows.len() < Rows::BATCH && self.row(rows) {
             let first = (rows.len() - 1) * rows.width;
-            let text = |&(start, end): &(usize, usize)| rows.text[start..end].trim_ascii();
             let cells = &rows.cells[first..];
-            let used = cells.iter().rposition(|cell| !text(cell).is_empty()).map_or(0, |at| at + 1);
-            let is_remark = used == 1 && (cells.len() == 1 || text(&cells[0]).starts_with(b"#"));
+            let used = cells.iter().rposition(|(start, end)| start < end).map_or(0, |at| at + 1);
+            let head = || &rows.text[cells[0].0..cells[0].1];
+            let is_remark = used == 1 && (cells.len() == 1 || head().starts_with(b"#"));
             if (1..=rows.width).contains(&used) && !is_remark {
                 rows.cells.resize(first + rows.width, (0, 0));
                 continue;
             }
             let line = rows.lines.pop().unwrap_or_default();
-            if used > 0 && !text(&cells[0]).starts_with(b"#") {
-                faults.add(line, misshapen(text(&cells[0]), used, rows.width));
+            if used > 0 && !head().starts_with(b"#") && !faults.is_full() {
+                faults.add(line, misshapen(head(), used, rows.width));
             }
             rows.cells.truncate(first);
         }
@@ -110,7 +200,7 @@ fn misshapen(first: &[u8], cells: usize, width: usize) -> String {
     match cells {
         1 => format!(
             "the row has only one cell, {}; if it is a remark, start it with #",
-            crate::error::quoted(first)
+            quoted(first)
         ),
         _ => format!(
             "the row has {cells} cells and the header {width}; a label or number that holds the \

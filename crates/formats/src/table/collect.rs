@@ -1,10 +1,10 @@
 //! Turns batches of cells into transitions.
 
-use valiter_mdp::{Outcome, Transition};
+use valiter_mdp::{Builder, Outcome, Transition};
 
 use super::layout::Layout;
 use crate::error::{Faults, quoted};
-use crate::names::Names;
+use crate::names::{Key, Names};
 use crate::number::Notation;
 use crate::sheet::Rows;
 
@@ -13,93 +13,134 @@ use crate::sheet::Rows;
 pub struct Collector {
     pub states: Names,
     pub actions: Names,
-    pub batches: Vec<Vec<Transition>>,
     /// The values met in the column that stacks models.
     pub stacked: Names,
+    pub builder: Builder,
+    batch: Vec<Transition>,
+    keys: Vec<Key>,
 }
 
 impl Collector {
     /// Works column by column, so that the processor can overlap the look-ups of many rows.
-    pub fn add(&mut self, layout: &Layout, notation: Notation, rows: &Rows, faults: &mut Faults) {
-        let is_selected = |row: usize| {
-            layout.select.iter().all(|(column, value)| same(rows.cell(row, *column), value))
-        };
-        let kept: Vec<usize> = (0..rows.len()).filter(|&row| is_selected(row)).collect();
+    pub fn add(
+        &mut self,
+        layout: &Layout,
+        notation: Notation,
+        rows: &mut Rows,
+        faults: &mut Faults,
+    ) {
+        for (column, value) in &layout.select {
+            rows.retain(|rows, row| same(rows.cell(row, *column), value));
+        }
         let outcome = Outcome { next: 0, probability: 0.0, reward: 0.0, terminated: false };
-        let blank =
-            |&row: &usize| Transition { state: 0, action: 0, outcome, line: rows.lines[row] };
-        let mut batch: Vec<_> = kept.iter().map(blank).collect();
-        let mut pass = Pass { layout, rows, kept: &kept, batch: &mut batch, faults };
+        self.batch.clear();
+        self.batch.extend(rows.lines.iter().map(|&line| Transition {
+            state: 0,
+            action: 0,
+            outcome,
+            line,
+        }));
+        let keys = &mut self.keys;
+        let mut pass = Pass { layout, rows, batch: &mut self.batch, faults };
 
-        for (column, names, is_state) in [
-            (Some(layout.state), &mut self.states, true),
-            (layout.action, &mut self.actions, false),
-        ] {
-            // In a sorted file, most rows repeat the label above them.
-            let (mut above, mut number) = (None, 0);
+        pass.own_labels(layout.state, &mut self.states, keys, |transition| &mut transition.state);
+        if let Some(column) = layout.action {
+            pass.own_labels(column, &mut self.actions, keys, |transition| &mut transition.action);
+        }
+        if let Some(column) = layout.terminated {
             pass.over(column, |transition, _, cell| {
-                if above != Some(cell) {
-                    number = names.number(cell, transition.line)?;
-                    names.heads(number, transition.line);
-                    above = Some(cell);
-                }
-                *if is_state { &mut transition.state } else { &mut transition.action } = number;
-                Ok(())
+                truth(cell).map(|terminated| transition.outcome.terminated = terminated)
             });
         }
-        pass.over(layout.terminated, |transition, _, cell| {
-            truth(cell).map(|terminated| transition.outcome.terminated = terminated)
-        });
-        pass.over(Some(layout.next_state), |Transition { state, outcome, line, .. }, _, cell| {
+        pass.fetch(layout.next_state, &self.states, keys);
+        pass.over(layout.next_state, |Transition { state, outcome, line, .. }, row, cell| {
             outcome.next = match cell.is_empty() && outcome.terminated {
                 true => *state,
-                false => self.states.number(cell, *line)?,
+                false => self.states.number_by(keys[row], cell, *line)?,
             };
             Ok(())
         });
-        let number = |column: usize, row: usize, cell| {
-            let given = rows.numbers.get(column).and_then(|numbers| numbers.get(row));
-            given.map_or_else(|| notation.parse(cell), |&number| Ok(number))
-        };
-        pass.over(Some(layout.probability), |transition, row, cell| {
-            number(layout.probability, row, cell).map(|p| transition.outcome.probability = p)
-        });
+        pass.numbers(layout.probability, notation, |outcome| &mut outcome.probability);
         if let Some(column) = layout.reward {
-            pass.over(Some(column), |transition, row, cell| {
-                number(column, row, cell).map(|reward| transition.outcome.reward = reward)
+            pass.numbers(column, notation, |outcome| &mut outcome.reward);
+        }
+        if let Some(column) = layout.stack {
+            pass.over(column, |transition, _, cell| {
+                self.stacked.number(cell, transition.line).map(drop)
             });
         }
-        pass.over(layout.stack, |transition, _, cell| {
-            self.stacked.number(cell, transition.line).map(drop)
-        });
-        if !batch.is_empty() {
-            self.batches.push(batch);
-        }
+        self.batch.iter().for_each(|&transition| self.builder.push(transition));
     }
 }
 
-struct Pass<'a, 'b> {
+struct Pass<'a> {
     layout: &'a Layout,
     rows: &'a Rows,
-    kept: &'b [usize],
-    batch: &'b mut [Transition],
-    faults: &'b mut Faults,
+    batch: &'a mut [Transition],
+    faults: &'a mut Faults,
 }
 
-impl<'a> Pass<'a, '_> {
-    /// Calls `read` with each transition, its row and its cell in `column`, if there is one.
+impl<'a> Pass<'a> {
+    /// Calls `read` with each transition, its row and its cell in `column`.
     #[inline]
     fn over(
         &mut self,
-        column: Option<usize>,
+        column: usize,
         mut read: impl FnMut(&mut Transition, usize, &'a [u8]) -> Result<(), String>,
     ) {
-        let Some(column) = column else { return };
-        for (transition, &row) in self.batch.iter_mut().zip(self.kept) {
-            if let Err(cause) = read(transition, row, self.rows.cell(row, column)) {
+        let Rows { text, cells, width, .. } = self.rows;
+        for (row, (transition, cells)) in
+            self.batch.iter_mut().zip(cells.chunks_exact(*width)).enumerate()
+        {
+            let (start, end) = cells[column];
+            if let Err(cause) = read(transition, row, &text[start..end]) {
                 self.faults.add(transition.line, format!("{} {cause}", self.layout.names[column]));
             }
         }
+    }
+
+    /// Fills `keys` with those of `column`, and has `names` get ready for them.
+    fn fetch(&self, column: usize, names: &Names, keys: &mut Vec<Key>) {
+        let Rows { text, cells, width, .. } = self.rows;
+        let cells = cells.chunks_exact(*width).map(|cells| cells[column]);
+        keys.clear();
+        keys.extend(cells.map(|(start, end)| names.key(&text[start..], end - start)));
+        names.fetch(keys);
+    }
+
+    /// Reads a column whose labels own their rows: the states or the actions.
+    #[inline(never)]
+    fn own_labels(
+        &mut self,
+        column: usize,
+        names: &mut Names,
+        keys: &mut Vec<Key>,
+        field: impl Fn(&mut Transition) -> &mut u32,
+    ) {
+        self.fetch(column, names, keys);
+        self.over(column, |transition, row, cell| {
+            let number = names.number_by(keys[row], cell, transition.line)?;
+            names.heads(number, transition.line);
+            *field(transition) = number;
+            Ok(())
+        });
+    }
+
+    #[inline(never)]
+    fn numbers(
+        &mut self,
+        column: usize,
+        notation: Notation,
+        field: impl Fn(&mut Outcome) -> &mut f64,
+    ) {
+        let given = self.rows.numbers.get(column).map_or(&[][..], Vec::as_slice);
+        self.over(column, |transition, row, cell| {
+            *field(&mut transition.outcome) = match given.get(row) {
+                Some(&number) => number,
+                None => notation.parse(cell)?,
+            };
+            Ok(())
+        });
     }
 }
 

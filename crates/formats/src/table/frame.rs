@@ -10,7 +10,7 @@ use super::layout::Layout;
 use crate::ReadOptions;
 use crate::error::{Faults, Result, quoted, refuse};
 use crate::number::{Notation, shortest};
-use crate::sheet::{Rows, in_parallel};
+use crate::sheet::{Rows, in_parallel, trimmed};
 
 /// One column of a data frame.
 #[derive(Clone, Copy, Debug)]
@@ -20,35 +20,50 @@ pub enum Column<'a> {
     /// Integers.
     Integers(&'a [i64]),
     /// For each row an index into the texts; any other number is an empty cell.
-    Text(&'a [i64], &'a [String]),
+    Coded(&'a [i64], &'a [String]),
+    /// Arrow's layout: where each row's text starts and ends among the bytes.
+    Text(&'a [i64], &'a [u8]),
 }
 
-impl Column<'_> {
+impl<'a> Column<'a> {
     fn len(self) -> usize {
         match self {
             Self::Floats(numbers) => numbers.len(),
-            Self::Integers(numbers) | Self::Text(numbers, _) => numbers.len(),
+            Self::Integers(numbers) | Self::Coded(numbers, _) => numbers.len(),
+            Self::Text(offsets, _) => offsets.len().saturating_sub(1),
         }
+    }
+
+    /// `None` if the column holds numbers.
+    #[inline]
+    fn text(self, row: usize) -> Option<&'a [u8]> {
+        let text = match self {
+            Self::Coded(codes, texts) => texts.get(codes[row] as usize).map(String::as_bytes),
+            Self::Text(offsets, bytes) => {
+                bytes.get(offsets[row] as usize..offsets[row + 1] as usize)
+            }
+            _ => return None,
+        };
+        Some(text.unwrap_or_default())
     }
 
     fn is_empty_at(self, row: usize) -> bool {
         match self {
             Self::Floats(numbers) => numbers[row].is_nan(),
-            Self::Integers(_) => false,
-            Self::Text(codes, texts) => texts.get(codes[row] as usize).is_none_or(String::is_empty),
+            _ => self.text(row).is_some_and(<[u8]>::is_empty),
         }
     }
 
+    #[inline]
     fn write(self, row: usize, text: &mut Vec<u8>) {
         match self {
-            _ if self.is_empty_at(row) => {}
-            Self::Floats(numbers) => {
+            Self::Floats(numbers) if !numbers[row].is_nan() => {
                 text.extend(shortest(numbers[row], &mut zmij::Buffer::new()).as_bytes());
             }
             Self::Integers(numbers) => {
                 text.extend(itoa::Buffer::new().format(numbers[row]).as_bytes());
             }
-            Self::Text(codes, texts) => text.extend(texts[codes[row] as usize].as_bytes()),
+            _ => text.extend(self.text(row).unwrap_or_default()),
         }
     }
 }
@@ -65,11 +80,10 @@ pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions)
     if len > LIMIT {
         refuse!("a table can have at most {LIMIT} rows");
     }
-    let sample = layout.number_columns().into_iter().flat_map(|column| match columns[column] {
-        Column::Text(_, texts) => &texts[..texts.len().min(Rows::BATCH)],
-        _ => &[],
-    });
-    let notation = Notation::of(b',', sample.map(String::as_bytes));
+    let sample = layout.number_columns().into_iter().map(|column| columns[column]);
+    let sample =
+        sample.flat_map(|column| (0..len.min(4096)).filter_map(move |row| column.text(row)));
+    let notation = Notation::shown(sample).unwrap_or(Notation::POINT);
 
     let taken = AtomicUsize::new(0);
     let collectors = in_parallel(len > 20 * Rows::BATCH, "row", |collector: &mut Collector| {
@@ -82,7 +96,7 @@ pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions)
                 break;
             }
             fill(&mut rows, columns, &layout, start..len.min(start + Rows::BATCH));
-            collector.add(&layout, notation, &rows, &mut faults);
+            collector.add(&layout, notation, &mut rows, &mut faults);
         }
         Ok(faults)
     })?;
@@ -111,7 +125,8 @@ fn fill(rows: &mut Rows, columns: &[Column], layout: &Layout, range: Range<usize
                 for (place, &row) in kept.iter().enumerate() {
                     let start = rows.text.len();
                     column.write(row, &mut rows.text);
-                    rows.cells[place * rows.width + index] = (start, rows.text.len());
+                    rows.cells[place * rows.width + index] =
+                        trimmed(&rows.text, start, rows.text.len());
                 }
             }
         }

@@ -70,7 +70,7 @@ fn merge(collectors: Vec<Collector>, layout: &Layout) -> Result<(Builder, Vec<(u
     for collector in collectors {
         stacked.absorb(collector.stacked);
         let numbers = (states.absorb(collector.states), actions.absorb(collector.actions));
-        parts.push((numbers, collector.batches));
+        parts.push((numbers, collector.builder));
     }
     let (states, actions, stacked) = (states.sorted(), actions.sorted(), stacked.sorted().labels);
     if let Some(column) = layout.stack.filter(|_| stacked.len() > 1) {
@@ -90,18 +90,13 @@ fn merge(collectors: Vec<Collector>, layout: &Layout) -> Result<(Builder, Vec<(u
         None => [""].into_iter().collect(),
     };
     let mut builder = Builder::new(states.labels, action_labels);
-    for ((mut state_indices, mut action_indices), mut batches) in parts {
+    for ((mut state_indices, mut action_indices), mut part) in parts {
         state_indices.iter_mut().for_each(|index| *index = states.indices[*index as usize]);
         action_indices.iter_mut().for_each(|index| *index = actions.indices[*index as usize]);
-        for transition in batches.iter_mut().flatten() {
-            transition.state = state_indices[transition.state as usize];
-            transition.outcome.next = state_indices[transition.outcome.next as usize];
-            transition.action = *action_indices.get(transition.action as usize).unwrap_or(&0);
-        }
-        builder.batches.append(&mut batches);
+        let action = |action| *action_indices.get(action as usize).unwrap_or(&0);
+        part.renumber(|state| state_indices[state as usize], action);
+        builder.append(part);
     }
-    // In the order of the file, so that sums do not depend on which thread read what.
-    builder.batches.sort_by_key(|batch| batch[0].line);
     Ok((builder, states.mentions))
 }
 

@@ -55,13 +55,16 @@ pub fn add(builder: &mut Builder, path: &Path, notes: &mut Vec<String>) -> Resul
     })?;
 
     let mut unrewarded = None;
-    for transition in builder.batches.iter_mut().flatten() {
-        let pair = (transition.state, transition.action);
-        match entries.get_mut(&pair) {
-            Some(entry) => (transition.outcome.reward, entry.used) = (entry.reward, true),
-            None => unrewarded = unrewarded.or(Some(pair)),
+    builder.set_rewards(|state, action| match entries.get_mut(&(state, action)) {
+        Some(entry) => {
+            entry.used = true;
+            entry.reward
         }
-    }
+        None => {
+            unrewarded.get_or_insert((state, action));
+            0.0
+        }
+    });
     let name = |(state, action): (u32, u32)| {
         let state = quoted(&*builder.states.get(state as usize));
         format!("state {state}, action {}", quoted(&*builder.actions.get(action as usize)))

@@ -55,7 +55,8 @@ pub fn from_pairs(
 pub enum GivenColumn<'py> {
     Floats(Array<'py, f64>),
     Integers(Array<'py, i64>),
-    Text(Array<'py, i64>, Vec<String>),
+    Text(Array<'py, i64>, Array<'py, u8>),
+    Coded(Array<'py, i64>, Vec<String>),
 }
 
 #[pyfunction]
@@ -69,7 +70,10 @@ pub fn from_columns(
         Ok(match column {
             GivenColumn::Floats(numbers) => Column::Floats(numbers.as_slice()?),
             GivenColumn::Integers(numbers) => Column::Integers(numbers.as_slice()?),
-            GivenColumn::Text(codes, texts) => Column::Text(codes.as_slice()?, texts),
+            GivenColumn::Text(offsets, bytes) => {
+                Column::Text(offsets.as_slice()?, bytes.as_slice()?)
+            }
+            GivenColumn::Coded(codes, texts) => Column::Coded(codes.as_slice()?, texts),
         })
     });
     let (columns, options) = (columns.collect::<PyResult<Vec<_>>>()?, reading.options()?);

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use valiter_mdp::{Criterion, Mdp, Solution};
+use valiter_mdp::{Mdp, Solution};
 
 /// Writes `solution`, and the named `figures`, on one line. Under a horizon, each list of states
 /// becomes a list of such lists, stage 0 first.
@@ -18,12 +18,6 @@ pub fn write_json(
     let action = |action: usize| mdp.actions().get(action);
     let choices = |stage| solution.choices(mdp, stage);
     let horizon = solution.horizon;
-    let criterion = match solution.criterion {
-        Criterion::Discounted => "discounted",
-        Criterion::Total => "total",
-        Criterion::Average => "average",
-        Criterion::FiniteHorizon => "finite-horizon",
-    };
 
     map.serialize_entry("states", &Staged(None, |_| mdp.states().iter()))?;
     let values = |stage| solution.values_at(stage).iter().copied().map(Number);
@@ -44,7 +38,7 @@ pub fn write_json(
     }
     map.serialize_entry("bound", &Number(solution.bound))?;
     map.serialize_entry("method", solution.method)?;
-    map.serialize_entry("criterion", criterion)?;
+    map.serialize_entry("criterion", solution.criterion.name())?;
     map.serialize_entry("gamma", &solution.gamma)?;
     map.serialize_entry("horizon", &horizon)?;
     map.serialize_entry("minimize", &solution.minimize)?;
