@@ -12,6 +12,7 @@ from . import _native
 from ._chains import Chain
 from ._models import MDP
 from ._policies import agent_of, checked_model, checked_policy
+from ._results import Exports
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -24,7 +25,7 @@ class Sweep(NamedTuple):
     policy: Integers
 
 
-class Result:
+class Result(Exports):
     """Values with a proven bound. Under a horizon, arrays have a leading axis of stages.
 
     ``bound`` limits the error of every finite value or, under the average criterion, of every

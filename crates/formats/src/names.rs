@@ -15,7 +15,7 @@ use crate::label;
 
 /// The labels seen so far. Each has a number, in the order in which it was added.
 pub struct Names {
-    /// A power of two of them, at most 5 in 8 in use.
+    /// A power of two of them, at most half in use.
     slots: Vec<Slot>,
     hasher: RandomState,
     /// Every label, one after another, and where each starts.
@@ -25,15 +25,22 @@ pub struct Names {
     lines: Vec<[u32; 2]>,
 }
 
-/// A label's length in the last byte, after the label itself or, if that is too long, its hash.
-pub type Key = [u64; 2];
+/// What a label is looked up by.
+#[derive(Clone, Copy)]
+pub struct Key {
+    /// The label and, in the last byte, its length; or, if it is too long, its hash and [`LONG`].
+    words: [u64; 2],
+    hash: usize,
+}
+
 const LONG: u64 = 0xff << 56;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
-    key: Key,
+    words: [u64; 2],
     /// 0 in an empty slot.
     number_after: u32,
+    hash: u32,
 }
 
 /// Labels in their final order.
@@ -56,41 +63,46 @@ impl Names {
     const NEVER: u32 = u32::MAX;
 
     /// The key of the first `len` bytes of `text`. It is quickest if more bytes follow them.
-    #[inline]
+    #[inline(always)]
     pub fn key(&self, text: &[u8], len: usize) -> Key {
-        let bytes = match text.first_chunk() {
-            _ if len >= 16 => return [self.hasher.hash_one(&text[..len]), LONG],
-            Some(&bytes) => bytes,
-            None => std::array::from_fn(|at| *text.get(at).unwrap_or(&0)),
+        const MASKS: [u128; 16] = {
+            let (mut masks, mut len) = ([0; 16], 0);
+            while len < 16 {
+                (masks[len], len) = ((1 << (8 * len)) - 1, len + 1);
+            }
+            masks
         };
-        let key = u128::from_le_bytes(bytes) & ((1 << (8 * len)) - 1) | (len as u128) << 120;
-        [key as u64, (key >> 64) as u64]
-    }
-
-    #[inline]
-    fn home(&self, [low, high]: Key) -> usize {
-        self.hasher.hash_one((low, high)) as usize & (self.slots.len() - 1)
+        let words = match MASKS.get(len) {
+            Some(mask) => {
+                let bytes = u128::from_le_bytes(crate::padded(text)) & mask;
+                [bytes as u64, (bytes >> 64) as u64 | (len as u64) << 56]
+            }
+            None => [self.hasher.hash_one(&text[..len]), LONG],
+        };
+        Key { words, hash: self.hasher.hash_one((words[0], words[1])) as u32 as usize }
     }
 
     /// Brings the slots of `keys` into the cache, many at a time.
     pub fn fetch(&self, keys: &[Key]) {
         if self.slots.len() > 1 << 14 {
-            let slots = keys.iter().map(|&key| &self.slots[self.home(key)]);
-            black_box(slots.fold(0, |all, slot| all ^ slot.key[0] ^ u64::from(slot.number_after)));
+            let slots = keys.iter().map(|key| &self.slots[key.hash & (self.slots.len() - 1)]);
+            black_box(slots.fold(0, |all, slot| all ^ slot.words[0] ^ u64::from(slot.hash)));
         }
     }
 
     /// The number of `label`, or else the empty slot where it belongs.
-    #[inline]
-    fn find(&self, key: Key, label: &[u8]) -> Result<u32, usize> {
-        let mut place = self.home(key);
+    #[inline(always)]
+    fn find(&self, Key { words, hash: mut place }: Key, label: &[u8]) -> Result<u32, usize> {
         loop {
-            let slot = self.slots[place];
+            place &= self.slots.len() - 1;
+            let slot = &self.slots[place];
             let Some(number) = slot.number_after.checked_sub(1) else { return Err(place) };
-            if slot.key == key && (key[1] != LONG || self.label(number as usize) == label) {
+            if (slot.words[0] ^ words[0]) | (slot.words[1] ^ words[1]) == 0
+                && (words[1] != LONG || self.label(number as usize) == label)
+            {
                 return Ok(number);
             }
-            place = (place + 1) & (self.slots.len() - 1);
+            place += 1;
         }
     }
 
@@ -101,7 +113,7 @@ impl Names {
     }
 
     /// As [`Names::number`], where the `key` of the cell is known.
-    #[inline]
+    #[inline(always)]
     pub fn number_by(&mut self, key: Key, cell: &[u8], line: u32) -> Result<u32, String> {
         self.find(key, cell).or_else(|_| self.number_unseen(cell, line))
     }
@@ -137,8 +149,9 @@ impl Names {
         self.text.extend_from_slice(label);
         self.starts.push(self.text.len());
         self.lines.push(lines);
-        self.slots[place] = Slot { key, number_after: self.lines.len() as u32 };
-        if 8 * self.lines.len() > 5 * self.slots.len() {
+        self.slots[place] =
+            Slot { words: key.words, number_after: self.lines.len() as u32, hash: key.hash as u32 };
+        if 2 * self.lines.len() > self.slots.len() {
             self.grow();
         }
         self.lines.len() as u32 - 1
@@ -149,7 +162,7 @@ impl Names {
         let old = std::mem::replace(&mut self.slots, valiter_mdp::room(len));
         self.slots.resize(len, Slot::default());
         for slot in old.into_iter().filter(|slot| slot.number_after > 0) {
-            let mut place = self.home(slot.key);
+            let mut place = slot.hash as usize & (len - 1);
             while self.slots[place].number_after > 0 {
                 place = (place + 1) & (len - 1);
             }

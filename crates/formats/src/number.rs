@@ -67,6 +67,40 @@ impl Notation {
         self.parse_unusual(cell)
     }
 
+    /// The number in the first `len` bytes of `text`, if it is at most eight digits and decimal
+    /// mark, after any minus sign. Most are. Having no branch on its length halves their time.
+    #[inline(always)]
+    pub fn parse_short(self, text: &[u8], len: usize) -> Option<f64> {
+        const ONES: u64 = u64::MAX / 255;
+        const POWERS: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+        let mark = match (self.point, self.comma) {
+            (Mark::Decimal, _) => b'.',
+            (_, Mark::Decimal) => b',',
+            _ => return None,
+        };
+        let minus = usize::from(text.first() == Some(&b'-'));
+        let len = len.checked_sub(minus).filter(|len| (1..=8).contains(len))?;
+        // Each digit becomes its value, and the number moves to the top, with zeros in front.
+        let word =
+            (u64::from_le_bytes(crate::padded(&text[minus..])) ^ (ONES * 0x30)) << (64 - 8 * len);
+        let other = word ^ (ONES * u64::from(mark ^ 0x30));
+        let place = (other.wrapping_sub(ONES) & !other & (ONES * 0x80)).trailing_zeros() / 8;
+        // The digits before the mark move up to close its gap.
+        let before = (1 << (8 * place % 64)) - 1;
+        let closed = (word & before) << 8 | word & !before << 8;
+        let (mut digits, decimals) = if place < 8 { (closed, 7 - place) } else { (word, 0) };
+        if (digits | digits.wrapping_add(ONES * 0x76)) & (ONES * 0x80) != 0 || len == 1 && place < 8
+        {
+            return None;
+        }
+        digits = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+        digits = (digits * 100 + (digits >> 16)) & 0x0000_ffff_0000_ffff;
+        digits = digits.wrapping_mul(10_000).wrapping_add(digits >> 32) & 0xffff_ffff;
+        // Both are exact, so the quotient is the float nearest to the decimal.
+        let size = f64::from(digits as u32) / POWERS[decimals as usize];
+        Some(f64::from_bits(size.to_bits() | (minus as u64) << 63))
+    }
+
     /// As [`Notation::parse`], for formats that allow only decimals with a point, and fractions.
     #[inline]
     pub fn strict(text: &[u8]) -> Result<f64, String> {
@@ -200,6 +234,25 @@ mod tests {
         for cell in ["", "-", "%", "1 1/2", "1/4/2020", "1,2,3", "--1", "1 2", "04-Jan", "1,5e"] {
             assert!(read(b',', "", cell).is_err(), "{cell}");
         }
+    }
+
+    #[test]
+    fn the_short_way_agrees_with_the_long() {
+        let mut state = 1_u64;
+        let mut draw = |below: usize| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 33) as usize % below
+        };
+        let (letters, mut taken) = (b"01234567890123456789012345..,,-/:e \xb5", 0);
+        for _ in 0..300_000 {
+            let text: Vec<u8> = (0..12).map(|_| letters[draw(letters.len())]).collect();
+            let (notation, len) = (Notation::usual(b",;"[draw(2)]), draw(11));
+            if let Some(number) = notation.parse_short(&text, len) {
+                assert_eq!(notation.parse(&text[..len]).map(f64::to_bits), Ok(number.to_bits()));
+                taken += 1;
+            }
+        }
+        assert!(taken > 50_000, "{taken}");
     }
 
     #[test]

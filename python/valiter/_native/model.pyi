@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .plan import Answer
+
 class Model:
     gamma: float | None
     minimize: bool
@@ -47,3 +49,6 @@ def from_function(
     max_states: int,
     progress: bool,
 ) -> tuple[Model, list[Any], list[Any]]: ...
+def result_columns(answer: Answer, limit: int | None) -> dict[str, Any]: ...
+def save_result(answer: Answer, model: Model, path: str | PathLike[str]) -> None: ...
+def draw_result(answer: Answer, model: Model, stage: int, decimals: int) -> str: ...

@@ -81,7 +81,7 @@ impl Splitter {
         (self.passed, self.done, self.line) = (0, 0, line);
         self.marks.clear();
         let (blocks, rest) = text.as_chunks::<64>();
-        let last = std::array::from_fn(|at| *rest.get(at).unwrap_or(&0));
+        let last = crate::padded(rest);
         for (start, block) in (0..).step_by(64).zip(blocks.iter().chain([&last])) {
             let flags =
                 block.map(|byte| u8::from(byte == self.separator) | u8::from(byte == b'\n'));

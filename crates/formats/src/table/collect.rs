@@ -82,7 +82,7 @@ struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     /// Calls `read` with each transition, its row and its cell in `column`.
-    #[inline]
+    #[inline(always)]
     fn over(
         &mut self,
         column: usize,
@@ -103,8 +103,10 @@ impl<'a> Pass<'a> {
     fn fetch(&self, column: usize, names: &Names, keys: &mut Vec<Key>) {
         let Rows { text, cells, width, .. } = self.rows;
         let cells = cells.chunks_exact(*width).map(|cells| cells[column]);
-        keys.clear();
-        keys.extend(cells.map(|(start, end)| names.key(&text[start..], end - start)));
+        keys.resize(cells.len(), names.key(&[], 0));
+        for (key, (start, end)) in keys.iter_mut().zip(cells) {
+            *key = names.key(&text[start..], end - start);
+        }
         names.fetch(keys);
     }
 
@@ -134,9 +136,11 @@ impl<'a> Pass<'a> {
         field: impl Fn(&mut Outcome) -> &mut f64,
     ) {
         let given = self.rows.numbers.get(column).map_or(&[][..], Vec::as_slice);
+        let Rows { text, cells, width, .. } = self.rows;
         self.over(column, |transition, row, cell| {
-            *field(&mut transition.outcome) = match given.get(row) {
-                Some(&number) => number,
+            let short = || notation.parse_short(&text[cells[row * width + column].0..], cell.len());
+            *field(&mut transition.outcome) = match given.get(row).copied().or_else(short) {
+                Some(number) => number,
                 None => notation.parse(cell)?,
             };
             Ok(())

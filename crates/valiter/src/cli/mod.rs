@@ -1,5 +1,6 @@
 //! The command line, shared by the cargo binary and the Python package.
 
+mod convert;
 mod interrupt;
 pub mod learn;
 mod list;
@@ -26,6 +27,8 @@ enum Command {
     Plan(Box<plan::Command>),
     #[command(flatten)]
     Learn(learn::Command),
+    /// Write a model as a transition table or as npz
+    Convert(convert::Arguments),
     /// List the built-in models, environments and algorithms
     List(list::Arguments),
 }
@@ -41,6 +44,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &learn::Host) -
     };
     let outcome = Interrupt::install().and_then(|interrupt| match arguments.command {
         Command::Plan(command) => command.run(),
+        Command::Convert(arguments) => arguments.run(),
         Command::List(arguments) => arguments.run(),
         Command::Learn(command) => command.run(host, &interrupt),
     });

@@ -93,6 +93,9 @@ impl Command {
     pub(super) fn run(self) -> Result<()> {
         match self {
             Self::Solve { must_end, initial_policy, question } => {
+                if let (Some(out), Some(policy)) = (&question.out, &initial_policy) {
+                    valiter_formats::check_not_input(out, Path::new(policy))?;
+                }
                 let (model, options) = question.open()?;
                 let guess =
                     initial_policy.map(|name| policies(Some(&name), &model.mdp)).transpose()?;

@@ -1,0 +1,80 @@
+//! An exact answer as a table, a file or a drawing.
+
+use std::path::PathBuf;
+
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+use valiter::mdp::Labels;
+use valiter::results;
+
+use super::{Model, refused};
+use crate::error::raise;
+use crate::plan::Answer;
+
+/// The columns of the first `limit` rows: arrays of numbers, and lists of labels or `None`.
+#[pyfunction]
+pub fn result_columns<'py>(
+    answer: &Bound<'py, Answer>,
+    limit: Option<usize>,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (py, Answer { mdp, solution }) = (answer.py(), answer.get());
+    let (states, len) =
+        (mdp.states().len(), solution.values.len().min(limit.unwrap_or(usize::MAX)));
+    let label = |labels: &Labels, index: usize| match labels.is_numbered() {
+        true => pyo3::types::PyInt::new(py, index).into_any(),
+        false => PyString::new(py, &labels.get(index)).into_any(),
+    };
+    let action = |index: usize| label(mdp.actions(), index);
+    let (mut tied, mut next_best) = (Vec::new(), Vec::new());
+    for choice in results::choices(mdp, solution).take(len) {
+        tied.push(
+            Some(results::tied_actions(mdp.actions(), &choice)).filter(|cell| !cell.is_empty()),
+        );
+        next_best.push(choice.next_best);
+    }
+    let (table, rows) = (PyDict::new(py), || 0..len);
+    for name in results::columns(solution) {
+        let labels = |of: &dyn Fn(usize) -> Option<Bound<'py, PyAny>>| {
+            table.set_item(name, rows().map(of).collect::<Vec<_>>())
+        };
+        let numbers = |of: &dyn Fn(usize) -> f64| {
+            table.set_item(name, rows().map(of).collect::<Vec<_>>().into_pyarray(py))
+        };
+        match (name, &solution.gain) {
+            ("stage", _) => labels(&|row| Some(label(&Labels::default(), row / states))),
+            ("state", _) => labels(&|row| Some(label(mdp.states(), row % states))),
+            ("action", _) => labels(&|row| solution.policy[row].try_into().ok().map(action)),
+            ("value", _) => numbers(&|row| solution.values[row]),
+            ("gain", Some(gain)) => numbers(&|row| gain[row]),
+            ("tied_actions", _) => table.set_item(name, &tied),
+            ("next_best_action", _) => labels(&|row| next_best[row].map(|next| action(next.0))),
+            _ => numbers(&|row| next_best[row].map_or(f64::NAN, |next| next.1)),
+        }?;
+    }
+    Ok(table)
+}
+
+#[pyfunction]
+pub fn save_result(answer: &Bound<'_, Answer>, model: &Model, path: PathBuf) -> PyResult<()> {
+    let Answer { mdp, solution } = answer.get();
+    model.check_output(&path)?;
+    let figures = [("start_value", solution.mean(&mdp.start()))];
+    answer.py().detach(|| results::write(&path, mdp, solution, &figures)).map_err(raise)
+}
+
+/// The values at `stage`, and under them the best actions, on the model's map.
+#[pyfunction]
+pub fn draw_result(answer: &Answer, model: &Model, stage: usize, decimals: u8) -> PyResult<String> {
+    let Answer { mdp, solution } = answer;
+    let grid = model.grid.as_ref().ok_or_else(|| refused("only a grid world can be drawn"))?;
+    if stage >= solution.stages() {
+        return Err(refused(format!("the last stage is {}", solution.stages() - 1)));
+    }
+    let values = grid.draw_values(solution.values_at(stage), decimals.into());
+    if solution.policy.is_empty() {
+        return Ok(values);
+    }
+    let choices: Vec<_> = solution.choices(mdp, stage).collect();
+    Ok(values + "\n" + &grid.draw_arrows(|state| choices[state].tied.iter().copied()))
+}

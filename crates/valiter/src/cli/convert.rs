@@ -1,0 +1,40 @@
+//! `valiter convert`: any model that can be read, as a table or as npz.
+
+use std::path::PathBuf;
+
+use super::output;
+use crate::Result;
+use crate::source::{self, ModelOptions};
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub(super) struct Arguments {
+    /// A model file, or a built-in such as forest:states=3 (see valiter list)
+    model: String,
+    /// The .csv, .tsv or .npz file to write
+    out: PathBuf,
+    /// The discount to store with the model
+    #[arg(long, allow_negative_numbers = true)]
+    gamma: Option<f64>,
+    /// Store the rewards as costs
+    #[arg(long, alias = "minimise")]
+    minimize: bool,
+    #[command(flatten)]
+    reading: ModelOptions,
+}
+
+impl Arguments {
+    pub(super) fn run(self) -> Result<()> {
+        self.reading.check_output(&self.model, &self.out)?;
+        let gamma = self.gamma.map(valiter_formats::discount).transpose()?;
+        let mut mdp = source::load(&self.model, &self.reading)?;
+        output::notes(&mdp.notes);
+        mdp.gamma = gamma.or(mdp.gamma);
+        mdp.minimize |= self.minimize;
+        output::notes(valiter_formats::write(&mdp, &self.out)?.as_slice());
+        let (path, states, transitions) =
+            (self.out.display(), mdp.states().len(), mdp.outcome_count());
+        eprintln!("wrote {path}: {states} states, {transitions} transitions");
+        Ok(())
+    }
+}
