@@ -119,7 +119,7 @@ def random_cassandra(rng, states, actions, observations):
 def test_cassandra_entries_overwrite_as_assignments_do(read):
     rng = np.random.default_rng(0)
     for _ in range(300):
-        text, T, R = random_cassandra(rng, *rng.integers(1, 5, 2), rng.integers(3))
+        text, T, R = random_cassandra(rng, *rng.integers([1, 1, 0], [5, 5, 3]).tolist())
         ours = valiter.solve(read("POMDP", text, underlying_mdp=True), tol=1e-10)
         dense = valiter.solve(valiter.MDP.from_arrays(T, R, "ass"), gamma=0.5, tol=1e-10)
         np.testing.assert_allclose(ours.q, dense.q, atol=1e-9, err_msg=text)

@@ -107,6 +107,13 @@ def test_rounded_rows_are_rescaled_with_one_note(read):
     assert len(notes) == 1
 
 
+def test_rounded_numbers_may_stand_beside_fractions(read):
+    with pytest.warns(valiter.ModelNote, match="rescaled"):
+        read(CLEAN.replace("0.75", "0.667").replace("0.25", "1/3"))
+    with pytest.raises(ValueError, match="sum to"):
+        read(CLEAN.replace("0.75", "0.67").replace("0.25", "1/3"))
+
+
 def test_the_analysts_spreadsheet():
     with pytest.warns(valiter.ModelNote, match="rescaled"):
         mdp = valiter.read(EXAMPLES / "pumps.csv")

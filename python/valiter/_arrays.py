@@ -130,10 +130,6 @@ def _floats(name: str, value: Any) -> Floats:
         array = np.asarray(list(value) if _is_ragged(value) else value)
         if np.iscomplexobj(array):
             raise TypeError("it is complex")
-        if array.dtype == np.float16 and name == "P":
-            # By way of decimals, so that its coarse rounding is recognised as rounding.
-            distinct, places = np.unique(array, return_inverse=True)
-            array = distinct.astype(str).astype(float)[places].reshape(array.shape)
         return np.require(array, np.float64, ["C", "A"])
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None

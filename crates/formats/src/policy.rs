@@ -1,5 +1,6 @@
 //! A policy as a table: one that `--out` wrote, or one that a person typed.
 
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -9,7 +10,7 @@ use crate::error::{Result, listed, quoted, refuse};
 use crate::number::Notation;
 use crate::sheet::{Rows, Sheet};
 use crate::table::layout::{self, Header, Role};
-use crate::{Finder, ReadOptions, label, open_text};
+use crate::{Finder, ReadOptions, label, text};
 
 /// Reads a policy for `mdp`: one for each stage if the table has a `stage` column, or else one.
 ///
@@ -19,14 +20,15 @@ pub fn read_policy(path: &Path, mdp: &Mdp) -> Result<Vec<Policy>> {
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
     let policies = match ending.to_str() {
         Some("json" | "npz") => refuse!("{}: a policy must be a CSV table", path.display()),
-        _ => open_text(path).and_then(|text| read(text, mdp)),
+        _ => File::open(path).map_err(Into::into).and_then(|file| read_policy_from(file, mdp)),
     };
     policies.map_err(|error| error.in_file(path))
 }
 
-pub fn read(source: impl Read + Send, mdp: &Mdp) -> Result<Vec<Policy>> {
+/// As [`read_policy`], from the contents of a file.
+pub fn read_policy_from(source: impl Read + Send, mdp: &Mdp) -> Result<Vec<Policy>> {
     let options = ReadOptions::default();
-    let sheet = Sheet::open(source, |name| layout::is_known(name, &options))?;
+    let sheet = Sheet::open(text(source), |name| layout::is_known(name, &options))?;
     let header = Header::new(&sheet.header, &options)?;
     let called = |name: &str| sheet.header.iter().position(|own| layout::plain(own) == name);
     let actions = Finder::new("action", mdp.actions());

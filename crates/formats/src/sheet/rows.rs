@@ -208,3 +208,34 @@ fn misshapen(first: &[u8], cells: usize, width: usize) -> String {
         ),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sheet::blocks::whole_rows;
+
+    #[test]
+    fn every_short_text_splits_as_the_csv_crate_splits_it() {
+        const LETTERS: &[u8] = b"a,\"\n ";
+        let mut splitter = Splitter::new(b',');
+        let (mut all, mut rows) = (Vec::new(), Rows::default());
+        for code in 0..LETTERS.len().pow(7) {
+            let letter = |place| LETTERS[code / LETTERS.len().pow(place) % LETTERS.len()];
+            let text: Vec<u8> = (0..7).map(letter).chain([b'\n']).collect();
+            all.extend(&text[..whole_rows(&text, b',')]);
+        }
+        rows.text.clone_from(&all);
+        splitter.start(&rows.text, 1);
+        let mut reader = csv::ReaderBuilder::new();
+        for record in reader.has_headers(false).flexible(true).from_reader(&all[..]).byte_records()
+        {
+            let record = record.unwrap();
+            rows.clear();
+            assert!(splitter.row(&mut rows));
+            let cells = rows.cells.iter().map(|&(start, end)| &rows.text[start..end]);
+            assert!(cells.eq(record.iter().map(<[u8]>::trim_ascii)), "{record:?}");
+        }
+        assert!(!splitter.row(&mut rows));
+        assert_eq!(splitter.line as usize, all.split(|&byte| byte == b'\n').count());
+    }
+}

@@ -1,5 +1,6 @@
 //! A second file that gives the reward of each state and action, as mdpsolver keeps it.
 
+use std::fs::File;
 use std::path::Path;
 
 use foldhash::HashMap;
@@ -9,7 +10,7 @@ use super::layout::{self, Header, Role};
 use crate::error::{Faults, Result, quoted, refuse};
 use crate::finder::Finder;
 use crate::sheet::Sheet;
-use crate::{ReadOptions, open_text};
+use crate::{ReadOptions, text};
 
 struct Entry {
     reward: f64,
@@ -20,7 +21,7 @@ struct Entry {
 /// Gives each transition the reward of its pair, and returns whether the rewards are costs.
 pub fn add(builder: &mut Builder, path: &Path, notes: &mut Vec<String>) -> Result<bool> {
     let options = ReadOptions::default();
-    let sheet = Sheet::open(open_text(path)?, |name| layout::is_known(name, &options))?;
+    let sheet = Sheet::open(text(File::open(path)?), |name| layout::is_known(name, &options))?;
     let header = Header::new(&sheet.header, &options)?;
     if header.get(Role::NextState).is_some() {
         refuse!("a reward file has one row for each state and action, and no next state");
