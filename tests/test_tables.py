@@ -81,7 +81,8 @@ def test_spellings_give_the_same_model(read, spelling):
         (CLEAN.replace("run,worn", 'run,"worn'), "line 3: a quote opens"),
         (CLEAN.replace("run,worn", "run,Worn"), "line 3: .*'Worn' .*'worn' only in case"),
         (CLEAN.replace("run,worn", "run,wo rn"), "line 3: .*'wo rn'"),
-        (HEADER + "é,a,e\u0301,1,0", "differs from the state"),
+        (CLEAN + "Worn,sell,good,1,0", "nothing leads to the state 'Worn'"),
+        (CLEAN.replace("run,worn", "Run,worn"), "(?s)sum to 0.75.*'run' and 'Run' look alike"),
         (HEADER + "1,a,1.0,1,0", "differs from the state"),
         (CLEAN.replace("worn,fix", ",fix"), "line 4: state is empty"),
         (CLEAN.replace("worn", "usé").encode("cp1252"), "line 3: .* not UTF-8"),
@@ -127,6 +128,12 @@ def test_states_without_rows_are_terminal_and_named(read):
         mdp = read(CLEAN.replace("run,worn", "run,wron"))
     assert mdp.states == ["good", "worn", "wron"]
     assert valiter.solve(mdp, gamma=0.5).policy[2] == -1
+
+
+def test_labels_are_compared_as_they_look(read):
+    assert read(HEADER + "é\u00a0,a, e\u0301,1,0").states == ["é"]
+    with pytest.warns(valiter.ModelNote, match="look alike"):
+        assert read(HEADER + "Aa,self,aa,1,0\naa,self,aa,1,0").states == ["Aa", "aa"]
 
 
 def test_integer_labels_are_ordered_and_allocate_nothing(read):

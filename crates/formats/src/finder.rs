@@ -20,7 +20,7 @@ impl<'a> Finder<'a> {
     pub fn new(kind: &'static str, labels: &'a Labels) -> Self {
         let named = if labels.is_numbered() { 0 } else { labels.len() };
         let trimmed = |name| match name {
-            Cow::Borrowed(name) => Cow::Borrowed(str::trim(name)),
+            Cow::Borrowed(name) => label::tidy(name),
             number => number,
         };
         let indices = labels.iter().take(named).map(trimmed).zip(0..).collect();
@@ -30,7 +30,7 @@ impl<'a> Finder<'a> {
     /// The index of the label in `cell`, or a message.
     pub fn find(&self, cell: &[u8]) -> Result<usize, String> {
         let text = String::from_utf8_lossy(cell);
-        let name = label::from_cell(&text);
+        let name = &*label::from_cell(&text);
         let index = match self.labels.is_numbered() {
             true => label::likeness(name).parse().ok().filter(|&index| index < self.labels.len()),
             false => self.indices.get(name).or_else(|| self.indices.get(text.trim())).copied(),

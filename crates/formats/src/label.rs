@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use foldhash::{HashSet, HashSetExt};
-use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 use valiter_mdp::Labels;
 
 use crate::error::{Result, quoted, refuse};
@@ -11,7 +11,7 @@ use crate::error::{Result, quoted, refuse};
 /// `names` as labels, if no two are the same. The error calls each a `kind`, such as "state".
 pub fn distinct(kind: &str, names: &[String]) -> Result<Labels> {
     let mut seen = HashSet::with_capacity(names.len());
-    match names.iter().find(|name| !seen.insert(name.trim())) {
+    match names.iter().find(|name| !seen.insert(tidy(name))) {
         Some(name) => refuse!("more than one {kind} has the label {}", quoted(name)),
         None if (0..).zip(names).all(|(index, name)| integer(name) == Some(index)) => {
             Ok(Labels::numbered(names.len()))
@@ -26,10 +26,16 @@ pub fn to_cell(label: Cow<'_, str>) -> Cow<'_, str> {
     if needs_apostrophe(&label) { format!("'{label}").into() } else { label }
 }
 
-/// The label in `cell`, which undoes [`to_cell`] and drops the spaces around it.
-pub fn from_cell(cell: &str) -> &str {
+/// The label in `cell`, which undoes [`to_cell`].
+pub fn from_cell(cell: &str) -> Cow<'_, str> {
     let cell = cell.trim();
-    cell.strip_prefix('\'').filter(|label| needs_apostrophe(label)).unwrap_or(cell).trim()
+    tidy(cell.strip_prefix('\'').filter(|label| needs_apostrophe(label)).unwrap_or(cell))
+}
+
+/// `label` without what cannot be seen: the spaces around it, and how its accents are encoded.
+pub fn tidy(label: &str) -> Cow<'_, str> {
+    let label = label.trim();
+    if label.is_ascii() || is_nfc(label) { label.into() } else { label.nfc().collect() }
 }
 
 fn needs_apostrophe(label: &str) -> bool {
@@ -53,15 +59,11 @@ pub fn integer(label: &str) -> Option<i64> {
     (label == "0" || !digits.starts_with(['0', '+'])).then(|| label.parse().ok())?
 }
 
-/// What two labels share if they differ only in case, in spaces, in how an accent is encoded or in
-/// how a whole number is spelled.
+/// What two labels share if they differ only in case, in spaces or in how a whole number is
+/// spelled.
 pub fn likeness(label: &str) -> String {
     let visible = |c: &char| !c.is_whitespace() && !matches!(c, '\u{200b}' | '\u{feff}');
-    let folded: String = if label.is_ascii() {
-        label.chars().filter(visible).map(|c| c.to_ascii_lowercase()).collect()
-    } else {
-        label.nfc().filter(visible).flat_map(char::to_lowercase).collect()
-    };
+    let folded: String = label.chars().filter(visible).flat_map(char::to_lowercase).collect();
     let whole = folded.strip_suffix(".0").or_else(|| folded.strip_suffix(",0"));
     match whole.filter(|whole| integer(whole).is_some()) {
         Some(whole) => whole.into(),

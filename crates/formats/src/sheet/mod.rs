@@ -44,7 +44,9 @@ impl<R: Read + Send> Sheet<R> {
     pub fn open(source: R, is_known: impl Fn(&str) -> bool) -> Result<Self> {
         let mut blocks = Blocks::new(source)?;
         if blocks.pending.contains(&0) {
-            refuse!("this is not UTF-8 text; in a spreadsheet, save it as \"CSV UTF-8\"");
+            refuse!(
+                "the file has a zero byte, so it is not text; in a spreadsheet, save it as \"CSV UTF-8\""
+            );
         }
         let mut best: Option<Candidate> = None;
         'search: for separator in SEPARATORS {

@@ -1,5 +1,6 @@
 //! The transition table: one row for each state, action and next state.
 
+mod alike;
 mod collect;
 mod frame;
 pub(crate) mod layout;
@@ -8,8 +9,7 @@ mod write;
 
 use std::io::Read;
 
-use foldhash::HashMap;
-use valiter_mdp::{Builder, Labels, Mdp};
+use valiter_mdp::{Builder, Mdp};
 
 use crate::names::Names;
 use collect::Collector;
@@ -17,9 +17,9 @@ pub use frame::{Column, from_columns};
 use layout::Layout;
 pub use write::{losses, write};
 
-use crate::error::{Faults, Result, listed, quoted, refuse};
+use crate::ReadOptions;
+use crate::error::{Result, listed, refuse};
 use crate::sheet::Sheet;
-use crate::{ReadOptions, label};
 
 /// Reads a table of delimited text.
 pub fn read(source: impl Read + Send, options: &ReadOptions) -> Result<Mdp> {
@@ -39,7 +39,7 @@ fn build(
     line_word: &'static str,
 ) -> Result<Mdp> {
     let (mut builder, mentions) = merge(collectors, layout)?;
-    check_mentions(&builder.states, &mentions).finish(line_word)?;
+    alike::check_mentions(&builder.states, &mentions).finish(line_word)?;
     (builder.line_word, builder.excess_hint) = (line_word, layout.excess_hint());
     let mut notes = Vec::new();
     let minimize = match &options.reward_file {
@@ -51,15 +51,26 @@ fn build(
         }
         None => layout.minimize,
     };
-    let mut mdp = builder.build()?;
+    let (states, actions) = (alike::pairs(&builder.states), alike::pairs(&builder.actions));
+    let likenesses = [
+        alike::note("states", &builder.states, &states),
+        alike::note("actions", &builder.actions, &actions),
+    ];
+    let likenesses = likenesses.into_iter().flatten();
+    let mut mdp = builder.build().or_else(|error| {
+        refuse!(
+            "{}",
+            Vec::from_iter([error.to_string()].into_iter().chain(likenesses.clone())).join("\n")
+        )
+    })?;
+    alike::check_split(&mdp, &states)?;
     mdp.minimize = minimize;
-    mdp.notes.extend(notes);
-    mdp.notes.extend(column_notes(layout, options));
-    if !mentions.is_empty() {
-        let names = listed(mentions.iter().map(|&(state, _)| mdp.states().get(state as usize)));
+    mdp.notes.extend(notes.into_iter().chain(column_notes(layout, options)).chain(likenesses));
+    let terminal = mentions.iter().map(|&(state, _)| mdp.states().get(state as usize));
+    let names = listed(terminal.filter(|name| !options.terminal.iter().any(|known| known == name)));
+    if !names.is_empty() {
         mdp.notes.push(format!("states with no rows of their own are terminal: {names}"));
     }
-    mdp.notes.extend(likeness_notes(&mdp));
     Ok(mdp)
 }
 
@@ -100,31 +111,6 @@ fn merge(collectors: Vec<Collector>, layout: &Layout) -> Result<(Builder, Vec<(u
     Ok((builder, states.mentions))
 }
 
-/// Finds the states without rows that are another state, typed differently.
-fn check_mentions(states: &Labels, mentions: &[(u32, u32)]) -> Faults {
-    let mut faults = Faults::default();
-    if mentions.is_empty() || states.is_numbered() {
-        return faults;
-    }
-    let likeness = |&(state, line)| (label::likeness(&states.get(state as usize)), (state, line));
-    let mut suspects: HashMap<_, _> = mentions.iter().map(likeness).collect();
-    for (state, name) in (0..).zip(states.iter()) {
-        let likeness = label::likeness(&name);
-        if let Some(&(suspect, line)) = suspects.get(&likeness).filter(|found| found.0 != state) {
-            let (suspect, name) = (quoted(&*states.get(suspect as usize)), quoted(&*name));
-            faults.add(
-                line,
-                format!(
-                    "the next state {suspect} has no rows, and differs from the state {name} only \
-                     in case, spaces or spelling; write both alike, or rename one"
-                ),
-            );
-            suspects.remove(&likeness);
-        }
-    }
-    faults
-}
-
 fn column_notes(layout: &Layout, options: &ReadOptions) -> Vec<String> {
     let mut notes = Vec::new();
     let ignored = layout.unused.iter().filter(|&&column| Some(column) != layout.stack);
@@ -142,22 +128,4 @@ fn column_notes(layout: &Layout, options: &ReadOptions) -> Vec<String> {
         _ => {}
     }
     notes
-}
-
-/// Labels that have rows may differ only in case, as genotypes do, but it is more often a slip.
-fn likeness_notes(mdp: &Mdp) -> Vec<String> {
-    // Larger tables are written by programs.
-    const MOST_TYPED: usize = 20_000;
-    let note = |kind: &str, labels: &Labels| {
-        if labels.is_numbered() || labels.len() > MOST_TYPED {
-            return None;
-        }
-        let mut seen = HashMap::default();
-        let (one, other) = labels.iter().find_map(|name| {
-            seen.insert(label::likeness(&name), name.clone()).map(|other| (other, name))
-        })?;
-        let (one, other) = (quoted(&*one), quoted(&*other));
-        Some(format!("{one} and {other} look alike, but are read as two {kind}"))
-    };
-    [note("states", mdp.states()), note("actions", mdp.actions())].into_iter().flatten().collect()
 }
