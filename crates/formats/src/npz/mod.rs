@@ -5,13 +5,13 @@ mod writer;
 
 use std::io::{self, Read, Seek, Write};
 
-use valiter_mdp::{Labels, Mdp, PairRows, check_size, did_you_mean};
+use valiter_mdp::{Labels, Mdp, PairRows, PerEntry, check_size, did_you_mean};
 
 use reader::Reader;
 pub use writer::NpzWriter;
 
 use crate::error::{Result, listed, refuse};
-use crate::{PairArrays, discount, label};
+use crate::{discount, label};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const VERSION: i64 = 1;
@@ -148,8 +148,8 @@ fn read_transitions(file: &mut Reader<impl Read + Seek>) -> Result<Mdp> {
         sparse: Some((&offsets, &successors)),
         probabilities: &probabilities,
     };
-    let (entry_rewards, terminated) = (each.then_some(&rewards[..]), terminated.transpose()?);
-    PairArrays { rows, entry_rewards, terminated: terminated.as_deref() }.build()
+    let (rewards, terminated) = (each.then_some(&rewards[..]), terminated.transpose()?);
+    Ok(Mdp::from_entries(rows, PerEntry { rewards, terminated: terminated.as_deref() })?)
 }
 
 fn scalar(file: &mut Reader<impl Read + Seek>, name: &str) -> Result<Option<f64>> {

@@ -2,8 +2,8 @@
 
 use numpy::PyReadonlyArray1 as Array;
 use pyo3::prelude::*;
-use valiter::formats::{self, Column, PairArrays};
-use valiter::mdp::{Labels, PairRows};
+use valiter::formats::{self, Column};
+use valiter::mdp::{Labels, Mdp, PairRows, PerEntry};
 
 use super::{Model, Reading};
 use crate::error::raise;
@@ -29,12 +29,12 @@ pub fn from_pairs(
     let (py, state_count) = (probabilities.py(), shape.0);
     let (states, actions) = (pairs.0.as_slice()?, pairs.1.as_slice()?);
     let (probabilities, rewards) = (probabilities.as_slice()?, rewards.as_slice()?);
-    let entry_rewards = each_entry.then_some(rewards);
+    let each = PerEntry { rewards: each_entry.then_some(rewards), terminated: None };
     macro_rules! build {
         ($sparse:expr) => {{
             let sparse = $sparse;
             let rows = PairRows { state_count, states, actions, rewards, sparse, probabilities };
-            py.detach(|| PairArrays { rows, entry_rewards, terminated: None }.build())
+            py.detach(|| Mdp::from_entries(rows, each))
         }};
     }
     let built = match &pattern {
