@@ -1,9 +1,10 @@
 //! The stationary distribution of one recurrent class.
 
 use super::flow;
+use crate::engine::linear::{Band, Widths};
 use crate::engine::{Derived, Problem, Run};
 use crate::model::Rows;
-use crate::{Result, graph, memory};
+use crate::{Result, graph};
 
 /// The share of time in each of the `states`. `places` is scratch, with an entry for every state.
 pub fn of_class(
@@ -44,7 +45,7 @@ fn normalize(shares: &mut [f64]) {
 /// Follows a large chain from the uniform distribution, for as long as it settles fast.
 fn by_sweeps(rows: &Rows, run: &mut Run) -> Result<Option<Vec<f64>>> {
     let states = rows.states();
-    if Band::of(rows).is_cheap(rows) {
+    if narrow_band(rows).is_some() {
         return Ok(None);
     }
     let (mut shares, mut next) = (vec![1.0 / states as f64; states], vec![0.0; states]);
@@ -69,9 +70,11 @@ fn by_sweeps(rows: &Rows, run: &mut Run) -> Result<Option<Vec<f64>>> {
 }
 
 fn by_equations(rows: &Rows, run: &mut Run) -> Result<Vec<f64>> {
-    let band = Band::of(rows);
-    if band.is_cheap(rows) {
-        return band.eliminate(rows, run);
+    if let Some(widths) = narrow_band(rows) {
+        let band = Band::new(widths, (0..rows.states()).map(|state| rows.entries(state)), false);
+        let mut shares = band.stationary(run)?;
+        normalize(&mut shares);
+        return Ok(shares);
     }
     // Inverse iteration: the leak makes the equations regular, and each round undoes its effect.
     const LEAK: f64 = 1.0 / (1_u64 << 40) as f64;
@@ -91,76 +94,13 @@ fn by_equations(rows: &Rows, run: &mut Run) -> Result<Vec<f64>> {
     Ok(shares)
 }
 
-/// How far below and above the diagonal the transitions lie.
-struct Band {
-    below: usize,
-    above: usize,
-}
-
-impl Band {
-    fn of(rows: &Rows) -> Self {
-        let (mut below, mut above) = (0, 0);
-        for state in 0..rows.end() {
-            for &next in rows.row(state as usize).0 {
-                below = below.max(state.saturating_sub(next));
-                above = above.max(next.saturating_sub(state));
-            }
-        }
-        Self { below: below as usize, above: above as usize }
-    }
-
-    fn is_cheap(&self, rows: &Rows) -> bool {
-        let (states, entries) = (rows.states(), rows.probabilities.len());
-        let work = states as f64 * self.below as f64 * self.above as f64;
-        let room = states * (self.below + self.above + 1);
-        work <= 3e6 + 200.0 * entries as f64 && room <= 1_000_000 + 8 * entries
-    }
-
-    /// Grassmann, Taksar and Heyman's elimination. It never subtracts, so even the smallest
-    /// share is right to nearly every digit.
-    fn eliminate(&self, rows: &Rows, run: &mut Run) -> Result<Vec<f64>> {
-        let (&Self { below, above }, states) = (self, rows.states());
-        let at = |from: usize, to: usize| from * (below + above) + below + to;
-        let mut band = memory::zeros::<f64>(states * (below + above + 1));
-        for state in 0..states {
-            rows.entries(state)
-                .for_each(|(next, probability)| band[at(state, next)] += probability);
-        }
-        // Each state in turn is cut out, and those that led to it go straight to where it leads.
-        for state in (1..states).rev() {
-            let first = state.saturating_sub(below);
-            let (earlier, own) = band.split_at_mut(at(state, first));
-            let exits = &own[..state - first];
-            let leaves = exits.iter().sum::<f64>().max(1e-200);
-            for from in state.saturating_sub(above)..state {
-                let share = earlier[at(from, state)] / leaves;
-                earlier[at(from, state)] = share;
-                let detours = earlier[at(from, first)..].iter_mut().zip(exits);
-                detours.for_each(|(entry, exit)| *entry += share * exit);
-            }
-            run.worked(below * above)?;
-        }
-        // The shares can span more than the range of a float, so they are kept as mantissa and scale.
-        let (mut shares, mut scales) = (vec![1.0; states], vec![0_i32; states]);
-        for state in 1..states {
-            let sources = state.saturating_sub(above)..state;
-            let inflow = |from: usize| (shares[from] * band[at(from, state)], scales[from]);
-            let inflows = sources.map(inflow).filter(|&(flow, _)| flow > 0.0);
-            let scale = inflows.clone().map(|(_, scale)| scale).max().unwrap_or(0);
-            let share: f64 = inflows.map(|(flow, own)| rescaled(flow, own - scale)).sum();
-            let shift = i32::from(share > SCALE) - i32::from(share < 1.0 / SCALE);
-            (shares[state], scales[state]) = (rescaled(share, -shift), scale + shift);
-        }
-        let top = scales.iter().copied().max().unwrap_or(0);
-        shares.iter_mut().zip(scales).for_each(|(share, own)| *share = rescaled(*share, own - top));
-        normalize(&mut shares);
-        Ok(shares)
-    }
-}
-
-const SCALE: f64 = (1_u128 << 127) as f64;
-
-#[inline]
-fn rescaled(number: f64, scales: i32) -> f64 {
-    if scales == 0 { number } else { number * SCALE.powi(scales) }
+/// The band of a class, if eliminating it is affordable. That is exact, so it may cost a little more.
+fn narrow_band(rows: &Rows) -> Option<Widths> {
+    let (states, outcomes) = (rows.states(), rows.probabilities.len());
+    let is_cheap = |widths: &Widths| widths.passes(states, outcomes) < 50.0 + 1e6 / outcomes as f64;
+    (0..states).try_fold(Widths::default(), |widths, state| {
+        let successors = rows.row(state).0.iter();
+        Some(successors.fold(widths, |widths, &to| widths.holding(state, to as usize)))
+            .filter(is_cheap)
+    })
 }

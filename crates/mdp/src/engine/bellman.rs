@@ -58,6 +58,7 @@ pub fn larger(a: f64, b: f64) -> f64 {
 }
 
 /// The largest magnitude in `values`.
+#[inline(always)]
 pub fn largest(values: &[f64]) -> f64 {
     let (blocks, rest) = values.as_chunks::<8>();
     let widen = |most: [f64; 8], block: &[f64; 8]| {
@@ -84,6 +85,21 @@ impl Residual {
         self.low = -larger(-self.low, old - new);
         self.high = larger(self.high, new - old);
         self.size = larger(self.size, larger(old.abs(), new.abs()));
+    }
+
+    /// The residual of a step from `old` to `new`.
+    pub fn between(old: &[f64], new: &[f64]) -> Self {
+        let ((old_blocks, old_rest), (new_blocks, new_rest)) =
+            (old.as_chunks::<8>(), new.as_chunks::<8>());
+        let (mut falls, mut rises) = ([f64::NEG_INFINITY; 8], [f64::NEG_INFINITY; 8]);
+        for (old, new) in old_blocks.iter().zip(new_blocks) {
+            falls = std::array::from_fn(|lane| larger(falls[lane], old[lane] - new[lane]));
+            rises = std::array::from_fn(|lane| larger(rises[lane], new[lane] - old[lane]));
+        }
+        let [fall, high] = [falls, rises].map(|lanes| lanes.into_iter().fold(lanes[0], larger));
+        let mut residual = Self { low: -fall, high, size: largest(old).max(largest(new)) };
+        old_rest.iter().zip(new_rest).for_each(|(&old, &new)| residual.add(old, new));
+        residual
     }
 
     pub fn merge(self, other: Self) -> Self {
@@ -113,7 +129,11 @@ impl<'a> Problem<'a> {
     /// The first of the best pairs of `state`, with its q.
     #[inline(always)]
     pub fn best(&self, state: usize, values: &[f64]) -> (u32, f64) {
-        first_best(self.rows.pairs(state), |pair| self.q(pair, values))
+        first_best(
+            self.rows.pairs(state),
+            #[inline(always)]
+            |pair| self.q(pair, values),
+        )
     }
 
     /// The greedy policy for values of 0.
@@ -154,21 +174,14 @@ impl<'a> Problem<'a> {
             let heights = heights.as_mut().map(|all| all.take(self.rows.pairs_of(&states).len()));
             (next.take(states.len()), policy.take(states.len()), heights.zip(drift), states)
         });
-        let found = run.team.map(parts, |(next, policy, mut ceilings, states)| {
-            let mut residual = Residual::EMPTY;
-            let first = self.rows.pairs_of(&states).start;
-            for ((state, next), choice) in states.zip(next).zip(policy) {
-                (*choice, *next) = match &mut ceilings {
-                    Some((heights, drift)) if *choice != NONE => {
-                        let pairs = self.rows.pairs(state);
-                        let heights = &mut heights[pairs.start - first..pairs.end - first];
-                        self.best_under(pairs, *choice as usize, heights, *drift, values)
-                    }
-                    _ => self.best(state, values),
-                };
-                residual.add(values[state], *next);
+        let found = run.team.map(parts, |(next, policy, ceilings, states)| {
+            match ceilings {
+                Some((heights, drift)) => {
+                    self.best_under(states.clone(), values, heights, drift, next, policy)
+                }
+                None => self.best_of_all(states.clone(), values, next, policy),
             }
-            residual
+            Residual::between(&values[states], next)
         });
         let residual = found.into_iter().fold(Residual::of_end(self.rows), Residual::merge);
         if !(residual.size < 1e300 && residual.span() >= 0.0) {
@@ -178,29 +191,58 @@ impl<'a> Problem<'a> {
         Ok(residual)
     }
 
-    /// [`Problem::best`], skipping the pairs whose ceiling lies below a q that is already known.
-    #[inline(always)]
+    #[inline(never)]
+    fn best_of_all(
+        self,
+        states: Range<usize>,
+        values: &[f64],
+        next: &mut [f64],
+        policy: &mut [u32],
+    ) {
+        for ((state, next), choice) in states.zip(next).zip(policy) {
+            (*choice, *next) = self.best(state, values);
+        }
+    }
+
+    /// [`Problem::best_of_all`], skipping the pairs whose ceiling lies below the present choice.
+    /// Listing the rivals first lets the processor fetch several of their rows at once.
+    #[inline(never)]
     fn best_under(
-        &self,
-        pairs: Range<usize>,
-        favourite: usize,
+        self,
+        states: Range<usize>,
+        values: &[f64],
         heights: &mut [f64],
         drift: f64,
-        values: &[f64],
-    ) -> (u32, f64) {
-        let mut best = (favourite, self.q(favourite, values));
-        let to_beat = best.1 - drift;
-        for (pair, height) in pairs.clone().zip(heights.iter_mut()) {
-            if (*height >= to_beat) & (pair != favourite) {
-                let q = self.q(pair, values);
-                *height = q - drift;
-                if q > best.1 || q == best.1 && pair < best.0 {
-                    best = (pair, q);
-                }
+        next: &mut [f64],
+        policy: &mut [u32],
+    ) {
+        let first = self.rows.pairs_of(&states).start;
+        self.follow(values, policy, next);
+        let (mut rivals, mut count) = (vec![(0, 0); heights.len()], 0);
+        for (index, state) in states.enumerate().filter(|&(index, _)| policy[index] != NONE) {
+            let (pairs, favourite) = (self.rows.pairs(state), policy[index] as usize);
+            let to_beat = next[index] - drift;
+            for (pair, height) in pairs.clone().zip(&heights[pairs.start - first..]) {
+                rivals[count] = (index as u32, pair as u32);
+                count += usize::from((*height >= to_beat) & (pair != favourite));
             }
+            heights[favourite - first] = to_beat;
         }
-        heights[favourite - pairs.start] = to_beat;
-        (best.0 as u32, best.1)
+        for &(index, pair) in &rivals[..count] {
+            let (q, index) = (self.q(pair as usize, values), index as usize);
+            heights[pair as usize - first] = q - drift;
+            let wins = (q > next[index]) | (q == next[index]) & (pair < policy[index]);
+            policy[index] = std::hint::select_unpredictable(wins, pair, policy[index]);
+            next[index] = larger(next[index], q);
+        }
+    }
+
+    /// Sets each of `next` to the q of its entry in `pairs`.
+    #[inline(never)]
+    pub fn follow(self, values: &[f64], pairs: &[u32], next: &mut [f64]) {
+        for (next, &pair) in next.iter_mut().zip(pairs) {
+            *next = if pair == NONE { 0.0 } else { self.q(pair as usize, values) };
+        }
     }
 
     /// The value that `state` settles at if it keeps to `pair`, given that one backup gives `q`.
@@ -214,12 +256,16 @@ impl<'a> Problem<'a> {
 }
 
 #[inline(always)]
-fn first_best(mut pairs: Range<usize>, q: impl Fn(usize) -> f64) -> (u32, f64) {
-    let Some(first) = pairs.next() else { return (NONE, 0.0) };
-    pairs.fold((first as u32, q(first)), |best, pair| {
+fn first_best(pairs: Range<usize>, q: impl Fn(usize) -> f64) -> (u32, f64) {
+    if pairs.is_empty() {
+        return (NONE, 0.0);
+    }
+    let (mut best, mut most) = (pairs.start, f64::NEG_INFINITY);
+    for pair in pairs {
         let q = q(pair);
-        (std::hint::select_unpredictable(q > best.1, pair as u32, best.0), larger(best.1, q))
-    })
+        (best, most) = (std::hint::select_unpredictable(q > most, pair, best), larger(most, q));
+    }
+    (best as u32, most)
 }
 
 impl Iterate {
@@ -248,10 +294,10 @@ impl Ceilings {
 
     /// Allows for the move from the last values to `values`, and returns the drift.
     fn rise_to(&mut self, problem: &Problem, values: &[f64]) -> f64 {
-        let mut moved = Residual::of_end(problem.rows);
-        for (old, &new) in self.anchor.iter_mut().zip(&values[..problem.rows.states()]) {
-            moved.add(std::mem::replace(old, new), new);
-        }
+        let states = problem.rows.states();
+        let moved = Residual::between(&self.anchor[..states], &values[..states]);
+        let moved = moved.merge(Residual::of_end(problem.rows));
+        self.anchor.copy_from_slice(values);
         let rise = problem.gamma * moved.high + problem.rows.defect * moved.high.abs();
         self.drift += rise + 4.0 * problem.noise(moved.size + self.drift.abs());
         self.drift

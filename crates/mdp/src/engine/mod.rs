@@ -4,9 +4,11 @@
 mod bellman;
 mod derived;
 mod exact;
+mod focus;
 mod krylov;
 pub mod linear;
 mod modified;
+mod reorder;
 mod run;
 mod textbook;
 mod wavefront;
@@ -16,7 +18,8 @@ pub use derived::Derived;
 pub use exact::Mixture;
 pub use run::Run;
 
-use crate::{Method, Result};
+use crate::{Method, Result, graph};
+use reorder::Order;
 
 /// Improves `iterate` until the span of its residual is at most `target`, rounding stops all
 /// progress, or the sweeps run out. Its last step is a backup, whose residual it returns.
@@ -29,21 +32,49 @@ pub fn converge(
     target: f64,
     run: &mut Run,
 ) -> Result<Residual> {
-    let proper = (problem.gamma == 1.0).then(|| iterate.policy.clone());
     run.aim_at(target);
-    match run.method {
-        Method::ValueIteration => textbook::value_iteration(problem, iterate, target, false, run),
-        Method::InPlace => textbook::value_iteration(problem, iterate, target, true, run),
-        Method::PolicyIteration => textbook::policy_iteration(problem, iterate, target, run),
-        Method::Krylov | Method::Wavefront => wavefront::reordered(problem, iterate, target, run),
-        Method::Auto | Method::ModifiedPolicyIteration => {
-            if let Some(residual) = modified::policy_iteration(problem, iterate, target, run)? {
-                return Ok(residual);
-            }
-            if let Some(proper) = proper {
-                iterate.policy = proper;
-            }
-            wavefront::reordered(problem, iterate, target, run)
+    let method = run.method;
+    match method {
+        Method::ValueIteration | Method::InPlace => {
+            return textbook::value_iteration(problem, iterate, target, run);
+        }
+        Method::PolicyIteration => {
+            return textbook::policy_iteration(problem, iterate, target, run);
+        }
+        _ => {}
+    }
+    let proper = (problem.gamma == 1.0).then(|| iterate.policy.clone());
+    // Where everything flows one way, sweeps in place are far ahead from the start.
+    let tries_sweeps = method == Method::Auto && graph::drift(problem.rows).is_none();
+    if (tries_sweeps || method == Method::ModifiedPolicyIteration)
+        && let Some(residual) = modified::policy_iteration(problem, iterate, target, run)?
+    {
+        return Ok(residual);
+    }
+    if let Some(proper) = &proper {
+        iterate.policy.clone_from(proper);
+    }
+    if let Some(layers) = wavefront::layers(problem, method) {
+        run.reached = Method::Wavefront;
+        wavefront::settle(problem, iterate, &layers, target, run)?;
+        let residual = problem.backup(iterate, None, run)?;
+        if linear::tune("LOG", 0.0) > 0.0 {
+            eprintln!("front {residual:?}");
+        }
+        if problem.is_settled(residual, target) {
+            return Ok(residual);
+        }
+        if let Some(proper) = &proper {
+            linear::Evaluator::new(problem, proper).mend(&mut iterate.policy)?;
         }
     }
+    run.reached = Method::Krylov;
+    if !graph::is_scattered(problem.rows) {
+        return krylov::policy_iteration(problem, iterate, target, run);
+    }
+    let order = Order::new(graph::breadth_first_order(problem.rows));
+    let copy = Derived::of_states(problem, &order.states, &order.places, |_| true);
+    order.within(problem.rows, &copy.rows, iterate, |inner| {
+        krylov::policy_iteration(copy.problem(problem), inner, target, run)
+    })
 }

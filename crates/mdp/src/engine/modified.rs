@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-use super::{Ceilings, Iterate, NONE, Problem, Residual, Run};
+use super::linear::{Accuracy, Evaluator, tune};
+use super::{Ceilings, Iterate, Problem, Residual, Run};
 use crate::model::Rows;
 use crate::team::{self, Pieces};
 use crate::{Method, Result};
@@ -12,7 +13,11 @@ use crate::{Method, Result};
 const REDUCTION: f64 = 0.03;
 const MOST_SWEEPS: usize = 40;
 /// `auto` moves on once it foresees more sweeps than this.
-const PATIENCE: f64 = 200.0;
+const PATIENCE: f64 = 60.0;
+/// ... or once this many policies have not been enough.
+const MOST_ROUNDS: usize = 20;
+/// With this many actions, a backup costs more than solving for a policy's values.
+const MANY_ACTIONS: usize = 24;
 
 /// Returns the last residual, or nothing if `auto` had better go on by another method.
 pub fn policy_iteration(
@@ -22,9 +27,11 @@ pub fn policy_iteration(
     run: &mut Run,
 ) -> Result<Option<Residual>> {
     let impatient = run.method == Method::Auto;
+    let actions = problem.rows.pair_count() / problem.rows.states();
+    let patience = tune("PAT", PATIENCE) + 2.0 * actions as f64;
     let mut process = Process::new(problem);
-    let mut ceilings = None;
-    let mut spent = 0;
+    let mut evaluator = (actions >= MANY_ACTIONS).then(|| Evaluator::new(problem, &iterate.policy));
+    let (mut ceilings, mut rounds) = (None, 0);
     loop {
         process.follow(&iterate.policy, run);
         let mut spans = Vec::new();
@@ -33,19 +40,19 @@ pub fn policy_iteration(
             iterate.advance();
             let span = residual.span();
             spans.push(span);
-            let enough = (spans[0] * REDUCTION).max(target / 2.0);
-            if problem.is_settled(residual, enough) || spans.len() == MOST_SWEEPS {
+            let enough = (spans[0] * tune("RED", REDUCTION)).max(target / 2.0);
+            if problem.is_settled(residual, enough) || spans.len() == MOST_SWEEPS + actions {
                 break;
             }
-            if let [.., earlier, _, _] = spans[..] {
-                let goal = target.max(problem.noise(residual.size));
-                let foreseen = 2.0 * (span / goal).ln() / (earlier / span).ln().max(0.0);
-                if impatient && foreseen > PATIENCE {
-                    return Ok(None);
-                }
+            let [.., earlier, _, _] = spans[..] else { continue };
+            let goal = target.max(problem.noise(residual.size));
+            if impatient && 2.0 * (span / goal).ln() > patience * (earlier / span).ln() {
+                let Some(evaluator) = &mut evaluator else { return Ok(None) };
+                let accuracy = Accuracy::Within { share: 1e-4, floor: goal / 8.0 };
+                evaluator.evaluate(&mut iterate.policy, &mut iterate.values, accuracy, run)?;
+                break;
             }
         }
-        spent += spans.len() + 4;
         if ceilings.is_none() {
             ceilings = Ceilings::new(problem);
         }
@@ -54,7 +61,8 @@ pub fn policy_iteration(
             return Ok(Some(residual));
         }
         iterate.advance();
-        if impatient && spent as f64 > 2.0 * PATIENCE {
+        rounds += 1;
+        if impatient && rounds == MOST_ROUNDS {
             return Ok(None);
         }
     }
@@ -109,21 +117,13 @@ impl<'a> Process<'a> {
         let mut next = Pieces(&mut iterate.next);
         let parts = self.parts.iter().map(|part| (part, next.take(part.states.len())));
         let found = run.team.map(parts, |(part, next)| {
-            let mut residual = Residual::EMPTY;
-            let slots = next.iter_mut().zip(&values[part.states.clone()]);
             if part.policy.is_empty() {
-                for ((next, &old), &pair) in slots.zip(&policy[part.states.clone()]) {
-                    *next = if pair == NONE { 0.0 } else { problem.q(pair as usize, values) };
-                    residual.add(old, *next);
-                }
+                problem.follow(values, &policy[part.states.clone()], next);
             } else {
                 let copy = Problem::new(&part.rows, &part.rewards, problem.gamma);
-                for (row, (next, &old)) in slots.enumerate() {
-                    *next = copy.q(row, values);
-                    residual.add(old, *next);
-                }
+                next.iter_mut().enumerate().for_each(|(row, next)| *next = copy.q(row, values));
             }
-            residual
+            Residual::between(&values[part.states.clone()], next)
         });
         run.worked(values.len() * problem.outcome_count() / problem.rows.pair_count().max(1))?;
         Ok(found.into_iter().fold(Residual::of_end(problem.rows), Residual::merge))

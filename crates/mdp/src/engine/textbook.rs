@@ -2,18 +2,17 @@
 
 use super::linear::{Accuracy, Evaluator};
 use super::{Iterate, NONE, Problem, Residual, Run, largest};
-use crate::Result;
+use crate::{Method, Result};
 
-/// v ← max_a r + γPv, from the old values or, `in_place`, from the newest.
+/// v ← max_a r + γPv, from the old values or, in place, from the newest.
 pub fn value_iteration(
     problem: Problem,
     iterate: &mut Iterate,
     target: f64,
-    in_place: bool,
     run: &mut Run,
 ) -> Result<Residual> {
     loop {
-        if in_place {
+        if run.method == Method::InPlace {
             let mut change = Residual::EMPTY;
             for (state, choice) in iterate.policy.iter_mut().enumerate() {
                 let value;

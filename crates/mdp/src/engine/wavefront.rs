@@ -1,73 +1,38 @@
-//! Puts the states in an order that suits in-place sweeps. Where value spreads outwards from a
-//! goal, it then settles them a few layers at a time, and spends nothing ahead of the front.
+//! Where value spreads outwards from a goal, the states are settled a few layers at a time, and
+//! nothing is spent ahead of the front or behind it. The result is a warm start, often a final one.
 
-use super::linear::Evaluator;
-use super::{Derived, Iterate, NONE, Problem, Residual, Run, krylov, largest};
+use super::linear::tune;
+use super::reorder::Order;
+use super::{Derived, Iterate, NONE, Problem, Run, largest};
 use crate::graph::{self, Layers, Reverse};
-use crate::model::Rows;
-use crate::{Method, Result, memory};
+use crate::{Method, Result};
 
 /// Fewer layers than this are crossed by a handful of ordinary sweeps.
 const FEWEST_LAYERS: usize = 24;
 /// The layers ahead of the front whose values are guessed, and that a step back may reach.
 const HALO: usize = 2;
 /// The front leaves a layer behind after this many sweeps, settled or not.
-const WIDEST_FRONT: usize = 100;
+const WIDEST_FRONT: usize = 150;
 
-/// Solves by Krylov policy iteration, on a reordered copy of the model where that pays.
-pub fn reordered(
-    problem: Problem,
-    iterate: &mut Iterate,
-    target: f64,
-    run: &mut Run,
-) -> Result<Residual> {
+/// The layers around the goal if `method` asks for them or, under `auto`, if there are many and
+/// few steps lead far away from the goal.
+pub fn layers(problem: Problem, method: Method) -> Option<Layers> {
     let rows = problem.rows;
-    let layers = match run.method {
-        Method::Wavefront => Some(layers_from(rows, &goal(problem, true))),
-        Method::Auto => layered_around_goal(problem),
-        _ => None,
-    };
-    if run.reached != Method::Wavefront {
-        run.reached = if layers.is_some() { Method::Wavefront } else { Method::Krylov };
+    let insist = method == Method::Wavefront;
+    if !insist && (method != Method::Auto || rows.dense || graph::drift(rows).is_some()) {
+        return None;
     }
-    let order = match &layers {
-        Some(layers) => layers.all_states(),
-        None if graph::is_scattered(rows) => graph::breadth_first_order(rows),
-        None => {
-            let evaluator = Evaluator::new(problem, &iterate.policy);
-            return krylov::policy_iteration(problem, iterate, target, evaluator, run);
+    let goal = Some(goal(problem, insist)).filter(|goal| !goal.is_empty())?;
+    let layers = Reverse::new(rows).layers(goal.into_iter(), |_| true);
+    let (mut steps, mut far_steps) = (0, 0);
+    for state in graph::sample(rows).take(64).filter(|&state| layers.reaches(state)) {
+        for &next in rows.neighbours(state) {
+            let far = layers.depth[next as usize] > layers.depth[state] + HALO as u32;
+            steps += 1;
+            far_steps += usize::from(far && layers.reaches(next as usize));
         }
-    };
-
-    let mut place = memory::zeros(order.len() + 1);
-    order.iter().zip(0..).for_each(|(&state, new)| place[state as usize] = new);
-    place[order.len()] = rows.end();
-    let copy = Derived::of_states(problem, &order, &place, |_| true);
-    let own_pair = |(new, &state): (usize, &u32)| match iterate.policy[state as usize] {
-        NONE => NONE,
-        pair => pair - rows.first_pair[state as usize] + copy.rows.first_pair[new],
-    };
-    let mut inner = Iterate::new(memory::collect(order.iter().enumerate().map(own_pair)));
-    inner.values.iter_mut().zip(&order).for_each(|(v, &state)| *v = iterate.values[state as usize]);
-
-    let problem = copy.problem(problem);
-    let evaluator = Evaluator::new(problem, &inner.policy);
-    let mut residual = None;
-    if let Some(layers) = layers {
-        advance_front(problem, &mut inner, &layers.starts, target, run)?;
-        let left = problem.backup(&mut inner, None, run)?;
-        residual = problem.is_settled(left, target).then_some(left);
     }
-    let residual = match residual {
-        Some(residual) => residual,
-        None => krylov::policy_iteration(problem, &mut inner, target, evaluator, run)?,
-    };
-    for (new, &state) in order.iter().enumerate() {
-        iterate.values[state as usize] = inner.values[new];
-        iterate.next[state as usize] = inner.next[new];
-        iterate.policy[state as usize] = copy.source_pair(inner.policy[new]);
-    }
-    Ok(residual)
+    (insist || layers.starts.len() > FEWEST_LAYERS && far_steps * 50 <= steps).then_some(layers)
 }
 
 /// The few states whose reward stands out or, failing that, those where episodes end.
@@ -87,29 +52,59 @@ fn goal(problem: Problem, insist: bool) -> Vec<u32> {
     goal
 }
 
-fn layers_from(rows: &Rows, goal: &[u32]) -> Layers {
-    Reverse::new(rows).layers(goal.iter().copied(), |_| true)
+/// Brings the values of `iterate` near their end, layer by layer.
+pub fn settle(
+    problem: Problem,
+    iterate: &mut Iterate,
+    layers: &Layers,
+    target: f64,
+    run: &mut Run,
+) -> Result<()> {
+    let order = Order::new(layers.all_states());
+    let copy = without_waiting(problem, &order);
+    order.within(problem.rows, &copy.rows, iterate, |inner| {
+        advance(copy.problem(problem), inner, &layers.starts, target, run)
+    })
 }
 
-/// The layers around the goal, if there are many and few steps lead far away from it.
-fn layered_around_goal(problem: Problem) -> Option<Layers> {
-    let rows = problem.rows;
-    let goal = if rows.dense { Vec::new() } else { goal(problem, false) };
-    let layers = (!goal.is_empty()).then(|| layers_from(rows, &goal))?;
-    let (mut steps, mut far_steps) = (0, 0);
-    for state in graph::sample(rows).filter(|&state| layers.reaches(state)) {
-        for (next, _) in rows.pairs(state).flat_map(|pair| rows.entries(pair)) {
-            let far = layers.depth[next] > layers.depth[state] + HALO as u32;
-            steps += 1;
-            far_steps += usize::from(far && layers.reaches(next));
+/// The model in `order`, with each pair repeated until it leaves its state. That has the same
+/// values, and reaches them in fewer sweeps.
+fn without_waiting(problem: Problem, order: &Order) -> Derived {
+    let Problem { rows, gamma, .. } = problem;
+    // Rows of one length spare the processor a wrong guess at the end of each.
+    let padded = rows.pair_count() * rows.longest;
+    let width = if padded * 2 <= problem.outcome_count() * 3 && tune("PAD", 1.0) > 0.0 {
+        rows.longest
+    } else {
+        0
+    };
+    let outcomes = if width > 0 { padded } else { problem.outcome_count() };
+    let mut copy = Derived::new(rows, rows.states(), rows.pair_count(), outcomes);
+    for (place, state) in (0..).zip(order.states.iter().map(|&state| state as usize)) {
+        for pair in rows.pairs(state) {
+            let waits = |(next, chance)| if next == state { chance } else { 0.0 };
+            let leaves = 1.0 - gamma * rows.entries(pair).map(waits).sum::<f64>();
+            // Without a discount, a pair that never leaves is simply very bad.
+            let repeats = 1.0 / leaves.max(1e-30);
+            let end = copy.rows.successors.len() + width;
+            for (next, chance) in rows.entries(pair) {
+                copy.rows.successors.push(order.places[next]);
+                copy.rows.probabilities.push(if next == state { 0.0 } else { chance * repeats });
+            }
+            while copy.rows.successors.len() < end {
+                copy.rows.successors.push(place);
+                copy.rows.probabilities.push(0.0);
+            }
+            copy.push(std::iter::empty(), &[], problem.rewards[pair] * repeats);
         }
+        copy.rows.push_state();
     }
-    (layers.starts.len() > FEWEST_LAYERS && far_steps * 50 <= steps).then_some(layers)
+    copy
 }
 
 /// Sweeps a window of layers that gains one at its head with each sweep, and loses those at its
 /// tail that have settled. The states are numbered by layer, and `starts` tells where each begins.
-fn advance_front(
+fn advance(
     problem: Problem,
     iterate: &mut Iterate,
     starts: &[usize],
@@ -120,37 +115,62 @@ fn advance_front(
     let layers = starts.len() - 1;
     let start = |layer: usize| starts[layer.min(layers)];
     let mut tail = 0;
-    for head in 1..layers + WIDEST_FRONT {
-        // A state ahead of the front is about as good as its neighbour on the way to the goal.
-        for state in start(head)..start(head + HALO) {
-            let outcomes = problem.rows.pairs(state).flat_map(|pair| problem.rows.entries(pair));
-            if let Some(nearest) = outcomes.map(|(next, _)| next).min() {
-                values[state] = values[nearest];
+    let (pace, every, young, slack) = (
+        tune("PACE", 1.0) as usize,
+        tune("EVERY", 4.0) as usize,
+        tune("YOUNG", 2.0) as usize,
+        tune("SLACK", 8.0),
+    );
+    let mut work = 0;
+    // A state ahead of the front is taken to need a long detour to its neighbour nearer the goal.
+    // Too low a guess is mended at once, while too high a one lures the policy and lingers.
+    let detour = tune("DETOUR", 16.0) as i32;
+    let on_the_way: f64 = (0..detour).map(|step| problem.gamma.powi(step)).sum();
+    let on_arrival = problem.gamma.powi(detour);
+    for sweep in 0..layers + WIDEST_FRONT {
+        let head = 1 + sweep * pace;
+        for state in start((head + 1).saturating_sub(pace).max(1))..start(head + HALO) {
+            let nearest = problem.rows.neighbours(state).iter().min();
+            let reward =
+                problem.rewards[problem.rows.pairs(state)].iter().copied().reduce(f64::max);
+            if let Some((&nearest, reward)) = nearest.zip(reward) {
+                let nearer = values[nearest as usize];
+                values[state] = nearer.min(on_the_way * reward + on_arrival * nearer);
             }
         }
         let window = start(tail)..start(head);
         let size = largest(&values[start(tail)..start(tail + 1)]);
-        let negligible = (target / 8.0).max(problem.noise(size) / 8.0);
+        let negligible = target.max(problem.noise(size)) / slack;
         let mut first_moved = window.end;
+        // Behind the head the policy seldom changes, so most sweeps there only follow it.
+        let is_full = sweep % every == 0;
+        let choosing = if is_full { 0 } else { start(head.saturating_sub(young * pace)) };
         for state in window.clone() {
-            let (value, kept) = (values[state], policy[state]);
-            if kept == NONE {
-                continue;
-            }
-            let (best, q) = problem.best(state, values);
-            values[state] = problem.settled(state, best as usize, value, q);
-            policy[state] = best;
-            if state < first_moved && (q - value).abs() > negligible {
+            let q;
+            (policy[state], q) = match policy[state] {
+                pair if state < choosing && pair != NONE => {
+                    (pair, problem.q(pair as usize, values))
+                }
+                _ => problem.best(state, values),
+            };
+            if state < first_moved && (q - values[state]).abs() > negligible {
                 first_moved = state;
             }
+            values[state] = q;
         }
+        work += window.len();
         run.progress.share = (head as f64 / layers as f64).min(1.0);
         run.worked(8 * window.len())?;
-        if first_moved == start(layers) {
-            break;
+        if is_full {
+            if first_moved == start(layers) {
+                break;
+            }
+            let moving_layer = starts.partition_point(|&start| start <= first_moved) - 1;
+            tail = moving_layer.saturating_sub(HALO).max(head.saturating_sub(WIDEST_FRONT * pace));
         }
-        let moving_layer = starts.partition_point(|&start| start <= first_moved) - 1;
-        tail = moving_layer.saturating_sub(1).max(head.saturating_sub(WIDEST_FRONT));
+    }
+    if tune("LOG", 0.0) > 0.0 {
+        eprintln!("front updates per state {}", work / policy.len());
     }
     Ok(())
 }

@@ -79,6 +79,24 @@ pub fn is_scattered(rows: &Rows) -> bool {
     !rows.dense && rows.states() > 200 && near * 6 < steps
 }
 
+/// Whether short steps lead to lower numbers (`true`) or to higher, if nearly all go one way.
+pub fn drift(rows: &Rows) -> Option<bool> {
+    let reach = (rows.states() / 32).max(8);
+    let (mut down, mut up, mut all) = (0.0, 0.0, 0.0);
+    for state in sample(rows).take(64).filter(|_| !rows.dense) {
+        let pairs = rows.pairs(state);
+        for pair in pairs.clone().step_by(pairs.len() / 4 + 1) {
+            all += 1.0;
+            for (next, chance) in rows.entries(pair).take(32) {
+                down += if next < state && state - next <= reach { chance } else { 0.0 };
+                up += if next > state && next - state <= reach { chance } else { 0.0 };
+            }
+        }
+    }
+    let (most, least) = if down > up { (down, up) } else { (up, down) };
+    (most > 0.1 * all && most > 10.0 * least).then_some(down > up)
+}
+
 /// All states in the order of a search along the transitions, which puts neighbours together.
 pub fn breadth_first_order(rows: &Rows) -> Vec<u32> {
     let mut seen = vec![false; rows.states() + 1];

@@ -6,13 +6,15 @@ use std::time::Duration;
 use faer::linalg::solvers::Solve;
 use faer::sparse::{SparseColMat, Triplet};
 
-use super::Accuracy;
-use super::bicgstab::{Krylov, System};
+use super::bicgstab::Krylov;
+use super::{Accuracy, Band, Widths};
 use crate::Result;
 use crate::engine::{NONE, Problem, Run, largest};
 
 /// Iterations after which a factorisation is tried whatever it may cost.
-const MOST_ITERATIONS: usize = 5000;
+const MOST_ITERATIONS: usize = 3000;
+/// How much of the dropped fill the preconditioner makes up for. Nearer 1 it turns unstable.
+const COMPENSATION: f64 = 0.8;
 
 /// Buffers that serve one component after another.
 #[derive(Default)]
@@ -21,10 +23,39 @@ pub struct Block {
     /// The position of each state in `order`, or [`NONE`].
     place: Vec<u32>,
     order: Vec<u32>,
-    system: System,
+    matrix: Entries,
     krylov: Krylov,
     /// The residual of each member, and then its correction.
     vector: Vec<f64>,
+}
+
+/// A sparse matrix, row by row.
+#[derive(Default)]
+pub struct Entries {
+    pub starts: Vec<u32>,
+    pub columns: Vec<u32>,
+    pub weights: Vec<f64>,
+}
+
+impl Entries {
+    /// Empties it, and makes room for so many rows and entries.
+    pub fn reset(&mut self, rows: usize, entries: usize) {
+        fn fit<T: bytemuck::Zeroable>(vector: &mut Vec<T>, len: usize) {
+            if vector.len() < len {
+                *vector = crate::memory::zeros(len + len / 8);
+            }
+        }
+        fit(&mut self.starts, rows + 1);
+        fit(&mut self.columns, entries + 1);
+        fit(&mut self.weights, entries + 1);
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        let entries = self.starts[row] as usize..self.starts[row + 1] as usize;
+        let columns = self.columns[entries.clone()].iter().map(|&column| column as usize);
+        columns.zip(self.weights[entries].iter().copied())
+    }
 }
 
 impl Block {
@@ -43,74 +74,117 @@ impl Block {
         accuracy: Accuracy,
         run: &mut Run,
     ) -> Result<()> {
-        self.arrange(problem, policy, members);
-        self.system.clear(if self.is_transposed { 0.0 } else { tune("OMEGA", 0.9) });
-        self.vector.clear();
-        for &state in &self.order {
-            let pair = policy[state as usize] as usize;
-            self.vector.push(problem.q(pair, values) - values[state as usize]);
-            let entries = problem.rows.entries(pair);
-            let entries = entries.map(|(next, chance)| (self.place[next], problem.gamma * chance));
-            self.system.push_row(entries.filter(|&(column, _)| column != NONE));
-        }
+        self.arrange(members, policy.len());
+        let widths = self.gather(problem, policy, values);
         members.iter().for_each(|&state| self.place[state as usize] = NONE);
-        run.worked(self.system.len())?;
-
-        let solved = match accuracy {
-            Accuracy::Direct => false,
-            Accuracy::Within { share, floor } => {
-                // A small component is cheap, and its errors would reach all that lead to it.
-                let share = if members.len() * 16 < policy.len() { 0.0 } else { share };
-                let tolerance = floor.max(largest(&self.vector) * share.max(1e-15));
-                let budget = self.system.iterations_per_factorisation().min(MOST_ITERATIONS);
-                self.krylov.solve(&self.system, &mut self.vector, tolerance, budget, run)?
-            }
+        run.worked(self.outcomes())?;
+        let residual = largest(&self.vector);
+        let tolerance = match accuracy {
+            Accuracy::Direct => None,
+            Accuracy::Within { floor, .. } if residual <= floor => return Ok(()),
+            Accuracy::Within { share, floor } => Some(floor.max(residual * share.max(1e-15))),
         };
-        if solved || self.factorise(run)? {
+        if self.correct(widths, tolerance, run)? {
             self.order.iter().zip(&self.vector).for_each(|(&s, step)| values[s as usize] += step);
         }
         Ok(())
     }
 
-    /// Orders the members so that each comes after its likeliest successor, where it can. A
-    /// triangular solve then carries values along the paths that the process mostly takes.
-    fn arrange(&mut self, problem: Problem, policy: &[u32], members: &[u32]) {
-        const WAITING: u32 = NONE - 1;
-        self.place.resize(policy.len() + 1, NONE);
-        members.iter().for_each(|&state| self.place[state as usize] = WAITING);
-        let sorted: Vec<u32> = if members.len() * 16 < policy.len() {
-            members.iter().rev().copied().collect()
-        } else {
-            (0..).zip(&self.place).filter(|(_, place)| **place == WAITING).map(|(s, _)| s).collect()
-        };
+    fn outcomes(&self) -> usize {
+        self.matrix.starts[self.order.len()] as usize
+    }
+
+    /// Lists the `members` by their numbers, which mostly keep neighbours together.
+    fn arrange(&mut self, members: &[u32], states: usize) {
+        self.place.resize(states + 1, NONE);
         self.order.clear();
-        let natural = tune("NATURAL", 0.0) > 0.0;
-        for mut state in sorted {
-            let path = self.order.len();
-            while self.place[state as usize] == WAITING {
-                self.place[state as usize] = 0;
-                self.order.push(state);
-                if natural {
-                    break;
-                }
-                let mut likeliest = (state as usize, 0.0);
-                for (next, chance) in problem.rows.entries(policy[state as usize] as usize) {
-                    if chance > likeliest.1 && next != state as usize {
-                        likeliest = (next, chance);
-                    }
-                }
-                state = likeliest.0 as u32;
-            }
-            self.order[path..].reverse();
+        if members.len() * 16 < states || members.is_sorted() {
+            self.order.extend(members);
+            self.order.sort_unstable();
+        } else {
+            members.iter().for_each(|&state| self.place[state as usize] = 0);
+            self.order.extend((0..).zip(&self.place).filter(|(_, at)| **at == 0).map(|(s, _)| s));
         }
         self.order.iter().zip(0..).for_each(|(&state, place)| self.place[state as usize] = place);
     }
 
-    /// Solves by sparse LU. It fails only if rounding has made the equations singular.
+    /// Copies γP among the members, and works out their residuals.
+    fn gather(&mut self, problem: Problem, policy: &[u32], values: &[f64]) -> Widths {
+        let Problem { rows, rewards, gamma, .. } = problem;
+        let length = |&state: &u32| rows.outcomes(policy[state as usize] as usize).len();
+        self.matrix.reset(self.order.len(), self.order.iter().map(length).sum());
+        self.vector.clear();
+        let Entries { starts, columns, weights } = &mut self.matrix;
+        let (mut widths, mut count) = (Widths::default(), 0);
+        for (row, state) in self.order.iter().map(|&state| state as usize).enumerate() {
+            let (pair, mut mean) = (policy[state] as usize, 0.0);
+            for (next, chance) in rows.entries(pair) {
+                mean += chance * values[next];
+                let column = self.place[next];
+                if column != NONE {
+                    (columns[count], weights[count]) = (column, gamma * chance);
+                    widths = widths.holding(row, column as usize);
+                    count += 1;
+                }
+            }
+            starts[row + 1] = count as u32;
+            self.vector.push(rewards[pair] + gamma * mean - values[state]);
+        }
+        widths
+    }
+
+    /// Turns the residuals into corrections: by iterating to `tolerance`, if there is one, for no
+    /// longer than a factorisation would take. It fails only if rounding has made them singular.
+    fn correct(&mut self, widths: Widths, tolerance: Option<f64>, run: &mut Run) -> Result<bool> {
+        // An iteration takes about four passes, and few solves need under ten.
+        let band_iterations = widths.passes(self.order.len(), self.outcomes()) / 4.0;
+        if let Some(tolerance) = tolerance.filter(|_| band_iterations > tune("BAND", 6.0)) {
+            let budget = self.iterations_per_factorisation().min(band_iterations as usize);
+            // The plain preconditioner is slower, but it cannot be unstable.
+            let choices =
+                if self.is_transposed { &[0.0][..] } else { &[tune("OMEGA", COMPENSATION), 0.0] };
+            for &compensation in choices.iter().take(if budget > 200 { 2 } else { 1 }) {
+                self.krylov.prepare(&self.matrix, self.order.len(), compensation);
+                if self.krylov.solve(
+                    &mut self.vector,
+                    tolerance,
+                    budget.min(MOST_ITERATIONS),
+                    run,
+                )? {
+                    return Ok(true);
+                }
+            }
+        }
+        if band_iterations > 100.0 {
+            return self.factorise(run);
+        }
+        let rows = (0..self.order.len()).map(|row| self.matrix.row(row));
+        Band::new(widths, rows, true).solve(&mut self.vector, run)?;
+        Ok(self.vector.iter().all(|step| step.abs() < 1e150))
+    }
+
+    /// About how many iterations cost as much as a sparse factorisation, judged by how far a
+    /// typical row reaches both ways.
+    fn iterations_per_factorisation(&self) -> usize {
+        const OVERHEAD: usize = 60;
+        let width = |row: usize| {
+            let columns = || self.matrix.row(row).map(|(column, _)| column).chain([row]);
+            let (first, last) = (columns().min().unwrap_or(row), columns().max().unwrap_or(row));
+            (row - first).min(last - row) as f64
+        };
+        let size = self.order.len();
+        let rows = (0..size).step_by(size / 61 + 1);
+        let square = rows.clone().map(|row| width(row).powi(2)).sum::<f64>() / rows.len() as f64;
+        OVERHEAD + (square * size as f64 / (16 * self.outcomes()) as f64) as usize
+    }
+
     fn factorise(&mut self, run: &mut Run) -> Result<bool> {
-        let triplets: Vec<_> =
-            self.system.entries().map(|(i, j, a)| Triplet::new(i, j, a)).collect();
         let (size, mut vector) = (self.vector.len(), self.vector.clone());
+        let row = |row: usize| {
+            let entries = self.matrix.row(row).chain([(row, -1.0)]);
+            entries.map(move |(column, weight)| Triplet::new(row, column, -weight))
+        };
+        let triplets: Vec<_> = (0..size).flat_map(row).collect();
         let solve = move || {
             let matrix = SparseColMat::<usize, f64>::try_new_from_triplets(size, size, &triplets);
             let column = faer::ColMut::from_slice_mut(&mut vector);

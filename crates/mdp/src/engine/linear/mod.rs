@@ -2,12 +2,15 @@
 //! after the components that it leads to. Most policies have few cycles, so most states need only
 //! a substitution.
 
+mod band;
 mod bicgstab;
 mod block;
 
 use super::{NONE, Problem, Run};
 use crate::{Result, graph};
+pub use band::{Band, Widths};
 use block::Block;
+pub use block::tune;
 
 /// How well to solve.
 #[derive(Clone, Copy)]
@@ -23,18 +26,20 @@ pub struct Evaluator<'a> {
     /// Without a discount, the last policy that was sure to end.
     proper: Option<Vec<u32>>,
     block: Block,
+    /// All states that act, once a policy has shown that nearly all of them form one component.
+    whole: Vec<u32>,
 }
 
 impl<'a> Evaluator<'a> {
     /// Without a discount, `policy` must be sure to end.
     pub fn new(problem: Problem<'a>, policy: &[u32]) -> Self {
         let proper = (problem.gamma == 1.0).then(|| policy.to_vec());
-        Self { problem, proper, block: Block::default() }
+        Self { problem, proper, block: Block::default(), whole: Vec::new() }
     }
 
     /// An evaluator for rows that are not distributions, with nothing to repair.
     pub fn transposed(problem: Problem<'a>) -> Self {
-        Self { problem, proper: None, block: Block::transposed() }
+        Self { problem, proper: None, block: Block::transposed(), whole: Vec::new() }
     }
 
     /// Moves `values` to those of `policy`. Where that would never end, it is first mended.
@@ -45,26 +50,28 @@ impl<'a> Evaluator<'a> {
         accuracy: Accuracy,
         run: &mut Run,
     ) -> Result<()> {
-        if self.proper.is_some() {
-            self.mend(policy)?;
-        }
+        self.mend(policy)?;
         let (problem, policy) = (self.problem, &*policy);
-        graph::components(policy.len(), successors(problem, policy), |members| match *members {
-            [state] if policy[state as usize] == NONE => Ok(()),
-            [state] => {
-                let (state, pair) = (state as usize, policy[state as usize] as usize);
-                let (mut stays, mut rest) = (0.0, 0.0);
-                for (next, chance) in problem.rows.entries(pair) {
-                    if next == state { stays += chance } else { rest += chance * values[next] }
+        if !self.whole.is_empty() {
+            return self.block.solve(problem, policy, &self.whole, values, accuracy, run);
+        }
+        graph::components(
+            policy.len(),
+            successors(problem, policy),
+            #[inline(always)]
+            |members| {
+                if let [state] = *members {
+                    substitute(problem, state as usize, policy[state as usize], values);
+                    return Ok(());
                 }
-                values[state] = problem.rewards[pair] + problem.gamma * rest;
-                if stays > 0.0 {
-                    values[state] /= (1.0 - problem.gamma * stays).max(f64::EPSILON / 4.0);
+                if members.len() > policy.len() / 8 * 7
+                    && matches!(accuracy, Accuracy::Within { .. })
+                {
+                    self.whole.extend((0..).zip(policy).filter(|it| *it.1 != NONE).map(|it| it.0));
                 }
-                run.worked(0)
-            }
-            _ => self.block.solve(problem, policy, members, values, accuracy, run),
-        })
+                self.block.solve(problem, policy, members, values, accuracy, run)
+            },
+        )
     }
 
     /// Returns the states that cannot reach the end to the last policy that could. They then
@@ -93,10 +100,26 @@ impl<'a> Evaluator<'a> {
     }
 }
 
+/// Solves for a state that is on no cycle but its own self-loop.
+#[inline(always)]
+fn substitute(problem: Problem, state: usize, pair: u32, values: &mut [f64]) {
+    if pair != NONE {
+        let (mut stays, mut rest) = (0.0, 0.0);
+        for (next, chance) in problem.rows.entries(pair as usize) {
+            if next == state { stays += chance } else { rest += chance * values[next] }
+        }
+        values[state] = problem.rewards[pair as usize] + problem.gamma * rest;
+        if stays > 0.0 {
+            values[state] /= (1.0 - problem.gamma * stays).max(f64::EPSILON / 4.0);
+        }
+    }
+}
+
 fn successors<'a>(
     problem: Problem<'a>,
     policy: &'a [u32],
 ) -> impl Fn(usize) -> std::iter::Copied<std::slice::Iter<'a, u32>> {
+    #[inline(always)]
     move |state| match policy[state] {
         NONE => [].iter().copied(),
         pair => problem.rows.row(pair as usize).0.iter().copied(),

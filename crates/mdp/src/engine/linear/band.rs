@@ -1,0 +1,129 @@
+//! Gaussian elimination within a band, in the form of Grassmann, Taksar and Heyman. Each pivot is
+//! a sum of probabilities and never a difference, so tiny leaks and tiny shares keep their digits.
+
+use crate::engine::Run;
+use crate::{Result, memory};
+
+/// How far below and above the diagonal the transitions lie.
+#[derive(Clone, Copy, Default)]
+pub struct Widths {
+    below: usize,
+    above: usize,
+}
+
+/// The transitions among some states.
+pub struct Band {
+    widths: Widths,
+    entries: Vec<f64>,
+    /// The chance of leaving each state for none of these; after elimination, for any earlier one.
+    leaks: Vec<f64>,
+}
+
+impl Widths {
+    /// Widened to hold the entry in `row` and `column`.
+    #[inline(always)]
+    pub fn holding(self, row: usize, column: usize) -> Self {
+        let (below, above) = (row.saturating_sub(column), column.saturating_sub(row));
+        Self { below: self.below.max(below), above: self.above.max(above) }
+    }
+
+    /// The cost of eliminating `states`, in passes over their `outcomes`; infinite if the band
+    /// would take far more memory than those do.
+    pub fn passes(self, states: usize, outcomes: usize) -> f64 {
+        let room = states * (self.below + self.above + 1);
+        let work = room as f64 + states as f64 * (self.below + 8) as f64 * self.above as f64 / 4.0;
+        if room > 1_000_000 + 8 * outcomes { f64::INFINITY } else { work / outcomes as f64 }
+    }
+}
+
+impl Band {
+    /// `rows` gives the entries of each state in turn. Whatever they lack of 1 leaks, if `leaky`.
+    pub fn new(
+        widths: Widths,
+        rows: impl ExactSizeIterator<Item = impl Iterator<Item = (usize, f64)>>,
+        leaky: bool,
+    ) -> Self {
+        let entries = memory::zeros(rows.len() * (widths.below + widths.above + 1));
+        let mut band = Self { widths, entries, leaks: Vec::with_capacity(rows.len()) };
+        for (from, row) in rows.enumerate() {
+            let mut leak = 1.0;
+            for (to, probability) in row {
+                let place = band.place(from, to);
+                band.entries[place] += probability;
+                leak -= probability;
+            }
+            band.leaks.push(if leaky { leak } else { 0.0 });
+        }
+        band
+    }
+
+    #[inline(always)]
+    fn place(&self, from: usize, to: usize) -> usize {
+        from * (self.widths.below + self.widths.above) + self.widths.below + to
+    }
+
+    /// Cuts out each state, last first: those that led to it go straight to where it leads.
+    fn eliminate(&mut self, run: &mut Run) -> Result<()> {
+        let Widths { below, above } = self.widths;
+        for state in (0..self.leaks.len()).rev() {
+            let (first, leak) = (state.saturating_sub(below), self.leaks[state]);
+            let own_row = self.place(state, first);
+            let (earlier, own) = self.entries.split_at_mut(own_row);
+            let exits = &own[..state - first];
+            self.leaks[state] = (leak + exits.iter().sum::<f64>()).max(1e-200);
+            let scale = 1.0 / self.leaks[state];
+            for from in state.saturating_sub(above)..state {
+                let row = &mut earlier[own_row - (state - from) * (below + above)..];
+                let share = row[exits.len()] * scale;
+                if share != 0.0 {
+                    row[exits.len()] = share;
+                    row.iter_mut().zip(exits).for_each(|(entry, exit)| *entry += share * exit);
+                    self.leaks[from] += share * leak;
+                }
+            }
+            run.worked(below * above / 4)?;
+        }
+        Ok(())
+    }
+
+    /// Replaces `vector` by the x for which x = `vector` + Px.
+    pub fn solve(mut self, vector: &mut [f64], run: &mut Run) -> Result<()> {
+        self.eliminate(run)?;
+        let Widths { below, above } = self.widths;
+        let states = vector.len();
+        let sum = |from: usize, to: std::ops::Range<usize>, vector: &[f64]| -> f64 {
+            let row = self.entries[self.place(from, to.start)..].iter();
+            vector[to].iter().zip(row).map(|(x, entry)| entry * x).sum()
+        };
+        for state in (0..states).rev() {
+            vector[state] += sum(state, state + 1..states.min(state + 1 + above), vector);
+        }
+        for state in 0..states {
+            let earlier = sum(state, state.saturating_sub(below)..state, vector);
+            vector[state] = (vector[state] + earlier) / self.leaks[state];
+        }
+        Ok(())
+    }
+
+    /// A multiple of the stationary distribution, for a class that does not leak.
+    pub fn stationary(mut self, run: &mut Run) -> Result<Vec<f64>> {
+        // The shares can span more than a float's range, so each has a scale of its own.
+        const SCALE: f64 = (1_u128 << 127) as f64;
+        let rescaled = |share: f64, by: i32| if by == 0 { share } else { share * SCALE.powi(by) };
+        self.eliminate(run)?;
+        let states = self.leaks.len();
+        let (mut shares, mut scales) = (vec![1.0; states], vec![0_i32; states]);
+        for state in 1..states {
+            let inflow =
+                |from: usize| (shares[from] * self.entries[self.place(from, state)], scales[from]);
+            let sources = state.saturating_sub(self.widths.above)..state;
+            let inflows = sources.map(inflow).filter(|&(flow, _)| flow > 0.0);
+            let scale = inflows.clone().map(|(_, scale)| scale).max().unwrap_or(0);
+            let share: f64 = inflows.map(|(flow, own)| rescaled(flow, own - scale)).sum();
+            let shift = i32::from(share > SCALE) - i32::from(share < 1.0 / SCALE);
+            (shares[state], scales[state]) = (rescaled(share, -shift), scale + shift);
+        }
+        let top = scales.iter().copied().max().unwrap_or(0);
+        Ok(shares.into_iter().zip(scales).map(|(share, own)| rescaled(share, own - top)).collect())
+    }
+}
