@@ -215,7 +215,7 @@ impl Bracket {
     fn measure(&mut self, problem: Problem, run: &mut Run) -> Result<()> {
         let mut iterate = Iterate::new(std::mem::take(&mut self.policy));
         iterate.values = std::mem::take(&mut self.potential);
-        let residual = problem.backup(&mut iterate, None, run)?;
+        let residual = problem.backup(&mut iterate, run)?;
         (self.potential, self.policy) = (iterate.values, iterate.policy);
         let noise = self.noise(problem) + problem.noise(residual.magnitude());
         (self.low, self.high) = (residual.low - noise, residual.high + noise);

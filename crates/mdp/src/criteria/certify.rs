@@ -31,7 +31,7 @@ pub fn solve(
     if let Some(values) = guess.values {
         iterate.values = values;
         if !has_policy {
-            run.aside(|run| problem.backup(&mut iterate, None, run))?;
+            run.aside(|run| problem.backup(&mut iterate, run))?;
         }
     }
     let mut steps = steps;

@@ -1,7 +1,7 @@
 //! A finite horizon, by backward induction. The only error is rounding.
 
 use super::Answer;
-use crate::engine::{Ceilings, Iterate, Problem, Run};
+use crate::engine::{Iterate, Problem, Process, Run};
 use crate::error::{Result, refuse};
 use crate::memory;
 
@@ -30,13 +30,23 @@ pub fn solve(
     if let Some(last) = last {
         iterate.values = last;
     }
-    let mut ceilings = Ceilings::new(problem);
+    // Skipping actions pays only where each has a fair number of outcomes.
+    let is_heavy = problem.outcome_count() as f64
+        >= crate::engine::linear::tune("HEAVY", 6.0) * problem.rows.pair_count() as f64;
+    let mut process = is_heavy.then(|| Process::new(problem));
     let growth = problem.gamma * (1.0 + problem.rows.defect + f64::EPSILON * 2.0);
     let rows = answer.values.chunks_mut(states).zip(answer.policy.chunks_mut(states));
     let mut error = 0.0;
     for (done, (values, policy)) in rows.rev().enumerate() {
         run.progress.share = done as f64 / stages as f64;
-        let residual = problem.backup(&mut iterate, ceilings.as_mut(), run)?;
+        let residual = match &mut process {
+            Some(process) => {
+                process.adopt(&iterate.policy, run);
+                process.sweep(&mut iterate, run)?;
+                process.challenge(&mut iterate, run)?
+            }
+            None => problem.backup(&mut iterate, run)?,
+        };
         error = error * growth + problem.noise(residual.size) + problem.slack;
         answer.bound = answer.bound.max(error);
         iterate.advance();

@@ -41,16 +41,6 @@ pub struct Iterate {
     pub policy: Vec<u32>,
 }
 
-/// An upper limit on each pair's q, so that a backup can skip the pairs that cannot win.
-pub struct Ceilings {
-    /// Each pair's q when it was last worked out, less the drift at that time.
-    heights: Vec<f64>,
-    /// The most that any q can have risen since the start.
-    drift: f64,
-    /// The values at the last backup.
-    anchor: Vec<f64>,
-}
-
 // Plain comparisons compile to one instruction, which `f64::max` does not.
 #[inline(always)]
 pub fn larger(a: f64, b: f64) -> f64 {
@@ -160,89 +150,34 @@ impl<'a> Problem<'a> {
     }
 
     /// Sets `iterate.next` to T applied to `iterate.values`, and the policy to the greedy one.
-    pub fn backup(
-        &self,
-        iterate: &mut Iterate,
-        mut ceilings: Option<&mut Ceilings>,
-        run: &mut Run,
-    ) -> Result<Residual> {
+    pub fn backup(&self, iterate: &mut Iterate, run: &mut Run) -> Result<Residual> {
         let values = &iterate.values[..];
-        let drift = ceilings.as_mut().map(|ceilings| ceilings.rise_to(self, values));
-        let mut heights = ceilings.map(|ceilings| Pieces(&mut ceilings.heights));
         let (mut next, mut policy) = (Pieces(&mut iterate.next), Pieces(&mut iterate.policy));
-        let parts = self.rows.parts().into_iter().map(|states| {
-            let heights = heights.as_mut().map(|all| all.take(self.rows.pairs_of(&states).len()));
-            (next.take(states.len()), policy.take(states.len()), heights.zip(drift), states)
-        });
-        let found = run.team.map(parts, |(next, policy, ceilings, states)| {
-            match ceilings {
-                Some((heights, drift)) => {
-                    self.best_under(states.clone(), values, heights, drift, next, policy)
-                }
-                None => self.best_of_all(states.clone(), values, next, policy),
-            }
+        let parts = self.rows.parts().into_iter();
+        let parts =
+            parts.map(|states| (next.take(states.len()), policy.take(states.len()), states));
+        let found = run.team.map(parts, |(next, policy, states)| {
+            self.back_up(states.clone(), values, next, policy);
             Residual::between(&values[states], next)
         });
-        let residual = found.into_iter().fold(Residual::of_end(self.rows), Residual::merge);
-        if !(residual.size < 1e300 && residual.span() >= 0.0) {
-            refuse!("the values are too large for 64-bit numbers; scale the rewards down");
-        }
-        run.swept(self.outcome_count(), residual, self.gamma)?;
-        Ok(residual)
+        self.conclude(found, run)
     }
 
     #[inline(never)]
-    fn best_of_all(
-        self,
-        states: Range<usize>,
-        values: &[f64],
-        next: &mut [f64],
-        policy: &mut [u32],
-    ) {
+    fn back_up(self, states: Range<usize>, values: &[f64], next: &mut [f64], policy: &mut [u32]) {
         for ((state, next), choice) in states.zip(next).zip(policy) {
             (*choice, *next) = self.best(state, values);
         }
     }
 
-    /// [`Problem::best_of_all`], skipping the pairs whose ceiling lies below the present choice.
-    /// Listing the rivals first lets the processor fetch several of their rows at once.
-    #[inline(never)]
-    fn best_under(
-        self,
-        states: Range<usize>,
-        values: &[f64],
-        heights: &mut [f64],
-        drift: f64,
-        next: &mut [f64],
-        policy: &mut [u32],
-    ) {
-        let first = self.rows.pairs_of(&states).start;
-        self.follow(values, policy, next);
-        let (mut rivals, mut count) = (vec![(0, 0); heights.len()], 0);
-        for (index, state) in states.enumerate().filter(|&(index, _)| policy[index] != NONE) {
-            let (pairs, favourite) = (self.rows.pairs(state), policy[index] as usize);
-            let to_beat = next[index] - drift;
-            for (pair, height) in pairs.clone().zip(&heights[pairs.start - first..]) {
-                rivals[count] = (index as u32, pair as u32);
-                count += usize::from((*height >= to_beat) & (pair != favourite));
-            }
-            heights[favourite - first] = to_beat;
+    /// Joins the residuals of the parts of a backup, and counts it.
+    pub fn conclude(&self, parts: Vec<Residual>, run: &mut Run) -> Result<Residual> {
+        let residual = parts.into_iter().fold(Residual::of_end(self.rows), Residual::merge);
+        if !(residual.size < 1e300 && residual.span() >= 0.0) {
+            refuse!("the values are too large for 64-bit numbers; scale the rewards down");
         }
-        for &(index, pair) in &rivals[..count] {
-            let (q, index) = (self.q(pair as usize, values), index as usize);
-            heights[pair as usize - first] = q - drift;
-            let wins = (q > next[index]) | (q == next[index]) & (pair < policy[index]);
-            policy[index] = std::hint::select_unpredictable(wins, pair, policy[index]);
-            next[index] = larger(next[index], q);
-        }
-    }
-
-    /// Sets each of `next` to the q of its entry in `pairs`.
-    #[inline(never)]
-    pub fn follow(self, values: &[f64], pairs: &[u32], next: &mut [f64]) {
-        for (next, &pair) in next.iter_mut().zip(pairs) {
-            *next = if pair == NONE { 0.0 } else { self.q(pair as usize, values) };
-        }
+        run.swept(self.outcome_count(), residual, self.gamma)?;
+        Ok(residual)
     }
 
     /// The value that `state` settles at if it keeps to `pair`, given that one backup gives `q`.
@@ -278,28 +213,5 @@ impl Iterate {
     /// Makes the backup the present values.
     pub fn advance(&mut self) {
         std::mem::swap(&mut self.values, &mut self.next);
-    }
-}
-
-impl Ceilings {
-    /// The ceilings for values of 0. There are none where no state has a choice to speak of.
-    pub fn new(problem: Problem) -> Option<Self> {
-        let (rows, rewards) = (problem.rows, problem.rewards.iter().copied());
-        (rows.pair_count() > rows.states()).then(|| Self {
-            heights: memory::collect(rewards),
-            drift: 0.0,
-            anchor: memory::zeros(rows.states() + 1),
-        })
-    }
-
-    /// Allows for the move from the last values to `values`, and returns the drift.
-    fn rise_to(&mut self, problem: &Problem, values: &[f64]) -> f64 {
-        let states = problem.rows.states();
-        let moved = Residual::between(&self.anchor[..states], &values[..states]);
-        let moved = moved.merge(Residual::of_end(problem.rows));
-        self.anchor.copy_from_slice(values);
-        let rise = problem.gamma * moved.high + problem.rows.defect * moved.high.abs();
-        self.drift += rise + 4.0 * problem.noise(moved.size + self.drift.abs());
-        self.drift
     }
 }

@@ -45,7 +45,7 @@ impl Problem<'_> {
         let parts = parts.map(|states| (pieces.take(self.rows.pairs_of(&states).len()), states));
         run.team.map(parts, |(advantages, states)| {
             // The dispatch turns `mul_add` into one instruction where the processor has it.
-            pulp::Arch::new().dispatch(
+            crate::vectorized(
                 #[inline(always)]
                 || {
                     let first = self.rows.pairs_of(&states).start;

@@ -4,26 +4,30 @@
 use super::{Derived, Iterate, NONE, Problem, Run, krylov};
 use crate::Result;
 
-/// The states are watched in this many stretches of equal length.
-const STRETCHES: usize = 64;
+/// The states are watched in at most this many stretches of equal length.
+const STRETCHES: usize = 128;
 /// A focus takes in so many stretches on each side of a busy one, for the boundary to move into.
-const MARGIN: usize = 3;
+const MARGIN: usize = 4;
 const FEWEST_STATES: usize = 1024;
 
 /// The most that a change of action has gained in each stretch.
 pub struct Activity {
-    length: usize,
+    /// The base-2 logarithm of the length of a stretch.
+    shift: u32,
     gains: [f64; STRETCHES],
 }
 
 impl Activity {
     pub fn new(states: usize) -> Self {
-        Self { length: states.div_ceil(STRETCHES), gains: [0.0; STRETCHES] }
+        Self {
+            shift: states.div_ceil(STRETCHES).next_power_of_two().ilog2(),
+            gains: [0.0; STRETCHES],
+        }
     }
 
     pub fn note(&mut self, state: usize, gain: f64) {
-        let most = &mut self.gains[state / self.length];
-        *most = most.max(gain);
+        let most = &mut self.gains[state >> self.shift];
+        *most = super::bellman::larger(*most, gain);
     }
 
     /// If the changes that matter lie in a small part of the model, solves that part, with the
@@ -41,7 +45,7 @@ impl Activity {
             self.gains[around].iter().any(|&gain| gain > most / 20.0)
         };
         let stretch =
-            |index: usize| index * self.length..rows.states().min((index + 1) * self.length);
+            |index: usize| index << self.shift..rows.states().min((index + 1) << self.shift);
         let states: Vec<usize> =
             (0..STRETCHES).filter(|&index| is_near(index)).flat_map(stretch).collect();
         if states.is_empty() || states.len() * 3 > rows.states() || rows.states() < FEWEST_STATES {

@@ -10,7 +10,7 @@ use crate::{Result, graph};
 /// The share of the residual that an evaluation may leave, at first.
 const LOOSENESS: f64 = 0.05;
 /// While each sweep shrinks the residual by this factor, nothing needs evaluating.
-const FAST: f64 = 5.0;
+const FAST: f64 = 30.0;
 /// Rounds without progress, at full accuracy, after which only rounding is left.
 const MOST_IDLE_ROUNDS: usize = 4;
 
@@ -37,7 +37,13 @@ pub fn policy_iteration(
         if has_choices {
             let with_drift = drift.filter(|_| sweeps_suffice || round % 4 != 0);
             let forwards = with_drift.unwrap_or(round % 2 == 1);
-            let (change, activity) = improve(problem, iterate, forwards, problem.noise(size) / 4.0);
+            let (change, activity) = improve(
+                problem,
+                &mut iterate.values,
+                &mut iterate.policy,
+                forwards,
+                problem.noise(size) / 4.0,
+            );
             run.swept(problem.outcome_count(), change, problem.gamma)?;
             if tune("LOG", 0.0) > 0.0 {
                 eprintln!(
@@ -67,7 +73,7 @@ pub fn policy_iteration(
         } else {
             watchdog.idle_rounds += 1;
         }
-        let residual = problem.backup(iterate, None, run)?;
+        let residual = problem.backup(iterate, run)?;
         if problem.is_settled(residual, target) || watchdog.has_stalled() || run.is_exhausted() {
             return Ok(residual);
         }
@@ -111,13 +117,14 @@ impl Watchdog {
 }
 
 /// One Gauss-Seidel sweep. An action gives way only to one that is better by `margin`.
+#[inline(never)]
 fn improve(
     problem: Problem,
-    iterate: &mut Iterate,
+    values: &mut [f64],
+    policy: &mut [u32],
     forwards: bool,
     margin: f64,
 ) -> (Residual, Activity) {
-    let (values, policy) = (&mut iterate.values[..], &mut iterate.policy[..]);
     let (mut change, mut activity) = (Residual::of_end(problem.rows), Activity::new(policy.len()));
     for step in 0..policy.len() {
         let state = if forwards { step } else { policy.len() - 1 - step };

@@ -8,14 +8,16 @@ mod focus;
 mod krylov;
 pub mod linear;
 mod modified;
+mod process;
 mod reorder;
 mod run;
 mod textbook;
 mod wavefront;
 
-pub use bellman::{Ceilings, Iterate, NONE, Problem, ROUNDING, Residual, largest};
+pub use bellman::{Iterate, NONE, Problem, ROUNDING, Residual, largest};
 pub use derived::Derived;
 pub use exact::Mixture;
+pub use process::Process;
 pub use run::Run;
 
 use crate::{Method, Result, graph};
@@ -57,7 +59,7 @@ pub fn converge(
     if let Some(layers) = wavefront::layers(problem, method) {
         run.reached = Method::Wavefront;
         wavefront::settle(problem, iterate, &layers, target, run)?;
-        let residual = problem.backup(iterate, None, run)?;
+        let residual = problem.backup(iterate, run)?;
         if linear::tune("LOG", 0.0) > 0.0 {
             eprintln!("front {residual:?}");
         }
@@ -73,8 +75,8 @@ pub fn converge(
         return krylov::policy_iteration(problem, iterate, target, run);
     }
     let order = Order::new(graph::breadth_first_order(problem.rows));
-    let copy = Derived::of_states(problem, &order.states, &order.places, |_| true);
-    order.within(problem.rows, &copy.rows, iterate, |inner| {
-        krylov::policy_iteration(copy.problem(problem), inner, target, run)
+    let (rows, rewards) = order.copy(problem, 0, |_, _| 1.0, run);
+    order.within(problem.rows, &rows, iterate, |inner| {
+        krylov::policy_iteration(Problem::new(&rows, &rewards, problem.gamma), inner, target, run)
     })
 }

@@ -1,8 +1,9 @@
 //! Another numbering of the states, which suits sweeps in place better than the model's own.
 
-use super::{Iterate, NONE};
+use super::{Iterate, NONE, Problem, Run};
 use crate::memory;
 use crate::model::Rows;
+use crate::team::Pieces;
 
 pub struct Order {
     /// The old number of each new one.
@@ -17,6 +18,58 @@ impl Order {
         states.iter().zip(0..).for_each(|(&state, place)| places[state as usize] = place);
         places[states.len()] = states.len() as u32;
         Self { states, places }
+    }
+
+    /// The rows and rewards of `problem` in this order, padded to `width` outcomes unless that is 0.
+    /// A pair for which `repeats` gives more than 1 is scaled by that, and loses its self-loop.
+    pub fn copy(
+        &self,
+        problem: Problem,
+        width: usize,
+        repeats: impl Fn(usize, usize) -> f64 + Sync,
+        run: &Run,
+    ) -> (Rows, Vec<f64>) {
+        let old = problem.rows;
+        let mut rows = Rows::like(old, old.states(), old.pair_count(), 0);
+        let mut end = 0;
+        for &state in &self.states {
+            rows.first_outcome.extend(old.pairs(state as usize).map(|pair| {
+                end += if width > 0 { width } else { old.outcomes(pair).len() };
+                end as u32
+            }));
+            rows.push_state();
+        }
+        let (mut successors, mut probabilities) = (memory::zeros(end), memory::zeros(end));
+        let mut rewards = memory::zeros(old.pair_count());
+        let mut pieces =
+            (Pieces(&mut successors), Pieces(&mut probabilities), Pieces(&mut rewards));
+        let parts = rows.parts().into_iter().map(|states| {
+            let pairs = rows.pairs_of(&states);
+            let len = (rows.first_outcome[pairs.end] - rows.first_outcome[pairs.start]) as usize;
+            (pieces.0.take(len), pieces.1.take(len), pieces.2.take(pairs.len()), states)
+        });
+        run.team.map(parts, |(successors, probabilities, rewards, states)| {
+            // With the sources listed first, the processor can fetch several of them at once.
+            let mut sources = Vec::with_capacity(rewards.len());
+            for (place, &state) in states.clone().zip(&self.states[states]) {
+                let source = |pair| (place as u32, state as usize, pair, old.row(pair));
+                sources.extend(old.pairs(state as usize).map(source));
+            }
+            let mut start = 0;
+            for ((place, state, pair, row), reward) in sources.into_iter().zip(rewards) {
+                let (repeats, end) = (repeats(state, pair), start + row.0.len().max(width));
+                let own_scale = if repeats > 1.0 { 0.0 } else { 1.0 };
+                *reward = problem.rewards[pair] * repeats;
+                for (at, (&next, chance)) in (start..).zip(row.0.iter().zip(row.1)) {
+                    successors[at] = self.places[next as usize];
+                    probabilities[at] =
+                        chance * if next as usize == state { own_scale } else { repeats };
+                }
+                successors[start + row.0.len()..end].fill(place);
+                start = end;
+            }
+        });
+        (Rows { successors, probabilities, ..rows }, rewards)
     }
 
     /// Lets `work` see `iterate` renumbered from the `old` rows to the `new`, in which each state

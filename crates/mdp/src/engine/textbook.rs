@@ -24,10 +24,10 @@ pub fn value_iteration(
             run.swept(problem.outcome_count(), change, problem.gamma)?;
             run.record(&iterate.values, &iterate.policy)?;
             if problem.is_settled(change, target) || run.is_exhausted() {
-                return run.aside(|run| problem.backup(iterate, None, run));
+                return run.aside(|run| problem.backup(iterate, run));
             }
         } else {
-            let residual = problem.backup(iterate, None, run)?;
+            let residual = problem.backup(iterate, run)?;
             run.record(&iterate.next, &iterate.policy)?;
             if problem.is_settled(residual, target) || run.is_exhausted() {
                 return Ok(residual);
@@ -51,7 +51,7 @@ pub fn policy_iteration(
         evaluator.evaluate(&mut iterate.policy, &mut iterate.values, Accuracy::Direct, run)?;
         run.record(&iterate.values, &iterate.policy)?;
         let evaluated = iterate.policy.clone();
-        let residual = problem.backup(iterate, None, run)?;
+        let residual = problem.backup(iterate, run)?;
 
         // An action stays until another is clearly better, or ties would never let it end.
         let margin = problem.noise(largest(&iterate.values)).max(target / 4.0);

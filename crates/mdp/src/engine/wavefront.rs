@@ -1,16 +1,18 @@
 //! Where value spreads outwards from a goal, the states are settled a few layers at a time, and
 //! nothing is spent ahead of the front or behind it. The result is a warm start, often a final one.
 
-use super::linear::tune;
 use super::reorder::Order;
-use super::{Derived, Iterate, NONE, Problem, Run, largest};
+use super::{Iterate, NONE, Problem, Run, largest};
 use crate::graph::{self, Layers, Reverse};
-use crate::{Method, Result};
+use crate::{LIMIT, Method, Result};
 
 /// Fewer layers than this are crossed by a handful of ordinary sweeps.
 const FEWEST_LAYERS: usize = 24;
 /// The layers ahead of the front whose values are guessed, and that a step back may reach.
 const HALO: usize = 2;
+/// A state ahead of the front is guessed to lie this many steps from its neighbour nearer the goal.
+/// Too low a value is mended at once, while too high a one lures the policy and lingers.
+const DETOUR: i32 = 16;
 /// The front leaves a layer behind after this many sweeps, settled or not.
 const WIDEST_FRONT: usize = 150;
 
@@ -60,91 +62,53 @@ pub fn settle(
     target: f64,
     run: &mut Run,
 ) -> Result<()> {
-    let order = Order::new(layers.all_states());
-    let copy = without_waiting(problem, &order);
-    order.within(problem.rows, &copy.rows, iterate, |inner| {
-        advance(copy.problem(problem), inner, &layers.starts, target, run)
-    })
-}
-
-/// The model in `order`, with each pair repeated until it leaves its state. That has the same
-/// values, and reaches them in fewer sweeps.
-fn without_waiting(problem: Problem, order: &Order) -> Derived {
     let Problem { rows, gamma, .. } = problem;
     // Rows of one length spare the processor a wrong guess at the end of each.
     let padded = rows.pair_count() * rows.longest;
-    let width = if padded * 2 <= problem.outcome_count() * 3 && tune("PAD", 1.0) > 0.0 {
-        rows.longest
-    } else {
-        0
+    let is_even = padded * 2 <= problem.outcome_count() * 3 && padded < LIMIT;
+    // Repeating each pair until it leaves its state keeps the values, and reaches them sooner.
+    let repeats = |state: usize, pair| {
+        let waits = |(next, chance)| if next == state { chance } else { 0.0 };
+        1.0 / (1.0 - gamma * rows.entries(pair).map(waits).sum::<f64>()).max(1e-30)
     };
-    let outcomes = if width > 0 { padded } else { problem.outcome_count() };
-    let mut copy = Derived::new(rows, rows.states(), rows.pair_count(), outcomes);
-    for (place, state) in (0..).zip(order.states.iter().map(|&state| state as usize)) {
-        for pair in rows.pairs(state) {
-            let waits = |(next, chance)| if next == state { chance } else { 0.0 };
-            let leaves = 1.0 - gamma * rows.entries(pair).map(waits).sum::<f64>();
-            // Without a discount, a pair that never leaves is simply very bad.
-            let repeats = 1.0 / leaves.max(1e-30);
-            let end = copy.rows.successors.len() + width;
-            for (next, chance) in rows.entries(pair) {
-                copy.rows.successors.push(order.places[next]);
-                copy.rows.probabilities.push(if next == state { 0.0 } else { chance * repeats });
-            }
-            while copy.rows.successors.len() < end {
-                copy.rows.successors.push(place);
-                copy.rows.probabilities.push(0.0);
-            }
-            copy.push(std::iter::empty(), &[], problem.rewards[pair] * repeats);
-        }
-        copy.rows.push_state();
-    }
-    copy
+    let order = Order::new(layers.all_states());
+    let (copy, rewards) = order.copy(problem, if is_even { rows.longest } else { 0 }, repeats, run);
+    order.within(rows, &copy, iterate, |Iterate { values, policy, .. }| {
+        advance(Problem::new(&copy, &rewards, gamma), values, policy, &layers.starts, target, run)
+    })
 }
 
 /// Sweeps a window of layers that gains one at its head with each sweep, and loses those at its
 /// tail that have settled. The states are numbered by layer, and `starts` tells where each begins.
+#[inline(never)]
 fn advance(
     problem: Problem,
-    iterate: &mut Iterate,
+    values: &mut [f64],
+    policy: &mut [u32],
     starts: &[usize],
     target: f64,
     run: &mut Run,
 ) -> Result<()> {
-    let Iterate { values, policy, .. } = iterate;
-    let layers = starts.len() - 1;
+    let (rows, layers) = (problem.rows, starts.len() - 1);
     let start = |layer: usize| starts[layer.min(layers)];
+    let on_the_way: f64 = (0..DETOUR).map(|step| problem.gamma.powi(step)).sum();
+    let on_arrival = problem.gamma.powi(DETOUR);
     let mut tail = 0;
-    let (pace, every, young, slack) = (
-        tune("PACE", 1.0) as usize,
-        tune("EVERY", 4.0) as usize,
-        tune("YOUNG", 2.0) as usize,
-        tune("SLACK", 8.0),
-    );
-    let mut work = 0;
-    // A state ahead of the front is taken to need a long detour to its neighbour nearer the goal.
-    // Too low a guess is mended at once, while too high a one lures the policy and lingers.
-    let detour = tune("DETOUR", 16.0) as i32;
-    let on_the_way: f64 = (0..detour).map(|step| problem.gamma.powi(step)).sum();
-    let on_arrival = problem.gamma.powi(detour);
-    for sweep in 0..layers + WIDEST_FRONT {
-        let head = 1 + sweep * pace;
-        for state in start((head + 1).saturating_sub(pace).max(1))..start(head + HALO) {
-            let nearest = problem.rows.neighbours(state).iter().min();
-            let reward =
-                problem.rewards[problem.rows.pairs(state)].iter().copied().reduce(f64::max);
-            if let Some((&nearest, reward)) = nearest.zip(reward) {
+    for head in 1..layers + WIDEST_FRONT {
+        for state in start(head)..start(head + HALO) {
+            let reward = problem.rewards[rows.pairs(state)].iter().copied().reduce(f64::max);
+            if let Some((&nearest, reward)) = rows.neighbours(state).iter().min().zip(reward) {
                 let nearer = values[nearest as usize];
                 values[state] = nearer.min(on_the_way * reward + on_arrival * nearer);
             }
         }
         let window = start(tail)..start(head);
         let size = largest(&values[start(tail)..start(tail + 1)]);
-        let negligible = target.max(problem.noise(size)) / slack;
+        let negligible = target.max(problem.noise(size)) / 8.0;
+        // Behind the head the policy seldom changes, so three sweeps in four only follow it there.
+        let is_full = head % 4 == 1;
+        let choosing = if is_full { 0 } else { start(head.saturating_sub(HALO)) };
         let mut first_moved = window.end;
-        // Behind the head the policy seldom changes, so most sweeps there only follow it.
-        let is_full = sweep % every == 0;
-        let choosing = if is_full { 0 } else { start(head.saturating_sub(young * pace)) };
         for state in window.clone() {
             let q;
             (policy[state], q) = match policy[state] {
@@ -158,19 +122,14 @@ fn advance(
             }
             values[state] = q;
         }
-        work += window.len();
         run.progress.share = (head as f64 / layers as f64).min(1.0);
         run.worked(8 * window.len())?;
-        if is_full {
-            if first_moved == start(layers) {
-                break;
-            }
+        if is_full && first_moved == start(layers) {
+            break;
+        } else if is_full {
             let moving_layer = starts.partition_point(|&start| start <= first_moved) - 1;
-            tail = moving_layer.saturating_sub(HALO).max(head.saturating_sub(WIDEST_FRONT * pace));
+            tail = moving_layer.saturating_sub(HALO).max(head.saturating_sub(WIDEST_FRONT));
         }
-    }
-    if tune("LOG", 0.0) > 0.0 {
-        eprintln!("front updates per state {}", work / policy.len());
     }
     Ok(())
 }

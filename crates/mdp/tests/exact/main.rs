@@ -1,5 +1,8 @@
 //! The solvers against exact rational arithmetic and closed forms.
 
+mod chains;
 mod enumeration;
+mod extremes;
+mod large;
 mod oracle;
 mod small;

@@ -53,6 +53,12 @@ impl Process {
         Self { matrix, rewards, is_end }
     }
 
+    /// The same chain with a reward of 1 in `state` alone.
+    pub fn counting(&self, state: usize) -> Self {
+        let rewards = (0..self.rewards.len()).map(|s| exact(f64::from(s == state))).collect();
+        Self { matrix: self.matrix.clone(), rewards, is_end: self.is_end.clone() }
+    }
+
     pub fn discounted(&self, gamma: &Exact) -> Vec<Exact> {
         let equation = |(state, row): (usize, &Vec<Exact>)| {
             let mut equation: Vec<Exact> = row.iter().map(|p| -(gamma * p)).collect();

@@ -18,6 +18,10 @@ pub struct Krylov {
 struct System {
     lower: Entries,
     upper: Entries,
+    /// The entries of L and of U next to the diagonal. Kept apart, they meet the last result in a
+    /// register, where a trip through memory would hold up every row.
+    before: Vec<f64>,
+    after: Vec<f64>,
     /// D⁻¹.
     scales: Vec<f64>,
     /// K − 2.
@@ -31,11 +35,10 @@ impl Krylov {
         if self.vectors.len() < 7 * size {
             self.vectors = memory::zeros(7 * size + size / 2);
         }
-        let System { lower, upper, scales, diagonal } = &mut self.system;
+        let System { lower, upper, before, after, scales, diagonal } = &mut self.system;
         lower.reset(size, matrix.starts[size] as usize);
         upper.reset(size, matrix.starts[size] as usize);
-        scales.clear();
-        diagonal.clear();
+        [&mut *before, after, scales, diagonal].into_iter().for_each(Vec::clear);
         let upper_sums = &mut self.vectors[..size];
         for row in 0..size {
             let (mut own, mut fill, mut upper_sum) = (1.0, 0.0, 0.0);
@@ -48,15 +51,20 @@ impl Krylov {
             }
             let scale = 1.0 / f64::max(own - compensation * fill, f64::EPSILON);
             let (mut below, mut above) = (lower.starts[row] as usize, upper.starts[row] as usize);
+            let (mut previous, mut following) = (0.0, 0.0);
             for (column, weight) in matrix.row(row) {
                 // Both sides take the entry, and one keeps it, which spares a branch.
                 (lower.columns[below], lower.weights[below]) = (column as u32, weight * scale);
                 (upper.columns[above], upper.weights[above]) = (column as u32, weight * scale);
-                below += usize::from(column < row);
-                above += usize::from(column > row);
+                below += usize::from(column + 1 < row);
+                above += usize::from(column > row + 1);
+                previous += if column + 1 == row { weight } else { 0.0 };
+                following += if column == row + 1 { weight } else { 0.0 };
             }
             (lower.starts[row + 1], upper.starts[row + 1]) = (below as u32, above as u32);
             upper_sums[row] = upper_sum * scale;
+            before.push(previous * scale);
+            after.push(following * scale);
             scales.push(scale);
             diagonal.push(own * scale - 2.0);
         }
@@ -79,9 +87,11 @@ impl Krylov {
         // The unit is the largest residual, so that no inner product overflows or underflows.
         let unit = largest(vector);
         let (tolerance, per_unit) = (tolerance / unit, 1.0 / unit);
+        let mut last = 0.0;
         for row in 0..size {
             let start = vector[row] * per_unit * system.scales[row];
-            residual[row] = add_row(&system.lower, row, start, residual);
+            last = add_row(&system.lower, row, start, residual) + system.before[row] * last;
+            residual[row] = last;
         }
         solution.fill(0.0);
         let (mut alignment, hopeless) = (0.0, 1e9 * largest(residual));
@@ -131,20 +141,25 @@ impl Krylov {
 
 impl System {
     /// Sets `solved` to (I − U)⁻¹ `vector`.
+    #[inline(never)]
     fn solve_upper(&self, vector: &[f64], solved: &mut [f64]) {
-        for (row, &start) in vector.iter().enumerate().rev() {
-            solved[row] = add_row(&self.upper, row, start, solved);
+        let mut last = 0.0;
+        for (row, (&start, after)) in vector.iter().zip(&self.after).enumerate().rev() {
+            last = add_row(&self.upper, row, start, solved) + after * last;
+            solved[row] = last;
         }
     }
 
     /// Sets `product` to (I − L)⁻¹ (K − L − U) (I − U)⁻¹ `vector`.
+    #[inline(never)]
     fn apply(&self, vector: &[f64], product: &mut [f64], spare: &mut [f64]) {
         self.solve_upper(vector, spare);
-        let rows = vector.iter().zip(&self.diagonal).zip(product).enumerate();
-        for (row, ((given, diagonal), product)) in rows {
+        let rows = vector.iter().zip(&self.diagonal).zip(&self.before).zip(product).enumerate();
+        let mut last = 0.0;
+        for (row, (((given, diagonal), before), product)) in rows {
             let upper = spare[row];
-            spare[row] = add_row(&self.lower, row, given + diagonal * upper, spare);
-            *product = upper + spare[row];
+            last = add_row(&self.lower, row, given + diagonal * upper, spare) + before * last;
+            (spare[row], *product) = (last, upper + last);
         }
     }
 }
@@ -164,7 +179,7 @@ fn descend(
     solution: &mut [f64],
     residual: &mut [f64],
 ) -> f64 {
-    pulp::Arch::new().dispatch(
+    crate::vectorized(
         #[inline(always)]
         || {
             let direction = direction.unwrap_or(residual);

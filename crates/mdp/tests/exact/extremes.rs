@@ -1,0 +1,127 @@
+//! Models on which iteration hangs, recursion overflows or rounding takes over.
+
+use std::sync::Arc;
+
+use valiter_mdp::{Criterion, Error, Method, Options, Solution, solve};
+
+use crate::large::model;
+
+const DEEP: usize = 1_000_000;
+
+#[track_caller]
+fn assert_value(solution: &Solution, state: usize, truth: f64) {
+    let (value, bound) = (solution.values[state], solution.bound);
+    assert!(
+        (value - truth).abs() <= bound + f64::EPSILON * truth.abs(),
+        "{value} ± {bound} for {truth}"
+    );
+}
+
+#[test]
+fn a_tiny_leak_takes_a_few_sweeps() {
+    for length in [1, 2, 5000] {
+        let stays = 1.0 - 1e-7;
+        let ring = model(length + 1, |state| match state < length {
+            true => vec![(1.0, vec![((state + 1) % length, stays), (length, 1.0 - stays)])],
+            false => vec![],
+        });
+        let solution = solve(&ring, &Options::with_gamma(1.0)).unwrap();
+        assert_value(&solution, 0, 1.0 / (1.0 - stays));
+        assert!(solution.bound <= 1e-6 && solution.sweeps < 20, "{solution:?}");
+    }
+}
+
+#[test]
+fn a_chain_a_million_states_deep() {
+    let line = model(DEEP + 1, |state| match state < DEEP {
+        true => vec![(0.0, vec![(state, 1.0)]), (1.0, vec![(state + 1, 1.0)])],
+        false => vec![],
+    });
+    assert_value(&solve(&line, &Options::with_gamma(1.0)).unwrap(), 0, DEEP as f64);
+
+    let ring =
+        model(DEEP, |state| vec![(f64::from(state < DEEP / 4), vec![((state + 1) % DEEP, 1.0)])]);
+    assert_eq!(solve(&ring, &Options::with_gamma(1.0)).unwrap().values[0], f64::INFINITY);
+    let average =
+        solve(&ring, &Options { criterion: Some(Criterion::Average), ..Options::default() })
+            .unwrap();
+    assert!((average.gain.unwrap()[0] - 0.25).abs() <= average.bound && average.bound <= 1e-6);
+}
+
+#[test]
+fn a_long_fair_walk() {
+    let length = 100_000;
+    for (step_reward, prize, truth) in [(1.0, 0.0, 2.5e9), (0.0, 0.5, 0.5)] {
+        let walk = model(length + 1, |state| match state % length {
+            0 => vec![],
+            _ => {
+                let reward = step_reward + if state == length - 1 { prize } else { 0.0 };
+                vec![(reward, vec![(state - 1, 0.5), (state + 1, 0.5)])]
+            }
+        });
+        let solution = solve(&walk, &Options::with_gamma(1.0)).unwrap();
+        assert_value(&solution, length / 2, truth);
+        assert!(solution.bound <= 2e-6, "{}", solution.bound);
+    }
+}
+
+#[test]
+fn costs_in_the_millions_get_the_best_bound_or_an_error_that_names_it() {
+    let gamma = 0.9999;
+    let cycle = model(2, |state| vec![([-3e6, -5e6][state], vec![(1 - state, 1.0)])]);
+    let solution = solve(&cycle, &Options::with_gamma(gamma)).unwrap();
+    assert!(solution.bound < 2e-5 && solution.notes[0].contains("rounding"));
+
+    let strict = Options { tol: Some(1e-9), ..Options::with_gamma(gamma) };
+    let Err(Error::Uncertified { message, best }) = solve(&cycle, &strict) else { panic!() };
+    assert!((best.values[0] - solution.values[0]).abs() <= best.bound + solution.bound);
+    let offered = message.split("proved is ").nth(1).unwrap().split(',').next().unwrap();
+    assert!(solve(&cycle, &Options { tol: offered.parse().ok(), ..strict }).is_ok());
+}
+
+#[test]
+fn a_forbidding_penalty_spoils_no_bound() {
+    let mdp = model(2, |state| match state {
+        0 => vec![(-1e300, vec![(1, 1.0)]), (-1.0, vec![(0, 0.5), (1, 0.5)])],
+        _ => vec![],
+    });
+    for (gamma, truth) in [(0.5, -4.0 / 3.0), (1.0, -2.0)] {
+        let solution = solve(&mdp, &Options::with_gamma(gamma)).unwrap();
+        assert_value(&solution, 0, truth);
+        assert!(solution.bound <= 1e-6);
+    }
+}
+
+#[test]
+fn values_that_overflow_are_refused() {
+    let mdp = model(2, |state| vec![(1e307, vec![(1 - state, 1.0)]), (0.0, vec![(state, 1.0)])]);
+    for &method in Method::ALL {
+        let error = solve(&mdp, &Options { method, ..Options::with_gamma(0.999) }).unwrap_err();
+        assert!(error.to_string().contains("too large"), "{method:?}: {error}");
+    }
+}
+
+#[test]
+fn running_out_of_sweeps_is_an_error_with_a_true_bound() {
+    let cycle = model(2, |state| vec![(state as f64, vec![(1 - state, 1.0)])]);
+    let options = Options {
+        method: Method::ValueIteration,
+        max_sweeps: Some(5),
+        ..Options::with_gamma(0.75)
+    };
+    let Err(Error::Uncertified { best, .. }) = solve(&cycle, &options) else { panic!() };
+    assert_eq!(best.sweeps, 5);
+    assert_value(&best, 1, 16.0 / 7.0);
+}
+
+#[test]
+fn the_watch_stops_a_solve() {
+    let cycle = model(1000, |state| vec![(state as f64, vec![((state + 1) % 1000, 1.0)])]);
+    let endless = Options {
+        method: Method::ValueIteration,
+        max_sweeps: Some(u64::MAX),
+        ..Options::with_gamma(1.0 - 1e-12)
+    };
+    let stopped = solve(&cycle, &Options { watch: Some(Arc::new(|_| false)), ..endless });
+    assert!(matches!(stopped, Err(Error::Interrupted)));
+}
