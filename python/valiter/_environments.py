@@ -8,6 +8,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 
@@ -69,9 +70,12 @@ class Worker:
         return self._single(*self._vector.reset(seed=seed))
 
     def close(self) -> None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about a step that is still under way
-            self._vector.close(timeout=0 if self._waiting else None)
+        if self._waiting:
+            # The run has failed, so nobody wants the step under way, nor its error.
+            with warnings.catch_warnings(), suppress(Exception):
+                warnings.simplefilter("ignore")
+                self._vector.close(terminate=True)
+        self._vector.close()
 
     def _single(self, observations: Any, infos: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         (observation,) = self._utils.iterate(self._vector.observation_space, observations)

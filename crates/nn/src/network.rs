@@ -4,7 +4,8 @@ use std::slice::{ChunksExact, ChunksExactMut};
 
 use serde::{Deserialize, Serialize};
 
-use crate::aligned::padded;
+use crate::aligned::{LINE, padded};
+use crate::kernels::vectorized;
 use crate::layer::{Layer, Layout, PANEL};
 use crate::{Activation, Aligned};
 
@@ -228,6 +229,31 @@ impl Pass {
     #[inline]
     pub fn inputs(&mut self) -> ChunksExactMut<'_, f32> {
         self.values[0].chunks_exact_mut(self.input.1)
+    }
+
+    /// Replaces each dense input x of the first `rows` by (x − shift) × scale, within ±`most`.
+    pub fn standardize_inputs(
+        &mut self,
+        rows: usize,
+        shifts: &Aligned,
+        scales: &Aligned,
+        most: f32,
+    ) {
+        let maps = shifts.as_chunks::<LINE>().0.iter().zip(scales.as_chunks::<LINE>().0);
+        vectorized(
+            #[inline(always)]
+            || {
+                for input in self.inputs().take(rows) {
+                    for (line, (shift, scale)) in
+                        input.as_chunks_mut::<LINE>().0.iter_mut().zip(maps.clone())
+                    {
+                        *line = std::array::from_fn(|at| {
+                            ((line[at] - shift[at]) * scale[at]).clamp(-most, most)
+                        });
+                    }
+                }
+            },
+        );
     }
 
     /// Every row of output, with padding after it.

@@ -4,6 +4,7 @@
 //! where w⁻ is a copy of w that is refreshed now and then. The options are double Q-learning (van
 //! Hasselt et al. 2016), dueling outputs, n-step targets and prioritised replay.
 
+mod loss;
 mod priorities;
 mod replay;
 #[cfg(test)]
@@ -17,8 +18,9 @@ use valiter_nn::{Initial, Network, Pass};
 
 use crate::neural::{self, Encoder, NeuralPolicy, Reading, RewardScale, Values};
 use crate::{Error, Figures, Learner, Policy, Result, Settings, greedy};
+use loss::{Lesson, q_values};
 use replay::Replay;
-use update::{Lesson, Updater, q_values};
+use update::Updater;
 
 /// A DQN learner.
 pub struct Dqn {
@@ -33,7 +35,8 @@ pub struct Dqn {
     exploration: Random,
     sampling: Random,
     steps: u64,
-    /// Updates to make before the next step.
+    /// The updates in a round, and those to make before the next step.
+    updates: u64,
     due: u64,
     /// How many updates the target network has seen.
     refreshed: u64,
@@ -64,6 +67,7 @@ impl Dqn {
         } else {
             (round, round)
         };
+        let updates = u64::try_from(settings.gradient_steps).unwrap_or(round as u64);
         let encoder = Encoder::new(&spec.observations, settings.normalize_observations)?;
         let outputs = count + usize::from(settings.dueling);
         let shape = neural::shape(settings, &encoder, outputs, batch_size + copies)?;
@@ -75,7 +79,8 @@ impl Dqn {
             encoder,
             scale: RewardScale::new(settings, copies),
             target: settings.target_network.then(|| network.clone()),
-            updater: Updater::new(&network, settings, batch_size),
+            updater: Updater::new(&network, settings, batch_size, updates),
+            updates,
             exploration: Stream::Exploration.of(settings.seed),
             sampling: Stream::Sampling.of(settings.seed),
             steps: 0,
@@ -125,14 +130,14 @@ impl Dqn {
         self.replay.record(&self.before, &self.actions, &self.batch);
         self.steps += copies as u64;
 
-        let Settings { train_freq, gradient_steps, learning_starts, .. } = self.settings;
+        let Settings { train_freq, learning_starts, .. } = self.settings;
         if self.steps % self.settings.target_update_interval < copies as u64 {
             self.refresh_target();
         }
         let round = (train_freq * copies) as u64;
         if self.steps.is_multiple_of(round) && self.steps > learning_starts && self.replay.len() > 0
         {
-            self.due = u64::try_from(gradient_steps).unwrap_or(round);
+            self.due = self.updates;
         }
         Ok(())
     }
@@ -147,6 +152,17 @@ impl Dqn {
             target.parameters_mut().copy_from_slice(self.network.parameters());
         }
         self.refreshed = self.updater.count;
+    }
+
+    /// Makes the updates that are due, and at least one.
+    fn learn(&mut self, pause: &AtomicBool) -> Result<()> {
+        self.updater.begin(&self.network, self.target.as_ref());
+        let mut outcome = self.update();
+        while outcome.is_ok() && self.due > 0 && !pause.load(Ordering::Relaxed) {
+            outcome = self.update();
+        }
+        self.updater.end(&mut self.network);
+        outcome
     }
 
     fn update(&mut self) -> Result<()> {
@@ -186,7 +202,7 @@ impl Learner for Dqn {
             if pause.load(Ordering::Relaxed) {
                 return Ok(false);
             }
-            if self.due > 0 { self.update()? } else { self.collect()? }
+            if self.due > 0 { self.learn(pause)? } else { self.collect()? }
         }
         Ok(true)
     }
@@ -211,8 +227,7 @@ impl Learner for Dqn {
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<bool> {
-        for count in [&mut self.steps, &mut self.due, &mut self.refreshed, &mut self.updater.count]
-        {
+        for count in [&mut self.steps, &mut self.due, &mut self.refreshed] {
             archive.value(count);
         }
         archive.value(&mut self.losses);
@@ -221,9 +236,7 @@ impl Learner for Dqn {
         for network in self.target.iter_mut().chain([&mut self.network]) {
             archive.slice(network.parameters_mut());
         }
-        for optimizer in self.updater.optimizers() {
-            neural::persist_optimizer(optimizer, archive);
-        }
+        self.updater.persist(&self.network, archive);
         self.encoder.persist(archive);
         self.scale.persist(archive);
         self.replay.persist(archive);

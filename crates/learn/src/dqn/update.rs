@@ -1,84 +1,121 @@
 //! One gradient step of DQN, on one thread or two.
 //!
-//! Large batches are cut in two by rows on the way forward and back, and by parameters for the
-//! gradient and the step. The cuts depend on the sizes alone, so the threads change no result.
+//! How an update is cut in two depends on the sizes alone, so the threads change no result.
 
+use valiter_env::Archive;
 use valiter_nn::kernels::dot;
-use valiter_nn::{Aligned, Network, Optimizer, Pair, Pass, Update, clipping};
+use valiter_nn::{Aligned, Network, Optimizer, Pair, Stretch, Update, clipping};
 
-use super::replay::Replay;
-use crate::neural::{self, Encoder, combine_dueling};
-use crate::{Result, Settings, greedy, rules};
+use super::loss::{Lesson, Loss};
+use crate::{Result, Settings, neural};
 
 /// Multiplications in a forward pass from which a second thread pays.
 const WORTH_TWO: usize = 1 << 20;
 const ADVICE: &str = "Function approximation, bootstrapping and off-policy data (the deadly triad) \
     can do this together; lower learning_rate, or refresh the target network less often";
 
-/// What an update reads.
-#[derive(Clone, Copy)]
-pub struct Lesson<'a> {
-    pub settings: &'a Settings,
-    pub encoder: &'a Encoder,
-    pub replay: &'a Replay,
-    /// Slots of the replay memory, each with its weight.
-    pub picks: &'a [(usize, f32)],
-    /// The network that values successors, if not the learning one.
-    pub target: Option<&'a Network>,
-    /// The reward that counts as 1.
-    pub unit: f64,
-    pub steps: u64,
-}
-
 pub struct Updater {
     halves: [Half; 2],
-    split: bool,
+    cut: Cut,
     pair: Pair,
     pub count: u64,
 }
 
-/// One thread's rows and parameters.
-#[repr(align(128))]
-struct Half {
-    rows: Rows,
-    gradient: Aligned,
-    optimizer: Optimizer,
+enum Cut {
+    /// The first half does it all.
+    None,
+    /// By rows on the way forward and back, and by parameters for the gradient and the step. Half
+    /// the weights pass between the cores in each update.
+    Rows,
+    /// By the units of the last hidden layer, where the layers before it are cheap enough for both
+    /// threads to repeat. Only the outputs pass between the cores, until the round is over.
+    Units(Box<[Twin; 2]>),
 }
 
-struct Rows {
-    pass: Pass,
-    /// The action that double DQN chose at each successor.
-    choices: Vec<Option<usize>>,
-    /// Each row's target, and then its error.
-    errors: Vec<f32>,
+/// What one thread works on.
+#[repr(align(128))]
+struct Half {
+    loss: Loss,
+    gradient: Aligned,
+    optimizer: Optimizer,
+    /// Where its parameters lie in the network.
+    stretches: Vec<Stretch>,
+}
+
+#[repr(align(128))]
+struct Twin {
+    network: Network,
+    target: Option<Network>,
+    /// Its share of the outputs of each stage.
+    outputs: Vec<f32>,
 }
 
 impl Updater {
-    pub fn new(network: &Network, settings: &Settings, batch_size: usize) -> Self {
-        let split = batch_size > 1 && batch_size * network.shape().weights() >= WORTH_TWO;
-        let length = network.parameters().len();
-        let (rows, middle) =
-            if split { (batch_size.div_ceil(2), network.middle()) } else { (batch_size, length) };
-        let half = |rows, length| Half {
-            rows: Rows {
-                pass: Pass::new(network, rows),
-                choices: vec![None; rows],
-                errors: Vec::with_capacity(rows),
-            },
+    /// An updater that makes rounds of `updates` on batches of `rows`.
+    pub fn new(network: &Network, settings: &Settings, rows: usize, updates: u64) -> Self {
+        let (shape, length) = (network.shape(), network.parameters().len());
+        let half = |network: &Network, rows, length, stretches| Half {
+            loss: Loss::new(network, rows),
             gradient: Aligned::zeros(length),
             optimizer: Optimizer::new(settings.optimizer, 1e-8, length),
+            stretches,
         };
-        let halves = [half(rows, middle), half(batch_size - rows, length - middle)];
-        Self { halves, split, pair: neural::pair(settings, split), count: 0 }
+        let range = |rows, whole, length| {
+            half(network, rows, length, vec![Stretch { part: 0, whole, length }])
+        };
+        let two = rows > 1 && rows * shape.weights() >= WORTH_TWO;
+        let has_twins =
+            shape.hidden.last().is_some_and(|&units| units >= 32 && units >= 8 * shape.outputs);
+        let (halves, cut) = if !two {
+            ([range(rows, 0, length), range(0, length, 0)], Cut::None)
+        } else if has_twins && updates >= 4 && 6 * network.trunk() <= length {
+            let twins = [false, true].map(|second| network.twin(second));
+            let halves = twins.each_ref().map(|(twin, stretches)| {
+                half(twin, rows, twin.parameters().len(), stretches.clone())
+            });
+            let twins = twins.map(|(network, _)| Twin {
+                target: settings.target_network.then(|| network.clone()),
+                network,
+                outputs: Vec::new(),
+            });
+            (halves, Cut::Units(Box::new(twins)))
+        } else {
+            let middle = network.middle();
+            (
+                [range(rows.div_ceil(2), 0, middle), range(rows / 2, middle, length - middle)],
+                Cut::Rows,
+            )
+        };
+        Self { halves, cut, pair: neural::pair(settings, two), count: 0 }
     }
 
-    /// The TD errors of the last update, in the order of its picks.
+    /// Comes before a series of steps.
+    pub fn begin(&mut self, network: &Network, target: Option<&Network>) {
+        let Cut::Units(twins) = &mut self.cut else { return };
+        both(&mut self.pair, &mut self.halves, twins.each_mut(), |half, twin| {
+            let copies =
+                [(network, &mut twin.network)].into_iter().chain(target.zip(twin.target.as_mut()));
+            for (whole, part) in copies {
+                half.stretches
+                    .iter()
+                    .for_each(|stretch| stretch.take(whole.parameters(), part.parameters_mut()));
+            }
+        });
+    }
+
+    /// Comes after a series of steps, which may not have reached `network` until then.
+    pub fn end(&self, network: &mut Network) {
+        let Cut::Units(twins) = &self.cut else { return };
+        for (half, twin) in self.halves.iter().zip(&**twins) {
+            half.stretches.iter().for_each(|stretch| {
+                stretch.give(twin.network.parameters(), network.parameters_mut())
+            });
+        }
+    }
+
+    /// The TD errors of the last update, in the order of its picks. More may follow them.
     pub fn errors(&self) -> impl Iterator<Item = f32> {
-        self.halves.iter().flat_map(|half| half.rows.errors.iter().copied())
-    }
-
-    pub fn optimizers(&mut self) -> [&mut Optimizer; 2] {
-        self.halves.each_mut().map(|half| &mut half.optimizer)
+        self.halves.iter().flat_map(|half| half.loss.errors.iter().copied())
     }
 
     /// Takes one step, and returns the loss before it.
@@ -90,28 +127,44 @@ impl Updater {
             rate: lesson.settings.learning_rate_at(lesson.steps) as f32,
             scale: clipping(squares, lesson.settings.max_grad_norm),
         };
-        let [first, second] = &mut self.halves;
-        let (low, high) = network.parameters_mut().split_at_mut(first.gradient.len());
-        self.pair.join(
-            || first.optimizer.step(low, &first.gradient, update),
-            || second.optimizer.step(high, &second.gradient, update),
-        );
+        let parameters = match &mut self.cut {
+            Cut::Units(twins) => twins.each_mut().map(|twin| twin.network.parameters_mut()),
+            _ => network.parameters_mut().split_at_mut(self.halves[0].gradient.len()).into(),
+        };
+        both(&mut self.pair, &mut self.halves, parameters, |half, parameters| {
+            half.optimizer.step(parameters, &half.gradient, update);
+        });
         self.count += 1;
         Ok(loss)
     }
 
     /// Computes the gradient. Returns the loss and the gradient's sum of squares.
     pub fn differentiate(&mut self, network: &Network, lesson: Lesson<'_>) -> (f32, f32) {
-        let [first, second] = &mut self.halves;
         let count = lesson.picks.len();
-        let (early, late) =
-            lesson.picks.split_at(if self.split { count.div_ceil(2) } else { count });
-        let losses = self.pair.join(
-            || first.rows.backpropagate(network, lesson, early),
-            || second.rows.backpropagate(network, lesson, late),
-        );
-        let passes = [&first.rows.pass, &second.rows.pass];
-        let passes = &passes[..if late.is_empty() { 1 } else { 2 }];
+        let (total, squares) = match &mut self.cut {
+            Cut::None => self.by_rows(network, lesson, count),
+            Cut::Rows => self.by_rows(network, lesson, count.div_ceil(2)),
+            Cut::Units(twins) => by_units(&mut self.pair, &mut self.halves, twins, lesson),
+        };
+        (total / count as f32, squares)
+    }
+
+    fn by_rows(&mut self, network: &Network, lesson: Lesson<'_>, cut: usize) -> (f32, f32) {
+        let picks: [_; 2] = lesson.picks.split_at(cut).into();
+        let totals = both(&mut self.pair, &mut self.halves, picks, |Half { loss, .. }, picks| {
+            if picks.is_empty() {
+                return 0.0;
+            }
+            for &stage in lesson.stages() {
+                loss.forward(stage, (network, lesson.target), lesson, picks);
+                loss.read(stage, lesson, picks);
+            }
+            network.backward(&mut loss.pass);
+            loss.total
+        });
+        let [first, second] = &mut self.halves;
+        let passes =
+            &[&first.loss.pass, &second.loss.pass][..if picks[1].is_empty() { 1 } else { 2 }];
         let share = |from, gradient: &mut [f32]| {
             for (index, pass) in passes.iter().enumerate() {
                 network.gradient(pass, from, gradient, index > 0);
@@ -122,86 +175,88 @@ impl Updater {
         let squares = self
             .pair
             .join(|| share(0, &mut first.gradient), || share(middle, &mut second.gradient));
-        ((losses.0 + losses.1) / count as f32, squares.0 + squares.1)
+        (totals.0 + totals.1, squares.0 + squares.1)
+    }
+
+    /// Saves or restores the optimiser, laid out like `network` however the work is cut.
+    pub fn persist(&mut self, network: &Network, archive: &mut Archive<'_>) {
+        archive.value(&mut self.count);
+        for moment in 0..2 {
+            if self.halves.iter_mut().all(|half| half.optimizer.moments()[moment].is_empty()) {
+                continue;
+            }
+            let mut whole = vec![0.0; network.parameters().len()];
+            for Half { optimizer, stretches, .. } in &mut self.halves {
+                stretches
+                    .iter()
+                    .for_each(|stretch| stretch.give(optimizer.moments()[moment], &mut whole));
+            }
+            archive.slice(&mut whole);
+            for Half { optimizer, stretches, .. } in &mut self.halves {
+                stretches
+                    .iter()
+                    .for_each(|stretch| stretch.take(&whole, optimizer.moments()[moment]));
+            }
+        }
     }
 
     #[cfg(test)]
-    pub fn gradient(&self) -> Vec<f32> {
-        self.halves.iter().flat_map(|half| half.gradient.iter().copied()).collect()
+    pub fn gradient(&self, network: &Network) -> Vec<f32> {
+        let mut whole = vec![0.0; network.parameters().len()];
+        for half in &self.halves {
+            half.stretches.iter().for_each(|stretch| stretch.give(&half.gradient, &mut whole));
+        }
+        whole
     }
 }
 
-/// The action values in one row of `outputs`. Call it once for a row.
-#[inline(always)]
-pub fn q_values(outputs: &mut [f32], dueling: bool) -> &[f32] {
-    if dueling { combine_dueling(outputs) } else { outputs }
+fn by_units(
+    pair: &mut Pair,
+    halves: &mut [Half; 2],
+    twins: &mut [Twin; 2],
+    lesson: Lesson<'_>,
+) -> (f32, f32) {
+    let (picks, trunk) = (lesson.picks, twins[0].network.trunk());
+    both(pair, halves, twins.each_mut(), |Half { loss, .. }, twin| {
+        twin.outputs.clear();
+        for &stage in lesson.stages() {
+            loss.forward(stage, (&twin.network, twin.target.as_ref()), lesson, picks);
+            loss.pass
+                .ends()
+                .take(picks.len())
+                .for_each(|(outputs, _)| twin.outputs.extend(outputs.iter().copied()));
+        }
+    });
+    let squares = both(pair, halves, [0, 1], |Half { loss, gradient, .. }, index| {
+        let mut sums =
+            twins[0].outputs.iter().zip(&twins[1].outputs).map(|(first, second)| first + second);
+        for &stage in lesson.stages() {
+            for (outputs, _) in loss.pass.ends().take(picks.len()) {
+                outputs.iter_mut().zip(&mut sums).for_each(|(output, sum)| *output = sum);
+            }
+            loss.read(stage, lesson, picks);
+        }
+        let network = &twins[index].network;
+        network.backward(&mut loss.pass);
+        network.gradient(&loss.pass, 0, gradient, false);
+        if index == 1 {
+            gradient[network.bias_places(network.shape().hidden.len())].fill(0.0);
+        }
+        dot(&gradient[trunk..], &gradient[trunk..])
+    });
+    let total = halves[0].loss.total;
+    let [first, second] = halves.each_mut().map(|half| &mut half.gradient[..trunk]);
+    first.iter_mut().zip(&*second).for_each(|(first, second)| *first += second);
+    second.copy_from_slice(first);
+    (total, squares.0 + squares.1 + dot(first, first))
 }
 
-impl Rows {
-    /// Sends `picks` forward and their errors back. Returns the sum of their losses.
-    fn backpropagate(
-        &mut self,
-        network: &Network,
-        lesson: Lesson<'_>,
-        picks: &[(usize, f32)],
-    ) -> f32 {
-        let Self { pass, choices, errors } = self;
-        errors.clear();
-        if picks.is_empty() {
-            return 0.0;
-        }
-        let &Settings { double, dueling, .. } = lesson.settings;
-        let Lesson { replay, encoder, .. } = lesson;
-        let width = encoder.input().width();
-
-        for (&(slot, _), input) in picks.iter().zip(pass.inputs()) {
-            encoder.encode(replay.get(slot).successor, &mut input[..width]);
-        }
-        if double {
-            network.forward(pass, picks.len());
-            for ((&(slot, _), (outputs, _)), choice) in
-                picks.iter().zip(pass.ends()).zip(&mut *choices)
-            {
-                let values = q_values(outputs, dueling);
-                *choice = greedy::best(values, replay.get(slot).legal(values.len()));
-            }
-        }
-        lesson.target.unwrap_or(network).forward(pass, picks.len());
-        let per_unit = lesson.unit.recip();
-        errors.resize(picks.len(), 0.0);
-        for (row, (&(slot, _), (outputs, _))) in picks.iter().zip(pass.ends()).enumerate() {
-            let (transition, values) = (replay.get(slot), q_values(outputs, dueling));
-            let ahead = if double {
-                choices[row].map_or(0.0, |action| values[action])
-            } else {
-                transition.highest(values)
-            };
-            let (reward, discount) = (f64::from(transition.reward) * per_unit, transition.discount);
-            errors[row] = rules::target(reward, discount.into(), ahead.into()) as f32;
-        }
-
-        for (&(slot, _), input) in picks.iter().zip(pass.inputs()) {
-            encoder.encode(replay.get(slot).observation, &mut input[..width]);
-        }
-        network.forward(pass, picks.len());
-        pass.clear_deltas();
-        let (mut total, share) = (0.0, (lesson.picks.len() as f32).recip());
-        for ((&(slot, weight), (outputs, delta)), error) in
-            picks.iter().zip(pass.ends()).zip(errors)
-        {
-            let action = replay.get(slot).action;
-            *error = q_values(outputs, dueling)[action] - *error;
-            let (loss, slope) = rules::huber(*error);
-            let slope = slope * weight * share;
-            if dueling {
-                let actions = delta.len() - 1;
-                delta.fill(-slope / actions as f32);
-                delta[actions] = slope;
-            }
-            delta[action] += slope;
-            total += weight * loss;
-        }
-        network.backward(pass);
-        total
-    }
+/// Does `work` on each half, with its own of the `arguments`.
+fn both<A: Send, R: Send>(
+    pair: &mut Pair,
+    [first, second]: &mut [Half; 2],
+    [ours, theirs]: [A; 2],
+    work: impl Fn(&mut Half, A) -> R + Send + Copy,
+) -> (R, R) {
+    pair.join(|| work(first, ours), move || work(second, theirs))
 }

@@ -1,7 +1,7 @@
 //! From observations to a network's input.
 
 use valiter_env::{Archive, Entry, Rows, Space};
-use valiter_nn::Input;
+use valiter_nn::{Aligned, Input, Pass};
 
 use crate::classical::Extent;
 use crate::{Error, Numbers, Result, Stored, Tensor};
@@ -25,8 +25,8 @@ struct Statistics {
     count: f64,
     means: Vec<f64>,
     squares: Vec<f64>,
-    shifts: Vec<f32>,
-    scales: Vec<f32>,
+    shifts: Aligned,
+    scales: Aligned,
 }
 
 impl Encoder {
@@ -49,13 +49,14 @@ impl Encoder {
             Input::Dense(size)
         };
         let reals = entries.iter().filter(|entry| matches!(entry, Entry::Real { .. })).count();
-        let statistics = (normalize && reals > 0).then(|| Statistics {
+        let mut statistics = (normalize && reals > 0).then(|| Statistics {
             count: 0.0,
             means: vec![0.0; width],
             squares: vec![0.0; width],
-            shifts: vec![0.0; width],
-            scales: vec![1.0; width],
+            shifts: Aligned::zeros(width),
+            scales: Aligned::zeros(width),
         });
+        statistics.iter_mut().for_each(|statistics| statistics.scales[..width].fill(1.0));
         Ok(Self { entries, input, has_choices: choices > 0, all_real: reals == width, statistics })
     }
 
@@ -103,12 +104,33 @@ impl Encoder {
         match &self.statistics {
             None if !self.has_choices => valiter_env::copy(observation, input),
             Some(Statistics { shifts, scales, .. }) if self.all_real => {
-                let maps = observation.iter().zip(shifts).zip(scales);
+                let maps = observation.iter().zip(&**shifts).zip(&**scales);
                 for (input, ((value, shift), scale)) in input.iter_mut().zip(maps) {
                     *input = ((value - shift) * scale).clamp(-CLIP, CLIP);
                 }
             }
             _ => self.encode_mixed(observation, input),
+        }
+    }
+
+    /// Writes the first inputs of `pass`. Normalising them afterwards lets it use whole vectors.
+    #[inline(always)]
+    pub fn encode_all<'a>(
+        &self,
+        observations: impl ExactSizeIterator<Item = &'a [f32]>,
+        pass: &mut Pass,
+    ) {
+        let (rows, width) = (observations.len(), self.input.width());
+        let pairs = observations.zip(pass.inputs());
+        if !self.all_real {
+            return pairs
+                .for_each(|(observation, input)| self.encode(observation, &mut input[..width]));
+        }
+        for (observation, input) in pairs {
+            valiter_env::copy(observation, &mut input[..width]);
+        }
+        if let Some(Statistics { shifts, scales, .. }) = &self.statistics {
+            pass.standardize_inputs(rows, shifts, scales, CLIP);
         }
     }
 
@@ -150,8 +172,8 @@ impl Encoder {
             self.statistics.iter().flat_map(|all| [("shift", &all.shifts), ("scale", &all.scales)]);
         maps.map(|(name, numbers)| Tensor {
             name: format!("observations.{name}"),
-            shape: vec![numbers.len()],
-            numbers: Numbers::F32(numbers.clone()),
+            shape: vec![self.entries.len()],
+            numbers: Numbers::F32(numbers[..self.entries.len()].to_vec()),
         })
         .collect()
     }
@@ -163,7 +185,8 @@ impl Encoder {
         let mut encoder = Self::new(observations, normalize)?;
         if let Some(Statistics { shifts, scales, .. }) = &mut encoder.statistics {
             for (name, field) in [("observations.shift", shifts), ("observations.scale", scales)] {
-                *field = stored.numbers(name, &[field.len()])?.iter().map(|&x| x as f32).collect();
+                let numbers = stored.numbers(name, &[encoder.entries.len()])?;
+                field.iter_mut().zip(numbers).for_each(|(field, number)| *field = number as f32);
             }
         }
         Ok(encoder)

@@ -7,9 +7,11 @@ mod policy;
 mod reward_scale;
 mod softmax;
 mod storage;
+#[cfg(test)]
+pub(crate) mod testing;
 
-use valiter_env::{Archive, Batch, Environment, Stream};
-use valiter_nn::{Optimizer, Shape};
+use valiter_env::{Batch, Environment, Stream};
+use valiter_nn::Shape;
 
 pub use encoder::Encoder;
 pub(crate) use head::Head;
@@ -65,8 +67,4 @@ pub(crate) fn ensure_finite(squares: f32, steps: u64, advice: &str) -> Result<()
     Err(Error::Diverged(format!(
         "learning diverged at step {steps}: the gradient is no longer finite. {advice}"
     )))
-}
-
-pub(crate) fn persist_optimizer(optimizer: &mut Optimizer, archive: &mut Archive<'_>) {
-    optimizer.moments().into_iter().for_each(|moments| archive.slice(moments));
 }

@@ -33,6 +33,9 @@ const LONGEST_EPISODE: usize = 1 << 20;
 /// Where steps weigh γᵗ, an episode without a time limit is cut once that falls to this.
 const NEGLIGIBLE: f64 = 1e-4;
 
+/// The actor's step and the critic's.
+type Steps = [Option<Update>; 2];
+
 /// A REINFORCE, actor-critic, A2C or PPO learner.
 pub struct PolicyGradient {
     algorithm: Algorithm,
@@ -203,8 +206,9 @@ impl PolicyGradient {
         self.epochs_due = settings.n_epochs.max(1);
     }
 
-    /// Computes the gradients on the next minibatch, for the actor and the critic.
-    fn differentiate(&mut self) -> (Outcome, Outcome) {
+    /// Takes the `steps` that the last gradients call for, then computes those of the next
+    /// minibatch. Doing both at once saves a hand-over between the threads.
+    fn differentiate(&mut self, steps: Steps) -> (Outcome, Outcome) {
         let (settings, rollout) = (&self.settings, &self.collector.rollout);
         let ppo = self.algorithm == Algorithm::Ppo;
         let size = if ppo { settings.batch_size } else { rollout.len() };
@@ -227,17 +231,41 @@ impl PolicyGradient {
         };
         let (critic, weight) = (self.critic.as_mut(), settings.vf_coef as f32);
         self.pair.join(
-            || self.actor.differentiate_actor(&mut self.head, rollout, picks, objective),
+            || {
+                self.actor.step(steps[0]).differentiate_actor(
+                    &mut self.head,
+                    rollout,
+                    picks,
+                    objective,
+                )
+            },
             move || {
                 critic
-                    .map(|(critic, _)| critic.differentiate_critic(rollout, picks, weight))
+                    .map(|(critic, _)| {
+                        critic.step(steps[1]).differentiate_critic(rollout, picks, weight)
+                    })
                     .unwrap_or_default()
             },
         )
     }
 
-    fn update(&mut self) -> Result<()> {
-        let (actor, critic) = self.differentiate();
+    /// Makes the updates that are due, and at least one.
+    fn learn(&mut self, pause: &AtomicBool) -> Result<()> {
+        let mut steps = self.update([None; 2])?;
+        while self.epochs_due > 0 && !pause.load(Ordering::Relaxed) {
+            steps = self.update(steps)?;
+        }
+        let critic = self.critic.as_mut();
+        self.pair.join(
+            || self.actor.step(steps[0]),
+            move || critic.map(|(critic, _)| critic.step(steps[1])),
+        );
+        Ok(())
+    }
+
+    /// Goes through one minibatch, and returns the steps that it calls for.
+    fn update(&mut self, earlier: Steps) -> Result<Steps> {
+        let (actor, critic) = self.differentiate(earlier);
         let (settings, squares) = (&self.settings, actor.squares + critic.squares);
         neural::ensure_finite(
             squares,
@@ -248,11 +276,6 @@ impl PolicyGradient {
         let update =
             Update { count: self.updates, rate, scale: clipping(squares, settings.max_grad_norm) };
         let theirs = Update { rate: rate * settings.critic_rate as f32, ..update };
-        let trainee = self.critic.as_mut();
-        self.pair.join(
-            || self.actor.step(update),
-            move || trainee.map(|(critic, _)| critic.step(theirs)),
-        );
         self.updates += 1;
         let figures = [1.0, actor.loss, critic.loss, actor.entropy, actor.divergence];
         self.sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += f64::from(figure));
@@ -263,7 +286,7 @@ impl PolicyGradient {
             self.collector.rollout.truncate(0);
             self.collector.episodes = 0;
         }
-        Ok(())
+        Ok([Some(update), Some(theirs)])
     }
 }
 
@@ -273,7 +296,7 @@ impl Learner for PolicyGradient {
             if pause.load(Ordering::Relaxed) {
                 return Ok(false);
             }
-            if self.epochs_due > 0 { self.update()? } else { self.collect()? }
+            if self.epochs_due > 0 { self.learn(pause)? } else { self.collect()? }
         }
         Ok(true)
     }

@@ -5,7 +5,7 @@ use valiter_nn::kernels::{dot, exp};
 use valiter_nn::{Aligned, Network, Optimizer, Pass, Update};
 
 use super::rollout::{Rollout, Samples};
-use crate::neural::{self, Head};
+use crate::neural::Head;
 use crate::rules;
 
 /// The rows that go through a network at a time, few enough to stay in the cache.
@@ -55,13 +55,17 @@ impl Trainee {
         }
     }
 
-    pub fn step(&mut self, update: Update) {
-        self.optimizer.step(self.network.parameters_mut(), &self.gradient, update);
+    /// Takes a step, if one is due.
+    pub fn step(&mut self, update: Option<Update>) -> &mut Self {
+        if let Some(update) = update {
+            self.optimizer.step(self.network.parameters_mut(), &self.gradient, update);
+        }
+        self
     }
 
     pub fn persist(&mut self, archive: &mut Archive<'_>) {
         archive.slice(self.network.parameters_mut());
-        neural::persist_optimizer(&mut self.optimizer, archive);
+        self.optimizer.moments().into_iter().for_each(|moments| archive.slice(moments));
     }
 
     /// Sums a chunk's gradient into the minibatch's.

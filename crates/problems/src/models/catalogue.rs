@@ -181,6 +181,18 @@ pub const CATALOGUE: &[Listing] = &[
         recipe: Own(&[], small::short_corridor),
     },
     Listing {
+        name: "bandit",
+        description: "a contextual bandit: one choice, whose chance of paying depends on the context",
+        gamma: Some(1.0),
+        recipe: Own(
+            &[
+                parameter("contexts", "8", "the number of contexts, all as likely"),
+                parameter("arms", "4", "the number of arms"),
+            ],
+            small::bandit,
+        ),
+    },
+    Listing {
         name: "garnet",
         description: "a family with random successors; mixes fast",
         gamma: Some(0.99),

@@ -126,3 +126,19 @@ pub fn short_corridor(_: &Values) -> Result<Mdp> {
     }
     started(builder, 0)
 }
+
+/// In context c, arm c pays 1 with chance 0.8, and the arms after it ever more rarely, down to 0.2.
+pub fn bandit(values: &Values) -> Result<Mdp> {
+    let (contexts, arms) = (values.count("contexts", 1)?, values.count("arms", 2)?);
+    check_size(contexts as f64, 2.0 * contexts as f64 * arms as f64)?;
+    let mut builder = Builder::new(Labels::numbered(contexts + 1), Labels::numbered(arms));
+    for context in 0..contexts {
+        for rank in 0..arms {
+            let (arm, chance) =
+                ((context + rank) % arms, 0.8 - 0.6 * rank as f64 / (arms - 1) as f64);
+            builder.add(context, arm, to(contexts, chance, 1.0));
+            builder.add(context, arm, to(contexts, 1.0 - chance, 0.0));
+        }
+    }
+    builder.build()
+}

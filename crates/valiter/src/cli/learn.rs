@@ -2,13 +2,12 @@
 
 mod flags;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
-use super::Interrupt;
+use super::{Interrupt, output};
 use crate::source::ModelOptions;
 pub use crate::train::Host;
 use crate::train::{self, Agent, ConfigFile, Hooks, Problem, Run, Settings};
@@ -150,7 +149,7 @@ fn problem_of(folder: &Path, named: Option<String>, host: &Host) -> Result<Probl
 }
 
 fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) -> Result<()> {
-    let tell = |run: &mut Run| run.notes.drain(..).for_each(|note| eprintln!("note: {note}"));
+    let tell = |run: &mut Run| output::notes(&std::mem::take(&mut run.notes));
     tell(&mut run);
     let requested = interrupt.defer_with_termination()?;
     let mut poll =
@@ -232,7 +231,7 @@ fn number_or_text(number: f64) -> Value {
 fn print(result: Vec<(&str, Value)>, json: bool) -> Result<()> {
     let line = |(name, value): (&str, Value)| {
         let text = match (&value, value.as_f64()) {
-            (Value::String(text), _) => text.clone(),
+            (Value::String(text), _) => output::printable(text),
             (_, Some(number)) if value.is_f64() && number != 0.0 && number.abs() < 1e-3 => {
                 format!("{number:.2e}")
             }
@@ -246,10 +245,5 @@ fn print(result: Vec<(&str, Value)>, json: bool) -> Result<()> {
     } else {
         result.into_iter().map(line).collect()
     };
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Error::Failed(format!("cannot print the result: {error}")))
-        }
-        _ => Ok(()),
-    }
+    output::print(|out| out.write_all(text.as_bytes()))
 }

@@ -79,7 +79,7 @@ impl Run {
         names.extend(learner.report().1.iter().map(|figure| figure.0));
         names.extend(judge.iter().flat_map(|judge| judge.names()));
         Ok(Self {
-            notes: if let Problem::Model { mdp, .. } = &problem {
+            notes: if let Problem::Model { mdp, source: Some(_), .. } = &problem {
                 mdp.notes.clone()
             } else {
                 Vec::new()

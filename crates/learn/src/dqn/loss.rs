@@ -1,0 +1,137 @@
+//! DQN's loss on some rows of a minibatch, in the stages that lie between its forward passes.
+
+use valiter_nn::{Network, Pass};
+
+use super::replay::{Replay, Transition};
+use crate::neural::{Encoder, combine_dueling};
+use crate::{Settings, greedy, rules};
+
+/// What an update reads.
+#[derive(Clone, Copy)]
+pub struct Lesson<'a> {
+    pub settings: &'a Settings,
+    pub encoder: &'a Encoder,
+    pub replay: &'a Replay,
+    /// Slots of the replay memory, each with its weight.
+    pub picks: &'a [(usize, f32)],
+    /// The network that values successors, if not the learning one.
+    pub target: Option<&'a Network>,
+    /// The reward that counts as 1.
+    pub unit: f64,
+    pub steps: u64,
+}
+
+/// A forward pass, and what is read from it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// Double DQN's choice at each successor, by the learning network.
+    Choose,
+    /// Each successor's value, by the target network.
+    Target,
+    /// Each estimate's error, and the loss's derivative.
+    Error,
+}
+
+pub struct Loss {
+    pub pass: Pass,
+    choices: Vec<Option<usize>>,
+    /// Each row's target, and then its error.
+    pub errors: Vec<f32>,
+    /// The sum of the rows' losses.
+    pub total: f32,
+}
+
+/// The action values in one row of `outputs`. Call it once for a row.
+#[inline(always)]
+pub fn q_values(outputs: &mut [f32], dueling: bool) -> &[f32] {
+    if dueling { combine_dueling(outputs) } else { outputs }
+}
+
+impl Lesson<'_> {
+    pub fn stages(&self) -> &'static [Stage] {
+        &[Stage::Choose, Stage::Target, Stage::Error][usize::from(!self.settings.double)..]
+    }
+}
+
+impl Loss {
+    pub fn new(network: &Network, rows: usize) -> Self {
+        Self {
+            pass: Pass::new(network, rows),
+            choices: vec![None; rows],
+            errors: Vec::with_capacity(rows),
+            total: 0.0,
+        }
+    }
+
+    /// Makes a stage's forward pass, with the learning network or the `target`.
+    pub fn forward(
+        &mut self,
+        stage: Stage,
+        (network, target): (&Network, Option<&Network>),
+        lesson: Lesson<'_>,
+        picks: &[(usize, f32)],
+    ) {
+        // After `Choose`, the successors are in place.
+        if stage != Stage::Target || !lesson.settings.double {
+            let observations = picks.iter().map(|&(slot, _)| {
+                let Transition { observation, successor, .. } = lesson.replay.get(slot);
+                if stage == Stage::Error { observation } else { successor }
+            });
+            lesson.encoder.encode_all(observations, &mut self.pass);
+        }
+        target
+            .filter(|_| stage == Stage::Target)
+            .unwrap_or(network)
+            .forward(&mut self.pass, picks.len());
+    }
+
+    /// Reads a stage's outputs.
+    pub fn read(&mut self, stage: Stage, lesson: Lesson<'_>, picks: &[(usize, f32)]) {
+        let Self { pass, choices, errors, total } = self;
+        let (replay, &Settings { double, dueling, .. }) = (lesson.replay, lesson.settings);
+        match stage {
+            Stage::Choose => {
+                for ((&(slot, _), (outputs, _)), choice) in
+                    picks.iter().zip(pass.ends()).zip(choices)
+                {
+                    let values = q_values(outputs, dueling);
+                    *choice = greedy::best(values, replay.get(slot).legal(values.len()));
+                }
+            }
+            Stage::Target => {
+                let per_unit = lesson.unit.recip();
+                errors.resize(picks.len(), 0.0);
+                for (row, (&(slot, _), (outputs, _))) in picks.iter().zip(pass.ends()).enumerate() {
+                    let (transition, values) = (replay.get(slot), q_values(outputs, dueling));
+                    let ahead = match double {
+                        true => choices[row].map_or(0.0, |action| values[action]),
+                        false => transition.highest(values),
+                    };
+                    let reward = f64::from(transition.reward) * per_unit;
+                    errors[row] =
+                        rules::target(reward, transition.discount.into(), ahead.into()) as f32;
+                }
+            }
+            Stage::Error => {
+                pass.clear_deltas();
+                let (mut sum, share) = (0.0, (lesson.picks.len() as f32).recip());
+                for ((&(slot, weight), (outputs, delta)), error) in
+                    picks.iter().zip(pass.ends()).zip(errors)
+                {
+                    let action = replay.get(slot).action;
+                    *error = q_values(outputs, dueling)[action] - *error;
+                    let (loss, slope) = rules::huber(*error);
+                    let slope = slope * weight * share;
+                    if dueling {
+                        let actions = delta.len() - 1;
+                        delta.fill(-slope / actions as f32);
+                        delta[actions] = slope;
+                    }
+                    delta[action] += slope;
+                    sum += weight * loss;
+                }
+                *total = sum;
+            }
+        }
+    }
+}

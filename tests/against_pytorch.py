@@ -1,0 +1,122 @@
+"""From the same weights and batch, our updates match PyTorch's.
+
+This needs `pip install torch`, so it runs only by name: pytest tests/against_pytorch.py
+"""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from probes import Probe
+from safetensors.torch import load_file
+
+import valiter
+
+GAMMA, RATE, STEPS = 0.9, 0.01, 150
+
+
+def run(algorithm, actions, path, **settings):
+    """The weights before and after the updates, and the steps that they learned from."""
+    weights, rows = [], []
+    for rate in (0, RATE):
+        random, rows = np.random.default_rng(0), []
+
+        def start(_, random=random):
+            return random.uniform(-1, 1, 5).astype("f4")
+
+        def move(state, action, random=random, rows=rows, start=start):
+            step = start(None), random.normal(0, 2), random.random() < 0.1
+            rows.append((state, action, *step, step[2] or env.age == 6))
+            return step
+
+        env = Probe(spaces.Box(-1, 1, (5,)), actions, start, move, limit=7)
+        plain = dict(normalize_observations=False, normalize_rewards=False, eval_every=0, n_envs=1)
+        plain.update(steps=STEPS, gamma=GAMMA, learning_rate_schedule="constant", **settings)
+        valiter.train(algorithm, env, learning_rate=rate, **plain).save(path)
+        weights.append({name: tensor.double() for name, tensor in load_file(path).items()})
+    return *weights, [torch.tensor(np.array(column, float)) for column in zip(*rows, strict=True)]
+
+
+def network(weights, name, x, activation):
+    for layer in range(3):
+        x = x @ weights[f"{name}.{layer}.weight"].T + weights[f"{name}.{layer}.bias"]
+        x = activation(x) if layer < 2 else x
+    return x
+
+
+def descend(weights, loss, optimizer, count, norm):
+    for _ in range(count):
+        optimizer.zero_grad()
+        loss().backward()
+        torch.nn.utils.clip_grad_norm_(weights.values(), norm)
+        optimizer.step()
+
+
+def assert_same_change(before, ours, theirs):
+    for name in before:
+        change = theirs[name].detach() - before[name]
+        assert (ours[name] - before[name] - change).norm() < 2e-3 * change.norm(), name
+
+
+def learnable(weights):
+    return {name: tensor.clone().requires_grad_() for name, tensor in weights.items()}
+
+
+@pytest.mark.parametrize("width", [30, 200])
+@pytest.mark.parametrize("extras", [False, True])
+def test_dqn(width, extras, tmp_path):
+    settings = dict(replay=False, train_freq=STEPS, gradient_steps=4, learning_starts=0, n_steps=1)
+    settings.update(net_arch=[width] * 2, double=extras, dueling=extras, max_grad_norm=0.2)
+    before, ours, steps = run("dqn", spaces.Discrete(3), tmp_path / "policy", **settings)
+    (state, action, successor, reward, terminated, _), weights = steps, learnable(before)
+
+    def q(weights, x):
+        y = network(weights, "values", x, torch.relu)
+        return y[:, 3:] + y[:, :3] - y[:, :3].mean(1, keepdim=True) if extras else y
+
+    def loss():
+        choice = q(weights if extras else before, successor).argmax(1)
+        target = reward + GAMMA * (1 - terminated) * q(before, successor)[range(STEPS), choice]
+        return torch.nn.functional.huber_loss(
+            q(weights, state)[range(STEPS), action.long()], target
+        )
+
+    descend(weights, loss, torch.optim.Adam(weights.values(), RATE), 4, 0.2)
+    assert_same_change(before, ours, weights)
+
+
+@pytest.mark.parametrize("actions", [spaces.Discrete(3), spaces.Box(-np.inf, np.inf, (2,))])
+@pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
+def test_a2c_and_ppo(algorithm, actions, tmp_path):
+    ppo = algorithm == "ppo"
+    settings = dict(n_steps=STEPS, gae_lambda=0.8, ent_coef=0.05, net_arch=[40, 30])
+    settings.update(dict(n_epochs=4, batch_size=STEPS, clip_range=0.05) if ppo else {})
+    before, ours, steps = run(algorithm, actions, tmp_path / "policy", **settings)
+    (state, action, successor, reward, terminated, over), weights = steps, learnable(before)
+
+    def value(weights, x):
+        return network(weights, "values", x, torch.tanh)[:, 0]
+
+    def policy(weights):
+        y, kinds = network(weights, "actor", state, torch.tanh), torch.distributions
+        if isinstance(actions, spaces.Discrete):
+            return kinds.Categorical(logits=y)
+        return kinds.Independent(kinds.Normal(y, weights["actor.log_std"].exp()), 1)
+
+    advantage = reward + GAMMA * (1 - terminated) * value(before, successor) - value(before, state)
+    for step in reversed(range(STEPS - 1)):
+        advantage[step] += GAMMA * 0.8 * (1 - over[step]) * advantage[step + 1]
+    target, old = advantage + value(before, state), policy(before).log_prob(action)
+
+    def loss():
+        gain = policy(weights).log_prob(action) * advantage
+        if ppo:
+            ratio = (policy(weights).log_prob(action) - old).exp()
+            scaled = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+            gain = torch.min(ratio * scaled, ratio.clamp(0.95, 1.05) * scaled)
+        error = (value(weights, state) - target) ** 2
+        return (0.5 * error - gain - 0.05 * policy(weights).entropy()).mean()
+
+    kind = torch.optim.Adam if ppo else torch.optim.RMSprop
+    descend(weights, loss, kind(weights.values(), RATE, eps=1e-5), 4 if ppo else 1, 0.5)
+    assert_same_change(before, ours, weights)
