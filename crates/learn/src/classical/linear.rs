@@ -25,11 +25,14 @@ struct Block(Lanes);
 #[derive(Clone, Debug)]
 pub struct Linear<F> {
     encoder: F,
+    features: usize,
     columns: usize,
     /// For each block of columns, the weights of each feature.
     weights: Vec<Block>,
-    /// What each block's sum starts from: 0, or −∞ in the lanes beyond the last column.
-    floors: Vec<Lanes>,
+    /// −∞ in the lanes beyond the last column, and 0 in the others.
+    unused: Lanes,
+    /// For each column, the same with −∞ in its own lane too.
+    rivals: [Lanes; LANES],
     row: Vec<Lanes>,
     /// The last greedy choice, which is a guess at the next and never changes one.
     leader: usize,
@@ -40,29 +43,30 @@ impl<F: Encoder> Linear<F> {
     pub fn new(encoder: F, columns: usize, initial: impl Fn(usize) -> f64) -> Self {
         let (blocks, count) = (columns.div_ceil(LANES), encoder.count());
         let weights = (0..blocks * count).map(|at| Block([initial(at % count); LANES])).collect();
-        let floor = |block| {
-            std::array::from_fn(|lane| {
-                if block * LANES + lane < columns { 0.0 } else { f64::NEG_INFINITY }
-            })
+        let all_but = |left_out: usize| {
+            let counts = |lane| lane < columns && lane != left_out;
+            std::array::from_fn(|lane| if counts(lane) { 0.0 } else { f64::NEG_INFINITY })
         };
-        let floors = (0..blocks).map(floor).collect();
-        Self { encoder, columns, weights, floors, row: vec![[0.0; LANES]; blocks], leader: 0 }
+        let (unused, rivals) = (all_but(LANES), std::array::from_fn(all_but));
+        let row = vec![[0.0; LANES]; blocks];
+        Self { encoder, features: count, columns, weights, unused, rivals, row, leader: 0 }
     }
 
+    /// One block of estimates. Two sums take turns, which halves the chain of additions.
     #[inline(always)]
     fn block(&self, site: &F::Code, block: usize) -> Lanes {
-        let weights = &self.weights[block * self.encoder.count()..];
-        let mut sum = self.floors[block];
+        let weights = &self.weights[block * self.features..];
+        let (mut one, mut other) = ([-0.0; LANES], [-0.0; LANES]);
         self.encoder.active(site, |feature, value| {
             let weights = weights[feature].0;
-            sum = std::array::from_fn(|lane| sum[lane] + value * weights[lane]);
+            (one, other) = (other, std::array::from_fn(|lane| one[lane] + value * weights[lane]));
         });
-        sum
+        std::array::from_fn(|lane| one[lane] + other[lane])
     }
 
     #[inline(always)]
     fn place(&self, feature: usize, column: usize) -> usize {
-        (column / LANES * self.encoder.count() + feature) * LANES + column % LANES
+        (column / LANES * self.features + feature) * LANES + column % LANES
     }
 }
 
@@ -81,8 +85,7 @@ impl<F: Encoder> Estimator for Linear<F> {
 
     #[inline(always)]
     fn row(&mut self, site: &F::Code) -> &[f64] {
-        self.row[0] = self.block(site, 0);
-        for block in 1..self.row.len() {
+        for block in 0..self.row.len() {
             self.row[block] = self.block(site, block);
         }
         &self.row.as_flattened()[..self.columns]
@@ -90,21 +93,22 @@ impl<F: Encoder> Estimator for Linear<F> {
 
     #[inline(always)]
     fn value(&mut self, site: &F::Code, column: usize) -> f64 {
-        let weights = &self.weights[column / LANES * self.encoder.count()..];
-        let mut sum = 0.0;
-        self.encoder
-            .active(site, |feature, value| sum += value * weights[feature].0[column % LANES]);
-        sum
+        let weights = &self.weights[column / LANES * self.features..];
+        let (mut one, mut other) = (-0.0, -0.0);
+        self.encoder.active(site, |feature, value| {
+            (one, other) = (other, one + value * weights[feature].0[column % LANES]);
+        });
+        one + other
     }
 
     #[inline(always)]
     fn best(&mut self, site: &F::Code, legal: Option<&[u32]>) -> f64 {
-        if legal.is_some() {
+        if legal.is_some() || self.columns > LANES {
             return row::largest(self.row(site), legal);
         }
-        self.row(site);
-        let top = |&[a, b, c, d]: &Lanes| larger(larger(a, b), larger(c, d));
-        self.row[1..].iter().map(top).fold(top(&self.row[0]), larger)
+        let lanes = self.block(site, 0);
+        let [a, b, c, d] = std::array::from_fn(|lane| lanes[lane] + self.unused[lane]);
+        larger(larger(a, b), larger(c, d))
     }
 
     /// Neighbouring observations mostly share their best action. Checking that guess lets the
@@ -117,20 +121,19 @@ impl<F: Encoder> Estimator for Linear<F> {
         epsilon: f64,
         random: &mut Random,
     ) -> (usize, f64) {
-        let (guess, explores) = (self.leader, greedy::explores(epsilon, random));
-        let columns = self.row(site).len();
-        let guessed = self.row.as_flattened()[guess];
-        let rivals = |lanes: &Lanes| lanes.iter().filter(|&&value| value >= guessed).count();
-        if !explores && legal.is_none() && self.row.iter().map(rivals).sum::<usize>() == 1 {
-            return (guess, guessed);
+        let explores = greedy::explores(epsilon, random);
+        if explores || legal.is_some() || self.columns > LANES {
+            let row = self.row(site);
+            let column = row::pick(row, legal, explores, random);
+            return (column, row[column]);
         }
-        let row = &self.row.as_flattened()[..columns];
-        let column = row::pick(row, legal, explores, random);
-        let value = row[column];
-        if !explores {
-            self.leader = column;
+        let (lanes, guess) = (self.block(site, 0), self.leader % LANES);
+        let beaten = |lane: usize| lanes[lane] + self.rivals[guess][lane] < lanes[guess];
+        if (0..LANES).fold(true, |all, lane| all & beaten(lane)) {
+            return (guess, lanes[guess]);
         }
-        (column, value)
+        self.leader = row::pick(&lanes[..self.columns], None, false, random);
+        (self.leader, lanes[self.leader])
     }
 
     fn weight_count(&self) -> usize {
@@ -151,7 +154,7 @@ impl<F: Encoder> Estimator for Linear<F> {
     fn update(&mut self, site: &F::Code, column: usize, target: f64, rate: f64) -> f64 {
         let error = target - self.value(site, column);
         let change = UNITS[column % LANES].map(|unit| unit * rate * error);
-        let weights = &mut self.weights[column / LANES * self.encoder.count()..];
+        let weights = &mut self.weights[column / LANES * self.features..];
         self.encoder.active(site, |feature, value| {
             let weights = &mut weights[feature].0;
             *weights = std::array::from_fn(|lane| weights[lane] + value * change[lane]);
@@ -164,7 +167,7 @@ impl<F: Encoder> Estimator for Linear<F> {
             bytemuck::cast_slice::<_, f64>(&self.weights)
                 [self.place(at / self.columns, at % self.columns)]
         };
-        let weights = (0..self.encoder.count() * self.columns).map(weight).collect();
+        let weights = (0..self.features * self.columns).map(weight).collect();
         Estimate::Weights(Layout::Linear(self.encoder.clone().into()), weights)
     }
 

@@ -25,7 +25,7 @@ impl MountainCar {
     /// Its id.
     pub const ID: &str = "MountainCar-v0";
 
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self, state: [f64; 2]) {
         (self.state, self.observation) = (state, state.map(|value| value as f32));
     }
@@ -66,25 +66,30 @@ impl Environment for MountainCar {
         &self.spec
     }
 
-    #[inline]
+    #[inline(always)]
     fn reset(&mut self, random: &mut Random) -> Result<()> {
         self.enter([random.random_range(-0.6..-0.4), 0.0]);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(&mut self, action: Action<'_>, _: &mut Random) -> Result<Step> {
-        let [position, velocity] = self.state;
-        let push = (action.index() as f64 - 1.0) * FORCE - GRAVITY * cosine(3.0 * position);
-        let velocity = (velocity + push).clamp(-TOP_SPEED, TOP_SPEED);
-        let position = (position + velocity).clamp(WALL, RIGHT_END);
-        let velocity = if position == WALL && velocity < 0.0 { 0.0 } else { velocity };
+        let [before, velocity] = self.state;
+        let push = (action.index() as i32 - 1) as f64 * FORCE;
+        let mut velocity = (velocity + push) - GRAVITY * cosine(3.0 * before);
+        let mut position = before + velocity;
+        // One rare branch keeps the limits off the path from each step to the next.
+        if velocity.abs() > TOP_SPEED || position <= WALL || position > RIGHT_END {
+            velocity = std::hint::black_box(velocity).clamp(-TOP_SPEED, TOP_SPEED);
+            position = (before + velocity).clamp(WALL, RIGHT_END);
+            velocity = if position == WALL { velocity.max(0.0) } else { velocity };
+        }
         self.enter([position, velocity]);
         let arrived = position >= GOAL && velocity >= 0.0;
         Ok(Step { reward: -1.0, status: Status::from_flags(arrived, false) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn observation(&self) -> &[f32] {
         &self.observation
     }

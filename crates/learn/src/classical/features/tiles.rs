@@ -130,11 +130,13 @@ impl Encoder for Tiles {
 
     #[inline(always)]
     fn active(&self, code: &Self::Code, mut visit: impl FnMut(usize, f64)) {
-        let (bundles, rest) = code.as_flattened()[..self.tilings].as_chunks::<BUNDLE>();
-        for bundle in bundles {
+        if !self.tilings.is_multiple_of(BUNDLE) {
+            let tiles = &code.as_flattened()[..self.tilings];
+            return tiles.iter().for_each(|&tile| visit(tile as usize, 1.0));
+        }
+        for bundle in code {
             bundle.iter().for_each(|&tile| visit(tile as usize, 1.0));
         }
-        rest.iter().for_each(|&tile| visit(tile as usize, 1.0));
     }
 }
 
