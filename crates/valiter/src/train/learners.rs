@@ -4,6 +4,7 @@ use valiter_env::{Environment, Spec};
 use valiter_learn::classical::{self, Given, Names, Numbered, Plan, Prediction};
 use valiter_learn::{Algorithm, Dqn, Learner, PolicyGradient, Settings};
 use valiter_mdp::{Mdp, Policy, Simulator};
+use valiter_problems::envs::{CartPole, Listing, MountainCar};
 
 use super::grading::{Grader, exact_options};
 use super::judge::{Judge, Rollouts};
@@ -59,7 +60,13 @@ fn on_environment(algorithm: Algorithm, settings: &Settings, problem: &Problem) 
     let spec = environment.spec().clone();
     let prediction = algorithm.predicts().then(|| Prediction::new(settings, &spec, &Numbered));
     let plan = Plan::new(algorithm, settings, &spec, prediction.transpose()?)?;
-    Ok((spec, plan.start(environment)?))
+    // Where the physics takes nanoseconds, compiling it into the loop is worth a fifth.
+    let learner = match problem {
+        Problem::BuiltIn(Listing { id: MountainCar::ID, .. }) => plan.start_continuous(MountainCar::default()),
+        Problem::BuiltIn(Listing { id: CartPole::ID, .. }) => plan.start_continuous(CartPole::default()),
+        _ => plan.start(environment),
+    };
+    Ok((spec, learner?))
 }
 
 fn on_model(algorithm: Algorithm, settings: &Settings, name: &str, mdp: &Mdp) -> Result<Started> {
