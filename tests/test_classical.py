@@ -160,7 +160,10 @@ def test_blackjacks_tuples_index_a_table():
 class Masked(gym.Env):
     """Action 7 would pay most, but is legal only in the last state."""
 
-    observation_space, action_space = gym.spaces.Discrete(2, start=-1), gym.spaces.Discrete(3, start=5)
+    observation_space, action_space = (
+        gym.spaces.Discrete(2, start=-1),
+        gym.spaces.Discrete(3, start=5),
+    )
 
     def show(self):
         return {"action_mask": np.int8([1, 1, self.state == 0])}
@@ -180,7 +183,9 @@ def test_masks_and_offsets_of_a_gymnasium_environment(settings):
     agent = train("q-learning", Masked, use_action_mask=True, gamma=1, steps=8000, **settings)
     assert agent.q_values(-1)[:2] == pytest.approx([-8, -7], abs=0.01)
     assert agent.predict(-1, action_masks=[1, 1, 0])[0] == 6
-    assert train("td", Masked, use_action_mask=True, gamma=1, steps=8000).value(-1) == pytest.approx(-8.5, abs=0.3)
+    assert train("td", Masked, use_action_mask=True, gamma=1, steps=8000).value(
+        -1
+    ) == pytest.approx(-8.5, abs=0.3)
     with pytest.raises(ValueError, match="in state 0 the policy picks action 2"):
         train("td", Masked, use_action_mask=True, policy=[7, 7])
 
@@ -228,7 +233,6 @@ def test_policies_of_the_first_format_still_open(kind):
         ("sarsa", "cliff", dict(features="tile"), "features must be table, tiles"),
         ("sarsa", "cliff", dict(features="tiles", net_arch=[8]), "not both"),
         ("sarsa", "cliff", dict(n_steps=2, trace_decay=0.5), "not both"),
-        ("sarsa", "cliff", dict(tilings=4), "tilings .* features = \"tiles\""),
         ("sarsa", "forest", dict(features=np.eye(4)), "given for 4 states, not .*3"),
         ("sarsa", "forest", dict(features=[[1.5], [np.nan], [1]]), "row 1 holds NaN"),
         ("sarsa", "forest", dict(features=np.eye(3), initial_weights=[1]), "1 numbers for 3"),

@@ -36,7 +36,9 @@ def test_sarsa_crosses_the_windy_grid_in_about_17_steps():
 
 def test_on_the_cliff_sarsa_earns_more_and_q_learning_finds_the_shortest_path():
     settings = dict(TEXTBOOK, steps=20_000)
-    sarsa, q = ([train(a, "cliff", seed=s, **settings) for s in range(30)] for a in ("sarsa", "q-learning"))
+    sarsa, q = (
+        [train(a, "cliff", seed=s, **settings) for s in range(30)] for a in ("sarsa", "q-learning")
+    )
     assert -35 < late(sarsa, "episode_return") < -20
     assert -60 < late(q, "episode_return") < -42
     assert [agent.evaluation["exact_value"] for agent in q] == pytest.approx([-13] * 30)
@@ -45,8 +47,7 @@ def test_on_the_cliff_sarsa_earns_more_and_q_learning_finds_the_shortest_path():
 
 @pytest.mark.parametrize("behavior", ["policy", "uniform"])
 def test_monte_carlo_values_the_blackjack_hand(behavior):
-    mdp = valiter.model("blackjack")
-    mdp.start = "soft13-vs-2"
+    mdp = valiter.model("blackjack", start="soft13-vs-2")
     policy = [int(hand[4:6].isdigit() and int(hand[4:6]) < 20) for hand in mdp.states]
     agent = train("mc", mdp, policy=policy, behavior=behavior, first_visit=True)
     assert agent.value(mdp.index("soft13-vs-2")) == pytest.approx(-0.27720419, abs=0.005)
@@ -87,7 +88,9 @@ def test_td_beats_monte_carlo_early_on_the_random_walk():
 def test_bairds_weights_are_the_mean_of_sampled_runs():
     # Starting afresh at each step makes the updates independent, so their mean is the expected one.
     settings = dict(BAIRD, steps=1000, max_episode_steps=1, eval_every=0, log_every=1000)
-    weights = np.array([train("td", "baird", seed=s, **settings).weights[:, 0] for s in range(1000)])
+    weights = np.array(
+        [train("td", "baird", seed=s, **settings).weights[:, 0] for s in range(1000)]
+    )
     published = [114.433716] * 6 + [6.850030, 335.001209]
     assert (abs(weights.mean(0) - published) < 4.5 * weights.std(0) / 1000**0.5).all()
     assert weights[:, 7].std() < 150

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 
 import valiter
@@ -27,8 +28,7 @@ def command(*words):
 @pytest.mark.parametrize("minimize", [False, True])
 @pytest.mark.parametrize("algorithm", CONTROL)
 def test_the_log_holds_what_the_solver_says_of_the_policy(algorithm, minimize):
-    mdp, states = valiter.read(MACHINE), np.arange(6)
-    mdp.minimize = minimize
+    mdp, states = valiter.MDP.from_table(pd.read_csv(MACHINE), minimize=minimize), np.arange(6)
     agent = train(algorithm, mdp, gamma=0.9, steps=2048, eval_every=512)
     last, best = agent.last, valiter.solve(mdp, 0.9)
     own = valiter.evaluate(mdp, last.predict(states)[0], 0.9).start_value
@@ -79,6 +79,13 @@ def test_an_agent_from_gymnasium_is_graded_on_its_table():
     assert (graded.start_value, graded.regret) == (pytest.approx(-12.247898), 0)
     with pytest.raises(ValueError, match="this model has 6 states"):
         valiter.evaluate(valiter.read(MACHINE), agent, gamma=0.99)
+
+
+def test_an_agent_is_refused_on_a_model_whose_states_are_in_another_order(tmp_path):
+    train("q-learning", MACHINE, steps=100, out=tmp_path)
+    reordered = valiter.MDP.from_table(pd.read_csv(MACHINE)[::-1])
+    with pytest.raises(ValueError, match="other names or come in another order"):
+        valiter.evaluate(reordered, valiter.load(tmp_path), gamma=0.9)
 
 
 def test_grades_thin_out_on_a_large_model_and_never_change_the_run():

@@ -64,6 +64,7 @@ impl Simulator {
             max_episode_steps: mdp.max_episode_steps,
             legal: Some(legal.clone()),
             costs: mdp.minimize,
+            labels: Self::label_checksum(mdp),
             ..Spec::new(name, Space::discrete(states), Space::discrete(actions))
         };
 
@@ -76,6 +77,19 @@ impl Simulator {
         }
         let (outcomes, state) = (Arc::new(Lotteries::new(mdp)), start[0].next[0] as usize);
         Ok(Self { spec, legal, outcomes, start: start.into(), state, observation: [state as f32] })
+    }
+
+    /// What [`Spec::labels`] holds for `mdp`.
+    pub fn label_checksum(mdp: &Mdp) -> Option<u32> {
+        let labels = [mdp.states(), mdp.actions()];
+        labels.iter().any(|labels| !labels.is_numbered()).then(|| {
+            let mut sum = crc32fast::Hasher::new();
+            for label in labels.iter().flat_map(|labels| labels.iter()) {
+                sum.update(label.as_bytes());
+                sum.update(b"\n");
+            }
+            sum.finalize()
+        })
     }
 
     /// Whether any transition of `mdp` ends an episode.

@@ -126,7 +126,7 @@ impl Solution {
                 if loses_gain || cost.is_nan() {
                     cost = f64::INFINITY;
                 }
-                if pair == best || cost <= blur(q[best]) {
+                if pair == best || cost.abs() <= blur(q[best]) {
                     choice.tied.push(mdp.action(pair));
                 } else if choice.next_best.is_none_or(|(_, least)| cost < least) {
                     choice.next_best = Some((mdp.action(pair), cost));

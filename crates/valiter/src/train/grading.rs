@@ -7,7 +7,7 @@ use std::time::Duration;
 use valiter_env::Space;
 use valiter_learn::settings::Criterion;
 use valiter_learn::{Algorithm, Figures, Settings};
-use valiter_mdp::{self as mdp, Mdp, Options, Policy, Solution};
+use valiter_mdp::{self as mdp, Mdp, Options, Policy, Simulator, Solution};
 
 use super::judge::Judge;
 use super::{Agent, Poll};
@@ -62,6 +62,11 @@ impl Conduct {
         Ok(Self { policy: Policy::from_pairs(mdp, weights)?, estimates, predicts })
     }
 
+    /// Its action in each state, −1 where that is terminal, unless it mixes actions.
+    pub fn actions(&self, mdp: &Mdp) -> Option<Vec<i64>> {
+        only_actions(&self.policy, mdp)
+    }
+
     /// The root mean square error of the estimates, given the policy's `own` values and the `best`.
     ///
     /// It counts alike each state that can be reached from the start, is not terminal and has a
@@ -102,6 +107,14 @@ impl Conduct {
     }
 }
 
+pub(super) fn only_actions(policy: &Policy, mdp: &Mdp) -> Option<Vec<i64>> {
+    let action = |state| match mdp.pairs(state).find(|&pair| policy.weights()[pair] > 0.0) {
+        Some(pair) => (policy.weights()[pair] == 1.0).then(|| mdp.action(pair) as i64),
+        None => Some(-1),
+    };
+    (0..mdp.states().len()).map(action).collect()
+}
+
 fn sign(costs: bool) -> f64 {
     if costs { -1.0 } else { 1.0 }
 }
@@ -112,7 +125,7 @@ fn check_fit(agent: &Agent, mdp: &Mdp) -> Result<()> {
         (&Space::Discrete { count: seen, .. }, &Space::Discrete { count: known, .. })
             if (seen, known) == (states, actions) =>
         {
-            Ok(())
+            spec.check_labels(Simulator::label_checksum(mdp)).map_err(Error::Input)
         }
         (observations, choices) => Err(Error::Input(format!(
             "the agent learned on {}, and maps {observations} to {choices}; this model has \

@@ -93,6 +93,7 @@ fn play_on(
             ours.observations, ours.actions, spec.name, spec.observations, spec.actions
         )));
     }
+    ours.check_labels(spec.labels).map_err(Error::Input)?;
     let limit = how.limit.or(spec.max_episode_steps);
     environment.reseed();
     let mut episodes = Episodes::new(environment, stream.of(how.seed), limit.or(Some(LONGEST)))?;

@@ -62,8 +62,12 @@ fn on_environment(algorithm: Algorithm, settings: &Settings, problem: &Problem) 
     let plan = Plan::new(algorithm, settings, &spec, prediction.transpose()?)?;
     // Where the physics takes nanoseconds, compiling it into the loop is worth a fifth.
     let learner = match problem {
-        Problem::BuiltIn(Listing { id: MountainCar::ID, .. }) => plan.start_continuous(MountainCar::default()),
-        Problem::BuiltIn(Listing { id: CartPole::ID, .. }) => plan.start_continuous(CartPole::default()),
+        Problem::BuiltIn(Listing { id: MountainCar::ID, .. }) => {
+            plan.start_continuous(MountainCar::default())
+        }
+        Problem::BuiltIn(Listing { id: CartPole::ID, .. }) => {
+            plan.start_continuous(CartPole::default())
+        }
         _ => plan.start(environment),
     };
     Ok((spec, learner?))

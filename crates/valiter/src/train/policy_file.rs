@@ -26,6 +26,7 @@ struct Header {
     masked: bool,
     costs: bool,
     max_episode_steps: Option<u64>,
+    labels: Option<u32>,
     kind: String,
     policy: serde_json::Value,
 }
@@ -44,6 +45,7 @@ pub fn encode(algorithm: &str, spec: &Spec, stored: Stored) -> Result<Vec<u8>, S
         masked,
         costs,
         max_episode_steps,
+        labels: spec.labels,
         kind,
         policy,
     };
@@ -112,8 +114,8 @@ pub fn decode(bytes: &[u8]) -> Result<Agent, String> {
             _ => None,
         };
     let policy = valiter_learn::restore(&stored, &header.observations, &header.actions);
-    let Header { masked, costs, max_episode_steps, .. } = header;
+    let Header { masked, costs, labels, max_episode_steps, .. } = header;
     let spec = Spec::new(header.environment, header.observations, header.actions);
-    let spec = Spec { masked, costs, max_episode_steps, legal, ..spec };
+    let spec = Spec { masked, costs, labels, max_episode_steps, legal, ..spec };
     Ok(Agent::new(&header.algorithm, spec, policy.map_err(|error| error.to_string())?))
 }

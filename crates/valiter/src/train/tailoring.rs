@@ -144,12 +144,10 @@ impl Tailor<'_> {
 /// `policy` in the form of the setting of that name: an action for each state (−1 where it is
 /// terminal), or a row of probabilities for each.
 pub fn as_setting(policy: &Policy, mdp: &Mdp) -> Value {
-    let (weights, states) = (policy.weights(), 0..mdp.states().len());
-    if weights.iter().all(|&weight| weight == 0.0 || weight == 1.0) {
-        let taken = |state| mdp.pairs(state).find(|&pair| weights[pair] == 1.0);
-        let action = |state| taken(state).map_or(-1, |pair| mdp.action(pair) as i64);
-        return states.map(action).collect::<Vec<_>>().into();
+    if let Some(actions) = super::grading::only_actions(policy, mdp) {
+        return actions.into();
     }
+    let (weights, states) = (policy.weights(), 0..mdp.states().len());
     let row = |state| {
         let mut row = vec![0.0; mdp.actions().len()];
         mdp.pairs(state).for_each(|pair| row[mdp.action(pair)] = weights[pair]);

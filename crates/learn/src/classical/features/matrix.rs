@@ -80,9 +80,7 @@ impl Matrix {
         let found = rows.pattern.states();
         match space.count() {
             Some(states) if states == found => Ok(Self { space: space.clone(), rows: rows.into() }),
-            Some(states) => {
-                Err(format!("features were given for {found} states, not all {states}"))
-            }
+            Some(states) => Err(format!("features were given for {found} states, not {states}")),
             None => Err(format!(
                 "features can be listed by state only for discrete observations, not for {space}; \
                  use features = \"tiles\" or \"fourier\""

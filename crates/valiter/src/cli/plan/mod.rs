@@ -110,8 +110,8 @@ impl Command {
                     valiter_formats::check_not_input(out, Path::new(policy))?;
                 }
                 let stages = policies(policy.as_deref(), &model.mdp)?;
-                let found = mdp::evaluate_stages(&model.mdp, &stages, &options);
-                let grades = match (&policy, &found) {
+                let mut found = mdp::evaluate_stages(&model.mdp, &stages, &options);
+                let grades = match (&policy, &mut found) {
                     (Some(name), Ok(found)) => grades(name, &model.mdp, found, &options)?,
                     _ => Vec::new(),
                 };
@@ -133,10 +133,12 @@ fn policies(name: Option<&str>, mdp: &Mdp) -> Result<Vec<Policy>> {
     name.map_or_else(|| Ok(vec![Policy::only(mdp)?]), |name| source::policies(name, mdp))
 }
 
-/// If `name` is a learned policy, how far it is from the optimum, given its `own` values.
-fn grades(name: &str, mdp: &Mdp, own: &Solution, options: &Options) -> Result<Figures> {
+/// If `name` is a learned policy, how far it is from the optimum, given its `own` values. Those gain
+/// its actions, which the user has no other way to see.
+fn grades(name: &str, mdp: &Mdp, own: &mut Solution, options: &Options) -> Result<Figures> {
     let Some(conduct) = source::learned(name, mdp)? else { return Ok(Vec::new()) };
     let best = mdp::solve(mdp, options)?;
+    own.policy = conduct.actions(mdp).unwrap_or_default().repeat(own.stages());
     let error = conduct.value_error(mdp, own, &best);
     let figures = [("regret", grading::regret(mdp, own, &best)), ("value_error", error)];
     Ok(figures.into_iter().filter(|figure| !figure.1.is_nan()).collect())
