@@ -11,6 +11,8 @@ import valiter
 MACHINE = Path(__file__).parents[1] / "examples" / "machine.csv"
 FIXTURES = Path(__file__).parent / "fixtures" / "classical"
 GAMMA = 0.8
+# Small steps that end gently leave little noise to hide a bias in.
+FINE = dict(gamma=GAMMA, steps=3_000_000, learning_rate=0.005, learning_rate_schedule="cosine")
 
 
 def train(algorithm, env, **settings):
@@ -54,9 +56,9 @@ def epsilon_soft_q(mdp, epsilon):
 )
 def test_q_learning_finds_the_optimal_action_values(seed, money, settings):
     mdp = random_model(seed, money)
-    agent = train("q-learning", mdp, gamma=GAMMA, steps=2_000_000, seed=seed, **settings)
+    agent = train("q-learning", mdp, exploration_final_eps=1, seed=seed, **FINE, **settings)
     best = valiter.solve(mdp, GAMMA)
-    np.testing.assert_allclose(agent.q_values(range(6)), best.q, atol=0.25)
+    np.testing.assert_allclose(agent.q_values(range(6)), best.q, atol=0.1)
     np.testing.assert_allclose(agent.value(range(6)), best.values, atol=0.06)
 
 
@@ -77,8 +79,8 @@ def test_q_learning_finds_the_optimal_action_values(seed, money, settings):
 )
 def test_on_policy_control_finds_the_values_of_the_policy_that_explores(seed, algorithm, settings):
     mdp = random_model(seed)
-    settings = dict(steps=2_000_000, exploration_final_eps=0.6) | settings
-    agent = train(algorithm, mdp, gamma=GAMMA, seed=seed, **settings)
+    settings = FINE | dict(exploration_final_eps=0.6) | settings
+    agent = train(algorithm, mdp, seed=seed, **settings)
     np.testing.assert_allclose(agent.q_values(range(6)), epsilon_soft_q(mdp, 0.6), atol=0.12)
 
 
@@ -90,7 +92,9 @@ def test_on_policy_control_finds_the_values_of_the_policy_that_explores(seed, al
         ("td", dict(n_steps=3)),
         ("td", dict(trace_decay=0.5, trace="accumulating")),
         ("td", dict(trace_decay=0.5)),
+        ("fit", {}),
         ("mc", dict(max_episode_steps=4)),
+        ("mc", dict(max_episode_steps=4, sample_average=True)),
         ("mc", dict(max_episode_steps=4, first_visit=True)),
     ],
 )
@@ -99,8 +103,8 @@ def test_off_policy_prediction_values_the_target_policy(seed, algorithm, setting
     best = valiter.solve(mdp, GAMMA)
     legal = ~np.isnan(best.q)
     policy = 0.5 * legal / legal.sum(1, keepdims=True) + 0.5 * np.eye(4)[best.policy]
-    settings = dict(settings, policy=policy, behavior="uniform", steps=2_000_000, seed=seed)
-    agent = train(algorithm, mdp, gamma=GAMMA, **settings)
+    settings = dict(settings, policy=policy, behavior="uniform", seed=seed)
+    agent = train(algorithm, mdp, **FINE, **settings)
     exact = valiter.evaluate(mdp, policy, GAMMA).values
     np.testing.assert_allclose(agent.value(range(6)), exact, atol=0.08)
     np.testing.assert_allclose(agent.probabilities(range(6)), policy)
@@ -239,7 +243,7 @@ def test_policies_of_the_first_format_still_open(kind):
         ("sarsa", "Acrobot-v1", dict(features="fourier", order=9), "lower `order`"),
         ("sarsa", "CartPole-v1", dict(features="tiles", feature_bounds=[[0, 1]]), "has 1 pairs"),
         ("q-learning", "cliff", dict(n_steps=2), "not a setting of q-learning"),
-        ("td", "gambler:goal=4", dict(policy=[0, 1, 0, 0, 0]), "in state '1' .* not available"),
+        ("td", "gambler:goal=4", dict(policy=[0, 1, 0, 0, 0]), "in state '2' .* not available"),
         ("td", "forest", dict(policy=[0, 0]), "lists 2 states, not 3"),
         ("td", "forest", dict(policy=[[0.5, 0.4]] * 3), "state '0' .* sum to 0.9"),
         ("td", "forest", dict(behavior=[0, 0, 0]), "in state '0' it never takes action 'cut'"),

@@ -20,10 +20,9 @@ cases = {
         "td",
         {"features": "table", "initial_weights": [], "initial_value": 12},
     ),
-    # Episodes have to end for Monte Carlo, and a time limit would bootstrap. So its targets are
-    # taken at their word: every return here is 0, which is the true value that `fit` learns from.
-    "no bootstrapping: true returns": ("fit", {"policy": triad["behavior"], "behavior": None}),
-    "no off-policy data": ("td", {"behavior": "policy", "max_episode_steps": 10}),
+    # Every return here is 0, so the true values are also Monte Carlo's targets.
+    "no bootstrapping: whole returns": ("fit", {}),
+    "no off-policy data": ("td", {"behavior": "policy"}),
 }
 
 figure, axis = plt.subplots(figsize=(7, 4), layout="constrained")

@@ -24,10 +24,12 @@ for algorithm in ("sarsa", "q-learning"):
     walk = valiter.evaluate(cliff, typical).chain.sample(episodes=1, steps=50)[0]
     rows, columns = np.divmod(walk.states, COLUMNS)
     value = typical.evaluation["exact_value"]
-    paths.plot(columns, rows, marker="o", label=f"{algorithm}: greedy path, worth {value:.0f}")
-    earned = np.ma.masked_invalid([agent.metrics["episode_return"] for agent in agents])
-    returns.plot(typical.metrics["steps"], earned.mean(0), label=algorithm)
+    paths.plot(columns, rows, marker="o", label=f"{algorithm}: worth {value:.0f}")
+    counts = np.diff([agent.metrics["episodes"] for agent in agents], prepend=0)
+    earned = np.nansum(counts * [agent.metrics["episode_return"] for agent in agents], axis=0)
+    returns.plot(typical.metrics["steps"], earned / np.maximum(counts.sum(0), 1), label=algorithm)
 paths.set(xlim=(-0.5, 11.5), ylim=(3.5, -1.7), aspect="equal", xticks=[], yticks=[])
+paths.set_title("greedy paths")
 paths.legend(loc="upper center", ncols=2)
 returns.set(xlabel="steps", ylabel="return while exploring", ylim=(-100, 0))
 returns.legend()

@@ -48,10 +48,12 @@ impl Prediction {
         {
             self.check_mask(state, legal)?;
         }
-        let Some(behavior) = &self.behavior else {
-            return Ok((self.policy.draw(state, legal, random), 1.0));
-        };
+        let behavior = self.behavior.as_ref().unwrap_or(&self.policy);
         let action = behavior.draw(state, legal, random);
+        // A true value does not depend on the action, so it needs no correction for it.
+        if self.behavior.is_none() || self.truth.is_some() {
+            return Ok((action, 1.0));
+        }
         let chance = |given: &Given| given.probability(state, legal, action);
         Ok((action, chance(&self.policy) / chance(behavior)))
     }
