@@ -258,7 +258,9 @@ def test_bad_input_is_refused_by_its_cause(algorithm, env, settings, message):
         train(algorithm, env, **settings)
 
 
-@pytest.mark.parametrize("settings", [{}, dict(features="tiles"), dict(net_arch=[8])])
+@pytest.mark.parametrize(
+    "settings", [{}, dict(features="tiles"), dict(net_arch=[8], trace_decay=0.5)]
+)
 def test_too_long_a_step_is_reported_as_divergence(settings):
     with pytest.raises(RuntimeError, match="diverged.*learning_rate"):
-        train("q-learning", "forest", learning_rate=50, **settings)
+        train("sarsa", "forest", learning_rate=50, **settings)

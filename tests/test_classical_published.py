@@ -28,11 +28,14 @@ def late(agents, column):
 
 
 def test_sarsa_crosses_the_windy_grid_in_about_17_steps():
-    runs = [train("sarsa", "windy-grid", steps=16_000, seed=s, **TEXTBOOK) for s in range(40)]
-    # Exploration now and then blows an episode far off course, which a median leaves out.
-    lengths = np.nanmedian([agent.metrics["episode_length"][50:] for agent in runs])
-    print(lengths, late(runs, "episode_length"))
-    assert 16 < lengths < 21
+    def length(steps, rate):
+        settings = dict(TEXTBOOK, steps=steps, learning_rate=rate)
+        runs = [train("sarsa", "windy-grid", seed=seed, **settings) for seed in range(40)]
+        return late(runs, "episode_length")
+
+    # The book's step size of 0.5 keeps the estimates so noisy that some episodes go far astray.
+    assert 17 < length(16_000, 0.5) < 22.5
+    assert length(400_000, 0.1) == pytest.approx(17, abs=0.5)
     assert train("q-learning", "windy-grid").evaluation["exact_value"] == pytest.approx(-15)
 
 
@@ -41,9 +44,8 @@ def test_on_the_cliff_sarsa_earns_more_and_q_learning_finds_the_shortest_path():
     sarsa, q = (
         [train(a, "cliff", seed=s, **settings) for s in range(30)] for a in ("sarsa", "q-learning")
     )
-    print(late(sarsa, "episode_return"), late(q, "episode_return"))
-    assert -35 < late(sarsa, "episode_return") < -20
-    assert -60 < late(q, "episode_return") < -42
+    assert -31 < late(sarsa, "episode_return") < -22
+    assert -55 < late(q, "episode_return") < -44
     assert [agent.evaluation["exact_value"] for agent in q] == pytest.approx([-13] * 30)
     assert np.median([agent.evaluation["exact_value"] for agent in sarsa]) == pytest.approx(-17)
 

@@ -1,11 +1,15 @@
 //! Estimates from a neural network, which learns from one step at a time by plain gradient descent.
 
 use valiter_env::{Archive, Random, Space};
+use valiter_nn::kernels::dot;
 use valiter_nn::{Initial, Method, Network, Optimizer, Pass, Update};
 
 use super::{Estimate, Estimator};
 use crate::neural::{self, Encoder};
 use crate::{Result, Settings};
+
+/// The most of its error that one update may take off an estimate.
+const LONGEST_MOVE: f32 = 0.1;
 
 /// A network with one output for each column.
 pub struct Neural {
@@ -82,7 +86,9 @@ impl Estimator for Neural {
 
     fn update(&mut self, site: &Self::Site, column: usize, target: f64, rate: f64) -> f64 {
         let error = target - self.differentiate(site, column);
-        let update = Update { count: 0, rate: rate as f32, scale: -error as f32 };
+        // The estimate moves by about rate × |∇|² of its error, and |∇| grows as the network learns.
+        let longest = LONGEST_MOVE / dot(&self.gradient, &self.gradient);
+        let update = Update { count: 0, rate: longest.min(rate as f32), scale: -error as f32 };
         self.descent.step(self.network.parameters_mut(), &self.gradient, update);
         error
     }

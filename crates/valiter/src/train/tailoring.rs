@@ -9,8 +9,8 @@ use valiter_mdp::{Mdp, Policy, Simulator};
 use super::{Config, Problem};
 use crate::{Error, Result, source};
 
-/// The evaluations in a run, if they are cheap enough.
-const MOST_GRADES: u64 = 20;
+/// How many grades a run may have. Each count divides the 100 rows of its log.
+const GRADES: [u64; 5] = [20, 10, 5, 4, 2];
 /// Grading may take a quarter as long as the learning, which is a fifth of the run...
 const GRADING_SHARE: f64 = 0.25;
 /// ...and in any case this many nanoseconds, so that a short run still gets its last grade.
@@ -24,15 +24,13 @@ pub fn tailor(config: &mut Config, problem: &Problem, given: &Table) -> Result<(
         tailor.step_size()?;
     }
     let Problem::Model { mdp, .. } = problem else {
-        return if classical && tailor.is_neural() {
-            tailor.suggest("steps", 200_000)
-        } else {
-            Ok(())
-        };
+        return Ok(());
     };
     if classical {
         let steps = (2000 * mdp.pair_count() as i64).clamp(10_000_000, 1_000_000_000);
-        tailor.suggest("steps", if tailor.is_neural() { 200_000 } else { steps })?;
+        if !tailor.is_neural() {
+            tailor.suggest("steps", steps)?;
+        }
         tailor.read_policies(mdp)?;
     }
     tailor.time_limit(mdp)?;
@@ -60,7 +58,7 @@ impl Tailor<'_> {
         }
         let Config { algorithm, settings, .. } = &*self.config;
         match &settings.features {
-            _ if self.is_neural() => self.suggest("learning_rate", 0.01),
+            _ if self.is_neural() => self.suggest("learning_rate", 0.003),
             Listed::Rows(rows) => {
                 let squares = rows.iter().map(|row| row.iter().map(|x| x * x).sum::<f64>());
                 let rate = settings.learning_rate / squares.fold(0.0, f64::max);
@@ -129,14 +127,15 @@ impl Tailor<'_> {
             _ => (30.0, 150.0),
         };
         let (states, outcomes) = (mdp.states().len() as f64, mdp.outcome_count() as f64);
-        let solving = 1e5 + 300.0 * outcomes;
+        let solving = 1e5 + 100.0 * outcomes;
         let asking = states * (look + 2.0 * mdp.actions().len() as f64);
-        let each = 5e4 + asking + 300.0 * outcomes * states / mdp.pair_count() as f64;
+        let each = 5e4 + asking + 200.0 * outcomes * states / mdp.pair_count() as f64;
         let (steps, budget) = (settings.steps, GRADING_SHARE * step * settings.steps as f64);
         if solving + each > budget.max(UNNOTICED) {
             return self.suggest("grade", false);
         }
-        let grades = (((budget - solving) / each) as u64).clamp(1, MOST_GRADES);
+        let affordable = |&grades: &u64| solving + grades as f64 * each <= budget;
+        let grades = GRADES.into_iter().find(affordable).unwrap_or(1);
         self.suggest("eval_every", steps.div_ceil(grades) as i64)
     }
 }
