@@ -11,7 +11,7 @@ fn the_gradient_is_the_slope_of_the_loss_under_every_option() {
         let widths = widths.clone();
         let mut settings = settings(toml::toml! {
             net_arch = widths double = double dueling = dueling n_steps = 3 batch_size = 61
-            replay = true buffer_size = 100 gradient_steps = 4 learning_starts = 200 train_freq = 1 target_update_interval = 1
+            replay = true target_network = true buffer_size = 100 gradient_steps = 4 learning_starts = 200 train_freq = 1 target_update_interval = 1
         });
         settings.seed = option;
         let mut dqn = Dqn::new(noise(&Space::discrete(3), 2), &settings).unwrap();
