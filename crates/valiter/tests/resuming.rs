@@ -51,6 +51,7 @@ fn every_algorithm_resumes_on_a_model_with_legal_actions() {
 fn every_option_resumes_on_a_built_in_environment() {
     let dqn = "learning_starts = 100\ntrain_freq = 50\ngradient_steps = 4\nbuffer_size = 900\ntarget_update_interval = 170\n";
     for extra in [
+        "net_arch = [64, 64]",
         "net_arch = [150, 150]",
         "net_arch = [130, 130, 20]\ndueling = true",
         "net_arch = [9]\nprioritized = true\ndouble = true\nn_steps = 3\nn_envs = 3\ntau = 0.5",

@@ -3,15 +3,15 @@ use crate::neural::testing::{check_slopes, noise, settings};
 
 #[test]
 fn the_gradient_is_the_slope_of_the_loss_under_every_option() {
-    // Small, then large enough to be cut in two by rows, then by units.
+    // Whole or with the targets apart, then cut in two by rows, then by units.
     for (option, widths) in
-        (0..12).zip([vec![20], vec![130, 130, 20], vec![150, 150]].iter().cycle())
+        (0..12).zip([vec![64, 64], vec![130, 130, 20], vec![150, 150]].iter().cycle())
     {
         let (double, dueling) = (option % 2 == 1, option / 2 % 2 == 1);
         let widths = widths.clone();
         let mut settings = settings(toml::toml! {
             net_arch = widths double = double dueling = dueling n_steps = 3 batch_size = 61
-            replay = true target_network = true buffer_size = 100 gradient_steps = 4 learning_starts = 200 train_freq = 1 target_update_interval = 1
+            replay = true target_network = true tau = 1.0 buffer_size = 100 gradient_steps = 4 learning_starts = 200 train_freq = 1 target_update_interval = 1
         });
         settings.seed = option;
         let mut dqn = Dqn::new(noise(&Space::discrete(3), 2), &settings).unwrap();

@@ -6,10 +6,11 @@ use valiter_env::Archive;
 use valiter_nn::kernels::dot;
 use valiter_nn::{Aligned, Network, Optimizer, Pair, Stretch, Update, clipping};
 
-use super::loss::{Lesson, Loss};
+use super::loss::{Lesson, Loss, Stage};
 use crate::{Result, Settings, neural};
 
-/// Multiplications in a forward pass from which a second thread pays.
+/// Multiplications in a forward pass from which a second thread pays: for the targets, and for all.
+const WORTH_HELP: usize = 1 << 18;
 const WORTH_TWO: usize = 1 << 20;
 const ADVICE: &str = "Function approximation, bootstrapping and off-policy data (the deadly triad) \
     can do this together; lower learning_rate, or refresh the target network less often";
@@ -24,6 +25,8 @@ pub struct Updater {
 enum Cut {
     /// The first half does it all.
     None,
+    /// The second half computes the targets, whose network stands still and so stays in its cache.
+    Targets,
     /// By rows on the way forward and back, and by parameters for the gradient and the step. Half
     /// the weights pass between the cores in each update.
     Rows,
@@ -64,9 +67,13 @@ impl Updater {
             half(network, rows, length, vec![Stretch { part: 0, whole, length }])
         };
         let two = rows > 1 && rows * shape.weights() >= WORTH_TWO;
+        let still = settings.target_network && !settings.double && settings.tau == 1.0;
+        let helped = !two && still && rows * shape.weights() >= WORTH_HELP;
         let has_twins =
             shape.hidden.last().is_some_and(|&units| units >= 32 && units >= 8 * shape.outputs);
-        let (halves, cut) = if !two {
+        let (halves, cut) = if helped {
+            ([range(rows, 0, length), range(rows, length, 0)], Cut::Targets)
+        } else if !two {
             ([range(rows, 0, length), range(0, length, 0)], Cut::None)
         } else if has_twins && updates >= 4 && 6 * network.trunk() <= length {
             let twins = [false, true].map(|second| network.twin(second));
@@ -86,7 +93,7 @@ impl Updater {
                 Cut::Rows,
             )
         };
-        Self { halves, cut, pair: neural::pair(settings, two), count: 0 }
+        Self { halves, cut, pair: neural::pair(settings, two || helped), count: 0 }
     }
 
     /// Comes before a series of steps.
@@ -131,9 +138,13 @@ impl Updater {
             Cut::Units(twins) => twins.each_mut().map(|twin| twin.network.parameters_mut()),
             _ => network.parameters_mut().split_at_mut(self.halves[0].gradient.len()).into(),
         };
-        both(&mut self.pair, &mut self.halves, parameters, |half, parameters| {
-            half.optimizer.step(parameters, &half.gradient, update);
-        });
+        let step = |half: &mut Half, parameters: &mut [f32]| {
+            half.optimizer.step(parameters, &half.gradient, update)
+        };
+        match parameters {
+            [all, []] => step(&mut self.halves[0], all),
+            parts => _ = both(&mut self.pair, &mut self.halves, parts, step),
+        }
         self.count += 1;
         Ok(loss)
     }
@@ -143,10 +154,28 @@ impl Updater {
         let count = lesson.picks.len();
         let (total, squares) = match &mut self.cut {
             Cut::None => self.by_rows(network, lesson, count),
+            Cut::Targets => self.beside_targets(network, lesson),
             Cut::Rows => self.by_rows(network, lesson, count.div_ceil(2)),
             Cut::Units(twins) => by_units(&mut self.pair, &mut self.halves, twins, lesson),
         };
         (total / count as f32, squares)
+    }
+
+    fn beside_targets(&mut self, network: &Network, lesson: Lesson<'_>) -> (f32, f32) {
+        let ([Half { loss, gradient, .. }, second], picks) = (&mut self.halves, lesson.picks);
+        let ahead = &mut second.loss;
+        self.pair.join(
+            || loss.forward(Stage::Error, (network, None), lesson, picks),
+            move || {
+                ahead.forward(Stage::Target, (network, lesson.target), lesson, picks);
+                ahead.read(Stage::Target, lesson, picks);
+            },
+        );
+        loss.errors.clone_from(&second.loss.errors);
+        loss.read(Stage::Error, lesson, picks);
+        network.backward(&mut loss.pass);
+        network.gradient(&loss.pass, 0, gradient, false);
+        (loss.total, dot(gradient, gradient))
     }
 
     fn by_rows(&mut self, network: &Network, lesson: Lesson<'_>, cut: usize) -> (f32, f32) {

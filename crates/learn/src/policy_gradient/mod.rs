@@ -167,16 +167,17 @@ impl PolicyGradient {
         let Collector { rollout, scale, batch, .. } = &mut self.collector;
         self.values.clear();
         self.values.resize(rollout.len() + rollout.owners.len(), 0.0);
-        if let Some((Trainee { network, pass, .. }, spare)) = &mut self.critic {
+        if let Some((Trainee { network, pass, primed, .. }, spare)) = &mut self.critic {
             let (values, ahead) = self.values.split_at_mut(rollout.len());
             // A short rollout stays with the thread that has the critic in its cache.
             let half = if values.len() > CHUNK { values.len() / 2 } else { 0 };
+            *primed = half == 0 && self.algorithm != Algorithm::Ppo;
             let (early, late) = values.split_at_mut(half);
             self.pair.join(
                 || appraise(network, spare, &rollout.samples, 0, early),
                 || {
-                    appraise(network, pass, &rollout.samples, half, late);
                     appraise(network, pass, &rollout.frontier, 0, ahead);
+                    appraise(network, pass, &rollout.samples, half, late);
                 },
             );
         }

@@ -18,6 +18,8 @@ pub struct Trainee {
     pub pass: Pass,
     pub gradient: Aligned,
     optimizer: Optimizer,
+    /// Whether `pass` holds the next minibatch already, under the present weights.
+    pub primed: bool,
     /// The actions of a chunk.
     actions: Vec<f32>,
 }
@@ -51,6 +53,7 @@ impl Trainee {
             pass,
             gradient: Aligned::zeros(length),
             optimizer: optimizer(length),
+            primed: false,
             actions: Vec::new(),
         }
     }
@@ -133,8 +136,10 @@ impl Trainee {
     ) -> Outcome {
         let (share, mut loss) = ((picks.len() as f32).recip(), 0.0);
         for (chunk, picks) in picks.chunks(CHUNK).enumerate() {
-            gather(&rollout.samples, picks.iter().copied(), &mut self.pass);
-            self.network.forward(&mut self.pass, picks.len());
+            if !std::mem::take(&mut self.primed) {
+                gather(&rollout.samples, picks.iter().copied(), &mut self.pass);
+                self.network.forward(&mut self.pass, picks.len());
+            }
             self.pass.clear_deltas();
             for ((output, delta), &pick) in self.pass.ends().zip(picks) {
                 let column = column(&self.network, &rollout.samples, pick);

@@ -31,7 +31,9 @@ fn the_gradients_are_the_slopes_of_the_losses_for_every_head() {
         }
         // Some of PPO's ratios are clipped, and none is so near the edge that a step crosses it.
         let records = learner.collector.rollout.records.iter_mut();
-        records.zip([-0.5, -0.1, 0.1, 0.5].iter().cycle()).for_each(|(record, shift)| record.log_probability += shift);
+        records
+            .zip([-0.5, -0.1, 0.1, 0.5].iter().cycle())
+            .for_each(|(record, shift)| record.log_probability += shift);
         let losses = |learner: &mut PolicyGradient| {
             learner.used = 0;
             let (actor, critic) = learner.differentiate([None; 2]);
