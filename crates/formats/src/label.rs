@@ -9,10 +9,14 @@ use valiter_mdp::Labels;
 use crate::error::{Result, quoted, refuse};
 
 /// `names` as labels, if no two are the same. The error calls each a `kind`, such as "state".
-pub fn distinct(kind: &str, names: &[String]) -> Result<Labels> {
+pub fn distinct(kind: &str, names: &[impl AsRef<str>]) -> Result<Labels> {
     let mut seen = HashSet::with_capacity(names.len());
+    let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
     match names.iter().find(|name| !seen.insert(tidy(name))) {
         Some(name) => refuse!("more than one {kind} has the label {}", quoted(name)),
+        None if names.iter().any(|name| name.contains('\0')) => {
+            refuse!("the label of one {kind} has a zero byte, which an npz file cannot hold")
+        }
         None if (0..).zip(names).all(|(index, name)| integer(name) == Some(index)) => {
             Ok(Labels::numbered(names.len()))
         }

@@ -129,6 +129,7 @@ impl Names {
     fn number_unseen(&mut self, cell: &[u8], line: u32) -> Result<u32, String> {
         match str::from_utf8(cell).map(label::from_cell).as_deref().map(str::as_bytes) {
             Ok([]) => Err("is empty; every row needs it".into()),
+            Ok(label) if label.contains(&0) => Err("has a zero byte, so it is not text".into()),
             Ok(label) => Ok(self.add(self.key(label, label.len()), label, [Self::NEVER, line])),
             Err(_) => Err(format!(
                 "is {}, which is not UTF-8 text; in a spreadsheet, save it as \"CSV UTF-8\"",

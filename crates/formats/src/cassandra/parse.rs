@@ -6,7 +6,7 @@ use valiter_mdp::{Labels, check_size, did_you_mean};
 use super::rules::{ANY, Row, Rules, Value};
 use super::tokens::Tokens;
 use crate::error::{Result, quoted, refuse};
-use crate::{PARTLY_OBSERVED, discount};
+use crate::{PARTLY_OBSERVED, discount, label};
 
 /// States, actions or observations.
 #[derive(Default)]
@@ -24,9 +24,7 @@ impl<'a> Set<'a> {
             let Ok(name) = str::from_utf8(tokens.next) else {
                 return tokens.expected("UTF-8 text");
             };
-            if set.indices.insert(tokens.take(), names.len() as u32).is_some() {
-                refuse!("line {line}: the {kind} {} is listed twice", quoted(name));
-            }
+            set.indices.insert(tokens.take(), names.len() as u32);
             names.push(name);
         }
         set.labels = match names[..] {
@@ -42,7 +40,7 @@ impl<'a> Set<'a> {
                 }
             }
             [] => refuse!("line {line}: there are no {kind}s"),
-            _ => names.into_iter().collect(),
+            _ => label::distinct(kind, &names).or_else(|cause| refuse!("line {line}: {cause}"))?,
         };
         Ok(set)
     }
