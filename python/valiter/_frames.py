@@ -50,11 +50,11 @@ def _column(column: Any) -> Any:
             text = text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
         _, offsets, data = text.buffers()
         offsets = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
-        return np.require(offsets, None, "A"), np.frombuffer(data or b"", np.uint8)
+        return np.require(offsets, None, ["A"]), np.frombuffer(data or b"", np.uint8)
     if hasattr(column, "__array__") or all(type(cell) is float for cell in column):
         array = np.asarray(column)
         if array.ndim == 1 and (array.dtype.kind == "f" or np.can_cast(array.dtype, np.int64)):
-            return np.require(array, np.float64 if array.dtype.kind == "f" else np.int64, "CA")
+            return np.require(array, np.float64 if array.dtype.kind == "f" else np.int64, ["C", "A"])
         column = array.tolist() if array.ndim == 1 else map(tuple, array.tolist())
     numbers: dict[str, int] = {}
     return _coded([numbers.setdefault(_text(cell), len(numbers)) for cell in column], numbers)
@@ -62,7 +62,7 @@ def _column(column: Any) -> Any:
 
 def _coded(codes: Any, names: Any) -> Any:
     names = names.tolist() if hasattr(names, "tolist") else names
-    return np.require(np.asarray(codes), np.int64, "CA"), [_text(name) for name in names]
+    return np.require(np.asarray(codes), np.int64, ["C", "A"]), [_text(name) for name in names]
 
 
 def _text(cell: Any) -> str:

@@ -17,7 +17,7 @@ pub fn distinct(kind: &str, names: &[impl AsRef<str>]) -> Result<Labels> {
         None if names.iter().any(|name| name.contains('\0')) => {
             refuse!("the label of one {kind} has a zero byte, which an npz file cannot hold")
         }
-        None if (0..).zip(names).all(|(index, name)| integer(name) == Some(index)) => {
+        None if (0..).zip(&names).all(|(index, name)| integer(name) == Some(index)) => {
             Ok(Labels::numbered(names.len()))
         }
         None => Ok(names.iter().collect()),
