@@ -54,7 +54,9 @@ def _column(column: Any) -> Any:
     if hasattr(column, "__array__") or all(type(cell) is float for cell in column):
         array = np.asarray(column)
         if array.ndim == 1 and (array.dtype.kind == "f" or np.can_cast(array.dtype, np.int64)):
-            return np.require(array, np.float64 if array.dtype.kind == "f" else np.int64, ["C", "A"])
+            return np.require(
+                array, np.float64 if array.dtype.kind == "f" else np.int64, ["C", "A"]
+            )
         column = array.tolist() if array.ndim == 1 else map(tuple, array.tolist())
     numbers: dict[str, int] = {}
     return _coded([numbers.setdefault(_text(cell), len(numbers)) for cell in column], numbers)

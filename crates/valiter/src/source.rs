@@ -26,7 +26,7 @@ pub struct ModelOptions {
     #[arg(long, value_name = "NAME")]
     pub reward: Option<String>,
     /// A second table with the columns state, action and reward
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", alias = "rewards")]
     pub reward_file: Option<PathBuf>,
     /// The table's own names for our columns, such as state=From,next_state=To,cost=Euros
     #[arg(long, value_name = "OURS=YOURS", value_delimiter = ',')]

@@ -45,8 +45,10 @@ pub fn read(text: &[u8], underlying_mdp: bool) -> Result<Mdp> {
     Ok(mdp)
 }
 
-/// Each place in a row, of `len`, whose number is not 0, with that number and its line.
-fn row(rules: &Rules, action: u32, state: u32, len: u32) -> Vec<(u32, f64, u32)> {
+/// Each place in a row whose number is not 0, with that number and its line.
+type Entries = Vec<(u32, f64, u32)>;
+
+fn row(rules: &Rules, action: u32, state: u32, len: u32) -> Entries {
     let mut places: Vec<u32> = rules.candidates(action, state, len).collect();
     places.sort_unstable();
     places.dedup();
@@ -93,7 +95,7 @@ impl File<'_> {
     fn mean_reward(
         &self,
         [action, state, next]: [u32; 3],
-        sightings: &mut HashMap<(u32, u32), Vec<(u32, f64, u32)>>,
+        sightings: &mut HashMap<(u32, u32), Entries>,
     ) -> Result<f64> {
         let read = || row(&self.sightings, action, next, self.observations.len());
         let seen = sightings.entry((action, next)).or_insert_with(read);

@@ -113,12 +113,18 @@ impl<R: Read + Seek> Reader<R> {
         let (size, mut texts) = (array.size, Vec::new());
         let character =
             |&code: &[u8; 4]| char::from_u32(u32::from_le_bytes(code)).unwrap_or('\u{fffd}');
-        let (unit, decode): (_, &dyn Fn(&[u8]) -> String) = match array.kind {
-            'U' => (4, &|item| item.as_chunks().0.iter().map(character).collect()),
-            'S' => (1, &|item| String::from_utf8_lossy(item).into()),
+        let unit = match array.kind {
+            'U' => 4,
+            'S' => 1,
             _ => {
                 drop(array);
                 return self.numbers(name, "a label", |number| Some(number.to_string()));
+            }
+        };
+        let decode = |item: &[u8]| -> String {
+            match unit {
+                1 => String::from_utf8_lossy(item).into(),
+                _ => item.as_chunks().0.iter().map(character).collect(),
             }
         };
         array.chunks(unit, |bytes| {

@@ -33,7 +33,7 @@ const ROLES: [(Role, &str, &[&str]); 7] = [
     (Role::Probability, "probability", &["probability", "probabilities", "prob"]),
     (Role::Reward, "reward", &["reward", "rewards"]),
     (Role::Cost, "cost", &["cost", "costs"]),
-    (Role::Terminated, "terminated", &["terminated", "done"]),
+    (Role::Terminated, "terminated", &["terminated", "terminal", "done"]),
 ];
 
 /// A column's name without its case, its punctuation or a unit in brackets.
@@ -221,7 +221,7 @@ impl Layout {
         self.reward.into_iter().chain([self.probability]).collect()
     }
 
-    /// What to try when probabilities sum to far more than 1.
+    /// What to try when probabilities sum to more than 1.
     pub fn excess_hint(&self) -> Option<String> {
         let unused = listed(self.unused.iter().map(|&column| &self.names[column]));
         let name = match self.unused[..] {
