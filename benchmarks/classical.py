@@ -236,9 +236,8 @@ def main(words: list[str]) -> int:
         (own, peer), (earned, wanted) = steps / 1e6 / np.median(seconds, 1), np.median(scores, 1)
         verdict = "  WORSE" if earned < wanted - slack else ""
         failures += bool(verdict)
-        print(
-            f"{name:38}{own:7.1f} {peer:7.1f} {own / peer:7.2f}   {earned:.3f}, {wanted:.3f}{verdict}"
-        )
+        speeds = f"{own:7.1f} {peer:7.1f} {own / peer:7.2f}"
+        print(f"{name:38}{speeds}   {earned:.3f}, {wanted:.3f}{verdict}")
     return failures
 
 

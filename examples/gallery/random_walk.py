@@ -1,4 +1,4 @@
-"""Monte Carlo, n-step TD and TD(0) on the random walk: squared bias and variance over many seeds."""
+"""Monte Carlo, n-step TD and TD(0) on the random walk: bias and variance over many seeds."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -7,7 +7,7 @@ use rand::Rng;
 use valiter_env::{Action, Archive, Environment, Legal, Random, Space, Spec, Status, Step};
 
 use crate::error::{Result, refuse};
-use crate::{Mdp, memory};
+use crate::{Mdp, Outcome, memory};
 
 /// Marks a next state at which the episode ends.
 const ENDS: u32 = 1 << 31;
@@ -33,16 +33,18 @@ struct Lotteries {
     /// The columns of each pair if all have as many, which saves a look-up in `first`; else 0.
     stride: usize,
     first: Vec<u32>,
+    /// One for each pair or, if chance has a say in any, for each side of each column.
+    rewards: Vec<f64>,
+    random_rewards: bool,
 }
 
-/// One of a lottery's equally likely columns, split between two outcomes.
+/// One of a lottery's equally likely columns, split between two outcomes. It is kept small, because on
+/// a large model each step waits for one to come from memory.
 #[derive(Clone, Copy, Debug)]
-#[repr(align(32))]
 struct Column {
-    /// The first outcome's share of the column, out of 2^64.
-    threshold: u64,
+    /// The first outcome's share of the column, out of 2^32.
+    threshold: u32,
     next: [u32; 2],
-    reward: [f64; 2],
 }
 
 impl Simulator {
@@ -68,10 +70,12 @@ impl Simulator {
             ..Spec::new(name, Space::discrete(states), Space::discrete(actions))
         };
 
-        let mut start = Vec::new();
-        let starts = mdp.start().into_iter().enumerate();
-        let starts = starts.filter(|&(state, chance)| chance > 0.0 && !legal.of(state).is_empty());
-        Dealer::default().deal(starts.map(|(state, p)| (p, state as u32, 0.0)), 0, &mut start);
+        let usable =
+            |&(state, chance): &(u32, f64)| chance > 0.0 && !legal.of(state as usize).is_empty();
+        let (starts, weights): (Vec<_>, Vec<_>) = (0..).zip(mdp.start()).filter(usable).unzip();
+        let mut dealer = Dealer::default();
+        let start = dealer.deal(weights, 0).iter().map(|column| column.leading_to(|at| starts[at]));
+        let start: Vec<Column> = start.collect();
         if start.is_empty() {
             refuse!("every start state of {name} is terminal, so there is nothing to learn");
         }
@@ -121,7 +125,8 @@ impl Environment for Simulator {
 
     #[inline(always)]
     fn reset(&mut self, random: &mut Random) -> valiter_env::Result<()> {
-        self.enter(draw(&self.start, random).0);
+        let (column, side) = draw(self.start.len(), random, |column| self.start[column].threshold);
+        self.enter(self.start[column].next[side]);
         Ok(())
     }
 
@@ -184,47 +189,67 @@ impl Lotteries {
         let longest = (0..pairs).map(|pair| mdp.outcomes(pair).len()).max().unwrap_or(0);
         let stride = if longest * pairs <= count + count / 2 { longest } else { 0 };
 
-        let (mut columns, mut first) = (memory::room(count.max(stride * pairs)), vec![0]);
-        let mut dealer = Dealer::default();
+        let varies = |pair: usize| mdp.outcomes(pair).any(|it| it.reward != mdp.rewards()[pair]);
+        let (random_rewards, room) = ((0..pairs).any(varies), count.max(stride * pairs));
+        let signed = |reward: f64| if mdp.minimize { 0.0 - reward } else { reward };
+
+        let (mut columns, mut first) = (memory::room(room), vec![0]);
+        let mut rewards = memory::room(if random_rewards { 2 * room } else { pairs });
+        let (mut dealer, mut outcomes) = (Dealer::default(), Vec::new());
         for pair in 0..pairs {
-            let outcomes = mdp.outcomes(pair).map(|outcome| {
-                let ends = outcome.terminated || idle[outcome.next as usize];
-                let reward = if mdp.minimize { 0.0 - outcome.reward } else { outcome.reward };
-                (outcome.probability, outcome.next | if ends { ENDS } else { 0 }, reward)
-            });
-            dealer.deal(outcomes, stride, &mut columns);
+            outcomes.clear();
+            outcomes.extend(mdp.outcomes(pair));
+            let dealt = dealer.deal(outcomes.iter().map(|outcome| outcome.probability), stride);
+            let next = |at: usize| {
+                let Outcome { next, terminated, .. } = outcomes[at];
+                if terminated || idle[next as usize] { next | ENDS } else { next }
+            };
+            columns.extend(dealt.iter().map(|column| column.leading_to(next)));
+            if random_rewards {
+                let sides = dealt.iter().flat_map(|column| column.next);
+                rewards.extend(sides.map(|at| signed(outcomes[at as usize].reward)));
+            } else {
+                rewards.push(signed(mdp.rewards()[pair]));
+            }
             if stride == 0 {
                 first.push(columns.len() as u32);
             }
         }
-        Self { columns, stride, first }
+        Self { columns, stride, first, rewards, random_rewards }
     }
 
     #[inline(always)]
     fn draw(&self, pair: usize, random: &mut Random) -> (u32, f64) {
-        match self.stride {
-            0 => {
-                let columns = self.first[pair] as usize..self.first[pair + 1] as usize;
-                draw(&self.columns[columns], random)
-            }
-            1 => (self.columns[pair].next[0], self.columns[pair].reward[0]),
-            stride => draw(&self.columns[pair * stride..][..stride], random),
-        }
+        let (first, count) = match self.stride {
+            1 => return (self.columns[pair].next[0], self.rewards[pair]),
+            0 => (self.first[pair] as usize, (self.first[pair + 1] - self.first[pair]) as usize),
+            stride => (pair * stride, stride),
+        };
+        let (offset, side) = draw(count, random, |offset| self.columns[first + offset].threshold);
+        let reward = if self.random_rewards { 2 * (first + offset) + side } else { pair };
+        (self.columns[first + offset].next[side], self.rewards[reward])
     }
 }
 
-/// One random number picks the column with its whole part and the side with its fraction.
+/// One random number picks one of `count` columns with its whole part, and a side with its fraction.
 #[inline(always)]
-fn draw(columns: &[Column], random: &mut Random) -> (u32, f64) {
-    let scaled = u128::from(random.next_u64()) * columns.len() as u128;
-    let column = &columns[(scaled >> 64) as usize];
-    let side = usize::from(scaled as u64 >= column.threshold);
-    (column.next[side], column.reward[side])
+fn draw(count: usize, random: &mut Random, threshold: impl FnOnce(usize) -> u32) -> (usize, usize) {
+    let scaled = u128::from(random.next_u64()) * count as u128;
+    let column = (scaled >> 64) as usize;
+    (column, usize::from((scaled >> 32) as u32 >= threshold(column)))
+}
+
+impl Column {
+    /// The same with each outcome's number replaced by its `next` state.
+    fn leading_to(self, next: impl Fn(usize) -> u32) -> Self {
+        Self { next: self.next.map(|outcome| next(outcome as usize)), ..self }
+    }
 }
 
 /// Builds lotteries, reusing its memory.
 #[derive(Default)]
 struct Dealer {
+    columns: Vec<Column>,
     /// How many columns' worth of probability each outcome has left to place.
     shares: Vec<f64>,
     short: Vec<usize>,
@@ -232,42 +257,32 @@ struct Dealer {
 }
 
 impl Dealer {
-    /// Appends at least `width` columns for the `outcomes`: weight, next state and reward.
-    fn deal(
-        &mut self,
-        outcomes: impl Iterator<Item = (f64, u32, f64)>,
-        width: usize,
-        columns: &mut Vec<Column>,
-    ) {
-        let Self { shares, short, long } = self;
-        let first = columns.len();
+    /// At least `width` columns that draw the number of each outcome in proportion to its weight.
+    fn deal(&mut self, weights: impl IntoIterator<Item = f64>, width: usize) -> &[Column] {
+        let Self { columns, shares, short, long } = self;
         shares.clear();
-        for (weight, next, reward) in outcomes {
-            shares.push(weight);
-            columns.push(Column { threshold: u64::MAX, next: [next; 2], reward: [reward; 2] });
-        }
-        while shares.len() < width {
-            shares.push(0.0);
-            columns.push(columns[first]);
-        }
-        let columns = &mut columns[first..];
+        shares.extend(weights);
+        let count = shares.len();
+        shares.resize(count.max(width), 0.0);
         let scale = shares.len() as f64 / shares.iter().sum::<f64>();
+        columns.clear();
         short.clear();
         long.clear();
         for (index, share) in shares.iter_mut().enumerate() {
             *share *= scale;
+            columns.push(Column { threshold: 0, next: [index.min(count - 1) as u32; 2] });
             if *share < 1.0 { short.push(index) } else { long.push(index) }
         }
         // What rounding leaves unpaired is a whole column already.
         while let (Some(&donor), Some(index)) = (long.last(), short.pop()) {
-            columns[index].threshold = (shares[index] * 2f64.powi(64)) as u64;
-            columns[index].next[1] = columns[donor].next[0];
-            columns[index].reward[1] = columns[donor].reward[0];
+            columns[index].threshold = (shares[index] * 2f64.powi(32) + 0.5) as u32;
+            columns[index].next[1] = donor as u32;
             shares[donor] -= 1.0 - shares[index];
             if shares[donor] < 1.0 {
                 short.extend(long.pop());
             }
         }
+        columns
     }
 }
 
@@ -277,7 +292,7 @@ mod tests {
     use valiter_env::Stream;
 
     use super::*;
-    use crate::{Builder, Labels, Outcome};
+    use crate::{Builder, Labels};
 
     fn model(states: usize, rows: &[(usize, usize, u32, f64, f64)]) -> Mdp {
         let mut builder = Builder::new(Labels::numbered(states), Labels::numbered(3));
@@ -293,18 +308,16 @@ mod tests {
         for _ in 0..500 {
             let (count, width) = (random.random_range(1..40), random.random_range(0..50));
             let weights: Vec<f64> = (0..count).map(|_| random.random::<f64>().powi(8)).collect();
-            let mut columns = Vec::new();
-            let outcomes = weights.iter().zip(0..).map(|(&weight, next)| (weight, next, 0.0));
-            dealer.deal(outcomes, width, &mut columns);
+            let columns = dealer.deal(weights.clone(), width);
             let mut found = vec![0.0; count];
-            for column in &columns {
-                let share = column.threshold as f64 / 2f64.powi(64);
+            for column in columns {
+                let share = column.threshold as f64 / 2f64.powi(32);
                 found[column.next[0] as usize] += share / columns.len() as f64;
                 found[column.next[1] as usize] += (1.0 - share) / columns.len() as f64;
             }
             let total: f64 = weights.iter().sum();
             for (found, weight) in found.iter().zip(&weights) {
-                assert!((found - weight / total).abs() < 1e-13, "{found} for {weight} of {total}");
+                assert!((found - weight / total).abs() < 3e-10, "{found} for {weight} of {total}");
             }
         }
     }

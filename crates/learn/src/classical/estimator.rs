@@ -22,7 +22,7 @@ pub enum Tuning {
 /// A row of estimates for each observation: one column for a state value, else one for each action.
 pub trait Estimator: Send {
     /// What an observation comes to, such as its row in a table or its active tiles.
-    type Site: Send;
+    type Site: Default + Send;
 
     /// What makes its loop faster.
     const TUNING: Tuning = Tuning::None;

@@ -81,15 +81,17 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
 
     /// Chooses the first action of a fresh episode.
     pub(super) fn begin(&mut self) -> Result<()> {
-        self.values.locate_in(self.episodes.environment(), &mut self.sites[0]);
-        self.choice = self.choose(0, self.pace().epsilon, false)?.0;
+        let mut site = self.values.site();
+        self.values.locate_in(self.episodes.environment(), &mut site);
+        self.choice = self.choose(&site, self.pace().epsilon, false)?.0;
+        self.sites[0] = site;
         Ok(())
     }
 
-    /// Chooses an action for the present observation, which is at `sites[site]`, and estimates it.
+    /// Chooses an action for the present observation, which is at `site`, and estimates it.
     #[inline(always)]
-    fn choose(&mut self, site: usize, epsilon: f64, plain: bool) -> Result<(Choice, f64)> {
-        let (environment, site) = (self.episodes.environment(), &self.sites[site]);
+    fn choose(&mut self, site: &V::Site, epsilon: f64, plain: bool) -> Result<(Choice, f64)> {
+        let environment = self.episodes.environment();
         if !plain && let Some(prediction) = &self.prediction {
             let (action, ratio) = prediction.draw(environment, &mut self.random)?;
             return Ok((Choice { action, column: 0, ratio }, 0.0));
@@ -103,6 +105,22 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
     /// that a call with constant arguments compiles to a loop with nothing else in it.
     #[inline(always)]
     fn run(&mut self, end: u64, pause: &AtomicBool, rule: Ahead, plain: bool) -> Result<()> {
+        // Out of `self`, the sites can stay in registers.
+        let [mut site, mut next] = std::mem::take(&mut self.sites);
+        let outcome = self.run_from([&mut site, &mut next], end, pause, rule, plain);
+        self.sites = [site, next];
+        outcome
+    }
+
+    #[inline(always)]
+    fn run_from(
+        &mut self,
+        [site, next]: [&mut V::Site; 2],
+        end: u64,
+        pause: &AtomicBool,
+        rule: Ahead,
+        plain: bool,
+    ) -> Result<()> {
         let (Pace { rate, epsilon }, gamma) = (self.pace(), self.settings.gamma);
         let (mut choice, mut watch) = (self.choice, self.watch);
         while self.steps < end && !pause.load(Ordering::Relaxed) {
@@ -112,7 +130,7 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
 
             let (mut ahead, mut taken) = (0.0, None);
             if step.status != Status::Terminated {
-                let (environment, next) = (self.episodes.environment(), &mut self.sites[1]);
+                let environment = self.episodes.environment();
                 self.values.locate_in(environment, next);
                 let legal = self.values.legal(environment);
                 ahead = match rule {
@@ -122,7 +140,7 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
                         let (best, mean) = self.values.best_and_mean(next, legal);
                         best + epsilon * (mean - best)
                     }
-                    Ahead::Taken => taken.insert(self.choose(1, epsilon, plain)?).1,
+                    Ahead::Taken => taken.insert(self.choose(next, epsilon, plain)?).1,
                 };
             }
             let over = step.status.is_over();
@@ -130,19 +148,19 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
             watch.scale = larger(reward.abs(), watch.scale);
             watch.errors += if plain {
                 let target = rules::target(reward, gamma, ahead);
-                self.values.update(&self.sites[0], choice.column, target, rate).abs()
+                self.values.update(site, choice.column, target, rate).abs()
             } else {
-                self.credit(choice, (reward, ahead), over, rate)?
+                self.credit(site, choice, (reward, ahead), over, rate)?
             };
 
-            self.sites.swap(0, 1);
+            std::mem::swap(site, next);
             if over {
                 self.episodes.restart()?;
-                self.values.locate_in(self.episodes.environment(), &mut self.sites[0]);
+                self.values.locate_in(self.episodes.environment(), site);
             }
             (choice, _) = match taken {
                 Some(taken) if !over => taken,
-                _ => self.choose(0, epsilon, plain)?,
+                _ => self.choose(site, epsilon, plain)?,
             };
         }
         (self.choice, self.watch) = (choice, watch);
@@ -164,12 +182,13 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
     #[inline(always)]
     fn credit(
         &mut self,
+        site: &mut V::Site,
         Choice { column, ratio, .. }: Choice,
         (reward, ahead): (f64, f64),
         over: bool,
         rate: f64,
     ) -> Result<f64> {
-        let Self { values, visits, sites: [site, _], steps, .. } = self;
+        let Self { values, visits, steps, .. } = self;
         let target = rules::target(reward, self.settings.gamma, ahead);
         match &mut self.reach {
             Reach::OneStep => {

@@ -13,7 +13,7 @@ use valiter_env::{Entry, Space};
 /// Turns observations into feature vectors.
 pub trait Encoder: Clone + Send + Into<Features> {
     /// One feature vector, in whatever form is quickest.
-    type Code: Send;
+    type Code: Default + Send;
 
     /// The length of a feature vector.
     fn count(&self) -> usize;
