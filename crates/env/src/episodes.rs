@@ -86,7 +86,8 @@ impl<E: Environment> Episodes<E> {
         let mut step = self.environment.step(action, &mut self.random)?;
         self.length += 1;
         self.reward += step.reward;
-        if !(step.reward.is_finite() && self.observation_is_finite()) {
+        let trusted = self.environment.is_always_finite();
+        if !(trusted || step.reward.is_finite() && self.observation_is_finite()) {
             return Err(self.not_finite(step.reward));
         }
         if self.length >= self.limit && step.status == Status::Running {

@@ -125,8 +125,7 @@ impl Environment for Simulator {
 
     #[inline(always)]
     fn reset(&mut self, random: &mut Random) -> valiter_env::Result<()> {
-        let (column, side) = draw(self.start.len(), random, |column| self.start[column].threshold);
-        self.enter(self.start[column].next[side]);
+        self.enter(draw(&self.start, 0, self.start.len(), random).0);
         Ok(())
     }
 
@@ -159,6 +158,11 @@ impl Environment for Simulator {
     #[inline(always)]
     fn legal(&self) -> Option<&[u32]> {
         self.spec.masked.then(|| self.legal.of(self.state))
+    }
+
+    #[inline(always)]
+    fn is_always_finite(&self) -> bool {
+        true
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
@@ -225,18 +229,20 @@ impl Lotteries {
             0 => (self.first[pair] as usize, (self.first[pair + 1] - self.first[pair]) as usize),
             stride => (pair * stride, stride),
         };
-        let (offset, side) = draw(count, random, |offset| self.columns[first + offset].threshold);
-        let reward = if self.random_rewards { 2 * (first + offset) + side } else { pair };
-        (self.columns[first + offset].next[side], self.rewards[reward])
+        let (next, side) = draw(&self.columns, first, count, random);
+        (next, self.rewards[if self.random_rewards { side } else { pair }])
     }
 }
 
 /// One random number picks one of `count` columns with its whole part, and a side with its fraction.
+/// Returns that side's next state, and its number among all sides.
 #[inline(always)]
-fn draw(count: usize, random: &mut Random, threshold: impl FnOnce(usize) -> u32) -> (usize, usize) {
+fn draw(columns: &[Column], first: usize, count: usize, random: &mut Random) -> (u32, usize) {
     let scaled = u128::from(random.next_u64()) * count as u128;
-    let column = (scaled >> 64) as usize;
-    (column, usize::from((scaled >> 32) as u32 >= threshold(column)))
+    let column = first + (scaled >> 64) as usize;
+    let Column { threshold, next } = columns[column];
+    let second = (scaled >> 32) as u32 >= threshold;
+    (std::hint::select_unpredictable(second, next[1], next[0]), 2 * column + usize::from(second))
 }
 
 impl Column {

@@ -194,7 +194,7 @@ impl Estimator for Table {
         } else {
             // The high half of one random number says whether to explore, and the low half picks.
             let bits = random.next_u64();
-            let explores = f64::from((bits >> 32) as u32) < epsilon * 2f64.powi(32);
+            let explores = bits >> 32 < (epsilon * 2f64.powi(32)) as u64;
             let any = (u64::from(bits as u32) * u64::from(head.length)) >> 32;
             select(explores, any as usize, head.leaders[bits as usize & 1] as usize)
         };

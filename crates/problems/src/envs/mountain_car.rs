@@ -94,6 +94,11 @@ impl Environment for MountainCar {
         &self.observation
     }
 
+    #[inline(always)]
+    fn is_always_finite(&self) -> bool {
+        true
+    }
+
     fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
         archive.value(&mut self.state);
         self.enter(self.state);
