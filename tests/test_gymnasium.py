@@ -123,6 +123,25 @@ def test_nested_observations(algorithm):
     assert agent.predict(batch)[0].tolist() == agent.predict(samples)[0].tolist() == expected
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        dict(replay=False),
+        dict(target_network=False),
+        dict(tau=0.1, target_update_interval=5),
+        dict(double=True, dueling=True),
+        dict(prioritized=True, buffer_size=300),
+        dict(n_envs=3, gradient_steps=-1),
+        dict(net_arch=[], learning_rate=0.02),
+    ],
+)
+def test_each_option_of_dqn_finds_the_optimal_action_values(options):
+    # Action 1 goes on, and at the end pays 8. Action 0 stops, and pays 1.
+    env = chain(lambda s, a: (s + a, 8.0 * (s == 2) if a else 1.0, not a or s == 2), states=4)
+    values = train("dqn", env, exploration_final_eps=0.5, **options).q_values([0, 1, 2])
+    assert values == pytest.approx(np.array([[1, 2], [1, 4], [1, 8]]), abs=0.2)
+
+
 @pytest.mark.parametrize("algorithm", ["a2c", "ppo"])
 def test_a_last_minibatch_of_one_sample(algorithm):
     sizes = dict(n_steps=33, batch_size=32) if algorithm == "ppo" else dict(n_steps=1)

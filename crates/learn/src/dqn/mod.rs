@@ -187,8 +187,7 @@ impl Dqn {
         };
         let loss = self.updater.step(&mut self.network, lesson)?;
         if let Some(priorities) = &mut self.replay.priorities {
-            let errors = picks.iter().zip(self.updater.errors());
-            errors.for_each(|(&(slot, _), error)| priorities.update(slot, error));
+            priorities.update(picks, self.updater.errors());
         }
         self.losses = [self.losses[0] + f64::from(loss), self.losses[1] + 1.0];
         self.due -= 1;

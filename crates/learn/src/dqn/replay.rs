@@ -140,9 +140,9 @@ impl Replay {
     }
 
     /// Draws slots, each with its importance weight under the power `beta`.
-    pub fn sample(&self, random: &mut Random, beta: f64, picks: &mut [(usize, f32)]) {
+    pub fn sample(&mut self, random: &mut Random, beta: f64, picks: &mut [(usize, f32)]) {
         let count = self.len();
-        match &self.priorities {
+        match &mut self.priorities {
             Some(priorities) => priorities.sample(random, beta, picks),
             None => picks.fill_with(|| {
                 (((u128::from(random.next_u64()) * count as u128) >> 64) as usize, 1.0)
