@@ -17,14 +17,14 @@ GAMMA, RATE, STEPS = 0.9, 0.01, 150
 
 def run(algorithm, actions, path, **settings):
     """The weights before and after the updates, and the steps that they learned from."""
-    weights, rows = [], []
-    for rate in (0, RATE):
+
+    def learn(rate):
         random, rows = np.random.default_rng(0), []
 
-        def start(_, random=random):
+        def start(_):
             return random.uniform(-1, 1, 5).astype("f4")
 
-        def move(state, action, random=random, rows=rows, start=start):
+        def move(state, action):
             step = start(None), random.normal(0, 2), random.random() < 0.1
             rows.append((state, action, *step, step[2] or env.age == 6))
             return step
@@ -33,8 +33,10 @@ def run(algorithm, actions, path, **settings):
         plain = dict(normalize_observations=False, normalize_rewards=False, eval_every=0, n_envs=1)
         plain.update(steps=STEPS, gamma=GAMMA, learning_rate_schedule="constant", **settings)
         valiter.train(algorithm, env, learning_rate=rate, **plain).save(path)
-        weights.append({name: tensor.double() for name, tensor in load_file(path).items()})
-    return *weights, [torch.tensor(np.array(column, float)) for column in zip(*rows, strict=True)]
+        return {name: tensor.double() for name, tensor in load_file(path).items()}, rows
+
+    (before, _), (after, rows) = learn(0), learn(RATE)
+    return before, after, [torch.tensor(np.array(part, float)) for part in zip(*rows, strict=True)]
 
 
 def network(weights, name, x, activation):

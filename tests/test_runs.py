@@ -73,7 +73,8 @@ def test_the_command_with_no_flags_solves_cart_pole(words, tmp_path):
 
 
 def test_flags_keywords_and_a_config_file_are_one_thing(tmp_path):
-    flags = "--steps 3e3 --net-arch 8 4 --activation ReLU --no-normalize-advantage --gamma .9 --n_envs 2"
+    flags = "--steps 3e3 --net-arch 8 4 --activation ReLU"
+    flags += " --no-normalize-advantage --gamma .9 --n_envs 2"
     shell("train", "ppo", "Pendulum-v1", *flags.split(), "--out", tmp_path / "a")
     shell("train", "--config", tmp_path / "a/config.toml", "--out", tmp_path / "b")
     settings = dict(
@@ -149,11 +150,9 @@ def test_a_callback_sees_the_metrics_and_stops_the_run(tmp_path, monkeypatch, ca
 
 
 def test_a_killed_run_resumes_to_the_same_files(tmp_path):
-    words = (
-        "train dqn Acrobot-v1 --steps 30000 --checkpoint-every 200 --eval-every 9000 --out".split()
-    )
-    shell(*words[:-5], *words[-3:], tmp_path / "whole")
-    process = under_way(tmp_path / "killed", *words, tmp_path / "killed")
+    words = ["train", "dqn", "Acrobot-v1", "--steps", 30_000, "--eval-every", 9000, "--out"]
+    shell(*words, tmp_path / "whole")
+    process = under_way(tmp_path / "killed", *words, tmp_path / "killed", "--checkpoint-every", 200)
     process.kill()
     process.communicate()
     shell("resume", tmp_path / "killed", "--checkpoint-every", 0)
@@ -180,7 +179,8 @@ def test_a_signal_saves_the_run_and_a_second_writer_is_refused(words, stop, tmp_
 
 @pytest.mark.parametrize("stop, code", [(signal.SIGINT, -signal.SIGINT), (signal.SIGTERM, 143)])
 def test_a_signal_saves_a_run_in_python(stop, code, tmp_path):
-    script = "import sys, valiter; valiter.train('ppo', 'CartPole-v1', steps=1e12, log_every=1000, out=sys.argv[1])"
+    script = "import sys, valiter\n"
+    script += "valiter.train('ppo', 'CartPole-v1', steps=1e12, log_every=1000, out=sys.argv[1])"
     process = under_way(tmp_path, "-c", script, tmp_path, command=[sys.executable])
     process.send_signal(stop)
     process.communicate(timeout=20)
