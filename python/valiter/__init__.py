@@ -20,7 +20,9 @@ _MODULES = {
     "model": "_models",
     "read": "_models",
     "solve": "_solving",
+    "report": "_studies",
     "resume": "_learning",
+    "sweep": "_studies",
     "train": "_learning",
 }
 __all__ = [
@@ -37,8 +39,10 @@ __all__ = [
     "load",
     "model",
     "read",
+    "report",
     "resume",
     "solve",
+    "sweep",
     "train",
 ]
 
@@ -47,6 +51,7 @@ if TYPE_CHECKING:
     from ._learning import Agent, load, resume, train
     from ._models import MDP, ModelNote, model, read
     from ._solving import Evaluation, NotCertified, Solution, evaluate, solve
+    from ._studies import report, sweep
 else:
 
     def __getattr__(name: str) -> object:

@@ -12,6 +12,9 @@ use crate::{Error, Result};
 /// A row of probabilities may miss 1 by this much, which covers three decimal places.
 const ROUNDING: f64 = 2e-3;
 
+/// Actions as they were given, with their probabilities.
+type Row = Vec<(i64, f64)>;
+
 /// What messages call states and actions.
 pub trait Names {
     /// The name of a state.
@@ -51,7 +54,7 @@ impl Given {
             Space::Discrete { start, .. } => start,
             _ => 0,
         };
-        let (count, row): (usize, &dyn Fn(usize) -> Vec<(i64, f64)>) = match listed {
+        let (count, row): (usize, &dyn Fn(usize) -> Row) = match listed {
             _ if listed.is("uniform") => {
                 return Ok(Self::Uniform(actions));
             }
@@ -169,7 +172,7 @@ fn nth(legal: Option<&[u32]>, place: usize) -> usize {
 
 /// One state's actions and their probabilities, rescaled to sum to 1, or what is wrong with them.
 fn checked_row(
-    mut row: Vec<(i64, f64)>,
+    mut row: Row,
     spec: &Spec,
     state: usize,
     names: &dyn Names,

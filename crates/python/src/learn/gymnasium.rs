@@ -1,5 +1,7 @@
 //! A Gymnasium environment as one of ours.
 
+use std::ffi::OsString;
+use std::process::Command;
 use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
@@ -15,10 +17,14 @@ use super::{members, spaces};
 const MODULE: &str = "valiter._environments";
 
 /// What the Python package adds to `valiter.train`.
-pub const LIBRARY: Host = Host { gymnasium: Some(|id| find(id, false)), explain: None };
+pub const LIBRARY: Host =
+    Host { gymnasium: Some(|id| find(id, false)), worker: Some(worker), explain: None };
 /// What it adds to the command, which also finds modules in the working folder.
-pub const COMMAND: Host =
-    Host { gymnasium: Some(|id| find(id, true)), explain: Some(print_traceback) };
+pub const COMMAND: Host = Host {
+    gymnasium: Some(|id| find(id, true)),
+    worker: Some(worker),
+    explain: Some(print_traceback),
+};
 
 fn find(id: &str, here: bool) -> valiter::Result<Arc<dyn Factory>> {
     Python::attach(|py| {
@@ -27,6 +33,20 @@ fn find(id: &str, here: bool) -> valiter::Result<Arc<dyn Factory>> {
             module.call_method1("from_id", (id, here)).and_then(|source| Source::wrap(&source));
         source.map_err(|error| refusal_or_foreign(py, error))
     })
+}
+
+/// This interpreter, finding modules where it does.
+fn worker() -> valiter::Result<Command> {
+    let (python, folders): (OsString, Vec<OsString>) = Python::attach(|py| {
+        let sys = py.import("sys")?;
+        Ok((sys.getattr("executable")?.extract()?, sys.getattr("path")?.extract()?))
+    })
+    .map_err(foreign)?;
+    let mut command = Command::new(python);
+    command
+        .args(["-m", "valiter"])
+        .envs(std::env::join_paths(folders).map(|all| ("PYTHONPATH", all)));
+    Ok(command)
 }
 
 fn print_traceback(error: &(dyn std::error::Error + 'static)) {

@@ -7,6 +7,7 @@ mod members;
 mod physics;
 mod run;
 mod spaces;
+mod study;
 
 use std::ffi::OsString;
 
@@ -28,5 +29,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<run::Run>()?;
     module.add_class::<physics::Physics>()?;
     grading::register(module)?;
+    study::register(module)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyBool, PyDict, PyFloat, PyInt, PyList, PyRange, PyString, PyTuple};
 use valiter::train::toml::{Table, Value};
 use valiter::train::{self, Hooks, Problem};
 
@@ -118,7 +118,7 @@ impl Run {
 }
 
 /// A name, a native model, or a `Source` of Gymnasium environments.
-fn problem(environment: &Bound<'_, PyAny>) -> PyResult<Problem> {
+pub fn problem(environment: &Bound<'_, PyAny>) -> PyResult<Problem> {
     if let Ok(name) = environment.extract::<String>() {
         environment
             .py()
@@ -136,7 +136,7 @@ fn problem(environment: &Bound<'_, PyAny>) -> PyResult<Problem> {
 }
 
 /// Keyword arguments as settings. `None` stands for the default.
-fn table(settings: &Bound<'_, PyDict>) -> PyResult<Table> {
+pub fn table(settings: &Bound<'_, PyDict>) -> PyResult<Table> {
     let given = settings.iter().filter(|(_, object)| !object.is_none());
     given
         .map(|(name, object)| match value(&object, 0) {
@@ -150,7 +150,7 @@ fn table(settings: &Bound<'_, PyDict>) -> PyResult<Table> {
 }
 
 fn value(object: &Bound<'_, PyAny>, depth: u8) -> Option<Value> {
-    if depth > 4 {
+    if depth > 7 {
         None
     } else if object.is_instance_of::<PyBool>() {
         object.extract().ok().map(Value::Boolean)
@@ -160,9 +160,16 @@ fn value(object: &Bound<'_, PyAny>, depth: u8) -> Option<Value> {
         object.extract().ok().map(Value::Float)
     } else if object.is_instance_of::<PyString>() {
         object.extract().ok().map(Value::String)
-    } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
+    } else if object.is_instance_of::<PyList>()
+        || object.is_instance_of::<PyTuple>()
+        || object.is_instance_of::<PyRange>()
+    {
         let items = object.try_iter().ok()?.map(|item| value(&item.ok()?, depth + 1));
         items.collect::<Option<_>>().map(Value::Array)
+    } else if let Ok(section) = object.cast::<PyDict>() {
+        let entry =
+            |(name, item): (Bound<PyAny>, _)| Some((name.to_string(), value(&item, depth + 1)?));
+        section.iter().map(entry).collect::<Option<_>>().map(Value::Table)
     } else {
         // NumPy's arrays and scalars.
         value(&object.call_method0("tolist").ok()?, depth + 1)

@@ -6,6 +6,7 @@ pub mod learn;
 mod list;
 mod output;
 mod plan;
+mod study;
 
 use std::ffi::OsString;
 
@@ -27,6 +28,8 @@ enum Command {
     Plan(Box<plan::Command>),
     #[command(flatten)]
     Learn(learn::Command),
+    #[command(flatten)]
+    Study(study::Command),
     /// Write a model as a transition table or as npz
     Convert(convert::Arguments),
     /// List the built-in models, environments and algorithms
@@ -46,6 +49,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &learn::Host) -
         Command::Plan(command) => command.run(),
         Command::Convert(arguments) => arguments.run(),
         Command::List(arguments) => arguments.run(),
+        Command::Study(command) => command.run(host, &interrupt),
         Command::Learn(command) => command.run(host, &interrupt),
     });
     outcome.map_or_else(

@@ -33,7 +33,7 @@ pub struct Config {
 impl Config {
     /// Completes and checks the settings that the user has `given`.
     pub fn new(algorithm: &str, problem: &Problem, given: &Table) -> Result<Self> {
-        let algorithm = find(algorithm)?;
+        let algorithm = Self::find(algorithm)?;
         let mut config = Self { algorithm, settings: Settings::default(), table: Table::new() };
         config.apply(&Self::defaults(algorithm))?;
         if let Some(name) = given.keys().find(|name| !config.takes(name)) {
@@ -72,6 +72,21 @@ impl Config {
             .filter_map(|(_, section)| section.as_table())
             .flat_map(Table::clone)
             .collect()
+    }
+
+    /// The algorithm that users call `name`.
+    pub(crate) fn find(name: &str) -> Result<Algorithm> {
+        let plain = name.to_lowercase().replace('_', "-");
+        Algorithm::ALL.iter().copied().find(|algorithm| algorithm.name() == plain).ok_or_else(
+            || {
+                let names: Vec<_> =
+                    Algorithm::ALL.iter().map(|algorithm| algorithm.name()).collect();
+                let (advice, names) = (did_you_mean(name, &names), names.join(", "));
+                Error::Input(format!(
+                    "unknown algorithm '{name}'{advice}\nThe algorithms are {names}"
+                ))
+            },
+        )
     }
 
     fn takes(&self, name: &str) -> bool {
@@ -161,13 +176,4 @@ impl ConfigFile {
             (None, None) => Err(Error::Input("name an environment, such as CartPole-v1".into())),
         }
     }
-}
-
-fn find(name: &str) -> Result<Algorithm> {
-    let plain = name.to_lowercase().replace('_', "-");
-    Algorithm::ALL.iter().copied().find(|algorithm| algorithm.name() == plain).ok_or_else(|| {
-        let names: Vec<_> = Algorithm::ALL.iter().map(|algorithm| algorithm.name()).collect();
-        let (advice, names) = (did_you_mean(name, &names), names.join(", "));
-        Error::Input(format!("unknown algorithm '{name}'{advice}\nThe algorithms are {names}"))
-    })
 }

@@ -11,6 +11,8 @@ pub const POLICY: &str = "policy.safetensors";
 pub const LAST: &str = "last.safetensors";
 pub const METRICS: &str = "metrics.csv";
 pub const CHECKPOINT: &str = "checkpoint.bin";
+/// Only the runs of a sweep have one.
+pub const RESULT: &str = "result.toml";
 const LOCK: &str = ".lock";
 
 pub struct Folder {
@@ -25,7 +27,8 @@ impl Folder {
             |error| Error::Input(format!("cannot make the folder {}: {error}", path.display()));
         fs::create_dir_all(path).map_err(refuse)?;
         let folder = Self::lock(path)?;
-        for file in [CHECKPOINT, CONFIG, POLICY, LAST, METRICS].map(|name| path.join(name)) {
+        for file in [CHECKPOINT, CONFIG, POLICY, LAST, METRICS, RESULT].map(|name| path.join(name))
+        {
             if file.symlink_metadata().is_err() {
                 continue;
             }

@@ -14,7 +14,7 @@
 mod agent;
 mod checkpoint;
 mod config;
-mod folder;
+pub(crate) mod folder;
 pub mod grading;
 mod judge;
 mod learners;

@@ -48,6 +48,8 @@ pub trait Factory: Send + Sync {
 pub struct Host {
     /// Looks up a Gymnasium id.
     pub gymnasium: Option<fn(&str) -> Result<Arc<dyn Factory>>>,
+    /// The command that runs valiter with all of these in another process.
+    pub worker: Option<fn() -> Result<std::process::Command>>,
     /// Prints more about an [`Error::Foreign`], such as its traceback.
     pub explain: Option<fn(&(dyn std::error::Error + 'static))>,
 }
@@ -110,6 +112,22 @@ impl Problem {
             Self::BuiltIn(listing) => Some((listing.id.into(), ModelOptions::default())),
             Self::Model { source, .. } => source.clone().map(|(name, options)| (name, *options)),
             Self::Foreign(factory) => factory.source().map(|name| (name, ModelOptions::default())),
+        }
+    }
+
+    /// What must stay the same for a run on it to go on.
+    pub(crate) fn identity(&self) -> String {
+        match self {
+            Self::BuiltIn(listing) => listing.id.into(),
+            Self::Foreign(_) => "not built in".into(),
+            Self::Model { mdp, .. } => {
+                let mut sum = crc32fast::Hasher::new();
+                sum.update(bytemuck::cast_slice(mdp.rewards()));
+                for outcome in (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair)) {
+                    sum.update(bytemuck::bytes_of(&[outcome.probability, outcome.next as f64]));
+                }
+                format!("a model with the checksum {:08x}", sum.finalize())
+            }
         }
     }
 

@@ -15,6 +15,9 @@ impl Run {
     pub const CHANGEABLE: [&str; 5] =
         ["steps", "threads", "processes", "checkpoint_every", "log_every"];
 
+    /// The settings that change no result.
+    pub const PRACTICAL: [&str; 3] = ["threads", "processes", "checkpoint_every"];
+
     /// Keeps the run in the folder `path`. An earlier run there is refused, unless `overwrite`.
     pub fn keep_in(&mut self, path: &Path, overwrite: bool) -> Result<()> {
         self.settle(Folder::create(path, overwrite)?)
@@ -116,21 +119,7 @@ impl Run {
         add("algorithm", self.config.algorithm.name().into());
         add("the observation space", self.spec.observations.to_string());
         add("the action space", self.spec.actions.to_string());
-        add(
-            "the environment",
-            match &self.problem {
-                Problem::BuiltIn(listing) => listing.id.into(),
-                Problem::Foreign(_) => "not built in".into(),
-                Problem::Model { mdp, .. } => {
-                    let mut sum = crc32fast::Hasher::new();
-                    sum.update(bytemuck::cast_slice(mdp.rewards()));
-                    for outcome in (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair)) {
-                        sum.update(bytemuck::bytes_of(&[outcome.probability, outcome.next as f64]));
-                    }
-                    format!("a model with the checksum {:08x}", sum.finalize())
-                }
-            },
-        );
+        add("the environment", self.problem.identity());
         identity
     }
 }

@@ -1,0 +1,133 @@
+//! Sharing a study's runs among the cores.
+
+use std::num::NonZero;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::process::Process;
+use super::{Outcome, Study, Trial};
+use crate::train::{Host, Poll, Problem};
+use crate::{Error, Result};
+
+const TICK: Duration = Duration::from_millis(50);
+const BETWEEN_LINES: Duration = Duration::from_secs(5);
+
+/// How to carry a study out.
+pub struct Sweeping<'a> {
+    /// How many runs go on at once; 0 means one for each core.
+    pub workers: usize,
+    /// Show progress on standard error.
+    pub progress: bool,
+    /// Called about 20 times a second. After an error from it, the runs under way save and stop.
+    pub poll: Poll<'a>,
+    /// Provides the processes that Gymnasium environments need to run side by side.
+    pub host: &'a Host,
+}
+
+impl Study {
+    /// Finishes every run that is missing from the folder `out`, and tells how each run of the study
+    /// went. One that fails gives its message, and does not stop the others.
+    pub fn sweep<'a>(
+        &'a self,
+        out: &'a Path,
+        how: Sweeping<'_>,
+    ) -> Result<Vec<(Trial<'a>, std::result::Result<Outcome, String>)>> {
+        std::fs::create_dir_all(out).map_err(|error| {
+            Error::Input(format!("cannot make the folder {}: {error}", out.display()))
+        })?;
+        let trials: Vec<_> = self.trials(out).collect();
+        let is_missing = |&at: &usize| matches!(Outcome::read(&trials[at].folder), Ok(None));
+        let missing: Vec<_> = (0..trials.len()).filter(is_missing).collect();
+        let mut failures = vec![None; trials.len()];
+        for (at, failure) in run_all(&trials, &missing, how)? {
+            failures[at] = Some(failure);
+        }
+        let outcome = |(trial, failure): (Trial<'a>, Option<String>)| {
+            let found = Outcome::read(&trial.folder).map_err(|error| error.to_string());
+            let lost = || failure.unwrap_or("its result has gone".into());
+            (trial, found.and_then(|found| found.ok_or_else(lost)))
+        };
+        Ok(trials.into_iter().zip(failures).map(outcome).collect())
+    }
+}
+
+/// Runs the `missing` ones of `trials`, and returns those that failed.
+fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(usize, String)>> {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let workers = (if how.workers == 0 { cores } else { how.workers }).min(missing.len()).max(1);
+    let (next, stop) = (&AtomicUsize::new(0), &AtomicBool::new(false));
+    let launch = how.host.worker.filter(|_| workers > 1);
+    let mut progress = how.progress.then(|| Progress::new(trials.len(), missing.len()));
+    std::thread::scope(|scope| {
+        let (sender, endings) = mpsc::channel();
+        for sender in std::iter::repeat_n(sender, workers) {
+            scope.spawn(move || {
+                let mut process = None;
+                let stopped = || stop.load(Ordering::Relaxed);
+                let mut poll = || if stopped() { Err(Error::Interrupted) } else { Ok(()) };
+                while let Some(&at) = missing.get(next.fetch_add(1, Ordering::Relaxed))
+                    && !stopped()
+                {
+                    let (trial, threads) = (&trials[at], (cores / workers).max(1));
+                    let (problem, job) = (&trial.arm.problem, trial.job(threads));
+                    // Python environments hold one lock for their whole process.
+                    let ending = match (problem, problem.source(), launch) {
+                        (Problem::Foreign(_), Some((name, _)), Some(launch)) => {
+                            Process::finish(&mut process, launch, (name, job), &mut poll)
+                        }
+                        _ => job.finish(problem, &mut poll),
+                    };
+                    let _ = sender.send((at, ending.err().map(|error| error.to_string())));
+                }
+            });
+        }
+        let mut failures = Vec::new();
+        loop {
+            match endings.recv_timeout(TICK) {
+                Ok((at, failure)) => {
+                    failures.extend(failure.map(|failure| (at, failure)));
+                    progress.iter_mut().for_each(|progress| progress.count(failures.len()));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return (how.poll)().map(|()| failures),
+            }
+            (how.poll)().inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
+        }
+    })
+}
+
+/// A bar in a terminal, and elsewhere a line now and then.
+struct Progress {
+    bar: ProgressBar,
+    printed: Instant,
+}
+
+impl Progress {
+    fn new(runs: usize, missing: usize) -> Self {
+        let style = ProgressStyle::with_template("{bar:24} {pos}/{len} runs, {eta} left{msg}");
+        let bar = ProgressBar::new(runs as u64).with_style(style.expect("a valid template"));
+        bar.set_position((runs - missing) as u64);
+        bar.reset_eta();
+        Self { bar, printed: Instant::now() }
+    }
+
+    fn count(&mut self, failures: usize) {
+        let failed = if failures > 0 { format!(", {failures} failed") } else { String::new() };
+        self.bar.inc(1);
+        if self.bar.is_hidden() && self.printed.elapsed() > BETWEEN_LINES {
+            eprintln!("{}/{} runs{failed}", self.bar.position(), self.bar.length().unwrap_or(0));
+            self.printed = Instant::now();
+        }
+        self.bar.set_message(failed);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
