@@ -222,7 +222,7 @@ def test_a_browser_draws_the_charts_and_keeps_labels_as_text(tmp_path):
     model = tmp_path / "<" / "script><img src=x onerror=alert(1)><!--.csv"
     model.parent.mkdir()
     shutil.copy(MACHINE, model)
-    sweep(LAKE | {"environment": [model, "cliff"], "seeds": 4, "steps": 500}, tmp_path / "runs")
+    sweep(LAKE | {"environment": [model, "cliff"], "seeds": 4}, tmp_path / "runs")
     valiter.report(tmp_path / "runs", out=tmp_path / "report.html")
     flags = "--headless --no-sandbox --disable-background-networking --enable-logging=stderr"
     line = ["chromium", *flags.split(), "--host-resolver-rules=MAP * ~NOTFOUND", "--dump-dom"]

@@ -38,7 +38,7 @@ function summary(parent, { groups, figures }, plots) {
     for (const { lasts } of figures) {
       const { iqm, low, high } = lasts[index] ?? {};
       const cell = add(row, "td", "", number(iqm), " ");
-      if (low !== high) add(cell, "small", "", `${number(low)} to ${number(high)}`);
+      if (number(low) !== number(high)) add(cell, "small", "", `${number(low)} to ${number(high)}`);
     }
     row.onclick = () => {
       const show = !row.classList.toggle("hidden");
