@@ -155,6 +155,7 @@ def test_cassandra_starts(read, start, expected):
         (BATTERY.replace("0.9", "1.5"), "line 2: the discount"),
         ("states: a a actions: 1 T: * identity", "more than one state"),
         ("states: \0 \0\0 actions: 1 T: * identity", "zero byte"),
+        ("states: 0020000000", "no T entries"),
         ("states: 90000000000", "limit"),
         ("states: 100000 actions: 100000", "too large"),
         ("states: 1000000 actions: 2 T: * uniform", "imply"),

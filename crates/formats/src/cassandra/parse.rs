@@ -124,6 +124,8 @@ impl<'a> File<'a> {
                 b"start" if file.states.len() == 0 => {
                     refuse!("line {line}: start must follow states")
                 }
+                // As it is when there is none, which takes no memory.
+                b"start" if listed.is_none() && tokens.accept("uniform") => file.start = None,
                 b"start" => file.start = Some(file.read_start(tokens, listed)?),
                 b"o" if file.observations.len() == 0 => {
                     refuse!("line {line}: there is an O entry, but no observations")
@@ -138,6 +140,9 @@ impl<'a> File<'a> {
                 size.or_else(|cause| refuse!("line {line}: {cause}"))?;
             }
         }
+        if !has_entries {
+            refuse!("the file has no T entries, so there are no transitions");
+        }
         Ok(file)
     }
 
@@ -148,7 +153,6 @@ impl<'a> File<'a> {
         let is_state = self.states.find(first).is_some() && ahead.at_entry();
         let is_number = Tokens::new(first).number().is_ok();
         let included = match listed {
-            None if tokens.accept("uniform") => false,
             None if is_number && !is_state && (states == 1 || !ahead.at_entry()) => {
                 return read_row(tokens, states);
             }
