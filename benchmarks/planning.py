@@ -133,7 +133,7 @@ def shortest_paths():
         path = Path(stormpy.examples.files.testfile_dir, "mdp", file)
         program = stormpy.parse_prism_program(str(path))
         if constants:
-            program = stormpy.preprocess_symbolic_input(program, [], constants)[0].as_prism_program()
+            program, _ = stormpy.instantiate_constants(program, constants)
         formula = f'R{{"{reward}"}}max=? [F "{goal}"]'
         problem = stormpy.build_model(program, stormpy.parse_properties(formula, program))
         with tempfile.TemporaryDirectory() as folder:

@@ -88,6 +88,7 @@ fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solut
     let guess = Guess {
         values: options.initial_values.as_ref().map(inward),
         policy: options.initial_policy.as_ref().map(|policy| policy.likeliest(mdp)),
+        is_warm: options.initial_values.is_some() || options.initial_policy.is_some(),
     };
     let last = options.final_values.as_ref().map(inward);
 

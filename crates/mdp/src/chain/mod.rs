@@ -5,6 +5,7 @@ mod sample;
 mod stationary;
 
 pub use sample::Trajectory;
+pub(crate) use stationary::of_class as stationary_of_class;
 
 use crate::engine::{Derived, NONE, Problem, Run};
 use crate::error::{Result, refuse};
@@ -109,7 +110,7 @@ impl<'a> Chain<'a> {
         let mut depths = vec![NONE; rows.states()];
         let class =
             |states: Vec<u32>| Class { period: period(rows, states[0], &mut depths), states };
-        Ok(self.closed_sets()?.into_iter().map(class).collect())
+        Ok(closed_sets(&self.process.rows)?.into_iter().map(class).collect())
     }
 
     /// The distribution after `steps` steps from `start`.
@@ -159,7 +160,7 @@ impl<'a> Chain<'a> {
             refuse!("gamma is {gamma}; the discount must lie between 0 and 1");
         }
         let (rows, start) = (&self.process.rows, self.mdp.checked_start(start.to_vec())?);
-        let closed = if gamma == 1.0 { self.closed_sets()? } else { Vec::new() };
+        let closed = if gamma == 1.0 { closed_sets(&self.process.rows)? } else { Vec::new() };
         let mut visits = flow::visits(rows, &start, gamma, &closed, &mut Run::new(self.options))?;
         for states in closed.iter().filter(|states| !rows.is_terminal(states[0] as usize)) {
             if states.iter().any(|&state| visits[state as usize] > 0.0) {
@@ -174,7 +175,9 @@ impl<'a> Chain<'a> {
     pub fn gradient(&self, start: &[f64], evaluation: &Solution) -> Result<Vec<f64>> {
         let visits = match evaluation.criterion {
             Criterion::FiniteHorizon => refuse!("the gradient is not available under a horizon"),
-            Criterion::Average if self.closed_sets()?.len() > 1 || self.process.rows.ends => {
+            Criterion::Average
+                if closed_sets(&self.process.rows)?.len() > 1 || self.process.rows.ends =>
+            {
                 refuse!("the gradient of the gain needs a single recurrent class")
             }
             Criterion::Average => self.settle(start)?.0,
@@ -195,31 +198,12 @@ impl<'a> Chain<'a> {
         Ok(gradient)
     }
 
-    /// The sets of states that have no way out, each in order.
-    fn closed_sets(&self) -> Result<Vec<Vec<u32>>> {
-        let rows = &self.process.rows;
-        let mut is_done = vec![false; rows.states() + 1];
-        is_done[rows.states()] = true;
-        let mut closed = Vec::new();
-        let successors = |state: usize| rows.neighbours(state).iter().copied();
-        graph::components(rows.states(), successors, |members| {
-            if !members.iter().flat_map(|&s| successors(s as usize)).any(|to| is_done[to as usize])
-            {
-                closed.push(members.to_vec());
-            }
-            members.iter().for_each(|&state| is_done[state as usize] = true);
-            Ok(())
-        })?;
-        closed.iter_mut().for_each(|states| states.sort_unstable());
-        closed.sort_unstable_by_key(|states| states[0]);
-        Ok(closed)
-    }
-
     /// The long-run shares of the episodes that have no ending transition, and the visits made
     /// on the way to a class.
     fn settle(&self, start: &[f64]) -> Result<(Vec<f64>, Vec<f64>)> {
         let (rows, mut run) = (&self.process.rows, Run::new(self.options));
-        let (start, closed) = (self.mdp.checked_start(start.to_vec())?, self.closed_sets()?);
+        let (start, closed) =
+            (self.mdp.checked_start(start.to_vec())?, closed_sets(&self.process.rows)?);
         let has_one_fate = closed.len() == 1 && !rows.ends;
         let visits = if has_one_fate {
             Vec::new()
@@ -231,7 +215,7 @@ impl<'a> Chain<'a> {
             let arrivals = || states.iter().map(|&state| visits[state as usize]).sum();
             let weight: f64 = if has_one_fate { 1.0 } else { arrivals() };
             if weight > 0.0 {
-                let within = stationary::of_class(&self.process, states, &mut places, &mut run)?;
+                let within = stationary_of_class(&self.process, states, &mut places, &mut run)?;
                 states
                     .iter()
                     .zip(within)
@@ -252,6 +236,24 @@ impl<'a> Chain<'a> {
             }
         }
     }
+}
+
+/// The sets of states of a reward process that have no way out, each in order.
+pub(crate) fn closed_sets(rows: &Rows) -> Result<Vec<Vec<u32>>> {
+    let mut is_done = vec![false; rows.states() + 1];
+    is_done[rows.states()] = true;
+    let mut closed = Vec::new();
+    let successors = |state: usize| rows.neighbours(state).iter().copied();
+    graph::components(rows.states(), successors, |members| {
+        if !members.iter().any(|&state| successors(state as usize).any(|to| is_done[to as usize])) {
+            closed.push(members.to_vec());
+        }
+        members.iter().for_each(|&state| is_done[state as usize] = true);
+        Ok(())
+    })?;
+    closed.iter_mut().for_each(|states| states.sort_unstable());
+    closed.sort_unstable_by_key(|states| states[0]);
+    Ok(closed)
 }
 
 /// The greatest common divisor of the cycles in the closed set that holds `root`.

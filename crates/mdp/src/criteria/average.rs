@@ -7,7 +7,7 @@ use super::{Answer, Guess, certify};
 use crate::engine::{self, Derived, Iterate, NONE, Problem, ROUNDING, Run, largest};
 use crate::graph::{EndComponents, Reverse};
 use crate::model::Rows;
-use crate::{Method, Result};
+use crate::{Method, Result, chain};
 
 /// A potential, and what it proves of the optimal gain and of the gain of `policy`.
 pub struct Bracket {
@@ -47,11 +47,14 @@ fn gains(problem: Problem, aim: f64, run: &mut Run) -> Result<(Answer, Option<Ve
     let rows = problem.rows;
     let can_end = rows.ends || (0..rows.states()).any(|state| rows.is_terminal(state));
     let mut bracket = Bracket::new(problem);
-    // Most models have one gain, and one round shows it sooner than the graph does.
-    if !can_end && run.method == Method::Auto {
+    // Most models have one gain, and a round or two shows that sooner than the graph does.
+    while !can_end && run.method == Method::Auto && !run.is_exhausted() {
+        let before = (bracket.high - bracket.low).min(largest(problem.rewards));
         bracket.round(problem, 2.0 * aim, FIRST_LEAK, run)?;
-        if bracket.high - bracket.low <= 1.99 * aim {
-            return Ok(bracket.into_answer());
+        match bracket.high - bracket.low {
+            width if width <= 1.99 * aim => return Ok(bracket.into_answer()),
+            width if width >= before / 20.0 => break,
+            _ => {}
         }
     }
     let reverse = Reverse::new(rows);
@@ -80,7 +83,7 @@ fn gains(problem: Problem, aim: f64, run: &mut Run) -> Result<(Answer, Option<Ve
     let quotient = Quotient::new(travel, &ends, |component| Some(component_gains[component]));
     let settling = quotient.merged.problem(travel);
     // No end component is left, so every policy ends.
-    let guess = Guess { values: None, policy: Some(settling.best_rewarded()) };
+    let guess = Guess { policy: Some(settling.best_rewarded()), ..Guess::default() };
     let mut answer = certify::solve(settling, guess, aim / 2.0, 100.0, run)?;
     quotient.spread(&mut answer.values);
     answer.policy = quotient.lift(&reverse, &answer.policy, |state| staying[state]);
@@ -136,15 +139,24 @@ fn bias(
         let (earned, _) = gains(Problem::new(rows, &rewards, 1.0), fine / 4.0, run)?;
         rewards = surplus(rows, &rewards, &earned.values);
     }
-    let chain = Problem::new(rows, &rewards, 1.0);
-    let mut bracket = Bracket::new(chain);
+    let followed = Problem::new(rows, &rewards, 1.0);
+    let mut bracket = Bracket::new(followed);
     if let Some(potential) = potential {
         bracket.potential = potential;
-        bracket.measure(chain, run)?;
+        bracket.measure(followed, run)?;
     }
-    bracket.narrow(chain, fine, run)?;
+    bracket.narrow(followed, fine, run)?;
 
     let mut bias = bracket.potential;
+    let closed = chain::closed_sets(rows)?;
+    if let ([class], false) = (&closed[..], rows.ends) {
+        let shares =
+            chain::stationary_of_class(&process, class, &mut vec![NONE; rows.states()], run)?;
+        let centre: f64 =
+            class.iter().zip(shares).map(|(&s, share)| share * bias[s as usize]).sum();
+        bias.iter_mut().for_each(|height| *height -= centre);
+        return Ok(bias);
+    }
     let acting = (0..rows.states()).filter(|&state| !rows.is_terminal(state));
     let heights: Vec<f64> = acting.map(|state| bias[state]).collect();
     let (centre, _) = gains(Problem::new(rows, &heights, 1.0), aim / 4.0, run)?;
@@ -199,6 +211,7 @@ impl Bracket {
         let rewards = shaped.as_deref().unwrap_or(problem.rewards);
         let discounted = Problem::new(lazy.as_ref().unwrap_or(rows), rewards, 1.0 - leak);
         let mut iterate = Iterate::new(std::mem::take(&mut self.policy));
+        iterate.is_warm = shaped.is_some();
         let target = (width / 2.0).max(problem.noise(largest(&self.potential)) / 4.0);
         let floor = if width == 0.0 { 1e-13 * largest(rewards) } else { 0.0 };
         engine::converge(discounted, &mut iterate, target.max(floor), run)?;

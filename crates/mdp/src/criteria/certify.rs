@@ -28,6 +28,7 @@ pub fn solve(
     }
     let has_policy = guess.policy.is_some();
     let mut iterate = Iterate::new(guess.policy.unwrap_or_else(|| problem.best_rewarded()));
+    iterate.is_warm = guess.is_warm;
     if let Some(values) = guess.values {
         iterate.values = values;
         if !has_policy {
@@ -49,7 +50,7 @@ pub fn solve(
         let shaped = Problem { slack, ..Problem::new(rows, &advantages, gamma) };
         let floor = 1.1 * ROUNDING * largest(&answer.values);
         let finer = (aim - floor).max(floor);
-        let error = round(shaped, Iterate::new(answer.policy.clone()), finer, &mut steps, run)?;
+        let error = round(shaped, Iterate::warm(answer.policy.clone()), finer, &mut steps, run)?;
         let values: Vec<f64> =
             answer.values.iter().zip(&error.values).map(|(v, e)| v + e).collect();
         let bound = (error.bound + ROUNDING * largest(&values)) * SAFETY;
@@ -143,7 +144,7 @@ fn factor_from_steps(
         counts.extend(advantages.map(|a| (1.25 + a / (4.0 * residual)).clamp(-1e15, 1.0)));
     }
     let counting = Problem::new(rows, &counts, 1.0);
-    let mut steps = Iterate::new(iterate.policy.clone());
+    let mut steps = Iterate::warm(iterate.policy.clone());
     engine::linear::Evaluator::new(counting, &proper).mend(&mut steps.policy)?;
     let is_proper = steps.policy == iterate.policy;
     iterate.policy.clone_from(&steps.policy);

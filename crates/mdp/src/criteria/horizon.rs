@@ -31,8 +31,7 @@ pub fn solve(
         iterate.values = last;
     }
     // Skipping actions pays only where each has a fair number of outcomes.
-    let is_heavy = problem.outcome_count() as f64
-        >= crate::engine::linear::tune("HEAVY", 6.0) * problem.rows.pair_count() as f64;
+    let is_heavy = problem.outcome_count() >= 5 * problem.rows.pair_count();
     let mut process = is_heavy.then(|| Process::new(problem));
     let growth = problem.gamma * (1.0 + problem.rows.defect + f64::EPSILON * 2.0);
     let rows = answer.values.chunks_mut(states).zip(answer.policy.chunks_mut(states));
@@ -47,6 +46,8 @@ pub fn solve(
             }
             None => problem.backup(&mut iterate, run)?,
         };
+        // ... and only while most of them can be skipped.
+        process.take_if(|process| done >= 4 && process.rivals * 3 > problem.rows.pair_count());
         error = error * growth + problem.noise(residual.size) + problem.slack;
         answer.bound = answer.bound.max(error);
         iterate.advance();

@@ -23,6 +23,8 @@ pub struct Guess {
     /// One for each state, and 0 for the end; all finite.
     pub values: Option<Vec<f64>>,
     pub policy: Option<Vec<u32>>,
+    /// Whether the guess is the user's, and so likely to be good.
+    pub is_warm: bool,
 }
 
 /// The accuracy to work for, when `tol` is required. On a tiny model more costs next to nothing,

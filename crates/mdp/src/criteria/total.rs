@@ -5,7 +5,7 @@ use super::quotient::Quotient;
 use super::{Answer, Guess, average, certify};
 use crate::Labels;
 use crate::engine::linear::Evaluator;
-use crate::engine::{Derived, NONE, Problem, Run};
+use crate::engine::{Derived, Iterate, NONE, Problem, Run};
 use crate::error::{Result, refuse};
 use crate::graph::{self, EndComponents, Reverse};
 
@@ -162,7 +162,15 @@ impl Total<'_> {
         }
         match &mut guess.policy {
             Some(policy) => Evaluator::new(problem, &proper).mend(policy)?,
-            None => guess.policy = Some(proper),
+            None => {
+                let mut iterate = Iterate::new(proper.clone());
+                if let Some(values) = &guess.values {
+                    iterate.values.clone_from(values);
+                    run.aside(|run| problem.backup(&mut iterate, run))?;
+                    Evaluator::new(problem, &proper).mend(&mut iterate.policy)?;
+                }
+                guess.policy = Some(iterate.policy);
+            }
         }
         certify::solve(problem, guess, self.aim, steps, run)
     }

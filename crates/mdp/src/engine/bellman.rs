@@ -39,6 +39,8 @@ pub struct Iterate {
     pub values: Vec<f64>,
     pub next: Vec<f64>,
     pub policy: Vec<u32>,
+    /// Whether the policy is believed to be nearly optimal.
+    pub is_warm: bool,
 }
 
 // Plain comparisons compile to one instruction, which `f64::max` does not.
@@ -207,7 +209,12 @@ impl Iterate {
     /// Values of 0, with `policy`.
     pub fn new(policy: Vec<u32>) -> Self {
         let zeros = || memory::zeros(policy.len() + 1);
-        Self { values: zeros(), next: zeros(), policy }
+        Self { values: zeros(), next: zeros(), policy, is_warm: false }
+    }
+
+    /// Values of 0, with a `policy` that is believed to be nearly optimal.
+    pub fn warm(policy: Vec<u32>) -> Self {
+        Self { is_warm: true, ..Self::new(policy) }
     }
 
     /// Makes the backup the present values.

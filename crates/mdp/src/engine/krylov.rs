@@ -26,12 +26,16 @@ pub fn policy_iteration(
     let drift = graph::drift(rows).filter(|_| has_choices);
     let mut watchdog = Watchdog::new(if has_choices { tune("LOOSE", LOOSENESS) } else { 0.0 });
     let (mut size, mut last_change) = (largest(&iterate.values), f64::INFINITY);
-    let (mut round, mut sweeps_suffice) = (0, drift.is_some());
+    let (mut round, mut sweeps_suffice) = (0, drift.is_some() && !iterate.is_warm);
+    let mut seesaw = (problem.gamma > 0.998).then(Seesaw::default);
+    let mut is_good = iterate.is_warm;
     loop {
         round += 1;
         if !sweeps_suffice {
             let floor = (target / 4.0).max(problem.noise(size) / 16.0);
-            let accuracy = Accuracy::Within { share: watchdog.looseness, floor };
+            // A rough evaluation would talk a good first policy out of its choices.
+            let share = if std::mem::take(&mut is_good) { 0.0 } else { watchdog.looseness };
+            let accuracy = Accuracy::Within { share, floor };
             evaluator.evaluate(&mut iterate.policy, &mut iterate.values, accuracy, run)?;
         }
         if has_choices {
@@ -64,7 +68,10 @@ pub fn policy_iteration(
                 || watchdog.has_stalled()
                 || run.is_exhausted())
             {
-                if !is_fast && round >= tune("FROM", 5.0) as usize {
+                if !is_fast && seesaw.take_if(|it| it.swings_to(&iterate.policy)).is_some() {
+                    iterate.policy = short_sighted_policy(problem, run)?;
+                    (watchdog, is_good) = (Watchdog::new(LOOSENESS), true);
+                } else if !is_fast && round >= tune("FROM", 5.0) as usize {
                     evaluator.mend(&mut iterate.policy)?;
                     activity.solve_busiest(problem, iterate, target, run)?;
                 }
@@ -79,6 +86,41 @@ pub fn policy_iteration(
         }
         size = residual.size;
     }
+}
+
+/// With a long horizon, policy iteration can overshoot like Newton's method, and swing between two
+/// poor policies that close in only slowly.
+#[derive(Default)]
+struct Seesaw {
+    /// The last two policies, the newer first.
+    policies: [Vec<u32>; 2],
+    last_swing: usize,
+}
+
+impl Seesaw {
+    /// Whether `policy` takes much of the model back to the policy before the last, and hardly
+    /// less of it than the last one did.
+    fn swings_to(&mut self, policy: &[u32]) -> bool {
+        let choices = policy.iter().zip(&self.policies[0]).zip(&self.policies[1]);
+        let swing =
+            choices.filter(|((now, last), earlier)| (now != last) & (now == earlier)).count();
+        self.policies.swap(0, 1);
+        policy.clone_into(&mut self.policies[0]);
+        let last_swing = std::mem::replace(&mut self.last_swing, swing);
+        last_swing > policy.len() / 8 + 64 && swing > last_swing / 10 * 9
+    }
+}
+
+/// The best policy for a shorter horizon, found by lengthening a short one tenfold at a time.
+fn short_sighted_policy(problem: Problem, run: &mut Run) -> Result<Vec<u32>> {
+    let mut iterate = Iterate::new(problem.best_rewarded());
+    let chosen = iterate.policy.iter().filter_map(|&pair| problem.rewards.get(pair as usize));
+    let target = 1e-7 * chosen.fold(0.0, |most, reward| reward.abs().max(most));
+    for leak in [1e-2, 1e-3, 1e-4].into_iter().filter(|leak| *leak > 2.0 * (1.0 - problem.gamma)) {
+        policy_iteration(Problem { gamma: 1.0 - leak, ..problem }, &mut iterate, target, run)?;
+        iterate.is_warm = true;
+    }
+    Ok(iterate.policy)
 }
 
 /// Exact evaluations always make progress, so a lack of it calls for better ones.

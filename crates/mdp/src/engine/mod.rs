@@ -56,19 +56,19 @@ pub fn converge(
     if let Some(proper) = &proper {
         iterate.policy.clone_from(proper);
     }
-    if let Some(layers) = wavefront::layers(problem, method) {
+    if !iterate.is_warm
+        && let Some(layers) = wavefront::layers(problem, method)
+    {
         run.reached = Method::Wavefront;
         wavefront::settle(problem, iterate, &layers, target, run)?;
         let residual = problem.backup(iterate, run)?;
-        if linear::tune("LOG", 0.0) > 0.0 {
-            eprintln!("front {residual:?}");
-        }
         if problem.is_settled(residual, target) {
             return Ok(residual);
         }
         if let Some(proper) = &proper {
             linear::Evaluator::new(problem, proper).mend(&mut iterate.policy)?;
         }
+        iterate.is_warm = true;
     }
     run.reached = Method::Krylov;
     if !graph::is_scattered(problem.rows) {

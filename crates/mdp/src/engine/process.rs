@@ -19,6 +19,8 @@ pub struct Process<'a> {
     drift: f64,
     /// The values at the last challenge.
     anchor: Vec<f64>,
+    /// How many pairs the last challenge had to work out.
+    pub rivals: usize,
 }
 
 /// The chosen rows of some states.
@@ -42,7 +44,7 @@ impl<'a> Process<'a> {
             rewards: vec![],
         };
         let parts = team::parts(rows.states(), before).into_iter().map(part).collect();
-        Self { problem, parts, ceilings: Vec::new(), drift: 0.0, anchor: Vec::new() }
+        Self { problem, parts, ceilings: Vec::new(), drift: 0.0, anchor: Vec::new(), rivals: 0 }
     }
 
     /// Makes `policy` the one that sweeps follow.
@@ -98,10 +100,11 @@ impl<'a> Process<'a> {
             (next.take(states.len()), policy.take(states.len()), ceilings, states)
         });
         let found = run.team.map(parts, |(next, policy, ceilings, states)| {
-            challenge(problem, states.clone(), values, ceilings, drift, next, policy);
-            Residual::between(&values[states], next)
+            let rivals = challenge(problem, states.clone(), values, ceilings, drift, next, policy);
+            (Residual::between(&values[states], next), rivals)
         });
-        problem.conclude(found, run)
+        self.rivals = found.iter().map(|part| part.1).sum();
+        problem.conclude(found.into_iter().map(|part| part.0).collect(), run)
     }
 }
 
@@ -121,7 +124,7 @@ fn challenge(
     drift: f64,
     next: &mut [f64],
     policy: &mut [u32],
-) {
+) -> usize {
     // Listing the rivals first lets the processor fetch several of their rows at once.
     let first = problem.rows.pairs_of(&states).start;
     let (mut rivals, mut count) = (vec![(0, 0); ceilings.len()], 0);
@@ -142,6 +145,7 @@ fn challenge(
         policy[index] = select_unpredictable(wins, pair, policy[index]);
         next[index] = larger(next[index], q);
     }
+    count
 }
 
 impl Part {

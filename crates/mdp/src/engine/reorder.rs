@@ -82,6 +82,7 @@ impl Order {
         work: impl FnOnce(&mut Iterate) -> T,
     ) -> T {
         let mut inner = Iterate::new(memory::zeros(self.states.len()));
+        inner.is_warm = iterate.is_warm;
         carry((iterate, old), (&mut inner, new), &self.states);
         let result = work(&mut inner);
         carry((&inner, new), (iterate, old), &self.places[..self.states.len()]);

@@ -30,8 +30,14 @@ struct System {
 
 impl Krylov {
     /// Takes the first `size` rows of `matrix` as γP. `compensation` is the share of the dropped
-    /// fill that moves to the diagonal.
-    pub fn prepare(&mut self, matrix: &Entries, size: usize, compensation: f64) {
+    /// fill that moves to the diagonal: along its row or, if P `is_transposed`, along its column.
+    pub fn prepare(
+        &mut self,
+        matrix: &Entries,
+        size: usize,
+        compensation: f64,
+        is_transposed: bool,
+    ) {
         if self.vectors.len() < 7 * size {
             self.vectors = memory::zeros(7 * size + size / 2);
         }
@@ -39,16 +45,25 @@ impl Krylov {
         lower.reset(size, matrix.starts[size] as usize);
         upper.reset(size, matrix.starts[size] as usize);
         [&mut *before, after, scales, diagonal].into_iter().for_each(Vec::clear);
-        let upper_sums = &mut self.vectors[..size];
+        let (sums, inherited) = self.vectors[..2 * size].split_at_mut(size);
+        if is_transposed {
+            sums.fill(0.0);
+            inherited.fill(0.0);
+            for row in 0..size {
+                let below = matrix.row(row).filter(|&(column, _)| column < row);
+                below.for_each(|(column, weight)| sums[column] += weight);
+            }
+        }
         for row in 0..size {
             let (mut own, mut fill, mut upper_sum) = (1.0, 0.0, 0.0);
             for (column, weight) in matrix.row(row) {
                 match column.cmp(&row) {
-                    std::cmp::Ordering::Less => fill += weight * upper_sums[column],
+                    std::cmp::Ordering::Less => fill += weight * sums[column],
                     std::cmp::Ordering::Equal => own -= weight,
                     std::cmp::Ordering::Greater => upper_sum += weight,
                 }
             }
+            let fill = if is_transposed { inherited[row] } else { fill };
             let scale = 1.0 / f64::max(own - compensation * fill, f64::EPSILON);
             let (mut below, mut above) = (lower.starts[row] as usize, upper.starts[row] as usize);
             let (mut previous, mut following) = (0.0, 0.0);
@@ -62,7 +77,12 @@ impl Krylov {
                 following += if column == row + 1 { weight } else { 0.0 };
             }
             (lower.starts[row + 1], upper.starts[row + 1]) = (below as u32, above as u32);
-            upper_sums[row] = upper_sum * scale;
+            if is_transposed {
+                let above = matrix.row(row).filter(|&(column, _)| column > row);
+                above.for_each(|(column, weight)| inherited[column] += weight * scale * sums[row]);
+            } else {
+                sums[row] = upper_sum * scale;
+            }
             before.push(previous * scale);
             after.push(following * scale);
             scales.push(scale);

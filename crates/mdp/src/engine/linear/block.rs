@@ -141,10 +141,15 @@ impl Block {
         if let Some(tolerance) = tolerance.filter(|_| band_iterations > tune("BAND", 6.0)) {
             let budget = self.iterations_per_factorisation().min(band_iterations as usize);
             // The plain preconditioner is slower, but it cannot be unstable.
-            let choices =
-                if self.is_transposed { &[0.0][..] } else { &[tune("OMEGA", COMPENSATION), 0.0] };
-            for &compensation in choices.iter().take(if budget > 200 { 2 } else { 1 }) {
-                self.krylov.prepare(&self.matrix, self.order.len(), compensation);
+            for compensation in
+                [COMPENSATION, 0.0].into_iter().take(if budget > 200 { 2 } else { 1 })
+            {
+                self.krylov.prepare(
+                    &self.matrix,
+                    self.order.len(),
+                    compensation,
+                    self.is_transposed,
+                );
                 if self.krylov.solve(
                     &mut self.vector,
                     tolerance,
@@ -175,7 +180,7 @@ impl Block {
         let size = self.order.len();
         let rows = (0..size).step_by(size / 61 + 1);
         let square = rows.clone().map(|row| width(row).powi(2)).sum::<f64>() / rows.len() as f64;
-        OVERHEAD + (square * size as f64 / (16 * self.outcomes()) as f64) as usize
+        OVERHEAD + (square * size as f64 / (32 * self.outcomes()) as f64) as usize
     }
 
     fn factorise(&mut self, run: &mut Run) -> Result<bool> {
