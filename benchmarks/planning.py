@@ -122,6 +122,7 @@ def total(label, mdp, candidates, **settings):
 def shortest_paths():
     import stormpy
     import stormpy.examples.files
+    import stormpy.io
 
     for size in (1024, 40_000, 250_000):
         maze = FAMILIES["maze"][0](size)
@@ -137,7 +138,7 @@ def shortest_paths():
         formula = f'R{{"{reward}"}}max=? [F "{goal}"]'
         problem = stormpy.build_model(program, stormpy.parse_properties(formula, program))
         with tempfile.TemporaryDirectory() as folder:
-            stormpy.export_to_drn(problem, f"{folder}/model.drn")
+            stormpy.io.export_to_drn(problem, f"{folder}/model.drn")
             mdp = valiter.read(f"{folder}/model.drn", terminal=goal, reward=reward)
         for sense in ("min", "max"):
             candidates = sound_storm(problem, formula.replace("max", sense))
@@ -171,18 +172,17 @@ def horizon(models, stages=100):
 
 def chains(models, gamma=0.99):
     for name, model in models:
-        mdp = model.ours()
-        policy = valiter.solve(mdp, gamma).policy
-        process = following(model, policy)
+        process = following(model, valiter.solve(model.ours(), gamma).policy)
+        chain = valiter.Chain(process.P, rewards=process.r)
         solvers = ("bicgstab", "spsolve", "lgmres")
         prepare = partial(peers.scipy_evaluation, process, gamma)
         candidates = {f"SciPy {method}": partial(prepare, method) for method in solvers}
-        ours = partial(lambda *given: valiter.evaluate(*given).values, mdp, policy, gamma)
-        truth = valiter.evaluate(mdp, policy, gamma, tol=1e-9).values
+        ours = partial(lambda *given: valiter.evaluate(*given).values, chain, None, gamma)
+        truth = valiter.evaluate(chain, gamma=gamma, tol=1e-9).values
         yield compare(f"{name}, values", ours, candidates, truth)
 
-        chain = valiter.Chain(process.P)
-        if len(chain.recurrent_classes) == 1:
+        # SciPy is told a recurrent state, which for a class of one would be the whole answer.
+        if [len(states) > 1 for states in chain.recurrent_classes] == [True]:
             truth = chain.stationary()
             prepare = partial(peers.scipy_stationary, process, anchor=truth.argmax())
             candidates = {f"SciPy {m}": partial(prepare, m) for m in (*solvers, "eigs")}

@@ -33,7 +33,9 @@ def test_examples_run_and_print_what_the_page_shows(page, tmp_path):
     command.parent.mkdir()
     command.write_text(f'#!/bin/sh\nexec "{sys.executable}" -m valiter "$@"\n')
     command.chmod(0o755)
-    path = os.pathsep.join([str(command.parent), str(Path(sys.executable).parent), os.environ["PATH"]])
+    path = os.pathsep.join(
+        [str(command.parent), str(Path(sys.executable).parent), os.environ["PATH"]]
+    )
     done = subprocess.run(
         [sys.executable, "-c", DRIVER],
         input=repr(BLOCK.findall(page.read_text())),

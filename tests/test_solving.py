@@ -85,7 +85,9 @@ def test_a_policy_for_each_stage_earns_its_values(machine):
 
 
 def test_ties_and_the_next_best_action():
-    mdp = table(*[("s", name, "end", 1, cost) for name, cost in zip("abcd", [2, 1, 4, 1], strict=True)])
+    mdp = table(
+        *[("s", name, "end", 1, cost) for name, cost in zip("abcd", [2, 1, 4, 1], strict=True)]
+    )
     best = valiter.solve(mdp, 1, minimize=True)
     assert best.tied_actions == [[1, 3], []] and best.policy[1] == -1
     assert best.next_best_action[0] == 0 and best.next_best_cost[0] == 1

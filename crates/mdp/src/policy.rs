@@ -1,21 +1,40 @@
 //! A rule for choosing actions, and the reward process that it makes of a model.
 
+use std::sync::OnceLock;
+
 use crate::engine::{Derived, NONE, Problem};
 use crate::error::{Result, refuse};
-use crate::model::normalize;
+use crate::model::{excess, normalize};
 use crate::{Mdp, memory};
 
 /// The probability of each state-action pair of one model, given its state.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Policy {
-    weights: Vec<f64>,
+    pair_count: usize,
+    /// The pair of each state, if the policy is deterministic.
+    chosen: Option<Vec<u32>>,
+    /// For a deterministic policy, filled in when first asked for.
+    weights: OnceLock<Vec<f64>>,
+}
+
+impl PartialEq for Policy {
+    fn eq(&self, other: &Self) -> bool {
+        self.weights() == other.weights()
+    }
 }
 
 impl Policy {
     /// Every legal action is equally likely.
     pub fn uniform(mdp: &Mdp) -> Self {
         let counts = (0..mdp.states().len()).map(|state| mdp.pairs(state).len());
-        Self { weights: counts.flat_map(|n| std::iter::repeat_n(1.0 / n as f64, n)).collect() }
+        Self::new(mdp, counts.flat_map(|n| std::iter::repeat_n(1.0 / n as f64, n)).collect())
+    }
+
+    fn new(mdp: &Mdp, weights: Vec<f64>) -> Self {
+        let is_deterministic = weights.iter().all(|&weight| weight == 0.0 || weight == 1.0);
+        let chosen =
+            is_deterministic.then(|| Problem::new(&mdp.rows, &weights, 0.0).best_rewarded());
+        Self { pair_count: weights.len(), chosen, weights: weights.into() }
     }
 
     /// One action for each state. The entries of terminal states are ignored.
@@ -24,11 +43,12 @@ impl Policy {
         if actions.len() != states {
             refuse!("the policy has {} entries for {states} states", actions.len());
         }
-        let mut weights = memory::zeros(mdp.pair_count());
-        for state in (0..states).filter(|&state| !mdp.pairs(state).is_empty()) {
-            weights[legal_pair(mdp, state, actions[state])?] = 1.0;
-        }
-        Ok(Self { weights })
+        let pair = |(state, &action)| match mdp.pairs(state).is_empty() {
+            true => Ok(NONE),
+            false => legal_pair(mdp, state, action).map(|pair| pair as u32),
+        };
+        let chosen = Some(actions.iter().enumerate().map(pair).collect::<Result<_>>()?);
+        Ok(Self { pair_count: mdp.pair_count(), chosen, weights: OnceLock::new() })
     }
 
     /// A table of states × actions, in row order. The rows of terminal states are ignored.
@@ -48,18 +68,17 @@ impl Policy {
     }
 
     /// One probability for each pair. Those of a state must sum to 1, up to rounding.
-    pub fn from_pairs(mdp: &Mdp, weights: Vec<f64>) -> Result<Self> {
-        let mut policy = Self { weights };
-        policy.check_fits(mdp)?;
+    pub fn from_pairs(mdp: &Mdp, mut weights: Vec<f64>) -> Result<Self> {
+        check_pair_count(mdp, weights.len())?;
         for state in (0..mdp.states().len()).filter(|&state| !mdp.pairs(state).is_empty()) {
             let pairs = mdp.pairs(state);
-            if let Err(fault) = normalize(&mut policy.weights[pairs.clone()]) {
+            if let Err(fault) = normalize(&mut weights[pairs.clone()]) {
                 let action = |offset| mdp.actions().get(mdp.action(pairs.start + offset));
                 let cause = fault.describe(|offset| format!("action '{}'", action(offset)));
                 refuse!("the policy in state '{}': {cause}", mdp.states().get(state));
             }
         }
-        Ok(policy)
+        Ok(Self::new(mdp, weights))
     }
 
     /// The only policy of a reward process. A model with choices needs one from the caller.
@@ -75,45 +94,66 @@ impl Policy {
 
     /// The probability of each pair.
     pub fn weights(&self) -> &[f64] {
-        &self.weights
+        self.weights.get_or_init(|| {
+            let mut weights = memory::zeros(self.pair_count);
+            let chosen = self.chosen.iter().flatten().filter(|&&pair| pair != NONE);
+            chosen.for_each(|&pair| weights[pair as usize] = 1.0);
+            weights
+        })
     }
 
     pub(crate) fn check_fits(&self, mdp: &Mdp) -> Result<()> {
-        let (given, pairs) = (self.weights.len(), mdp.pair_count());
-        if given != pairs {
-            refuse!("the policy is for {given} state-action pairs, but the model has {pairs}");
+        check_pair_count(mdp, self.pair_count)?;
+        let fits = |(state, &pair): (usize, &u32)| match mdp.pairs(state) {
+            pairs if pairs.is_empty() => pair == NONE,
+            pairs => pairs.contains(&(pair as usize)),
+        };
+        match &self.chosen {
+            Some(chosen)
+                if chosen.len() != mdp.states().len() || !chosen.iter().enumerate().all(fits) =>
+            {
+                refuse!("the policy was made for another model")
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// The likeliest pair of each state.
     pub(crate) fn likeliest(&self, mdp: &Mdp) -> Vec<u32> {
-        Problem::new(&mdp.rows, &self.weights, 0.0).best_rewarded()
+        let likeliest = || Problem::new(&mdp.rows, self.weights(), 0.0).best_rewarded();
+        self.chosen.clone().unwrap_or_else(likeliest)
     }
 
     pub(crate) fn is_deterministic(&self) -> bool {
-        self.weights.iter().all(|&weight| weight == 0.0 || weight == 1.0)
+        self.chosen.is_some()
     }
 
-    /// The reward process P_π, r_π: one row for each state that is not terminal.
-    pub(crate) fn process(&self, problem: Problem) -> Derived {
-        let Problem { rows, rewards, .. } = problem;
-        if self.is_deterministic() {
-            return Derived::following(
-                problem,
-                &Problem::new(rows, &self.weights, 0.0).best_rewarded(),
-            );
+    /// The reward process P_π, r_π, with one row for each state that is not terminal; nothing if
+    /// the model is that process already.
+    pub(crate) fn process(&self, problem: Problem) -> Option<Derived> {
+        match &self.chosen {
+            Some(chosen)
+                if chosen.iter().filter(|&&pair| pair != NONE).count() == self.pair_count =>
+            {
+                None
+            }
+            Some(chosen) => Some(Derived::following(problem, chosen)),
+            None => Some(self.mix(problem)),
         }
+    }
+
+    fn mix(&self, problem: Problem) -> Derived {
+        let (Problem { rows, rewards, .. }, weights) = (problem, self.weights());
         let mut process =
             Derived::new(rows, rows.states(), rows.states(), rows.probabilities.len());
         let mut place = vec![NONE; rows.states() + 1];
         let (mut successors, mut probabilities) = (Vec::new(), Vec::new());
         let mut most_terms = 0;
         for state in 0..rows.states() {
-            let taken = rows.pairs(state).filter(|&pair| self.weights[pair] > 0.0);
+            let taken = rows.pairs(state).filter(|&pair| weights[pair] > 0.0);
             let (mut reward, mut size, mut terms) = (0.0, 0.0, 0);
             for pair in taken {
-                let weight = self.weights[pair];
+                let weight = weights[pair];
                 reward += weight * rewards[pair];
                 size += weight * rewards[pair].abs();
                 for (next, probability) in rows.entries(pair) {
@@ -133,8 +173,7 @@ impl Policy {
                 let fair = f64::abs(reward) <= 2.0 * f64::EPSILON * size;
                 successors.iter().for_each(|&next| place[next as usize] = NONE);
                 process.push(successors.drain(..), &probabilities, if fair { 0.0 } else { reward });
-                process.rows.defect =
-                    process.rows.defect.max(crate::model::excess(&probabilities).abs());
+                process.rows.defect = process.rows.defect.max(excess(&probabilities).abs());
                 probabilities.clear();
             }
             process.rows.push_state();
@@ -144,6 +183,13 @@ impl Policy {
         process.rows.longest = 2 * most_terms;
         process.rows.defect += most_terms as f64 * f64::EPSILON;
         process
+    }
+}
+
+fn check_pair_count(mdp: &Mdp, given: usize) -> Result<()> {
+    match mdp.pair_count() {
+        pairs if pairs == given => Ok(()),
+        pairs => refuse!("the policy is for {given} state-action pairs, but the model has {pairs}"),
     }
 }
 

@@ -68,7 +68,7 @@ fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solut
     let rewards = negated.as_deref().unwrap_or(&mdp.rewards);
 
     let mut problem = Problem::new(&mdp.rows, rewards, gamma);
-    let process = policy.map(|policy| policy.process(problem));
+    let process = policy.and_then(|policy| policy.process(problem));
     let mixture = policy.filter(|policy| !policy.is_deterministic());
     let mixture =
         mixture.map(|policy| Mixture { rows: &mdp.rows, rewards, weights: policy.weights() });

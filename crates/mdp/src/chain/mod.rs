@@ -18,7 +18,8 @@ use crate::{Criterion, Mdp, Options, Policy, Solution, graph};
 pub struct Chain<'a> {
     mdp: &'a Mdp,
     policy: &'a Policy,
-    process: Derived,
+    /// The reward process, unless the model is one already.
+    derived: Option<Derived>,
     options: &'a Options,
 }
 
@@ -79,20 +80,25 @@ impl<'a> Chain<'a> {
     /// Of `options`, only the threads and the watch matter.
     pub fn new(mdp: &'a Mdp, policy: &'a Policy, options: &'a Options) -> Result<Self> {
         policy.check_fits(mdp)?;
-        let process = policy.process(Problem::new(&mdp.rows, &mdp.rewards, 1.0));
-        Ok(Self { mdp, policy, process, options })
+        let derived = policy.process(Problem::new(&mdp.rows, &mdp.rewards, 1.0));
+        Ok(Self { mdp, policy, derived, options })
+    }
+
+    fn process(&self) -> Problem<'_> {
+        let model = Problem::new(&self.mdp.rows, &self.mdp.rewards, 1.0);
+        self.derived.as_ref().map_or(model, |derived| derived.problem(model))
     }
 
     /// P_π, states × states. The row of a terminal state is empty, so v = r_π + γ P_π v.
     pub fn matrix(&self) -> Matrix {
-        let rows = &self.process.rows;
+        let rows = self.process().rows;
         let row = |state| rows.pairs(state).flat_map(|pair| rows.entries(pair));
         Matrix::new(rows.states(), (0..rows.states()).map(row))
     }
 
     /// r_π, the expected reward of each state.
     pub fn rewards(&self) -> Vec<f64> {
-        let Derived { rows, rewards, .. } = &self.process;
+        let Problem { rows, rewards, .. } = self.process();
         (0..rows.states())
             .map(|state| rewards[rows.pairs(state)].first().map_or(0.0, |&r| r))
             .collect()
@@ -106,16 +112,16 @@ impl<'a> Chain<'a> {
 
     /// The recurrent classes, by their first state. A terminal state is a class of its own.
     pub fn classes(&self) -> Result<Vec<Class>> {
-        let rows = &self.process.rows;
+        let rows = self.process().rows;
         let mut depths = vec![NONE; rows.states()];
         let class =
             |states: Vec<u32>| Class { period: period(rows, states[0], &mut depths), states };
-        Ok(closed_sets(&self.process.rows)?.into_iter().map(class).collect())
+        Ok(closed_sets(self.process().rows)?.into_iter().map(class).collect())
     }
 
     /// The distribution after `steps` steps from `start`.
     pub fn distribution(&self, start: &[f64], steps: u64) -> Result<Vec<f64>> {
-        let (rows, mut run) = (&self.process.rows, Run::new(self.options));
+        let (rows, mut run) = (self.process().rows, Run::new(self.options));
         let mut now = self.mdp.checked_start(start.to_vec())?;
         let (mut next, mut visits) = (vec![0.0; now.len() + 1], vec![0.0; now.len()]);
         for step in 0..steps {
@@ -159,8 +165,8 @@ impl<'a> Chain<'a> {
         if !(0.0..=1.0).contains(&gamma) {
             refuse!("gamma is {gamma}; the discount must lie between 0 and 1");
         }
-        let (rows, start) = (&self.process.rows, self.mdp.checked_start(start.to_vec())?);
-        let closed = if gamma == 1.0 { closed_sets(&self.process.rows)? } else { Vec::new() };
+        let (rows, start) = (self.process().rows, self.mdp.checked_start(start.to_vec())?);
+        let closed = if gamma == 1.0 { closed_sets(self.process().rows)? } else { Vec::new() };
         let mut visits = flow::visits(rows, &start, gamma, &closed, &mut Run::new(self.options))?;
         for states in closed.iter().filter(|states| !rows.is_terminal(states[0] as usize)) {
             if states.iter().any(|&state| visits[state as usize] > 0.0) {
@@ -176,7 +182,7 @@ impl<'a> Chain<'a> {
         let visits = match evaluation.criterion {
             Criterion::FiniteHorizon => refuse!("the gradient is not available under a horizon"),
             Criterion::Average
-                if closed_sets(&self.process.rows)?.len() > 1 || self.process.rows.ends =>
+                if closed_sets(self.process().rows)?.len() > 1 || self.process().rows.ends =>
             {
                 refuse!("the gradient of the gain needs a single recurrent class")
             }
@@ -201,9 +207,9 @@ impl<'a> Chain<'a> {
     /// The long-run shares of the episodes that have no ending transition, and the visits made
     /// on the way to a class.
     fn settle(&self, start: &[f64]) -> Result<(Vec<f64>, Vec<f64>)> {
-        let (rows, mut run) = (&self.process.rows, Run::new(self.options));
+        let (rows, mut run) = (self.process().rows, Run::new(self.options));
         let (start, closed) =
-            (self.mdp.checked_start(start.to_vec())?, closed_sets(&self.process.rows)?);
+            (self.mdp.checked_start(start.to_vec())?, closed_sets(self.process().rows)?);
         let has_one_fate = closed.len() == 1 && !rows.ends;
         let visits = if has_one_fate {
             Vec::new()
@@ -215,7 +221,7 @@ impl<'a> Chain<'a> {
             let arrivals = || states.iter().map(|&state| visits[state as usize]).sum();
             let weight: f64 = if has_one_fate { 1.0 } else { arrivals() };
             if weight > 0.0 {
-                let within = stationary_of_class(&self.process, states, &mut places, &mut run)?;
+                let within = stationary_of_class(self.process(), states, &mut places, &mut run)?;
                 states
                     .iter()
                     .zip(within)

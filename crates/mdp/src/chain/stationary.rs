@@ -8,7 +8,7 @@ use crate::{Result, graph};
 
 /// The share of time in each of the `states`. `places` is scratch, with an entry for every state.
 pub fn of_class(
-    process: &Derived,
+    process: Problem,
     states: &[u32],
     places: &mut [u32],
     run: &mut Run,
@@ -16,21 +16,19 @@ pub fn of_class(
     if states.len() == 1 {
         return Ok(vec![1.0]);
     }
-    let mut restricted = |source: &Derived, states: &[u32]| {
+    let mut restricted = |source: Problem, states: &[u32]| {
         states.iter().zip(0..).for_each(|(&state, place)| places[state as usize] = place);
-        Derived::of_states(Problem::new(&source.rows, &source.rewards, 1.0), states, places, |_| {
-            true
-        })
+        Derived::of_states(source, states, places, |_| true)
     };
     let part = (states.len() < process.rows.states()).then(|| restricted(process, states));
-    let class = part.as_ref().unwrap_or(process);
-    if let Some(shares) = by_sweeps(&class.rows, run)? {
+    let class = part.as_ref().map_or(process, |part| part.problem(process));
+    if let Some(shares) = by_sweeps(class.rows, run)? {
         return Ok(shares);
     }
-    if !graph::is_scattered(&class.rows) {
-        return by_equations(&class.rows, run);
+    if !graph::is_scattered(class.rows) {
+        return by_equations(class.rows, run);
     }
-    let order = graph::breadth_first_order(&class.rows);
+    let order = graph::breadth_first_order(class.rows);
     let mut shares = vec![0.0; order.len()];
     let found = by_equations(&restricted(class, &order).rows, run)?;
     order.iter().zip(found).for_each(|(&state, share)| shares[state as usize] = share);
@@ -58,7 +56,7 @@ fn by_sweeps(rows: &Rows, run: &mut Run) -> Result<Option<Vec<f64>>> {
         let change: f64 = shares.iter().zip(&next).map(|(old, new)| (new - old).abs()).sum();
         std::mem::swap(&mut shares, &mut next);
         run.worked(rows.probabilities.len())?;
-        if change < 1e-13 {
+        if change < 1e-12 {
             normalize(&mut shares);
             return Ok(Some(shares));
         }

@@ -151,7 +151,7 @@ fn bias(
     let closed = chain::closed_sets(rows)?;
     if let ([class], false) = (&closed[..], rows.ends) {
         let shares =
-            chain::stationary_of_class(&process, class, &mut vec![NONE; rows.states()], run)?;
+            chain::stationary_of_class(followed, class, &mut vec![NONE; rows.states()], run)?;
         let centre: f64 =
             class.iter().zip(shares).map(|(&s, share)| share * bias[s as usize]).sum();
         bias.iter_mut().for_each(|height| *height -= centre);

@@ -147,6 +147,10 @@ impl<'a> Problem<'a> {
         residual.span() <= target.max(self.noise(residual.size))
     }
 
+    pub fn has_choices(&self) -> bool {
+        self.rows.first_pair.windows(2).any(|ends| ends[1] - ends[0] > 1)
+    }
+
     pub fn outcome_count(&self) -> usize {
         self.rows.probabilities.len()
     }

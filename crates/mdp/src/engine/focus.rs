@@ -70,7 +70,7 @@ impl Activity {
         let mut inner = Iterate::new(states.iter().enumerate().map(own_pair).collect());
         inner.values.iter_mut().zip(&states).for_each(|(value, &s)| *value = iterate.values[s]);
         let inside = Problem::new(&part.rows, &part.rewards, problem.gamma);
-        let target = target.max(most * super::linear::tune("FOCUS", 1e-4));
+        let target = target.max(most * 1e-4);
         run.aside(|run| krylov::policy_iteration(inside, &mut inner, target, run))?;
         for (place, state) in
             states.into_iter().enumerate().filter(|(at, _)| inner.policy[*at] != NONE)

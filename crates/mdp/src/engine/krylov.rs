@@ -3,7 +3,7 @@
 //! carries a change along a whole path.
 
 use super::focus::Activity;
-use super::linear::{Accuracy, Evaluator, tune};
+use super::linear::{Accuracy, Evaluator};
 use super::{Iterate, NONE, Problem, Residual, Run, largest};
 use crate::{Result, graph};
 
@@ -13,6 +13,8 @@ const LOOSENESS: f64 = 0.05;
 const FAST: f64 = 30.0;
 /// Rounds without progress, at full accuracy, after which only rounding is left.
 const MOST_IDLE_ROUNDS: usize = 4;
+/// Rounds that are left to settle the broad shape of the policy, before any part gets a focus.
+const EARLY_ROUNDS: usize = 4;
 
 pub fn policy_iteration(
     problem: Problem,
@@ -20,59 +22,46 @@ pub fn policy_iteration(
     target: f64,
     run: &mut Run,
 ) -> Result<Residual> {
-    let rows = problem.rows;
     let mut evaluator = Evaluator::new(problem, &iterate.policy);
-    let has_choices = (0..rows.states()).any(|state| rows.pairs(state).len() > 1);
-    let drift = graph::drift(rows).filter(|_| has_choices);
-    let mut watchdog = Watchdog::new(if has_choices { tune("LOOSE", LOOSENESS) } else { 0.0 });
-    let (mut size, mut last_change) = (largest(&iterate.values), f64::INFINITY);
-    let (mut round, mut sweeps_suffice) = (0, drift.is_some() && !iterate.is_warm);
+    let has_choices = problem.has_choices();
+    let drift = graph::drift(problem.rows);
+    let mut watchdog = Watchdog::new();
     let mut seesaw = (problem.gamma > 0.998).then(Seesaw::default);
+    let (mut size, mut last_change) = (largest(&iterate.values), f64::INFINITY);
+    // A rough evaluation would talk a good policy out of its choices.
     let mut is_good = iterate.is_warm;
+    let mut sweeps_suffice = drift.is_some() && has_choices && !is_good;
+    let mut round = 0;
     loop {
         round += 1;
         if !sweeps_suffice {
+            let is_exact = std::mem::take(&mut is_good) || !has_choices;
+            let share = if is_exact { 0.0 } else { watchdog.looseness };
             let floor = (target / 4.0).max(problem.noise(size) / 16.0);
-            // A rough evaluation would talk a good first policy out of its choices.
-            let share = if std::mem::take(&mut is_good) { 0.0 } else { watchdog.looseness };
             let accuracy = Accuracy::Within { share, floor };
             evaluator.evaluate(&mut iterate.policy, &mut iterate.values, accuracy, run)?;
         }
         if has_choices {
             let with_drift = drift.filter(|_| sweeps_suffice || round % 4 != 0);
-            let forwards = with_drift.unwrap_or(round % 2 == 1);
-            let (change, activity) = improve(
-                problem,
-                &mut iterate.values,
-                &mut iterate.policy,
-                forwards,
-                problem.noise(size) / 4.0,
-            );
+            let (forwards, margin) =
+                (with_drift.unwrap_or(round % 2 == 1), problem.noise(size) / 4.0);
+            let Iterate { values, policy, .. } = iterate;
+            let (change, activity) = improve(problem, values, policy, forwards, margin);
             run.swept(problem.outcome_count(), change, problem.gamma)?;
-            if tune("LOG", 0.0) > 0.0 {
-                eprintln!(
-                    "{} round {round} {:.1e} loose {:.0e} gs {sweeps_suffice}",
-                    rows.states(),
-                    change.magnitude(),
-                    watchdog.looseness
-                );
-            }
-            let is_fast = change.magnitude() < last_change / tune("SUFF", FAST);
+            let is_fast = change.magnitude() < last_change / FAST;
+            (size, last_change) = (change.size, change.magnitude());
             // The second sweep is the first to see values that have gone round a cycle.
             sweeps_suffice &= is_fast || round == 2;
-            (size, last_change) = (change.size, change.magnitude());
             if !sweeps_suffice {
-                watchdog.observe(last_change, iterate.values.iter().sum());
+                watchdog.observe(last_change, values.iter().sum());
             }
-            if !(problem.is_settled(change, 2.0 * target)
-                || watchdog.has_stalled()
-                || run.is_exhausted())
-            {
-                if !is_fast && seesaw.take_if(|it| it.swings_to(&iterate.policy)).is_some() {
-                    iterate.policy = short_sighted_policy(problem, run)?;
-                    (watchdog, is_good) = (Watchdog::new(LOOSENESS), true);
-                } else if !is_fast && round >= tune("FROM", 5.0) as usize {
-                    evaluator.mend(&mut iterate.policy)?;
+            let is_over = watchdog.has_stalled() || run.is_exhausted();
+            if !(is_over || problem.is_settled(change, 2.0 * target)) {
+                if !is_fast && seesaw.take_if(|seesaw| seesaw.swings_to(policy)).is_some() {
+                    *policy = short_sighted_policy(problem, run)?;
+                    (watchdog, is_good) = (Watchdog::new(), true);
+                } else if !is_fast && round > EARLY_ROUNDS {
+                    evaluator.mend(policy)?;
                     activity.solve_busiest(problem, iterate, target, run)?;
                 }
                 continue;
@@ -132,9 +121,9 @@ struct Watchdog {
 }
 
 impl Watchdog {
-    fn new(looseness: f64) -> Self {
+    fn new() -> Self {
         Self {
-            looseness,
+            looseness: LOOSENESS,
             least_residual: f64::INFINITY,
             best_total: f64::NEG_INFINITY,
             idle_rounds: 0,

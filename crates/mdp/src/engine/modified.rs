@@ -1,7 +1,7 @@
 //! Modified policy iteration (Puterman and Shin): follow a policy for a few sweeps, then improve
 //! it. Only the span of the residual has to shrink, and it does so as fast as the process mixes.
 
-use super::linear::{Accuracy, Evaluator, tune};
+use super::linear::{Accuracy, Evaluator};
 use super::{Iterate, Problem, Process, Residual, Run};
 use crate::{Method, Result};
 
@@ -24,6 +24,8 @@ pub fn policy_iteration(
     let impatient = run.method == Method::Auto;
     let actions = problem.rows.pair_count() / problem.rows.states();
     let patience = (PATIENCE + 2 * actions) as f64;
+    // Where there is nothing to choose, a challenge is only the last step.
+    let reduction = if problem.has_choices() { REDUCTION } else { 0.0 };
     let mut process = Process::new(problem);
     let mut evaluator = (actions >= MANY_ACTIONS).then(|| Evaluator::new(problem, &iterate.policy));
     for _ in 0..if impatient { MOST_ROUNDS } else { usize::MAX } {
@@ -33,7 +35,7 @@ pub fn policy_iteration(
             let residual = process.sweep(iterate, run)?;
             let span = residual.span();
             spans.push(span);
-            let enough = (spans[0] * tune("RED", REDUCTION)).max(target / 2.0);
+            let enough = (spans[0] * reduction).max(target / 2.0);
             if problem.is_settled(residual, enough)
                 || is_evaluated
                 || spans.len() > MOST_SWEEPS + actions

@@ -115,7 +115,7 @@ impl Krylov {
         }
         solution.fill(0.0);
         let (mut alignment, hopeless) = (0.0, 1e9 * largest(residual));
-        for iteration in 0..budget {
+        for _ in 0..budget {
             if alignment == 0.0 {
                 shadow.copy_from_slice(residual);
                 direction.copy_from_slice(residual);
@@ -133,9 +133,6 @@ impl Krylov {
                 break;
             }
             if left <= tolerance {
-                if super::block::tune("LOG", 0.0) > 0.0 && size > 500 {
-                    eprintln!("  block {size} iterations {iteration} of {budget} unit {unit:.1e}");
-                }
                 system.solve_upper(solution, vector);
                 vector.iter_mut().for_each(|entry| *entry *= unit);
                 return Ok(true);
@@ -151,9 +148,6 @@ impl Krylov {
                 *direction = residual + keep * (*direction - turn * moved);
             }
             run.worked(16 * size)?;
-        }
-        if super::block::tune("LOG", 0.0) > 0.0 {
-            eprintln!("  block {size} FAILED in {budget}");
         }
         Ok(false)
     }

@@ -136,9 +136,9 @@ impl Block {
     /// Turns the residuals into corrections: by iterating to `tolerance`, if there is one, for no
     /// longer than a factorisation would take. It fails only if rounding has made them singular.
     fn correct(&mut self, widths: Widths, tolerance: Option<f64>, run: &mut Run) -> Result<bool> {
-        // An iteration takes about four passes, and few solves need under ten.
+        // An iteration takes about four passes, and few solves need under six.
         let band_iterations = widths.passes(self.order.len(), self.outcomes()) / 4.0;
-        if let Some(tolerance) = tolerance.filter(|_| band_iterations > tune("BAND", 6.0)) {
+        if let Some(tolerance) = tolerance.filter(|_| band_iterations > 6.0) {
             let budget = self.iterations_per_factorisation().min(band_iterations as usize);
             // The plain preconditioner is slower, but it cannot be unstable.
             for compensation in
@@ -214,13 +214,4 @@ fn interruptibly<T: Send + 'static>(
             outcome => return Ok(outcome.ok()),
         }
     }
-}
-
-pub fn tune(name: &str, default: f64) -> f64 {
-    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(k, v)| Some((k.strip_prefix("T_")?.to_string(), v.parse().ok()?)))
-            .collect()
-    });
-    ALL.iter().find(|(k, _)| k == name).map_or(default, |x| x.1)
 }

@@ -10,7 +10,6 @@ use super::{NONE, Problem, Run};
 use crate::{Result, graph};
 pub use band::{Band, Widths};
 use block::Block;
-pub use block::tune;
 
 /// How well to solve.
 #[derive(Clone, Copy)]
