@@ -11,7 +11,7 @@ CORES = os.cpu_count() or 1
 STUDIES: dict[str, dict[str, Any]] = {
     "q-learning, taxi": {"algorithm": "q-learning", "environment": "taxi", "steps": 50_000_000},
     "ppo, CartPole-v1": {"algorithm": "ppo", "environment": "CartPole-v1", "threads": 1},
-    "sarsa, gym:Taxi-v4": {"algorithm": "sarsa", "environment": "gym:Taxi-v4", "steps": 600_000},
+    "sarsa, gym:Taxi-v4": {"algorithm": "sarsa", "environment": "gym:Taxi-v4", "steps": 400_000},
 }
 
 

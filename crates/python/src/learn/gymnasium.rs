@@ -18,11 +18,11 @@ const MODULE: &str = "valiter._environments";
 
 /// What the Python package adds to `valiter.train`.
 pub const LIBRARY: Host =
-    Host { gymnasium: Some(|id| find(id, false)), worker: Some(worker), explain: None };
+    Host { gymnasium: Some(|id| find(id, false)), worker: Some(worker), adopt: Some(adopt), explain: None };
 /// What it adds to the command, which also finds modules in the working folder.
 pub const COMMAND: Host = Host {
     gymnasium: Some(|id| find(id, true)),
-    worker: Some(worker),
+    worker: Some(worker), adopt: Some(adopt),
     explain: Some(print_traceback),
 };
 
@@ -33,6 +33,11 @@ fn find(id: &str, here: bool) -> valiter::Result<Arc<dyn Factory>> {
             module.call_method1("from_id", (id, here)).and_then(|source| Source::wrap(&source));
         source.map_err(|error| refusal_or_foreign(py, error))
     })
+}
+
+/// Keeps one Python thread state for all of `work`. Making one for each step costs more than a step.
+fn adopt(work: &mut (dyn FnMut() + Send)) {
+    Python::attach(|py| py.detach(work));
 }
 
 /// This interpreter, finding modules where it does.

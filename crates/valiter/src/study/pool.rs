@@ -61,11 +61,12 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
     let workers = (if how.workers == 0 { cores } else { how.workers }).min(missing.len()).max(1);
     let (next, stop) = (&AtomicUsize::new(0), &AtomicBool::new(false));
     let launch = how.host.worker.filter(|_| workers > 1);
+    let adopt = how.host.adopt.unwrap_or(|work| work());
     let mut progress = how.progress.then(|| Progress::new(trials.len(), missing.len()));
     std::thread::scope(|scope| {
         let (sender, endings) = mpsc::channel();
         for sender in std::iter::repeat_n(sender, workers) {
-            scope.spawn(move || {
+            let mut work = move || {
                 let mut process = None;
                 let stopped = || stop.load(Ordering::Relaxed);
                 let mut poll = || if stopped() { Err(Error::Interrupted) } else { Ok(()) };
@@ -83,7 +84,8 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
                     };
                     let _ = sender.send((at, ending.err().map(|error| error.to_string())));
                 }
-            });
+            };
+            scope.spawn(move || adopt(&mut work));
         }
         let mut failures = Vec::new();
         loop {

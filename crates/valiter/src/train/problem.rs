@@ -50,6 +50,8 @@ pub struct Host {
     pub gymnasium: Option<fn(&str) -> Result<Arc<dyn Factory>>>,
     /// The command that runs valiter with all of these in another process.
     pub worker: Option<fn() -> Result<std::process::Command>>,
+    /// Runs the whole work of a new thread that may call into the program's environments.
+    pub adopt: Option<fn(&mut (dyn FnMut() + Send))>,
     /// Prints more about an [`Error::Foreign`], such as its traceback.
     pub explain: Option<fn(&(dyn std::error::Error + 'static))>,
 }
