@@ -27,6 +27,11 @@ impl Grid {
         })
     }
 
+    /// The letter of each cell, row by row.
+    pub fn letters(&self) -> String {
+        self.cells.iter().copied().map(char::from).collect()
+    }
+
     fn draw(&self, text: impl Fn(usize, char) -> String) -> String {
         let texts: Vec<_> =
             (0..).zip(&self.cells).map(|(at, &kind)| text(at, kind.into())).collect();

@@ -17,12 +17,17 @@ use super::{members, spaces};
 const MODULE: &str = "valiter._environments";
 
 /// What the Python package adds to `valiter.train`.
-pub const LIBRARY: Host =
-    Host { gymnasium: Some(|id| find(id, false)), worker: Some(worker), adopt: Some(adopt), explain: None };
+pub const LIBRARY: Host = Host {
+    gymnasium: Some(|id| find(id, false)),
+    worker: Some(worker),
+    adopt: Some(adopt),
+    explain: None,
+};
 /// What it adds to the command, which also finds modules in the working folder.
 pub const COMMAND: Host = Host {
     gymnasium: Some(|id| find(id, true)),
-    worker: Some(worker), adopt: Some(adopt),
+    worker: Some(worker),
+    adopt: Some(adopt),
     explain: Some(print_traceback),
 };
 

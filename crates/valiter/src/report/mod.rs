@@ -1,7 +1,9 @@
-//! Reports on runs and studies: a summary over seeds, and one HTML page that needs nothing else.
+//! Reports on runs, studies and solved models, each as one HTML page that needs nothing else.
 
+mod curves;
 mod page;
 mod runs;
+mod solved;
 mod statistics;
 
 use std::collections::{BTreeSet, HashMap};
@@ -11,7 +13,9 @@ use std::sync::Arc;
 use toml::{Table, Value};
 
 use crate::Result;
+pub use page::check_path;
 use runs::Logged;
+pub use solved::write_solution;
 use statistics::Bootstrap;
 pub use statistics::Estimate;
 

@@ -1,90 +1,40 @@
-//! The report as one HTML file. All of the user's text travels as JSON, which the page shows as text.
+//! One HTML file that needs nothing else. All of the user's text travels in it as JSON, which its script
+//! shows as text.
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Estimate, FIGURES, Group, Report, differing, shown};
-use crate::Result;
 use crate::train::folder;
+use crate::{Error, Result};
 
-const POINTS: usize = 100;
-
-impl Report {
-    /// Writes the page to `path`.
-    pub fn write(&self, path: &Path) -> Result<()> {
-        if !path
-            .extension()
-            .is_some_and(|it| it.eq_ignore_ascii_case("html") || it.eq_ignore_ascii_case("htm"))
-        {
-            let path = path.display();
-            return Err(crate::Error::Input(format!(
-                "cannot write {path}: its name must end in .html"
-            )));
-        }
-        let sections = self.groups.chunk_by(|one, other| one.environment == other.environment);
-        let data = json!(sections.map(section).collect::<Vec<_>>()).to_string();
-        let page = format!(
-            include_str!("page.html"),
-            chart_style = include_str!("uplot/uPlot.min.css"),
-            style = include_str!("page.css"),
-            licence = include_str!("uplot/LICENSE"),
-            charts = include_str!("uplot/uPlot.iife.min.js"),
-            // Inside a script element, only this letter could begin anything but text.
-            data = data.replace('<', "\\u003c"),
-            script = include_str!("page.js"),
-        );
-        folder::write(path, page.as_bytes())
+/// Refuses a `path` that is no page's, such as one of the user's data files.
+pub fn check_path(path: &Path) -> Result<()> {
+    let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if ending == "html" || ending == "htm" {
+        return Ok(());
     }
+    Err(Error::Input(format!("cannot write {}: its name must end in .html", path.display())))
 }
 
-impl Estimate {
-    /// The mean and the two ends. JSON has no infinity, so those are text.
-    pub fn to_json(self) -> Value {
-        let number = |x: f64| if x.is_finite() { json!(x) } else { json!(x.to_string()) };
-        json!({"iqm": number(self.mean), "low": number(self.low), "high": number(self.high)})
-    }
+/// Writes the page on which `script` shows `data`.
+pub fn write(path: &Path, script: &str, data: &Value) -> Result<()> {
+    check_path(path)?;
+    let page = format!(
+        include_str!("web/page.html"),
+        chart_style = include_str!("web/uplot/uPlot.min.css"),
+        style = include_str!("web/page.css"),
+        licence = include_str!("web/uplot/LICENSE"),
+        charts = include_str!("web/uplot/uPlot.iife.min.js"),
+        // Inside a script element, only this letter could begin anything but text.
+        data = data.to_string().replace('<', "\\u003c"),
+        common = include_str!("web/common.js"),
+        script = script,
+    );
+    folder::write(path, page.as_bytes())
 }
 
-/// All about one environment.
-fn section(groups: &[Group]) -> Value {
-    let configs: Vec<_> = groups.iter().map(|group| &group.runs[0].settings).collect();
-    let setting = |name: String| json!({"values": Vec::from_iter(configs.iter().map(|it| shown(it.get(&name)))), "name": name});
-    let figure = |&(name, title): &(&str, &str)| {
-        let lasts = groups.iter().map(|group| group.last(name).map(Estimate::to_json));
-        let lasts: Vec<_> = lasts.collect();
-        lasts.iter().any(Option::is_some).then(|| {
-            let axes = if name == "seconds" { &[][..] } else { &["steps", "seconds"] };
-            let charts: Vec<_> = axes.iter().map(|axis| chart(groups, axis, name)).collect();
-            json!({"title": title, "lasts": lasts, "charts": charts})
-        })
-    };
-    let group = |group: &Group| json!({"label": group.label, "seeds": group.seeds(), "unfinished": group.unfinished});
-    json!({
-        "environment": groups[0].environment,
-        "groups": Vec::from_iter(groups.iter().map(group)),
-        "figures": Vec::from_iter(FIGURES.iter().filter_map(figure)),
-        "settings": Vec::from_iter(differing(&configs).into_iter().map(setting)),
-    })
-}
-
-/// The curves of all groups on one grid. What is not finite leaves a gap.
-fn chart(groups: &[Group], axis: &str, metric: &str) -> Value {
-    // Each group's own range has its share of the grid, so that a short run keeps its detail.
-    let end =
-        |group: &Group| group.runs.iter().filter_map(|run| run.last(axis)).fold(0.0, f64::max);
-    let mut ends: Vec<f64> = groups.iter().map(end).collect();
-    ends.sort_by(|one, other| other.total_cmp(one));
-    ends.dedup_by(|shorter, longer| *shorter > *longer / 2.0);
-    let points = |end: f64| (1..=POINTS).map(move |point| end * point as f64 / POINTS as f64);
-    let mut grid: Vec<f64> =
-        ends.iter().flat_map(|&end| points(end).take(POINTS - 1).chain([end])).collect();
-    grid.sort_by(f64::total_cmp);
-    grid.dedup();
-    let lines = |group: &Group| {
-        let curve = group.curve(axis, metric, &grid);
-        let parts: [fn(Estimate) -> f64; 3] = [|it| it.mean, |it| it.low, |it| it.high];
-        parts.map(|part| Vec::from_iter(curve.iter().map(|point| point.map(part))))
-    };
-    json!({"axis": axis, "curves": Vec::from_iter(groups.iter().map(lines)), "grid": grid})
+/// JSON has no infinity, so that is text.
+pub fn number(number: f64) -> Value {
+    if number.is_infinite() { number.to_string().into() } else { number.into() }
 }

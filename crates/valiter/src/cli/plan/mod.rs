@@ -10,7 +10,7 @@ use valiter_mdp::{self as mdp, Chain, Criterion, Mdp, Method, Options, Policy, S
 use super::output;
 use crate::source::{self, Model, ModelOptions};
 use crate::train::{Figures, grading};
-use crate::{Error, Result, results};
+use crate::{Error, Result, report, results};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -22,6 +22,9 @@ pub(super) enum Command {
         /// Start from this policy, such as an earlier --out
         #[arg(long, value_name = "FILE")]
         initial_policy: Option<String>,
+        /// Also write an HTML page with the decisions, the sweeps and a grid's map
+        #[arg(long, value_name = "FILE")]
+        report: Option<PathBuf>,
         #[command(flatten)]
         question: Question,
     },
@@ -92,7 +95,8 @@ pub(super) struct Question {
 impl Command {
     pub(super) fn run(self) -> Result<()> {
         match self {
-            Self::Solve { must_end, initial_policy, question } => {
+            Self::Solve { must_end, initial_policy, report, question } => {
+                report.as_deref().map_or(Ok(()), report::check_path)?;
                 if let (Some(out), Some(policy)) = (&question.out, &initial_policy) {
                     valiter_formats::check_not_input(out, Path::new(policy))?;
                 }
@@ -102,7 +106,12 @@ impl Command {
                 let initial_policy = guess.and_then(|stages| stages.into_iter().next());
                 let found =
                     mdp::solve(&model.mdp, &Options { must_end, initial_policy, ..options });
-                question.answer(&model, found, |_| Ok(Extras::default()))
+                question.answer(&model, found, |found| {
+                    if let Some(path) = report {
+                        report::write_solution(&path, &question.model, &model, found)?;
+                    }
+                    Ok(Extras::default())
+                })
             }
             Self::Evaluate { policy, objectives, question } => {
                 let (model, options) = question.open()?;

@@ -1,31 +1,6 @@
-"use strict";
-
-// Okabe and Ito's colours, which stay apart for colour-blind readers. Further lines get dashes.
-const COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+// Once the colours run out, lines get dashes.
 const DASHES = [[], [8, 4], [2, 3]];
-const colour = (index) => COLOURS[index % COLOURS.length];
-const digits = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
-
-function number(value) {
-  if (typeof value !== "number") return value ?? "";
-  return value !== 0 && Math.abs(value) < 1e-4 ? value.toExponential(1) : digits.format(value);
-}
-
-// Strings among the children become text nodes, so a label is never read as markup.
-function add(parent, tag, className, ...children) {
-  const element = parent.appendChild(document.createElement(tag));
-  element.className = className;
-  element.append(...children);
-  return element;
-}
-
-function table(parent, header) {
-  const element = add(add(parent, "div", "scrolls"), "table", "");
-  const row = add(element, "tr", "");
-  header.forEach((name) => add(row, "th", "", name));
-  return element;
-}
 
 function summary(parent, { groups, figures }, plots) {
   const rows = table(parent, ["", "seeds", ...figures.map((figure) => figure.title)]);
@@ -63,8 +38,6 @@ function chart(box, title, groups, { axis, grid, curves }) {
   const ticks = (_, all) => all.map((it) => (Math.abs(it) < 1e4 ? number(it) : compact.format(it)));
   const options = {
     title: `${title} against ${axis}`,
-    width: box.clientWidth,
-    height: 260,
     scales: { x: { time: false } },
     axes: [{ values: ticks }, { values: ticks, size: 64 }],
     series: [{ label: axis, value }, ...series],
@@ -73,12 +46,15 @@ function chart(box, title, groups, { axis, grid, curves }) {
     cursor: { drag: { x: true, y: true, uni: 20 }, points: { show: false } },
     hooks: { setSeries: [follow] },
   };
-  const plot = new uPlot(options, [grid, ...curves.flat()], box);
-  new ResizeObserver(() => plot.setSize({ width: box.clientWidth, height: 260 })).observe(box);
-  return plot;
+  return plot(box, options, [grid, ...curves.flat()]);
 }
 
-for (const section of JSON.parse(document.getElementById("data").textContent)) {
+const GUIDE =
+  "Each figure is the interquartile mean over seeds, with a 95% bootstrap interval. Point at a chart " +
+  "to read it, drag to zoom, and double-click to zoom out. Click a row to hide or show it.";
+add(document.body, "h1", "", "valiter report");
+add(document.body, "p", "", GUIDE);
+for (const section of DATA) {
   const { environment, groups, figures, settings } = section;
   const plots = [];
   add(document.body, "h2", "", environment);

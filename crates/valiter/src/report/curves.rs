@@ -1,0 +1,69 @@
+//! The page of learning curves.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::page::{self, number};
+use super::{Estimate, FIGURES, Group, Report, differing, shown};
+use crate::Result;
+
+const POINTS: usize = 100;
+
+impl Report {
+    /// Writes the page to `path`.
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let sections = self.groups.chunk_by(|one, other| one.environment == other.environment);
+        page::write(path, include_str!("web/runs.js"), &sections.map(section).collect())
+    }
+}
+
+impl Estimate {
+    /// The mean and the two ends.
+    pub fn to_json(self) -> Value {
+        json!({"iqm": number(self.mean), "low": number(self.low), "high": number(self.high)})
+    }
+}
+
+/// All about one environment.
+fn section(groups: &[Group]) -> Value {
+    let configs: Vec<_> = groups.iter().map(|group| &group.runs[0].settings).collect();
+    let setting = |name: String| json!({"values": Vec::from_iter(configs.iter().map(|it| shown(it.get(&name)))), "name": name});
+    let figure = |&(name, title): &(&str, &str)| {
+        let lasts = groups.iter().map(|group| group.last(name).map(Estimate::to_json));
+        let lasts: Vec<_> = lasts.collect();
+        lasts.iter().any(Option::is_some).then(|| {
+            let axes = if name == "seconds" { &[][..] } else { &["steps", "seconds"] };
+            let charts: Vec<_> = axes.iter().map(|axis| chart(groups, axis, name)).collect();
+            json!({"title": title, "lasts": lasts, "charts": charts})
+        })
+    };
+    let group = |group: &Group| json!({"label": group.label, "seeds": group.seeds(), "unfinished": group.unfinished});
+    json!({
+        "environment": groups[0].environment,
+        "groups": Vec::from_iter(groups.iter().map(group)),
+        "figures": Vec::from_iter(FIGURES.iter().filter_map(figure)),
+        "settings": Vec::from_iter(differing(&configs).into_iter().map(setting)),
+    })
+}
+
+/// The curves of all groups on one grid. What is not finite leaves a gap.
+fn chart(groups: &[Group], axis: &str, metric: &str) -> Value {
+    // Each group's own range has its share of the grid, so that a short run keeps its detail.
+    let end =
+        |group: &Group| group.runs.iter().filter_map(|run| run.last(axis)).fold(0.0, f64::max);
+    let mut ends: Vec<f64> = groups.iter().map(end).collect();
+    ends.sort_by(|one, other| other.total_cmp(one));
+    ends.dedup_by(|shorter, longer| *shorter > *longer / 2.0);
+    let points = |end: f64| (1..=POINTS).map(move |point| end * point as f64 / POINTS as f64);
+    let mut grid: Vec<f64> =
+        ends.iter().flat_map(|&end| points(end).take(POINTS - 1).chain([end])).collect();
+    grid.sort_by(f64::total_cmp);
+    grid.dedup();
+    let lines = |group: &Group| {
+        let curve = group.curve(axis, metric, &grid);
+        let parts: [fn(Estimate) -> f64; 3] = [|it| it.mean, |it| it.low, |it| it.high];
+        parts.map(|part| Vec::from_iter(curve.iter().map(|point| point.map(part))))
+    };
+    json!({"axis": axis, "curves": Vec::from_iter(groups.iter().map(lines)), "grid": grid})
+}
