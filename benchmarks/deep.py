@@ -3,7 +3,7 @@
     benchmarks/run deep [PART or WORKLOAD ...]
 
 The parts are `speed` (every workload), `shapes`, `threads`, `latency` and `startup`, which run by
-default, and `returns`. RLtools needs g++, and OpenBLAS for one of its two builds.
+default, and `returns`. RLtools needs g++ and OpenBLAS.
 """
 
 import json
@@ -100,7 +100,7 @@ def theirs(peer: str, algorithm: str, settings: dict[str, Any]) -> dict[str, flo
 
 
 def solve(peer: str) -> dict[str, float]:
-    """When PPO, or the JAX loop's A2C, first scores 475; the time that scoring takes is left out."""
+    """When PPO, or the JAX loop's A2C, first scores 475. Scoring is off the clock."""
     algorithm, settings = ("a2c", A2C) if peer == "JAX loop" else ("ppo", PPO)
     advance, act = PEERS[peer](algorithm, dict(settings, steps=10**6, seed=0))
     scoring = 0.0
@@ -151,7 +151,8 @@ def speed(name: str) -> None:
         try:
             result = results[who, cores] = apart(cores, *call, settings)
             print(
-                f"  {who:<20}{cores} cores {result['rate']:>12,.0f} steps/s, return {result['return']:.0f}"
+                f"  {who:<20}{cores} cores {result['rate']:>12,.0f} steps/s,",
+                f"return {result['return']:.0f}",
             )
         except RuntimeError as error:
             print(f"  {who:<20}{cores} cores did not run: {str(error).splitlines()[-1]}")
@@ -160,7 +161,8 @@ def speed(name: str) -> None:
         (result["rate"] for (who, _), result in results.items() if who in peers), default=np.nan
     )
     print(
-        f"{name}: {best / rival:.2f}x the fastest peer, {gigaflops(algorithm, settings, best):.0f} GFLOP/s\n"
+        f"{name}: {best / rival:.2f}x the fastest peer,",
+        f"{gigaflops(algorithm, settings, best):.0f} GFLOP/s\n",
     )
     # The small DQN's settings do not learn CartPole reliably, in any library.
     assert settings is SMALL or results["valiter", 1]["return"] > 100, "valiter did not learn"
@@ -206,7 +208,8 @@ def shapes() -> None:
         rates = [ours(algorithm, env, dict(settings, threads=n), 0.4)["rate"] for n in (1, 2)]
         work = [gigaflops(algorithm, settings, rate, sizes or (4, 2)) for rate in rates]
         print(
-            f"{name:<36}{rates[0]:>11,.0f}{rates[1]:>11,.0f} steps/s{work[0]:>5.0f}{work[1]:>5.0f} GFLOP/s on 1, 2 threads"
+            f"{name:<36}{rates[0]:>11,.0f}{rates[1]:>11,.0f} steps/s",
+            f"{work[0]:>5.0f}{work[1]:>5.0f} GFLOP/s on 1, 2 threads",
         )
 
 
@@ -242,11 +245,10 @@ def latency() -> None:
 
     agent, observation = valiter.train("ppo", "CartPole-v1", steps=1024), np.zeros(4, "f4")
     each = min(timeit.repeat(lambda: agent.predict(observation), number=20_000)) / 20_000
-    script = "import numpy, time; t = time.perf_counter(); from valiter import *; print(time.perf_counter() - t)"
+    script = "import numpy, time; t = time.perf_counter()\n"
+    script += "from valiter import train, solve, read; print(time.perf_counter() - t)"
     imports = [float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5)]
-    print(
-        f"predict: {each * 1e6:.2f} µs; importing all of valiter after NumPy: {min(imports) * 1e3:.1f} ms"
-    )
+    print(f"predict: {each * 1e6:.2f} µs;", f"importing after NumPy: {min(imports) * 1e3:.1f} ms")
 
 
 def command(*words: str) -> dict[str, Any]:
@@ -254,10 +256,11 @@ def command(*words: str) -> dict[str, Any]:
 
 
 def startup() -> None:
-    for peer in ["Stable-Baselines3", "JAX loop", "RLtools, MKL"]:
+    for peer in ["Stable-Baselines3", "JAX loop", "RLtools, OpenBLAS"]:
         began = time.time()
         print(
-            f"from process start to a solved CartPole, {peer}: {apart(1, 'solve', peer)['at'] - began:.2f} s"
+            f"from process start to a solved CartPole, {peer}:",
+            f"{apart(1, 'solve', peer)['at'] - began:.2f} s",
         )
     with tempfile.TemporaryDirectory() as folder:
         began = time.time()
@@ -281,7 +284,8 @@ def returns(only: str = "") -> None:
                 )
         seconds = statistics.median(run["seconds"] for run in runs)
         print(
-            f"{env} {algorithm}: mean {np.mean(means):.1f}, worst {min(means):.1f}, {sum(mean >= goal for mean in means)} of 10 reach {goal};",
+            f"{env} {algorithm}: mean {np.mean(means):.1f}, worst {min(means):.1f},",
+            f"{sum(mean >= goal for mean in means)} of 10 reach {goal};",
             end=" ",
         )
         print(f"{runs[0]['steps']:,} steps, {seconds:.2f} s", flush=True)

@@ -48,7 +48,7 @@ def stable_baselines(algorithm: str, settings: dict[str, Any]) -> Peer:
 
 
 def jax_loop(algorithm: str, settings: dict[str, Any]) -> Peer:
-    """No library, but what an expert would write: the environment and the learner as one program."""
+    """What an expert would write: the environment and the learner as one compiled program."""
     import jax
 
     make = _jax_dqn if algorithm == "dqn" else _jax_a2c

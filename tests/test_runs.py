@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import valiter
 
@@ -271,3 +272,12 @@ def test_runs_in_the_first_format_still_open(name, value, tmp_path):
     assert stored.value(UPRIGHT) == pytest.approx(value, rel=1e-4)
     assert valiter.resume(folder).value(UPRIGHT) == stored.value(UPRIGHT)
     assert valiter.resume(folder, steps=400).last.steps == 400
+
+
+def test_tensorboard_reads_a_resumed_run(tmp_path):
+    valiter.train("a2c", "CartPole-v1", steps=2000, out=tmp_path, tensorboard=True)
+    metrics = valiter.resume(tmp_path, steps=3000).metrics
+    events = EventAccumulator(str(tmp_path)).Reload().Scalars("eval_return")
+    known = ~np.isnan(metrics["eval_return"])
+    assert [event.step for event in events] == metrics["steps"][known].tolist()
+    assert [event.value for event in events] == pytest.approx(metrics["eval_return"][known])

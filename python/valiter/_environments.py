@@ -49,7 +49,8 @@ class Worker:
         self._vector: Any = vector.AsyncVectorEnv(
             [start], shared_memory=False, autoreset_mode=vector.AutoresetMode.DISABLED
         )
-        self._utils, self._waiting, self.limit = vector.utils, False, limit
+        self._utils: Any = vector.utils
+        self._waiting, self.limit = False, limit
         self.observation_space = self._vector.single_observation_space
         self.action_space = self._vector.single_action_space
 

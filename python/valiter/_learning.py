@@ -108,6 +108,10 @@ class Agent:
         """Write the policy, with its spaces and its normalisation, as a safetensors file."""
         self._native.save(path)
 
+    def export(self, path: Path, *, mask: bool = False) -> None:
+        """Write the best action as an ONNX model. With `mask`, it also takes `action_mask`."""
+        self._native.export(path, mask)
+
     def __repr__(self) -> str:
         return f"<Agent: {self.algorithm} on {self._native.environment}>"
 

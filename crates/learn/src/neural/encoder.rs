@@ -7,7 +7,7 @@ use crate::classical::Extent;
 use crate::{Error, Numbers, Result, Stored, Tensor};
 
 /// How many standard deviations a normalised number may lie from the mean.
-const CLIP: f32 = 10.0;
+pub const CLIP: f32 = 10.0;
 
 /// Makes each discrete choice one-hot and, if asked, normalises each real number.
 #[derive(Clone, Debug)]

@@ -10,6 +10,12 @@ const HALF_LOG_TAU: f32 = 0.918_938_5;
 /// Bounds further apart than this stand for "unbounded", and give no scale.
 const WIDEST: f32 = 1e6;
 
+/// The centre and the half-width of an action's bounds, or 0 and 1 if it has none.
+#[inline]
+pub fn action_units(low: f32, high: f32) -> (f32, f32) {
+    if high - low < WIDEST { (low.midpoint(high), 0.5 * (high - low)) } else { (0.0, 1.0) }
+}
+
 /// The distributions of a batch of rows, in units that put each entry's bounds at ±1.
 #[derive(Clone, Debug)]
 pub struct Gaussian {
@@ -50,8 +56,8 @@ impl Gaussian {
     #[inline]
     pub fn confine(&self, action: &mut [f32]) {
         for (entry, &(low, high)) in action.iter_mut().zip(self.bounds.iter().cycle()) {
-            let scaled = low.midpoint(high) + 0.5 * (high - low) * *entry;
-            *entry = if high - low < WIDEST { scaled } else { *entry }.max(low).min(high);
+            let (centre, unit) = action_units(low, high);
+            *entry = (centre + unit * *entry).max(low).min(high);
         }
     }
 

@@ -13,7 +13,8 @@ pub(crate) mod testing;
 use valiter_env::{Batch, Environment, Stream};
 use valiter_nn::Shape;
 
-pub use encoder::Encoder;
+pub use encoder::{CLIP, Encoder};
+pub use gaussian::action_units;
 pub(crate) use head::Head;
 pub(crate) use policy::{Actor, NeuralPolicy, Reading, Values, combine_dueling};
 pub(crate) use reward_scale::RewardScale;

@@ -76,6 +76,8 @@ settings! {
     log_every: u64 = at_least_one,
     /// Steps between checkpoints; 0 leaves them to the clock.
     checkpoint_every: u64 = any,
+    /// Write the metrics to the run's folder for TensorBoard too.
+    tensorboard: bool = any,
 
     /// The step size.
     learning_rate: f64 = not_negative,

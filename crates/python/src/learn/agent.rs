@@ -106,6 +106,11 @@ impl Policy {
         py.detach(|| agent.save(path)).map_err(raise)
     }
 
+    fn export(&self, py: Python<'_>, path: PathBuf, mask: bool) -> PyResult<()> {
+        let agent = &mut *self.lock(py);
+        py.detach(|| agent.export(path, mask)).map_err(raise)
+    }
+
     fn seed(&self, py: Python<'_>, seed: u64) {
         self.lock(py).seed(seed);
     }

@@ -22,6 +22,17 @@ pub(super) enum Command {
     Resume(Resume),
     /// Let a learned policy play some episodes, and report what it earns
     Play(Play),
+    /// Write a policy as an ONNX model, from a batch `obs` to a batch `action`
+    Export {
+        /// A run's folder, or a policy file
+        run: PathBuf,
+        /// The file to write
+        #[arg(long, value_name = "FILE", default_value = "policy.onnx")]
+        out: PathBuf,
+        /// Add a second input, `action_mask`
+        #[arg(long)]
+        mask: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -102,6 +113,7 @@ impl Command {
             Self::Train(command) => command.run(host, interrupt),
             Self::Resume(command) => command.run(host, interrupt),
             Self::Play(command) => command.run(host),
+            Self::Export { run, out, mask } => Agent::load(run)?.export(out, mask),
         };
         if let (Err(Error::Foreign(error)), Some(explain)) = (&outcome, host.explain) {
             explain(&**error);

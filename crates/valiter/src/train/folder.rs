@@ -27,7 +27,8 @@ impl Folder {
             |error| Error::Input(format!("cannot make the folder {}: {error}", path.display()));
         fs::create_dir_all(path).map_err(refuse)?;
         let folder = Self::lock(path)?;
-        for file in [CHECKPOINT, CONFIG, POLICY, LAST, METRICS, RESULT].map(|name| path.join(name))
+        for file in [CHECKPOINT, CONFIG, POLICY, LAST, METRICS, super::tensorboard::FILE, RESULT]
+            .map(|name| path.join(name))
         {
             if file.symlink_metadata().is_err() {
                 continue;
@@ -73,9 +74,9 @@ impl Folder {
         write(&self.path.join(name), bytes)
     }
 
-    pub fn append(&self, name: &str, text: &str) -> Result<()> {
+    pub fn append(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.path.join(name);
-        let append = || File::options().append(true).open(&path)?.write_all(text.as_bytes());
+        let append = || File::options().append(true).open(&path)?.write_all(bytes);
         append().map_err(|error: io::Error| {
             Error::Failed(format!("cannot write {}: {error}", path.display()))
         })

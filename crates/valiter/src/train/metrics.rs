@@ -2,6 +2,8 @@
 
 use valiter_env::Archive;
 
+use super::tensorboard;
+
 /// A table of figures, a row for each time that the run stopped to look. NaN stands for none.
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
@@ -32,6 +34,14 @@ impl Metrics {
         let row: Vec<_> = self.names.iter().map(|&name| (name, find(name))).collect();
         self.numbers.extend(row.iter().map(|figure| figure.1));
         row
+    }
+
+    pub(super) fn to_events(&self, seconds: f64) -> Vec<u8> {
+        let record = |row: &[f64]| {
+            let figures: Vec<_> = self.names.iter().copied().zip(row.iter().copied()).collect();
+            tensorboard::record(&figures, seconds - row[1])
+        };
+        tensorboard::header().into_iter().chain(self.rows().flat_map(record)).collect()
     }
 
     pub(super) fn to_csv(&self) -> String {

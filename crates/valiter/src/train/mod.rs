@@ -19,11 +19,13 @@ pub mod grading;
 mod judge;
 mod learners;
 mod metrics;
+mod onnx;
 mod policy_file;
 mod problem;
 mod progress;
 mod run;
 mod tailoring;
+mod tensorboard;
 
 pub use agent::{Agent, check_observation};
 pub use config::{Config, ConfigFile};

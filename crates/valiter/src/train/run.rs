@@ -17,7 +17,7 @@ use super::folder::{self, Folder};
 use super::judge::Judge;
 use super::learners::{self, Parts};
 use super::progress::Progress;
-use super::{Agent, Config, Metrics, Poll, Problem};
+use super::{Agent, Config, Metrics, Poll, Problem, tensorboard};
 use crate::Result;
 
 /// How often the learner pauses.
@@ -210,7 +210,10 @@ impl Run {
         figures.extend(COLUMNS.into_iter().zip(numbers).chain(own));
         let row = self.metrics.push(&figures);
         if let Some(folder) = &self.folder {
-            folder.append(folder::METRICS, &self.metrics.last_line())?;
+            folder.append(folder::METRICS, self.metrics.last_line().as_bytes())?;
+            if self.config.settings.tensorboard {
+                folder.append(tensorboard::FILE, &tensorboard::record(&row, 0.0))?;
+            }
         }
         Ok(row)
     }

@@ -7,16 +7,16 @@ use valiter_env::Archive;
 
 use super::Run;
 use crate::train::folder::{CHECKPOINT, CONFIG, Folder, LAST, METRICS, POLICY};
-use crate::train::{ConfigFile, Host, Problem, checkpoint};
+use crate::train::{ConfigFile, Host, Problem, checkpoint, tensorboard};
 use crate::{Error, Result};
 
 impl Run {
     /// The settings that a resumed run may change.
-    pub const CHANGEABLE: [&str; 5] =
-        ["steps", "threads", "processes", "checkpoint_every", "log_every"];
+    pub const CHANGEABLE: [&str; 6] =
+        ["steps", "threads", "processes", "checkpoint_every", "log_every", "tensorboard"];
 
     /// The settings that change no result.
-    pub const PRACTICAL: [&str; 3] = ["threads", "processes", "checkpoint_every"];
+    pub const PRACTICAL: [&str; 4] = ["threads", "processes", "checkpoint_every", "tensorboard"];
 
     /// Keeps the run in the folder `path`. An earlier run there is refused, unless `overwrite`.
     pub fn keep_in(&mut self, path: &Path, overwrite: bool) -> Result<()> {
@@ -65,6 +65,9 @@ impl Run {
     }
 
     fn settle(&mut self, folder: Folder) -> Result<()> {
+        if self.config.settings.tensorboard {
+            folder.write(tensorboard::FILE, &self.metrics.to_events(self.seconds))?;
+        }
         folder.write(CONFIG, self.config.to_text(&self.problem).as_bytes())?;
         folder.write(METRICS, self.metrics.to_csv().as_bytes())?;
         self.folder = Some(folder);

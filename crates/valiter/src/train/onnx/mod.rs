@@ -1,0 +1,271 @@
+//! A policy's best action as an ONNX graph, from the environment's observation to its action.
+
+mod graph;
+
+use bytemuck::cast_slice;
+use serde::Deserialize;
+use valiter_env::{Entry, Space, Spec};
+use valiter_learn::Stored;
+use valiter_learn::neural::{CLIP, action_units};
+use valiter_nn::{Activation, Input, Shape};
+
+use super::Agent;
+use crate::{Error, Result};
+use graph::{Graph, Kind};
+
+/// The most pairs of a state and an action that a table in the file may have.
+const MOST_PAIRS: usize = 1 << 28;
+
+impl Agent {
+    /// Writes an ONNX model that maps a batch `obs` to a batch `action`. With `masked`, it also
+    /// takes `action_mask`.
+    pub fn export(&mut self, path: impl AsRef<std::path::Path>, masked: bool) -> Result<()> {
+        // So that a slip of the hand cannot replace the policy itself.
+        if !path.as_ref().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")) {
+            let path = path.as_ref().display();
+            return Err(Error::Input(format!("cannot write {path}: its name must end in .onnx")));
+        }
+        let (spec, stored, mut graph) =
+            (self.spec().clone(), self.policy().store(), Graph::default());
+        let choices = spec.actions.choices();
+        if masked && choices == 0 {
+            return Err(Error::Input(format!(
+                "a mask needs discrete actions, not {}",
+                spec.actions
+            )));
+        }
+        let (kind, shape) = form(&spec.observations);
+        let observations = graph.input("obs", kind, &shape);
+        let rows = graph.reshape(&observations, &[spec.observations.width()]);
+        let rows = shift(&mut graph, &rows, &spec.observations, kind, "Sub");
+        let rows = graph.cast(&rows, Kind::Float);
+
+        let scores = match stored.kind.as_str() {
+            "neural" => network(&mut graph, &rows, &spec, &stored)?,
+            _ => self.table(&mut graph, &rows)?,
+        };
+        let mut mask = masked.then(|| graph.input("action_mask", Kind::Bool, &[choices]));
+        if let Some(legal) = &spec.legal {
+            let mut table = vec![0; pairs(legal.states(), choices)?];
+            for (state, row) in table.chunks_exact_mut(choices).enumerate() {
+                legal.of(state).iter().for_each(|&action| row[action as usize] = 1);
+            }
+            let table = graph.constant(Kind::Bool, &[legal.states(), choices], &table);
+            let known = look_up(&mut graph, &table, &rows, &spec.observations);
+            mask = Some(
+                mask.map_or(known.clone(), |given| graph.apply("And", &[&given, &known], &[])),
+            );
+        }
+        let action = choose(&mut graph, &scores, mask.as_deref(), &spec);
+
+        let (kind, shape) = form(&spec.actions);
+        let action = graph.cast(&action, kind);
+        let action = shift(&mut graph, &action, &spec.actions, kind, "Add");
+        super::folder::write(path.as_ref(), &graph.finish("action", &action, kind, &shape))
+    }
+
+    /// Each action's rank in each state, which orders them as their `f64` values do.
+    fn table(&mut self, graph: &mut Graph, rows: &str) -> Result<String> {
+        let (space, choices) = (self.spec().observations.clone(), self.spec().actions.choices());
+        let refuse = |what: &str| {
+            Error::Input(format!(
+                "cannot export {what}; networks and tables of action values can be"
+            ))
+        };
+        let states = space
+            .count()
+            .ok_or_else(|| refuse("a classical learner's features of continuous observations"))?;
+        let (mut ranks, entries) = (Vec::with_capacity(pairs(states, choices)?), space.entries());
+        let (mut observation, mut values) = (vec![0.0; entries.len()], vec![0.0; choices]);
+        for state in 0..states {
+            observation.iter_mut().zip(&entries).rfold(state, |rest, (number, entry)| {
+                let count = entry.count().unwrap_or(1);
+                *number = (rest % count) as f32;
+                rest / count
+            });
+            if !self.policy().q_values(&observation, &mut values) {
+                return Err(refuse("an agent that only predicts"));
+            }
+            let mut sorted = values.clone();
+            sorted.sort_by(f64::total_cmp);
+            ranks.extend(
+                values.iter().map(|value| sorted.partition_point(|other| other < value) as f32),
+            );
+        }
+        let table = graph.constant(Kind::Float, &[states, choices], cast_slice(&ranks));
+        Ok(look_up(graph, &table, rows, &space))
+    }
+}
+
+fn pairs(states: usize, actions: usize) -> Result<usize> {
+    let fitting = states.checked_mul(actions).filter(|&pairs| pairs <= MOST_PAIRS);
+    fitting.ok_or_else(|| {
+        Error::Input(format!(
+            "{states} states with {actions} actions are too many for an ONNX file"
+        ))
+    })
+}
+
+/// The type and shape of a member of `space`. A Dict or a Tuple is one flat row.
+fn form(space: &Space) -> (Kind, Vec<usize>) {
+    match space {
+        Space::Discrete { .. } => (Kind::Int64, Vec::new()),
+        Space::MultiDiscrete { shape, .. } => (Kind::Int64, shape.clone()),
+        Space::MultiBinary { shape } => (Kind::Int8, shape.clone()),
+        Space::Box { shape, .. } => (Kind::Float, shape.clone()),
+        Space::Tuple(_) | Space::Dict(_) => (Kind::Float, vec![space.width()]),
+    }
+}
+
+/// Adds, or takes off, the number from which each entry of `space` counts.
+fn shift(graph: &mut Graph, rows: &str, space: &Space, kind: Kind, operator: &str) -> String {
+    fn starts(space: &Space) -> Vec<i64> {
+        match space {
+            Space::Discrete { start, .. } => vec![*start],
+            Space::MultiDiscrete { starts, .. } => starts.clone(),
+            Space::Tuple(parts) => parts.iter().flat_map(starts).collect(),
+            Space::Dict(parts) => parts.iter().flat_map(|part| starts(&part.1)).collect(),
+            _ => vec![0; space.width()],
+        }
+    }
+    let starts = starts(space);
+    if starts.iter().all(|&start| start == 0) {
+        return rows.into();
+    }
+    let starts = graph.integers(&starts);
+    let starts = graph.cast(&starts, kind);
+    graph.apply(operator, &[rows, &starts], &[])
+}
+
+/// The row of `table` for each observation of a finite space.
+fn look_up(graph: &mut Graph, table: &str, rows: &str, space: &Space) -> String {
+    let counts: Vec<i64> =
+        space.entries().iter().map(|entry| entry.count().unwrap_or(1) as i64).collect();
+    let strides: Vec<i64> =
+        (1..=counts.len()).map(|next| counts[next..].iter().product()).collect();
+    let (rows, strides) = (graph.cast(rows, Kind::Int64), graph.integers(&strides));
+    let states = graph.apply("MatMul", &[&rows, &strides], &[]);
+    graph.apply("Gather", &[table, &states], &[])
+}
+
+/// The outputs of the actor, or else of the network of action values.
+fn network(graph: &mut Graph, rows: &str, spec: &Spec, stored: &Stored) -> Result<String> {
+    let (name, shape) = match &stored.description["actor"] {
+        serde_json::Value::Null => ("values", &stored.description["values"][0]),
+        actor => ("actor", actor),
+    };
+    let shape = Shape::deserialize(shape).map_err(|error| Error::Failed(error.to_string()))?;
+    let array = |graph: &mut Graph, name: String, shape: &[usize]| -> Result<String> {
+        let numbers: Vec<f32> =
+            stored.numbers(&name, shape)?.into_iter().map(|number| number as f32).collect();
+        Ok(graph.constant(Kind::Float, shape, cast_slice(&numbers)))
+    };
+    let (entries, mut values) = (spec.observations.entries(), String::new());
+    for (layer, (inputs, outputs)) in shape.layers().enumerate() {
+        let weights = array(graph, format!("{name}.{layer}.weight"), &[outputs, inputs])?;
+        values = if let (0, Input::OneHot { .. }) = (layer, shape.input) {
+            let offsets = entries
+                .iter()
+                .scan(0, |sum, entry| Some(std::mem::replace(sum, *sum + entry.count()?) as f32));
+            let places = graph.by_row("Add", rows, offsets);
+            let (places, weights) =
+                (graph.cast(&places, Kind::Int64), graph.apply("Transpose", &[&weights], &[]));
+            let (picked, axis) =
+                (graph.apply("Gather", &[&weights, &places], &[]), graph.integers(&[1]));
+            graph.apply("ReduceSum", &[&picked, &axis], &[("keepdims", 0)])
+        } else {
+            let input = if layer == 0 { encode(graph, rows, &entries, stored) } else { values };
+            let bias = array(graph, format!("{name}.{layer}.bias"), &[outputs])?;
+            graph.apply("Gemm", &[&input, &weights, &bias], &[("transB", 1)])
+        };
+        if layer < shape.hidden.len() {
+            values = graph.apply(
+                if shape.activation == Activation::Relu { "Relu" } else { "Tanh" },
+                &[&values],
+                &[],
+            );
+        }
+    }
+    // A dueling network's last output, the state's value, is the same for every action.
+    let choices = spec.actions.choices();
+    Ok(if (1..shape.outputs).contains(&choices) {
+        graph.columns(&values, 0..choices)
+    } else {
+        values
+    })
+}
+
+/// Normalises the real numbers, and makes the choices one-hot.
+fn encode(graph: &mut Graph, rows: &str, entries: &[Entry], stored: &Stored) -> String {
+    let mut rows = rows.to_string();
+    let maps = ["shift", "scale"]
+        .map(|name| stored.numbers(&format!("observations.{name}"), &[entries.len()]));
+    if let [Ok(shifts), Ok(scales)] = maps {
+        let limits = |limit: f32| vec![limit.into(); entries.len()];
+        let steps = [
+            ("Sub", shifts, 0.0),
+            ("Mul", scales, 1.0),
+            ("Min", limits(CLIP), f32::MAX),
+            ("Max", limits(-CLIP), f32::MIN),
+        ];
+        for (operator, numbers, neutral) in steps {
+            let row = entries.iter().zip(numbers).map(|(entry, number)| {
+                if entry.count().is_none() { number as f32 } else { neutral }
+            });
+            rows = graph.by_row(operator, &rows, row);
+        }
+    }
+    // Each input's entry, and the choice that it stands for.
+    let inputs: Vec<(usize, Option<usize>)> = (entries.iter().enumerate())
+        .flat_map(|(index, entry)| match *entry {
+            Entry::Choice(count) => (0..count).map(|choice| (index, Some(choice))).collect(),
+            _ => vec![(index, None)],
+        })
+        .collect();
+    if inputs.iter().all(|input| input.1.is_none()) {
+        return rows;
+    }
+    let spread = graph.columns(&rows, inputs.iter().map(|input| input.0));
+    let hot =
+        graph.by_row("Equal", &spread, inputs.iter().map(|input| input.1.unwrap_or(0) as f32));
+    let hot = graph.cast(&hot, Kind::Float);
+    let is_choice: Vec<u8> = inputs.iter().map(|input| input.1.is_some().into()).collect();
+    let is_choice = graph.constant(Kind::Bool, &[inputs.len()], &is_choice);
+    graph.apply("Where", &[&is_choice, &hot, &spread], &[])
+}
+
+/// The flat row of the best action.
+fn choose(graph: &mut Graph, scores: &str, mask: Option<&str>, spec: &Spec) -> String {
+    let entries = spec.actions.entries();
+    if spec.actions.choices() == 0 {
+        let numbers = |entry: &Entry| match *entry {
+            Entry::Real { low, high } => (action_units(low, high), [low, high]),
+            _ => ((0.0, 1.0), [0.0; 2]),
+        };
+        let all = || entries.iter().map(numbers);
+        let action = graph.by_row("Mul", scores, all().map(|((_, unit), _)| unit));
+        let action = graph.by_row("Add", &action, all().map(|((centre, _), _)| centre));
+        let action = graph.by_row("Max", &action, all().map(|(_, [low, _])| low));
+        return graph.by_row("Min", &action, all().map(|(_, [_, high])| high));
+    }
+    let scores = mask.map_or(scores.into(), |mask| {
+        let lowest = graph.floats(&[f32::MIN]);
+        graph.apply("Where", &[mask, scores, &lowest], &[])
+    });
+    let (mut first, mut choices) = (0, Vec::new());
+    for count in entries.into_iter().filter_map(Entry::count) {
+        let mut group = graph.columns(&scores, first..first + count);
+        // A column in front wins only where nothing is legal, as at a model's terminal state.
+        let (pads, barely) = (graph.integers(&[0, 1, 0, 0]), graph.floats(&[f32::MIN / 2.0]));
+        group = graph.apply("Pad", &[&group, &pads, &barely], &[]);
+        choices.push(graph.apply("ArgMax", &[&group], &[("axis", 1)]));
+        first += count;
+    }
+    let choices = graph.apply(
+        "Concat",
+        &choices.iter().map(String::as_str).collect::<Vec<_>>(),
+        &[("axis", 1)],
+    );
+    let one = graph.integers(&[1]);
+    graph.apply("Sub", &[&choices, &one], &[])
+}
