@@ -1,4 +1,4 @@
-"""The fastest peers for exact answers. Each prepares a model and returns the call that solves it."""
+"""The fastest peers for exact answers. Each builds its model and returns the solving call."""
 
 import numpy as np
 from scipy import sparse

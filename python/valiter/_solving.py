@@ -41,7 +41,8 @@ class Result(Exports):
 
     @cached_property
     def values(self) -> Floats:
-        """The value of each state; under the average criterion, the bias."""
+        """The value of each state; under the average criterion, the bias. Read-only under a
+        horizon."""
         return self._native.values().reshape(self._shape)
 
     @cached_property

@@ -78,56 +78,54 @@ fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solut
     }
 
     // The engine maximises, and holds terminal states and the end at 0.
-    let inward = |values: &Vec<f64>| -> Vec<f64> {
-        let usable = |state: usize| !mdp.rows.is_terminal(state) && values[state].abs() < 1e200;
-        (0..=values.len())
-            .map(|state| if usable(state) { sign * values[state] } else { 0.0 })
-            .collect()
+    let inward = |values: &[f64], limit: f64| -> Vec<f64> {
+        let usable = |state: usize| !mdp.rows.is_terminal(state) && values[state].abs() < limit;
+        (0..=values.len()).map(|s| if usable(s) { sign * values[s] } else { 0.0 }).collect()
     };
-    options.initial_policy.iter().try_for_each(|policy| policy.check_fits(mdp))?;
-    let guess = Guess {
-        values: options.initial_values.as_ref().map(inward),
-        policy: options.initial_policy.as_ref().map(|policy| policy.likeliest(mdp)),
-        is_warm: options.initial_values.is_some() || options.initial_policy.is_some(),
-    };
-    let last = options.final_values.as_ref().map(inward);
-
-    let mut run = Run::new(options);
-    let aim = criteria::aim(problem, options.tol.unwrap_or(DEFAULT_TOL), &run);
-    let (found, bias) = match (criterion, options.horizon) {
-        (_, Some(stages)) => (horizon::solve(problem, stages, last.clone(), &mut run)?, None),
-        (Criterion::Average, _) => {
-            average::solve(problem, aim, &mut run).map(|(gain, bias)| (gain, Some(bias)))?
-        }
-        (Criterion::Total, _) => {
-            let (must_end, optimises) = (options.must_end, policy.is_none());
-            let total = Total { states: mdp.states(), aim, must_end, optimises };
-            (total.solve(problem, guess, &mut run)?, None)
-        }
-        _ => (certify::solve(problem, guess, aim, 0.0, &mut run)?, None),
-    };
-    if found.values.iter().any(|value| value.is_nan()) {
-        refuse!("the values are too large for 64-bit numbers; scale the rewards down");
-    }
-
-    let entries = found.policy.len();
     let outward = |mut values: Vec<f64>| {
-        values.truncate(entries);
+        values.truncate(mdp.states().len());
         // Adding 0 turns −0 into 0.
         values.iter_mut().for_each(|value| *value = sign * *value + 0.0);
         values
     };
-    let actions = |pairs: &[u32]| {
-        let action = |&pair: &u32| if pair == NONE { -1 } else { mdp.action(pair as usize) as i64 };
-        if policy.is_some() { Vec::new() } else { memory::collect(pairs.iter().map(action)) }
+    let action = |pair: u32| if pair == NONE { -1 } else { mdp.action(pair as usize) as i64 };
+    let action = policy.is_none().then_some(action);
+    let actions =
+        |pairs: Vec<u32>| action.map_or(vec![], |of| memory::collect(pairs.into_iter().map(of)));
+    options.initial_policy.iter().try_for_each(|policy| policy.check_fits(mdp))?;
+    let guess = Guess {
+        values: options.initial_values.as_ref().map(|values| inward(values, 1e200)),
+        policy: options.initial_policy.as_ref().map(|policy| policy.likeliest(mdp)),
+        is_warm: options.initial_values.is_some() || options.initial_policy.is_some(),
     };
-    let sweep =
-        |(values, pairs): (_, Vec<_>)| Sweep { values: outward(values), policy: actions(&pairs) };
-    let Answer { values, policy: pairs, bound } = found;
-    let (values, gain) = match bias {
-        Some(bias) => (outward(bias), Some(outward(values))),
-        None => (outward(values), None),
+    let last = options.final_values.as_ref().map(|values| inward(values, f64::INFINITY));
+
+    let mut run = Run::new(options);
+    let aim = criteria::aim(problem, options.tol.unwrap_or(DEFAULT_TOL), &run);
+    let sums = |found: Answer| (outward(found.values), actions(found.policy), None, found.bound);
+    let (values, chosen, gain, bound) = match (criterion, options.horizon) {
+        (_, Some(stages)) => {
+            let found = horizon::solve(problem, stages, last.clone(), sign, action, &mut run)?;
+            (found.values, found.actions, None, found.bound)
+        }
+        (Criterion::Average, _) => {
+            let (gain, bias) = average::solve(problem, aim, &mut run)?;
+            (outward(bias), actions(gain.policy), Some(outward(gain.values)), gain.bound)
+        }
+        (Criterion::Total, _) => {
+            let (must_end, optimises) = (options.must_end, policy.is_none());
+            let total = Total { states: mdp.states(), aim, must_end, optimises };
+            sums(total.solve(problem, guess, &mut run)?)
+        }
+        _ => sums(certify::solve(problem, guess, aim, 0.0, &mut run)?),
     };
+    let overflows =
+        |value: &f64| value.is_nan() || value.is_infinite() && criterion != Criterion::Total;
+    if values[..mdp.states().len()].iter().any(overflows) {
+        refuse!("the values are too large for 64-bit numbers; scale the rewards down");
+    }
+
+    let sweep = |(values, pairs)| Sweep { values: outward(values), policy: actions(pairs) };
     let method = match (criterion, options.method) {
         (Criterion::FiniteHorizon, _) => "backward-induction",
         (_, Method::Auto) => run.reached.name(),
@@ -136,7 +134,7 @@ fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solut
     let exhausted = run.is_exhausted() && options.horizon.is_none();
     let mut solution = Solution {
         values,
-        policy: actions(&pairs),
+        policy: chosen,
         gain,
         bound,
         criterion,

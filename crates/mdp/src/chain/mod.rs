@@ -250,7 +250,7 @@ pub(crate) fn closed_sets(rows: &Rows) -> Result<Vec<Vec<u32>>> {
     is_done[rows.states()] = true;
     let mut closed = Vec::new();
     let successors = |state: usize| rows.neighbours(state).iter().copied();
-    graph::components(rows.states(), successors, |members| {
+    graph::components(rows.states(), graph::rises(rows), successors, |members| {
         if !members.iter().any(|&state| successors(state as usize).any(|to| is_done[to as usize])) {
             closed.push(members.to_vec());
         }

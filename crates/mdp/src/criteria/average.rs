@@ -81,8 +81,7 @@ fn gains(problem: Problem, aim: f64, run: &mut Run) -> Result<(Answer, Option<Ve
     let nothing = vec![0.0; rows.pair_count()];
     let travel = Problem::new(rows, &nothing, 1.0);
     let quotient = Quotient::new(travel, &ends, |component| Some(component_gains[component]));
-    let settling = quotient.merged.problem(travel);
-    // No end component is left, so every policy ends.
+    let settling = Problem { always_ends: true, ..quotient.merged.problem(travel) };
     let guess = Guess { policy: Some(settling.best_rewarded()), ..Guess::default() };
     let mut answer = certify::solve(settling, guess, aim / 2.0, 100.0, run)?;
     quotient.spread(&mut answer.values);

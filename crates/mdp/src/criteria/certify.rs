@@ -47,7 +47,7 @@ pub fn solve(
             break;
         }
         let (advantages, slack) = problem.advantages(&answer.values, run);
-        let shaped = Problem { slack, ..Problem::new(rows, &advantages, gamma) };
+        let shaped = Problem { slack, ..problem.with_rewards(&advantages) };
         let floor = 1.1 * ROUNDING * largest(&answer.values);
         let finer = (aim - floor).max(floor);
         let error = round(shaped, Iterate::warm(answer.policy.clone()), finer, &mut steps, run)?;
@@ -143,7 +143,7 @@ fn factor_from_steps(
         let advantages = rows.pairs(state).map(|pair| problem.q(pair, &iterate.values) - value);
         counts.extend(advantages.map(|a| (1.25 + a / (4.0 * residual)).clamp(-1e15, 1.0)));
     }
-    let counting = Problem::new(rows, &counts, 1.0);
+    let counting = problem.with_rewards(&counts);
     let mut steps = Iterate::warm(iterate.policy.clone());
     engine::linear::Evaluator::new(counting, &proper).mend(&mut steps.policy)?;
     let is_proper = steps.policy == iterate.policy;

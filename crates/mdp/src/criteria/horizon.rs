@@ -1,21 +1,34 @@
 //! A finite horizon, by backward induction. The only error is rounding.
 
-use super::Answer;
 use crate::engine::{Iterate, Problem, Process, Run};
 use crate::error::{Result, refuse};
 use crate::memory;
+use crate::team::Pieces;
 
-/// The most stages × states that an answer may hold; each takes 20 bytes at the peak.
+/// The most stages × states that an answer may hold; each takes 16 bytes.
 const MOST_ENTRIES: usize = 500_000_000;
 
-/// The values and the policy of every stage, stage 0 first. `last` is the worth of running out of
-/// time in each state, and 0 for the end.
+/// The states that one thread writes out at a time.
+const PART: usize = 1 << 14;
+
+/// Each stage's values and actions, stage 0 first, as the caller will see them. They can fill
+/// gigabytes, so they are written just once.
+pub struct Stages {
+    pub values: Vec<f64>,
+    pub actions: Vec<i64>,
+    pub bound: f64,
+}
+
+/// `last` is the worth of running out of time in each state, and 0 for the end. Values are
+/// multiplied by `sign`, and `action` names each chosen pair, if the policy is wanted.
 pub fn solve(
     problem: Problem,
     stages: usize,
     last: Option<Vec<f64>>,
+    sign: f64,
+    action: Option<impl Fn(u32) -> i64 + Sync>,
     run: &mut Run,
-) -> Result<Answer> {
+) -> Result<Stages> {
     let states = problem.rows.states();
     let Some(entries) = stages.checked_mul(states).filter(|&entries| entries <= MOST_ENTRIES)
     else {
@@ -24,8 +37,10 @@ pub fn solve(
              shorten it, or use a discount or the average criterion"
         );
     };
-    let mut answer =
-        Answer { values: memory::zeros(entries), policy: memory::zeros(entries), bound: 0.0 };
+    crate::check_memory(16.0 * entries as f64, || format!("a horizon of {stages}"))?;
+    let width = if action.is_some() { states } else { 0 };
+    let (values, actions) = (memory::zeros(entries), memory::zeros(stages * width));
+    let mut answer = Stages { values, actions, bound: 0.0 };
     let mut iterate = Iterate::new(problem.best_rewarded());
     if let Some(last) = last {
         iterate.values = last;
@@ -34,9 +49,8 @@ pub fn solve(
     let is_heavy = problem.outcome_count() >= 5 * problem.rows.pair_count();
     let mut process = is_heavy.then(|| Process::new(problem));
     let growth = problem.gamma * (1.0 + problem.rows.defect + f64::EPSILON * 2.0);
-    let rows = answer.values.chunks_mut(states).zip(answer.policy.chunks_mut(states));
     let mut error = 0.0;
-    for (done, (values, policy)) in rows.rev().enumerate() {
+    for (done, stage) in (0..stages).rev().enumerate() {
         run.progress.share = done as f64 / stages as f64;
         let residual = match &mut process {
             Some(process) => {
@@ -51,8 +65,18 @@ pub fn solve(
         error = error * growth + problem.noise(residual.size) + problem.slack;
         answer.bound = answer.bound.max(error);
         iterate.advance();
-        values.copy_from_slice(&iterate.values[..states]);
-        policy.copy_from_slice(&iterate.policy);
+        let mut values = Pieces(&mut answer.values[stage * states..]);
+        let mut actions = Pieces(&mut answer.actions[stage * width..]);
+        let parts = iterate.values[..states].chunks(PART).zip(iterate.policy.chunks(PART));
+        let parts = parts.map(|found| {
+            (values.take(found.0.len()), actions.take(width.min(found.0.len())), found)
+        });
+        run.team.map(parts, |(values, actions, found)| {
+            values.iter_mut().zip(found.0).for_each(|(value, found)| *value = sign * found + 0.0);
+            if let Some(action) = &action {
+                actions.iter_mut().zip(found.1).for_each(|(slot, &pair)| *slot = action(pair));
+            }
+        });
     }
     Ok(answer)
 }

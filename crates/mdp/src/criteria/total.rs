@@ -33,6 +33,10 @@ impl Total<'_> {
     pub fn solve(&self, problem: Problem, guess: Guess, run: &mut Run) -> Result<Answer> {
         let rows = problem.rows;
         let reverse = Reverse::new(rows);
+        if graph::always_ends(rows, &reverse) {
+            let problem = Problem { always_ends: true, ..problem };
+            return self.without_free_loops(problem, &reverse, guess, run);
+        }
         let free: Vec<bool> = problem.rewards.iter().map(|&reward| reward == 0.0).collect();
         let free = free.contains(&true).then(|| EndComponents::new(rows, &reverse, free, run));
         let Some(free) = free.transpose()?.filter(|free| free.len() > 0) else {
@@ -214,7 +218,7 @@ impl Loops {
         let pays = |pair: &usize| problem.rewards[*pair] > 0.0;
         let may_recur =
             |pair: usize| rows.row(pair).0.iter().all(|&to| !rows.is_terminal(to as usize));
-        if !(0..rows.pair_count()).filter(pays).any(may_recur) {
+        if problem.always_ends || !(0..rows.pair_count()).filter(pays).any(may_recur) {
             return Ok(loops);
         }
         let ends = EndComponents::new(rows, reverse, vec![true; rows.pair_count()], run)?;

@@ -23,6 +23,8 @@ pub struct Problem<'a> {
     pub slack: f64,
     /// The exact source of the rows, if they are the rounded mix of a stochastic policy.
     pub mixture: Option<&'a Mixture<'a>>,
+    /// Whether every policy is known to end.
+    pub always_ends: bool,
 }
 
 /// The range of Tv − v, with the largest magnitude in v and Tv.
@@ -110,7 +112,17 @@ impl Residual {
 
 impl<'a> Problem<'a> {
     pub fn new(rows: &'a Rows, rewards: &'a [f64], gamma: f64) -> Self {
-        Self { rows, rewards, gamma, slack: 0.0, mixture: None }
+        Self { rows, rewards, gamma, slack: 0.0, mixture: None, always_ends: false }
+    }
+
+    /// The same rows and discount, with other rewards that are exact.
+    pub fn with_rewards(self, rewards: &'a [f64]) -> Self {
+        Self { rewards, slack: 0.0, mixture: None, ..self }
+    }
+
+    /// Whether a policy could have no finite value.
+    pub fn may_not_end(&self) -> bool {
+        self.gamma == 1.0 && !self.always_ends
     }
 
     #[inline(always)]

@@ -69,7 +69,7 @@ impl Activity {
             |(place, &state): (usize, &usize)| part.own_pair(place, iterate.policy[state]);
         let mut inner = Iterate::new(states.iter().enumerate().map(own_pair).collect());
         inner.values.iter_mut().zip(&states).for_each(|(value, &s)| *value = iterate.values[s]);
-        let inside = Problem::new(&part.rows, &part.rewards, problem.gamma);
+        let inside = Problem { rows: &part.rows, ..problem.with_rewards(&part.rewards) };
         let target = target.max(most * 1e-4);
         run.aside(|run| krylov::policy_iteration(inside, &mut inner, target, run))?;
         for (place, state) in

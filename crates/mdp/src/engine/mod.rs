@@ -77,6 +77,11 @@ pub fn converge(
     let order = Order::new(graph::breadth_first_order(problem.rows));
     let (rows, rewards) = order.copy(problem, 0, |_, _| 1.0, run);
     order.within(problem.rows, &rows, iterate, |inner| {
-        krylov::policy_iteration(Problem::new(&rows, &rewards, problem.gamma), inner, target, run)
+        krylov::policy_iteration(
+            Problem { rows: &rows, ..problem.with_rewards(&rewards) },
+            inner,
+            target,
+            run,
+        )
     })
 }

@@ -1,6 +1,6 @@
 //! Where a process can stay for ever, and from where it can be sure to arrive (de Alfaro, 1997).
 
-use super::{Layers, Reverse, components};
+use super::{Layers, Reverse, components, rises};
 use crate::Result;
 use crate::engine::{NONE, Run};
 use crate::model::Rows;
@@ -29,7 +29,7 @@ impl EndComponents {
             let (mut of, mut members, mut starts) =
                 (vec![NONE; rows.states() + 1], vec![], vec![0]);
             let successors = |state| kept(state).flat_map(|pair| rows.row(pair).0).copied();
-            components(rows.states(), successors, |found| {
+            components(rows.states(), rises(rows), successors, |found| {
                 if kept(found[0] as usize).next().is_some() {
                     found.iter().for_each(|&state| of[state as usize] = starts.len() as u32 - 1);
                     members.extend_from_slice(found);
@@ -76,6 +76,13 @@ impl EndComponents {
         }
         places
     }
+}
+
+/// Whether every policy is sure to end, which is so if there is no end component.
+pub fn always_ends(rows: &Rows, reverse: &Reverse) -> bool {
+    let mut pruner = Pruner::new(rows, reverse, vec![true; rows.pair_count()]);
+    pruner.abandon(&mut (0..=rows.end()).filter(|&s| rows.is_terminal(s as usize)).collect());
+    !pruner.allowed.contains(&true)
 }
 
 /// The states from which some policy reaches `goal` with probability 1, and the pairs that keep

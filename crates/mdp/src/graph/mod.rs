@@ -4,7 +4,7 @@
 mod ends;
 mod layers;
 
-pub use ends::{EndComponents, almost_surely};
+pub use ends::{EndComponents, almost_surely, always_ends};
 pub use layers::{Layers, Reverse};
 
 use crate::model::Rows;
@@ -12,9 +12,12 @@ use crate::{Result, memory};
 
 /// Hands each strongly connected component of `0..states` to `found`, after all that it leads to
 /// (Tarjan). `successors` may also name the node `states`, which is never visited.
+///
+/// The search is far faster if it starts from the end that most transitions lead towards.
 #[inline]
 pub fn components<I: Iterator<Item = u32>>(
     states: usize,
+    from_last: bool,
     successors: impl Fn(usize) -> I,
     mut found: impl FnMut(&[u32]) -> Result<()>,
 ) -> Result<()> {
@@ -24,8 +27,14 @@ pub fn components<I: Iterator<Item = u32>>(
     let mut marks = memory::zeros::<u32>(states + 1);
     marks[states] = DONE;
     let (mut stack, mut calls) = (Vec::new(), Vec::new());
-    for root in 0..states as u32 {
+    for step in 0..states {
+        let root = if from_last { states - 1 - step } else { step } as u32;
         if marks[root as usize] != UNSEEN {
+            continue;
+        }
+        if successors(root as usize).all(|next| marks[next as usize] == DONE) {
+            found(&[root])?;
+            marks[root as usize] = DONE;
             continue;
         }
         stack.push(root);
@@ -95,6 +104,11 @@ pub fn drift(rows: &Rows) -> Option<bool> {
     }
     let (most, least) = if down > up { (down, up) } else { (up, down) };
     (most > 0.1 * all && most > 10.0 * least).then_some(down > up)
+}
+
+/// Whether short steps nearly always lead to higher numbers.
+pub fn rises(rows: &Rows) -> bool {
+    drift(rows) == Some(false)
 }
 
 /// All states in the order of a search along the transitions, which puts neighbours together.

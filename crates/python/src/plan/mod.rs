@@ -183,8 +183,17 @@ impl Answer {
         )
     }
 
-    fn values<'py>(&self, py: Python<'py>) -> Floats<'py> {
-        PyArray1::from_slice(py, &self.solution.values)
+    /// A copy or, under a horizon, where that could take gigabytes, a read-only view.
+    fn values<'py>(this: Bound<'py, Self>) -> Floats<'py> {
+        let solution = &this.get().solution;
+        if solution.horizon.is_none() {
+            return PyArray1::from_slice(this.py(), &solution.values);
+        }
+        let values = numpy::ndarray::aview1(&solution.values);
+        // SAFETY: the array keeps `this` alive, and a frozen class never moves or changes its values.
+        let view = unsafe { PyArray1::borrow_from_array(&values, this.clone().into_any()) };
+        view.readwrite().make_nonwriteable();
+        view
     }
 
     fn policy<'py>(&self, py: Python<'py>) -> Integers<'py> {

@@ -27,18 +27,20 @@ pub struct Evaluator<'a> {
     block: Block,
     /// All states that act, once a policy has shown that nearly all of them form one component.
     whole: Vec<u32>,
+    rises: bool,
 }
 
 impl<'a> Evaluator<'a> {
     /// Without a discount, `policy` must be sure to end.
     pub fn new(problem: Problem<'a>, policy: &[u32]) -> Self {
-        let proper = (problem.gamma == 1.0).then(|| policy.to_vec());
-        Self { problem, proper, block: Block::default(), whole: Vec::new() }
+        let proper = problem.may_not_end().then(|| policy.to_vec());
+        let rises = graph::rises(problem.rows);
+        Self { problem, proper, block: Block::default(), whole: Vec::new(), rises }
     }
 
     /// An evaluator for rows that are not distributions, with nothing to repair.
     pub fn transposed(problem: Problem<'a>) -> Self {
-        Self { problem, proper: None, block: Block::transposed(), whole: Vec::new() }
+        Self { proper: None, block: Block::transposed(), ..Self::new(problem, &[]) }
     }
 
     /// Moves `values` to those of `policy`. Where that would never end, it is first mended.
@@ -56,6 +58,7 @@ impl<'a> Evaluator<'a> {
         }
         graph::components(
             policy.len(),
+            self.rises,
             successors(problem, policy),
             #[inline(always)]
             |members| {
@@ -82,7 +85,7 @@ impl<'a> Evaluator<'a> {
         let mut ends = vec![false; policy.len() + 1];
         ends[policy.len()] = true;
         let next = successors(self.problem, policy);
-        graph::components(policy.len(), &next, |members| {
+        graph::components(policy.len(), self.rises, successors(self.problem, policy), |members| {
             let leaves = |&state: &u32| {
                 policy[state as usize] == NONE || next(state as usize).any(|to| ends[to as usize])
             };
