@@ -17,9 +17,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
-from scipy import sparse
-
 import valiter
+from scipy import sparse
 
 LABELS = ("state", "action", "next_state")
 # States, actions, successors, and whether the rows are shuffled.

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import sparse
-
 import valiter
+from scipy import sparse
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 DRN = (EXAMPLES / "retry.drn").read_text()

@@ -3,9 +3,8 @@
 import gymnasium
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-
 import valiter
+from numpy.testing import assert_allclose
 
 
 def table(text):

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-
 import valiter
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -10,9 +10,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from scipy import sparse
-
 import valiter
+from scipy import sparse
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HEADER = "state,action,next_state,probability,reward\n"
