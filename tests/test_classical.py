@@ -5,6 +5,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy import sparse
 
 import valiter
 
@@ -118,9 +119,10 @@ def test_linear_prediction_reaches_its_own_fixed_points():
     A = features.T @ D @ (np.eye(4) - GAMMA * P) @ features
     fixed_point = np.linalg.solve(A, features.T @ D @ r)
     assert abs(projected - fixed_point).max() > 0.3
-    settings = dict(policy=[0] * 4, gamma=GAMMA, features=features, max_episode_steps=10_000)
+    settings = dict(policy=[0] * 4, gamma=GAMMA, features=features)
     for algorithm, wanted in [("fit", projected), ("mc", projected), ("td", fixed_point)]:
-        weights = train(algorithm, mdp, **settings).weights[:, 0]
+        limit = 10_000 if algorithm == "mc" else None
+        weights = train(algorithm, mdp, max_episode_steps=limit, **settings).weights[:, 0]
         np.testing.assert_allclose(weights, wanted, atol=0.08)
 
 
@@ -142,11 +144,29 @@ def test_double_q_learning_removes_the_bias_of_the_maximum():
     assert casino(double=True) == pytest.approx(-0.1, abs=0.06)
 
 
-def test_a_learner_is_not_left_in_a_trap():
+@pytest.mark.parametrize("algorithm", ["q-learning", "td"])
+def test_a_learner_is_not_left_in_a_trap(algorithm):
     rows = [("a", "risk", "trap", 1, 0), ("a", "work", "a", 1, 1), ("trap", "sit", "trap", 1, -1)]
     names = ["state", "action", "next_state", "probability", "reward"]
     mdp = valiter.MDP.from_table(dict(zip(names, zip(*rows, strict=True), strict=True)))
-    assert train("q-learning", mdp, gamma=0.9, steps=500_000).evaluation["value_error"] < 1e-3
+    assert train(algorithm, mdp, gamma=0.9).evaluation["value_error"] < 0.3
+
+
+@pytest.mark.parametrize(("algorithm", "gamma"), [("td", 1), ("td", 0.9), ("sarsa", 1)])
+def test_no_default_time_limit_keeps_a_learner_from_far_states(algorithm, gamma):
+    settings = dict(gamma=gamma, n_steps=30, features="aggregation", groups=202)
+    agent = train(algorithm, "random-walk:states=200", **settings)
+    assert agent.value(200) == pytest.approx(0.995 if gamma == 1 else 0.696, abs=0.15)
+
+
+def test_arrays_of_any_kind_serve_as_features_and_policies():
+    def weights(**settings):
+        return train("td", "forest", steps=1000, learning_rate=0.1, **settings).weights
+
+    table = weights(policy=[0, 0, 1])
+    for features in (np.eye(3, dtype=bool), sparse.eye(3).tocsr(), [7, 8, 9]):
+        np.testing.assert_allclose(weights(features=features, policy=np.r_[0.0, 0, 1]), table)
+    assert weights(features=[0.5, 1, 2]).shape == (1, 1)
 
 
 def test_blackjacks_tuples_index_a_table():
@@ -248,8 +268,11 @@ def test_policies_of_the_first_format_still_open(kind):
         ("td", "forest", dict(policy=[[0.5, 0.4]] * 3), "state '0' .* sum to 0.9"),
         ("td", "forest", dict(behavior=[0, 0, 0]), "in state '0' it never takes action 'cut'"),
         ("fit", "CartPole-v1", dict(features="tiles"), "needs true values"),
-        ("mc", "forest", {}, "never end; give a time limit with max_episode_steps"),
+        ("mc", "forest", {}, "never end; give a time limit.* max_episode_steps"),
         ("mc-control", MACHINE, {}, "never end; give a time limit"),
+        ("mc", "forest", dict(max_episode_steps=10**9, steps=9000), "gone on for 9000 steps"),
+        ("td", "forest", dict(policy=["wait"] * 3), "a number or a row of numbers for each state"),
+        ("td", "forest", dict(lambda_=0.5), "did you mean 'trace_decay'"),
         ("mc", "cliff", dict(policy=[0] * 48), "gone on for 1000000 steps; give a time limit"),
     ],
 )

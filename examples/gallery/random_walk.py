@@ -13,7 +13,7 @@ methods = {
     "TD(0)": ("td", {}),
     "4-step TD": ("td", {"n_steps": 4}),
     "16-step TD": ("td", {"n_steps": 16}),
-    "Monte Carlo": ("mc", {"max_episode_steps": 10_000}),
+    "Monte Carlo": ("mc", {}),
 }
 quiet = {"progress": False, "eval_every": 0, "log_every": 10**6}
 

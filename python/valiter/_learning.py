@@ -151,6 +151,8 @@ def train(
     An exception during the run, Ctrl-C included, is raised after the folder is saved, and carries
     the policy so far as its `agent`.
     """
+    if hasattr(settings.get("features"), "toarray"):
+        settings["features"] = settings["features"].toarray()
     for name in {"policy", "behavior"} & settings.keys():
         settings[name] = _listed(settings[name], env)
     run = _native.Run(algorithm, _problem(env), settings, out, overwrite)
@@ -186,6 +188,11 @@ def _listed(policy: Any, env: Any) -> object:
         return os.fspath(policy)
     model = getattr(env, "_native", None)
     if policy is None or not isinstance(model, _native.Model):
+        if isinstance(policy, Agent | dict):
+            raise ValueError(
+                "a policy can be an agent or a dict only if the environment is an MDP object; "
+                "otherwise give an action, or a row of probabilities, for each state"
+            )
         return getattr(policy, "policy", policy)
     from ._policies import checked_policy
 

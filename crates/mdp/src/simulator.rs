@@ -7,7 +7,7 @@ use rand::Rng;
 use valiter_env::{Action, Archive, Environment, Legal, Random, Space, Spec, Status, Step};
 
 use crate::error::{Result, refuse};
-use crate::{Mdp, Outcome, memory};
+use crate::{Chain, Class, Mdp, Options, Outcome, Policy, memory};
 
 /// Marks a next state at which the episode ends.
 const ENDS: u32 = 1 << 31;
@@ -48,8 +48,8 @@ struct Column {
 }
 
 impl Simulator {
-    /// The simulator of `mdp`, which messages call `name`.
-    pub fn new(mdp: &Mdp, name: &str) -> Result<Self> {
+    /// What a learner may know of `mdp`, which messages call `name`.
+    pub fn spec_of(mdp: &Mdp, name: &str) -> Result<Spec> {
         let (states, actions) = (mdp.states().len(), mdp.actions().len());
         if states.max(actions) > Space::MOST_CHOICES {
             refuse!(
@@ -61,15 +61,20 @@ impl Simulator {
         let listed = (0..mdp.pair_count()).map(|pair| mdp.action(pair) as u32).collect();
         let legal = Legal::new(first.map(|pair| pair as u32).collect(), listed, actions);
         let legal = Arc::new(legal.expect("a model keeps its pairs in order"));
-        let spec = Spec {
+        Ok(Spec {
             masked: (0..states).any(|state| (1..actions).contains(&mdp.pairs(state).len())),
             max_episode_steps: mdp.max_episode_steps,
-            legal: Some(legal.clone()),
+            legal: Some(legal),
             costs: mdp.minimize,
             labels: Self::label_checksum(mdp),
             ..Spec::new(name, Space::discrete(states), Space::discrete(actions))
-        };
+        })
+    }
 
+    /// The simulator of `mdp`, which messages call `name`.
+    pub fn new(mdp: &Mdp, name: &str) -> Result<Self> {
+        let spec = Self::spec_of(mdp, name)?;
+        let legal = spec.legal.clone().expect("a model's actions are known");
         let usable =
             |&(state, chance): &(u32, f64)| chance > 0.0 && !legal.of(state as usize).is_empty();
         let (starts, weights): (Vec<_>, Vec<_>) = (0..).zip(mdp.start()).filter(usable).unzip();
@@ -94,6 +99,19 @@ impl Simulator {
             }
             sum.finalize()
         })
+    }
+
+    /// Whether acting by `policy` can leave a learner for good in some of the states, so that only a
+    /// time limit would bring it back to the start.
+    pub fn can_trap(mdp: &Mdp, policy: &Policy) -> Result<bool> {
+        let classes = Chain::new(mdp, policy, &Options::default())?.classes()?;
+        let (idle, start) = (idle_states(mdp), mdp.start());
+        let starts = start.iter().filter(|&&chance| chance > 0.0).count();
+        let holds_every_start = |class: &Class| {
+            class.states.iter().filter(|&&state| start[state as usize] > 0.0).count() == starts
+        };
+        let ends = |class: &Class| idle[class.states[0] as usize];
+        Ok(!(classes.iter().any(holds_every_start) || classes.iter().all(ends)))
     }
 
     /// Whether any transition of `mdp` ends an episode.

@@ -16,6 +16,10 @@ use crate::{Algorithm, Error, Learner, Result, Settings};
 /// Without a time limit, Monte Carlo gives up on an episode at this many steps or bytes.
 const LONGEST_EPISODE: (usize, usize) = (1_000_000, 256 << 20);
 
+/// With one, it goes on for this many times as long.
+const LIMITED_EPISODE: u64 = 32;
+const SHORT_RUN: u64 = 2000;
+
 /// A classical learner that has passed its checks and lacks only its environment.
 pub struct Plan {
     settings: Settings,
@@ -193,14 +197,16 @@ impl Plan {
         } else {
             Reach::OneStep
         };
-        let unlimited = self.monte_carlo && episodes.limit().is_none();
+        // An episode as long as the whole run teaches nothing, though a very short run may have one.
+        let most = if episodes.limit().is_some() { LIMITED_EPISODE * longest } else { longest };
+        let most = most.min(settings.steps.max(SHORT_RUN));
         let initial = settings.initial_weights.iter().chain([&settings.initial_value]);
         let mut learner = Classical {
             visits: Visits {
                 weights: vec![0.0; if settings.sample_average { weights } else { 0 }],
                 times: vec![0; if settings.first_visit { weights } else { 0 }],
             },
-            longest: unlimited.then_some(longest.min(settings.steps)),
+            longest: self.monte_carlo.then_some(most),
             rate_scale: match &self.representation {
                 Representation::Linear(Features::Tiles(grids)) => (grids.tilings() as f64).recip(),
                 Representation::Linear(Features::Fourier(basis)) => basis.largest_square().recip(),

@@ -67,6 +67,10 @@ impl Given {
             Listed::Numbers(picks) => {
                 (picks.len(), &|state| vec![(picks[state].saturating_sub(first_action), 1.0)])
             }
+            Listed::Rows(rows) if actions > 1 && rows.iter().all(|row| is_one_whole(row)) => {
+                let picks = Listed::Numbers(rows.iter().map(|row| row[0] as i64).collect());
+                return Self::new(key, &picks, spec, names);
+            }
             Listed::Rows(rows) => {
                 if let Some(state) = rows.iter().position(|row| row.len() != actions) {
                     let (found, state) = (rows[state].len(), names.state(state));
@@ -163,6 +167,10 @@ impl Given {
             }),
         }
     }
+}
+
+fn is_one_whole(row: &[f64]) -> bool {
+    matches!(row, [only] if only.fract() == 0.0)
 }
 
 #[inline]

@@ -55,7 +55,7 @@ pub struct Classical<E, V: Estimator> {
     pub(super) reach: Reach,
     pub(super) visits: Visits,
     pub(super) prediction: Option<Prediction>,
-    /// Monte Carlo's longest episode, where nothing else limits it.
+    /// Monte Carlo's longest episode.
     pub(super) longest: Option<u64>,
     /// What the step size is multiplied by, for features whose vectors are long.
     pub(super) rate_scale: f64,
@@ -247,8 +247,8 @@ pub fn endless(name: &str, steps: Option<u64>) -> Error {
         None => format!("episodes of {name} never end"),
     };
     Error::Input(format!(
-        "Monte Carlo learns only when an episode ends, and {fact}; give a time limit with \
-         max_episode_steps"
+        "Monte Carlo learns only when an episode ends, and {fact}; give a time limit, or a \
+         shorter one, with max_episode_steps"
     ))
 }
 

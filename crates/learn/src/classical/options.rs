@@ -1,10 +1,11 @@
 //! The settings that only the classical learners have.
 
 use serde::{Deserialize, Serialize};
+use toml::Value;
 
 /// A setting that is a word, a whole number for each state, or a row of numbers for each state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "a word, a list of whole numbers or a list of rows of numbers")]
+#[serde(untagged, try_from = "Value")]
 #[allow(missing_docs)]
 pub enum Listed {
     Word(String),
@@ -21,6 +22,30 @@ impl Listed {
     /// Whether, as features, it makes each estimate a single weight.
     pub fn is_one_hot(&self) -> bool {
         self.is("table") || self.is("aggregation") || matches!(self, Self::Numbers(_))
+    }
+}
+
+impl TryFrom<Value> for Listed {
+    type Error = &'static str;
+
+    /// True and false count as 1 and 0, and a list of real numbers as a single column.
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let whole = |item: &Value| item.as_integer().or(item.as_bool().map(i64::from));
+        let real = |item: &Value| item.as_float().or(whole(item).map(|whole| whole as f64));
+        let row = |item: &Value| match item {
+            Value::Array(items) => items.iter().map(real).collect(),
+            single => real(single).map(|number| vec![number]),
+        };
+        let listed = match value {
+            Value::String(word) => Some(Self::Word(word)),
+            Value::Array(items) => match items.iter().map(whole).collect() {
+                Some(numbers) => Some(Self::Numbers(numbers)),
+                None => items.iter().map(row).collect::<Option<_>>().map(Self::Rows),
+            },
+            _ => None,
+        };
+        listed
+            .ok_or("invalid value, expected a word, or a number or a row of numbers for each state")
     }
 }
 

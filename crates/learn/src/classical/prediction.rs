@@ -34,6 +34,12 @@ impl Prediction {
         Ok(Self { policy, behavior, truth: None, masked, tabular })
     }
 
+    /// The policy that acts.
+    #[inline]
+    pub fn behavior(&self) -> &Given {
+        self.behavior.as_ref().unwrap_or(&self.policy)
+    }
+
     /// Draws the next action, with its importance ratio.
     #[inline]
     pub(super) fn draw(
@@ -48,7 +54,7 @@ impl Prediction {
         {
             self.check_mask(state, legal)?;
         }
-        let behavior = self.behavior.as_ref().unwrap_or(&self.policy);
+        let behavior = self.behavior();
         let action = behavior.draw(state, legal, random);
         // A true value does not depend on the action, so it needs no correction for it.
         if self.behavior.is_none() || self.truth.is_some() {

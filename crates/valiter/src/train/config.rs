@@ -19,6 +19,14 @@ static TUNED: LazyLock<Table> =
 /// The rows of metrics, and the evaluations, in a run by default.
 const SPACINGS: [(&str, u64); 2] = [("log_every", 100), ("eval_every", 20)];
 
+/// What the books call some settings.
+const SYMBOLS: [(&str, &str); 4] = [
+    ("alpha", "learning_rate"),
+    ("epsilon", "exploration_final_eps"),
+    ("lambda", "trace_decay"),
+    ("n", "n_steps"),
+];
+
 /// An algorithm with every setting that applies to it.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -99,7 +107,11 @@ impl Config {
         let takers: Vec<_> = takers.map(|other| other.name()).collect();
         Error::Input(if takers.is_empty() {
             let names = Settings::KEYS.iter().map(|key| key.name).filter(|name| self.takes(name));
-            format!("unknown setting '{name}'{}", did_you_mean(name, names))
+            let meant = SYMBOLS.iter().find(|symbol| symbol.0 == name.trim_end_matches('_'));
+            format!(
+                "unknown setting '{name}'{}",
+                did_you_mean(meant.map_or(name, |it| it.1), names)
+            )
         } else {
             let (ours, takers) = (self.algorithm.name(), takers.join(", "));
             format!("{name} is not a setting of {ours}; it applies to {takers}")

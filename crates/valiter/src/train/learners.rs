@@ -90,14 +90,24 @@ fn on_model(algorithm: Algorithm, settings: &Settings, name: &str, mdp: &Mdp) ->
     Ok((spec, plan.start_finite(simulator)?))
 }
 
-/// The exact values of `given`, as rewards.
-fn true_values(given: &Given, spec: &Spec, mdp: &Mdp, settings: &Settings) -> Result<Vec<f64>> {
+/// The policy that acts while a learner with these `settings` predicts.
+pub fn behavior(settings: &Settings, name: &str, mdp: &Mdp) -> Result<Policy> {
+    let spec = Simulator::spec_of(mdp, name)?;
+    as_policy(Prediction::new(settings, &spec, &Labelled(mdp))?.behavior(), &spec, mdp)
+}
+
+fn as_policy(given: &Given, spec: &Spec, mdp: &Mdp) -> Result<Policy> {
     let mut weights = Vec::with_capacity(mdp.pair_count());
     for state in 0..mdp.states().len() {
         let legal = spec.legal.as_ref().map(|legal| legal.of(state));
         weights.extend(mdp.pairs(state).map(|at| given.probability(state, legal, mdp.action(at))));
     }
-    let policy = Policy::from_pairs(mdp, weights)?;
+    Ok(Policy::from_pairs(mdp, weights)?)
+}
+
+/// The exact values of `given`, as rewards.
+fn true_values(given: &Given, spec: &Spec, mdp: &Mdp, settings: &Settings) -> Result<Vec<f64>> {
+    let policy = as_policy(given, spec, mdp)?;
     let values = valiter_mdp::evaluate(mdp, &policy, &exact_options(settings))?.values;
     if let Some(state) = values.iter().position(|value| !value.is_finite()) {
         let (state, value) = (mdp.states().get(state), values[state]);

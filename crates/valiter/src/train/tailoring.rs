@@ -6,7 +6,7 @@ use valiter_learn::settings::Criterion;
 use valiter_learn::{Algorithm, Settings};
 use valiter_mdp::{Mdp, Policy, Simulator};
 
-use super::{Config, Problem};
+use super::{Config, Problem, learners};
 use crate::{Error, Result, source};
 
 /// How many grades a run may have. Each count divides the 100 rows of its log.
@@ -23,7 +23,7 @@ pub fn tailor(config: &mut Config, problem: &Problem, given: &Table) -> Result<(
     if classical {
         tailor.step_size()?;
     }
-    let Problem::Model { mdp, .. } = problem else {
+    let Problem::Model { name, mdp, .. } = problem else {
         return Ok(());
     };
     if classical {
@@ -33,7 +33,7 @@ pub fn tailor(config: &mut Config, problem: &Problem, given: &Table) -> Result<(
         }
         tailor.read_policies(mdp)?;
     }
-    tailor.time_limit(mdp)?;
+    tailor.time_limit(name, mdp)?;
     tailor.grades(mdp)
 }
 
@@ -93,19 +93,28 @@ impl Tailor<'_> {
 
     /// Without restarts, a learner would stay for good in the first closed set of states it enters.
     /// A time limit biases nothing, as targets bootstrap through it.
-    fn time_limit(&mut self, mdp: &Mdp) -> Result<()> {
+    fn time_limit(&mut self, name: &str, mdp: &Mdp) -> Result<()> {
         let Config { algorithm, settings, .. } = &*self.config;
+        if mdp.max_episode_steps.is_some() || self.given.contains_key("max_episode_steps") {
+            return Ok(());
+        }
+        let traps = |policy: Policy| Simulator::can_trap(mdp, &policy);
         let exempt = match algorithm {
+            // Prediction wants the far states too, and as often as its policy comes to them.
+            Algorithm::Td | Algorithm::Fit => !traps(learners::behavior(settings, name, mdp)?)?,
             Algorithm::Mc => true,
             Algorithm::McControl => !Simulator::can_end(mdp),
             _ if settings.criterion == Criterion::Average => true,
             _ => settings.discount_gradient && settings.gamma < 1.0,
         };
-        if exempt || mdp.max_episode_steps.is_some() {
+        if exempt {
             return Ok(());
         }
+        let states = mdp.states().len() as i64;
         let limit = match settings.gamma {
-            1.0 => (10 * mdp.states().len() as i64).max(1000),
+            // Exploring is a random walk, whose reach is the root of its length.
+            1.0 if !self.is_neural() && !traps(Policy::uniform(mdp))? => states.pow(2).max(1000),
+            1.0 => (10 * states).max(1000),
             gamma => ((10.0 / (1.0 - gamma)).round() as i64).clamp(100, 100_000),
         };
         self.suggest("max_episode_steps", limit)
