@@ -2,7 +2,7 @@
 
     benchmarks/run planning [SECTION ...] [--models garnet,maze] [--gammas 0.99]
 
-Peers run in forked processes, so that a slow one can be cut off; this needs Linux or macOS.
+Peers run in forked processes, so that a slow one can be cut off; this needs Linux.
 """
 
 import argparse
@@ -189,6 +189,32 @@ def chains(models, gamma=0.99):
             yield compare(f"{name}, stationary", chain.stationary, candidates, truth, 1e-9)
 
 
+def measure_growth(name, size, parameters, pipe):
+    def megabytes(field):
+        return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+    before = megabytes("VmRSS")
+    mdp = valiter.model(name, states=size, **parameters)
+    stored = megabytes("VmRSS") - before
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
+    seconds, _ = fastest(lambda: valiter.solve(mdp, 0.99).bound)
+    pipe.send((repr(mdp)[6:-1], seconds * 1e3, stored, megabytes("VmHWM") - before))
+
+
+def growth():
+    print("\n| growth, γ 0.99 | valiter, ms | Model, MB | Peak, MB |\n|---|---|---|---|")
+    for name, parameters in [("garnet", {"actions": 2, "branching": 5}), ("maze", {})]:
+        for size in (10**4, 10**5, 10**6, 10**7):
+            receiver, sender = multiprocessing.Pipe(duplex=False)
+            task = (name, size, parameters, sender)
+            multiprocessing.get_context("spawn").Process(target=measure_growth, args=task).start()
+            sender.close()
+            sizes, *figures = receiver.recv()
+            print(
+                f"| {name}: {sizes} |", " | ".join(f"{it:,.0f}" for it in figures), "|", flush=True
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", help="default: all")
@@ -218,7 +244,10 @@ def main():
         for prepared in (partial(peers.quantecon, model, 0.5, m)() for m in ("mpi", "pi")):
             prepared()
         peers.quantecon_horizon(model, 2)()
-    for section in arguments.sections or sections:
+    for section in arguments.sections or [*sections, "growth"]:
+        if section == "growth":
+            growth()
+            continue
         builds = " With building |" if section in ("small", "large", "shuffled") else ""
         print(f"\n| {section} | valiter, ms | Fastest peer | Its ms | Ratio |{builds}")
         print("|---" * (5 + bool(builds)) + "|")

@@ -175,14 +175,18 @@ fn judge(mut solution: Solution, tol: Option<f64>, exhausted: bool) -> Result<So
     }
     // Rounded up, so that the figure can be given as `tol`.
     let reached = format!("{:.1e}", bound * 1.06);
+    let size =
+        solution.values.iter().chain(solution.gain.iter().flatten()).filter(|v| v.is_finite());
+    let is_rounding = bound <= 1e-8 * size.fold(0.0, |size, value| value.abs().max(size));
     let message = match tol {
         _ if exhausted => format!(
             "{method} proved only a bound of {reached} in {sweeps} sweeps; raise max_sweeps, or \
              use the method auto"
         ),
-        _ if !bound.is_finite() => "no bound could be proved, as the process takes too long to \
-             end for 64-bit numbers; use a discount, a horizon or the average criterion"
-            .into(),
+        _ if !is_rounding && bound > DEFAULT_TOL => format!(
+            "the best bound that could be proved is {reached}, as the process takes too long to \
+             end or to settle for 64-bit numbers; use a horizon, or a discount further from 1"
+        ),
         Some(tol) => format!(
             "a bound of {tol:e} is out of reach of 64-bit numbers for this model; the best that \
              can be proved is {reached}, so ask for that or leave tol out"

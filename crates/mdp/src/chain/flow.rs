@@ -15,10 +15,32 @@ pub fn visits(
 ) -> Result<Vec<f64>> {
     let mut goes_on = vec![true; rows.states()];
     closed.iter().flatten().for_each(|&state| goes_on[state as usize] = false);
-    let mut visits = vec![0.0; rows.states() + 1];
-    solve(&transposed(rows, |state| goes_on[state]), start, gamma, &mut visits, run)?;
+    let (inflows, mut visits) =
+        (transposed(rows, |state| goes_on[state]), vec![0.0; rows.states() + 1]);
+
+    // The equations of a set that is seldom left are nearly singular, and lose only the scale of
+    // its visits. That follows without a subtraction: as much must flow out as flows in.
+    let mut is_member = vec![false; rows.states() + 1];
+    let conserve = |members: &[u32], visits: &mut [f64]| {
+        members.iter().for_each(|&state| is_member[state as usize] = true);
+        let (mut arrives, mut leaves) = (0.0, 0.0);
+        for state in members.iter().map(|&state| state as usize) {
+            let outside = |&(other, _): &(usize, f64)| !is_member[other];
+            let inflow: f64 =
+                inflows.entries(state).filter(outside).map(|(from, p)| p * visits[from]).sum();
+            let exits = rows.pairs(state).next().filter(|_| goes_on[state]);
+            let exit =
+                exits.map_or(1.0, |pair| rows.entries(pair).filter(outside).map(|it| it.1).sum());
+            arrives += start[state] + gamma * inflow;
+            leaves += visits[state] * ((1.0 - gamma) + gamma * exit);
+        }
+        for state in members.iter().map(|&state| state as usize) {
+            is_member[state] = false;
+            visits[state] = (visits[state] * (arrives / leaves)).max(0.0);
+        }
+    };
+    solve(&inflows, start, gamma, &mut visits, run, conserve)?;
     visits.pop();
-    visits.iter_mut().for_each(|visits| *visits = visits.max(0.0));
     Ok(visits)
 }
 
@@ -29,15 +51,12 @@ pub fn solve(
     gamma: f64,
     masses: &mut [f64],
     run: &mut Run,
+    adjust: impl FnMut(&[u32], &mut [f64]),
 ) -> Result<()> {
-    let mut own_rows: Vec<u32> = (0..inflows.end()).collect();
+    let own_rows: Vec<u32> = (0..inflows.end()).collect();
     let accuracy = Accuracy::Within { share: 1e-13, floor: 0.0 };
-    Evaluator::transposed(Problem::new(inflows, source, gamma)).evaluate(
-        &mut own_rows,
-        masses,
-        accuracy,
-        run,
-    )
+    let mut evaluator = Evaluator::transposed(Problem::new(inflows, source, gamma));
+    evaluator.solve(&own_rows, masses, accuracy, run, adjust)
 }
 
 /// One row for each state of a chain, which lists the transitions into it from the states that

@@ -228,6 +228,14 @@ impl<'a> Chain<'a> {
                     .for_each(|(&s, share)| shares[s as usize] = weight * share);
             }
         }
+        let mut all = shares.clone();
+        self.add_ended(&visits, &mut all);
+        if !(0.999_999..1.000_001).contains(&all.iter().sum::<f64>()) {
+            refuse!(
+                "the chain takes too long to settle for 64-bit numbers; ask for its distribution \
+                 after a number of steps instead"
+            );
+        }
         Ok((shares, visits))
     }
 

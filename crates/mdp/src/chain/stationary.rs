@@ -81,7 +81,7 @@ fn by_equations(rows: &Rows, run: &mut Run) -> Result<Vec<f64>> {
     shares.push(0.0);
     for _ in 0..8 {
         let source: Vec<f64> = shares[..rows.states()].iter().map(|share| share * LEAK).collect();
-        flow::solve(&inflows, &source, 1.0 - LEAK, &mut shares, run)?;
+        flow::solve(&inflows, &source, 1.0 - LEAK, &mut shares, run, |_, _| {})?;
         normalize(&mut shares);
         let imbalance = |state| (inflows.expect(state, &shares) - shares[state]).abs();
         if (0..rows.states()).map(imbalance).sum::<f64>() < 3.0 * LEAK {

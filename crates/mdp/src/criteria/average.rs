@@ -5,7 +5,7 @@
 use super::quotient::Quotient;
 use super::{Answer, Guess, certify};
 use crate::engine::{self, Derived, Iterate, NONE, Problem, ROUNDING, Run, largest};
-use crate::graph::{EndComponents, Reverse};
+use crate::graph::{self, EndComponents, Reverse};
 use crate::model::Rows;
 use crate::{Method, Result, chain};
 
@@ -78,16 +78,57 @@ fn gains(problem: Problem, aim: f64, run: &mut Run) -> Result<(Answer, Option<Ve
         component_gains.push(answer.values[0]);
         bound = bound.max(answer.bound);
     }
+    let mut answer = settle(rows, &reverse, &ends, &component_gains, &staying, aim / 2.0, run)?;
+    answer.bound += bound;
+    Ok((answer, None))
+}
+
+/// Chooses where to settle, given the `gains` of the end components and the pairs for `staying`.
+fn settle(
+    rows: &Rows,
+    reverse: &Reverse,
+    ends: &EndComponents,
+    gains: &[f64],
+    staying: &[u32],
+    aim: f64,
+    run: &mut Run,
+) -> Result<Answer> {
+    // Wherever the best gain is within sure reach, the graph says so, however long that takes.
+    let home = |state: usize| match ends.of[state] {
+        NONE if state == rows.states() => rows.ends.then_some(0.0),
+        NONE => rows.is_terminal(state).then_some(0.0),
+        component => Some(gains[component as usize]),
+    };
+    let top = (0..=rows.states()).filter_map(home).fold(f64::MIN, f64::max);
+    let shortfall =
+        |state: &u32| home(*state as usize).map(|gain| top - gain).filter(|&by| by <= aim / 2.0);
+    let goal: Vec<u32> = (0..=rows.end()).filter(|state| shortfall(state).is_some()).collect();
+    let blur = goal.iter().filter_map(shortfall).fold(0.0, f64::max);
+    let (sure, is_safe) = graph::almost_surely(rows, reverse, &goal, run)?;
+
     let nothing = vec![0.0; rows.pair_count()];
     let travel = Problem::new(rows, &nothing, 1.0);
-    let quotient = Quotient::new(travel, &ends, |component| Some(component_gains[component]));
-    let settling = Problem { always_ends: true, ..quotient.merged.problem(travel) };
+    let quotient = Quotient::new(travel, ends, |component| Some(gains[component]));
+    let merged = quotient.merged.problem(travel);
+    let mut open = Derived::sized_as(merged.rows);
+    for state in 0..rows.states() {
+        match merged.rows.pairs(state) {
+            pairs if sure.reaches(state) && !pairs.is_empty() => {
+                open.push([rows.end()].into_iter(), &[1.0], top)
+            }
+            pairs => pairs.for_each(|pair| open.copy(merged, pair, |next| next)),
+        }
+        open.rows.push_state();
+    }
+    let settling = Problem { always_ends: true, ..open.problem(travel) };
     let guess = Guess { policy: Some(settling.best_rewarded()), ..Guess::default() };
     let mut answer = certify::solve(settling, guess, aim / 2.0, 100.0, run)?;
     quotient.spread(&mut answer.values);
-    answer.policy = quotient.lift(&reverse, &answer.policy, |state| staying[state]);
-    answer.bound += bound;
-    Ok((answer, None))
+    answer.policy.iter_mut().for_each(|pair| *pair = open.source_pair(*pair));
+    answer.policy = quotient.lift(reverse, &answer.policy, |state| staying[state]);
+    sure.steer(rows, |pair| is_safe[pair], &mut answer.policy);
+    answer.bound += blur;
+    Ok(answer)
 }
 
 /// What each pair pays beyond the gain of its state.

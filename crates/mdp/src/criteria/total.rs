@@ -161,6 +161,9 @@ impl Total<'_> {
         steps: f64,
         run: &mut Run,
     ) -> Result<Answer> {
+        if problem.rewards.iter().all(|&reward| reward == 0.0) && !run.recording {
+            return Ok(Answer { values: vec![0.0; proper.len() + 1], policy: proper, bound: 0.0 });
+        }
         for (state, value) in guess.values.iter_mut().flatten().enumerate() {
             *value = if problem.rows.is_terminal(state) { 0.0 } else { *value };
         }

@@ -13,6 +13,8 @@ const LOOSENESS: f64 = 0.05;
 const FAST: f64 = 30.0;
 /// Rounds without progress, at full accuracy, after which only rounding is left.
 const MOST_IDLE_ROUNDS: usize = 4;
+/// Rounds after which rising values no longer excuse a residual that has not halved.
+const MOST_SLOW_ROUNDS: usize = 1000;
 /// Rounds that are left to settle the broad shape of the policy, before any part gets a focus.
 const EARLY_ROUNDS: usize = 4;
 
@@ -43,8 +45,8 @@ pub fn policy_iteration(
         }
         if has_choices {
             let with_drift = drift.filter(|_| sweeps_suffice || round % 4 != 0);
-            let (forwards, margin) =
-                (with_drift.unwrap_or(round % 2 == 1), problem.noise(size) / 4.0);
+            let forwards = with_drift.unwrap_or(round % 2 == 1);
+            let margin = target.max(problem.noise(size)) / 4.0;
             let Iterate { values, policy, .. } = iterate;
             let (change, activity) = improve(problem, values, policy, forwards, margin);
             run.swept(problem.outcome_count(), change, problem.gamma)?;
@@ -53,14 +55,14 @@ pub fn policy_iteration(
             // The second sweep is the first to see values that have gone round a cycle.
             sweeps_suffice &= is_fast || round == 2;
             if !sweeps_suffice {
-                watchdog.observe(last_change, values.iter().sum());
+                watchdog.observe(change, values);
             }
             let is_over = watchdog.has_stalled() || run.is_exhausted();
             if !(is_over || problem.is_settled(change, 2.0 * target)) {
                 if !is_fast && seesaw.take_if(|seesaw| seesaw.swings_to(policy)).is_some() {
                     *policy = short_sighted_policy(problem, run)?;
                     (watchdog, is_good) = (Watchdog::new(), true);
-                } else if !is_fast && round > EARLY_ROUNDS {
+                } else if !is_fast && round > EARLY_ROUNDS && watchdog.looseness > 0.0 {
                     evaluator.mend(policy)?;
                     activity.solve_busiest(problem, iterate, target, run)?;
                 }
@@ -118,6 +120,7 @@ struct Watchdog {
     least_residual: f64,
     best_total: f64,
     idle_rounds: usize,
+    slow_rounds: usize,
 }
 
 impl Watchdog {
@@ -127,13 +130,20 @@ impl Watchdog {
             least_residual: f64::INFINITY,
             best_total: f64::NEG_INFINITY,
             idle_rounds: 0,
+            slow_rounds: 0,
         }
     }
 
-    fn observe(&mut self, residual: f64, total: f64) {
-        if residual < self.least_residual / 2.0 || total > self.best_total {
-            self.least_residual = self.least_residual.min(residual);
-            (self.best_total, self.idle_rounds) = (self.best_total.max(total), 0);
+    fn observe(&mut self, change: Residual, values: &[f64]) {
+        let (residual, total) = (change.magnitude(), values.iter().sum::<f64>());
+        // A real improvement adds at least its residual, and rounding does not.
+        let has_risen = total > self.best_total + (residual / 2.0).max(1e-12 * total.abs());
+        self.best_total = self.best_total.max(total);
+        self.slow_rounds += 1;
+        if residual < self.least_residual / 2.0 {
+            (self.least_residual, self.slow_rounds, self.idle_rounds) = (residual, 0, 0);
+        } else if has_risen && self.slow_rounds < MOST_SLOW_ROUNDS {
+            self.idle_rounds = 0;
         } else if self.looseness > 0.0 {
             self.looseness = if self.looseness > 1e-5 { self.looseness / 10.0 } else { 0.0 };
             self.best_total = f64::NEG_INFINITY;
@@ -166,6 +176,9 @@ fn improve(
             if gain > margin {
                 policy[state] = best;
                 activity.note(state, gain);
+            }
+            // A self-loop would magnify a gain that may be only the error of the evaluation.
+            if gain > 8.0 * margin {
                 settled = problem.settled(state, best as usize, value, q);
             }
         }

@@ -100,8 +100,9 @@ impl Layers {
             }
             let mut likeliest = 0.0;
             for pair in rows.pairs(state).filter(|&pair| allowed(pair)) {
-                let nearer =
-                    |(next, chance)| if self.depth[next as usize] < depth { chance } else { 0.0 };
+                let nearer = |(next, chance): (usize, f64)| {
+                    if self.depth[next] < depth { chance } else { 0.0 }
+                };
                 let chance = rows.entries(pair).map(nearer).sum();
                 if chance > likeliest {
                     (likeliest, *choice) = (chance, pair as u32);

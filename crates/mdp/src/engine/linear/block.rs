@@ -185,15 +185,25 @@ impl Block {
 
     fn factorise(&mut self, run: &mut Run) -> Result<bool> {
         let (size, mut vector) = (self.vector.len(), self.vector.clone());
+        let is_transposed = self.is_transposed;
         let row = |row: usize| {
             let entries = self.matrix.row(row).chain([(row, -1.0)]);
-            entries.map(move |(column, weight)| Triplet::new(row, column, -weight))
+            entries.map(move |(column, weight)| {
+                // Sparse LU copes with a state that all others lead to, but not with its mirror image.
+                let (row, column) = if is_transposed { (column, row) } else { (row, column) };
+                Triplet::new(row, column, -weight)
+            })
         };
         let triplets: Vec<_> = (0..size).flat_map(row).collect();
         let solve = move || {
             let matrix = SparseColMat::<usize, f64>::try_new_from_triplets(size, size, &triplets);
             let column = faer::ColMut::from_slice_mut(&mut vector);
-            matrix.ok()?.sp_lu().ok()?.solve_in_place(column);
+            let factors = matrix.ok()?.sp_lu().ok()?;
+            if is_transposed {
+                factors.solve_transpose_in_place(column)
+            } else {
+                factors.solve_in_place(column)
+            }
             vector.iter().all(|step| step.is_finite()).then_some(vector)
         };
         let solution = if size < 2000 { solve() } else { interruptibly(solve, run)?.flatten() };

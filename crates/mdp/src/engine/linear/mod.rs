@@ -52,7 +52,20 @@ impl<'a> Evaluator<'a> {
         run: &mut Run,
     ) -> Result<()> {
         self.mend(policy)?;
-        let (problem, policy) = (self.problem, &*policy);
+        self.solve(policy, values, accuracy, run, |_, _| {})
+    }
+
+    /// Solves for `values`, and lets `adjust` see each component's before anything builds on them.
+    #[inline(always)]
+    pub fn solve(
+        &mut self,
+        policy: &[u32],
+        values: &mut [f64],
+        accuracy: Accuracy,
+        run: &mut Run,
+        mut adjust: impl FnMut(&[u32], &mut [f64]),
+    ) -> Result<()> {
+        let problem = self.problem;
         if !self.whole.is_empty() {
             return self.block.solve(problem, policy, &self.whole, values, accuracy, run);
         }
@@ -64,6 +77,7 @@ impl<'a> Evaluator<'a> {
             |members| {
                 if let [state] = *members {
                     substitute(problem, state as usize, policy[state as usize], values);
+                    adjust(members, values);
                     return Ok(());
                 }
                 if members.len() > policy.len() / 8 * 7
@@ -71,7 +85,9 @@ impl<'a> Evaluator<'a> {
                 {
                     self.whole.extend((0..).zip(policy).filter(|it| *it.1 != NONE).map(|it| it.0));
                 }
-                self.block.solve(problem, policy, members, values, accuracy, run)
+                self.block.solve(problem, policy, members, values, accuracy, run)?;
+                adjust(members, values);
+                Ok(())
             },
         )
     }
