@@ -26,7 +26,7 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
     if isinstance(policy, _native.Policies):
         return policy
     if policy is None or isinstance(policy, str | PathLike):
-        return _native.Policies(model, policy and fspath(policy))
+        return _native.Policies(model, None if policy is None else fspath(policy))
     if agent := agent_of(policy):
         return _native.policy_in(agent, model, True)
     policy = getattr(policy, "policy", policy)

@@ -219,7 +219,8 @@ def evaluate(
     "uniform". A reward process or a :class:`Chain` needs none.
     """
     if isinstance(mdp, Chain):
-        mdp, policy = mdp.mdp, mdp._policies if policy is None else policy
+        policy = mdp._policies if policy is None else policy
+        mdp = mdp.mdp
     policies = checked_policy(mdp, policy, horizon)
     more.update(gamma=gamma, criterion=criterion, horizon=horizon)
     result = _answer(Evaluation, mdp, policies, progress, tol=tol, method=method, **more)

@@ -95,19 +95,19 @@ pub fn almost_surely(
 ) -> Result<(Layers, Vec<bool>)> {
     let layers = reverse.layers(goal.iter().copied(), |_| true);
     let allowed = vec![true; rows.pair_count()];
-    if layers.order.len() == rows.states() {
+    if layers.order.len() == rows.states() && (layers.reaches(rows.states()) || !rows.ends) {
         return Ok((layers, allowed));
     }
     let mut pruner = Pruner::new(rows, reverse, allowed);
     // Having arrived, a state needs no way to move on.
     goal.iter().for_each(|&state| pruner.moves[state as usize] = u32::MAX);
-    let (mut layers, mut abandoned) = (layers, vec![false; rows.states()]);
+    let (mut layers, mut abandoned) = (layers, vec![false; rows.states() + 1]);
     loop {
         let is_new = |&state: &u32| {
             !layers.reaches(state as usize)
                 && !std::mem::replace(&mut abandoned[state as usize], true)
         };
-        let mut lost: Vec<u32> = (0..rows.end()).filter(is_new).collect();
+        let mut lost: Vec<u32> = (0..=rows.end()).filter(is_new).collect();
         if lost.is_empty() {
             return Ok((layers, pruner.allowed));
         }
