@@ -1,8 +1,8 @@
 """Q-learning on tables and SARSA on tiles, beside loops that numba compiles for each one problem.
 
-Those loops are the fastest peers known: Python libraries for these methods are over 1,000 times
-slower. Both sides use one thread and the same constant step size and ε. valiter is timed over its
-whole `train` call, and numba after compilation. Give words, such as ``Taxi``, to run only some.
+Those loops are the fastest peers known. Both sides use one thread and the same constant step size
+and ε. valiter is timed over its whole `train` call, and numba after compilation. Give words, such
+as ``Taxi``, to run only some.
 """
 
 import sys
