@@ -5,7 +5,7 @@ use std::slice::{ChunksExact, ChunksExactMut};
 use serde::{Deserialize, Serialize};
 
 use crate::aligned::{LINE, padded};
-use crate::kernels::vectorized;
+use crate::kernels::{scale_rows, vectorized};
 use crate::layer::{Layer, Layout, PANEL};
 use crate::{Activation, Aligned};
 
@@ -277,6 +277,16 @@ impl Pass {
             .chunks_exact_mut(step)
             .zip(self.deltas[last].chunks_exact_mut(step));
         rows.map(move |(output, delta)| (&mut output[..width], &mut delta[..width]))
+    }
+
+    /// After the way back, multiplies each row's deltas in the hidden layers by its factor.
+    pub fn scale_hidden_deltas(&mut self, factors: &[f32]) {
+        let Some((last, hidden)) = self.deltas.split_last_mut() else { return };
+        let room = last.len() / self.output.1;
+        for layer in hidden {
+            let width = layer.len() / room;
+            scale_rows(layer, width, factors);
+        }
     }
 
     /// Sets the loss's derivative by every output of the last batch to 0.

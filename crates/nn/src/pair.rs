@@ -29,6 +29,8 @@ struct Slot {
     /// A `&mut dyn FnMut()` on the caller's stack. Whoever swaps it out runs it.
     job: AtomicPtr<()>,
     done: AtomicBool,
+    /// Only a hint: a helper that misses its call loses one job to the caller.
+    asleep: AtomicBool,
     closed: AtomicBool,
 }
 
@@ -54,12 +56,17 @@ impl Pair {
         let (mut second, mut theirs) = (Some(second), None);
         let mut run = || theirs = second.take().map(|work| catch_unwind(AssertUnwindSafe(work)));
         let mut job: Job<'_> = &mut run;
+        let asleep = self.slot.asleep.load(Relaxed);
         self.slot.done.store(false, Relaxed);
         self.slot.job.store((&raw mut job).cast(), Release);
-        helper.thread().unpark();
+        if asleep {
+            helper.thread().unpark();
+        }
         // Unwinding must wait too, for the helper may be using this stack frame.
         let ours = catch_unwind(AssertUnwindSafe(first));
-        if self.slot.job.swap(null_mut(), Acquire).is_null() {
+        if self.slot.job.load(Relaxed).is_null()
+            || self.slot.job.swap(null_mut(), Acquire).is_null()
+        {
             wait(|| self.slot.done.load(Acquire), thread::yield_now);
         } else {
             job();
@@ -73,8 +80,13 @@ impl Pair {
 
 impl Slot {
     fn serve(&self) {
+        let sleep = || {
+            self.asleep.store(true, Relaxed);
+            thread::park();
+            self.asleep.store(false, Relaxed);
+        };
         while !self.closed.load(Relaxed) {
-            wait(|| !self.job.load(Relaxed).is_null() || self.closed.load(Relaxed), thread::park);
+            wait(|| !self.job.load(Relaxed).is_null() || self.closed.load(Relaxed), sleep);
             let job = self.job.swap(null_mut(), Acquire);
             if !job.is_null() {
                 // SAFETY: the swap made the job ours alone, and `join` keeps it alive until `done`.
@@ -86,7 +98,7 @@ impl Slot {
 }
 
 /// Spins until `ready`, then offers the core to others, and at last calls `rest` between looks.
-fn wait(ready: impl Fn() -> bool, rest: fn()) {
+fn wait(ready: impl Fn() -> bool, rest: impl Fn()) {
     let mut began = None;
     loop {
         for _ in 0..16 {

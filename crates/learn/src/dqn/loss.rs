@@ -37,6 +37,8 @@ pub struct Loss {
     choices: Vec<Option<usize>>,
     /// Each row's target, and then its error.
     pub errors: Vec<f32>,
+    /// The loss's derivative by each row's estimate.
+    pub slopes: Vec<f32>,
     /// The sum of the rows' losses.
     pub total: f32,
 }
@@ -45,6 +47,17 @@ pub struct Loss {
 #[inline(always)]
 pub fn q_values(outputs: &mut [f32], dueling: bool) -> &[f32] {
     if dueling { combine_dueling(outputs) } else { outputs }
+}
+
+/// Turns a row of zeros into the derivative of `slope` × Q(`action`) by the outputs.
+#[inline(always)]
+fn aim(delta: &mut [f32], action: usize, slope: f32, dueling: bool) {
+    if dueling {
+        let actions = delta.len() - 1;
+        delta.fill(-slope / actions as f32);
+        delta[actions] = slope;
+    }
+    delta[action] += slope;
 }
 
 impl Lesson<'_> {
@@ -59,6 +72,7 @@ impl Loss {
             pass: Pass::new(network, rows),
             choices: vec![None; rows],
             errors: Vec::with_capacity(rows),
+            slopes: Vec::with_capacity(rows),
             total: 0.0,
         }
     }
@@ -85,9 +99,17 @@ impl Loss {
             .forward(&mut self.pass, picks.len());
     }
 
+    /// Sets the deltas as if every slope were 1, which needs no targets.
+    pub fn assume_unit_slopes(&mut self, lesson: Lesson<'_>) {
+        self.pass.clear_deltas();
+        for (&(slot, _), (_, delta)) in lesson.picks.iter().zip(self.pass.ends()) {
+            aim(delta, lesson.replay.get(slot).action, 1.0, lesson.settings.dueling);
+        }
+    }
+
     /// Reads a stage's outputs.
     pub fn read(&mut self, stage: Stage, lesson: Lesson<'_>, picks: &[(usize, f32)]) {
-        let Self { pass, choices, errors, total } = self;
+        let Self { pass, choices, errors, slopes, total } = self;
         let (replay, &Settings { double, dueling, .. }) = (lesson.replay, lesson.settings);
         match stage {
             Stage::Choose => {
@@ -114,6 +136,7 @@ impl Loss {
             }
             Stage::Error => {
                 pass.clear_deltas();
+                slopes.clear();
                 let (mut sum, share) = (0.0, (lesson.picks.len() as f32).recip());
                 for ((&(slot, weight), (outputs, delta)), error) in
                     picks.iter().zip(pass.ends()).zip(errors)
@@ -122,12 +145,8 @@ impl Loss {
                     *error = q_values(outputs, dueling)[action] - *error;
                     let (loss, slope) = rules::huber(*error);
                     let slope = slope * weight * share;
-                    if dueling {
-                        let actions = delta.len() - 1;
-                        delta.fill(-slope / actions as f32);
-                        delta[actions] = slope;
-                    }
-                    delta[action] += slope;
+                    aim(delta, action, slope, dueling);
+                    slopes.push(slope);
                     sum += weight * loss;
                 }
                 *total = sum;

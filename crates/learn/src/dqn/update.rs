@@ -165,7 +165,12 @@ impl Updater {
         let ([Half { loss, gradient, .. }, second], picks) = (&mut self.halves, lesson.picks);
         let ahead = &mut second.loss;
         self.pair.join(
-            || loss.forward(Stage::Error, (network, None), lesson, picks),
+            // The way back is linear in each row's slope, so it need not wait for the targets.
+            || {
+                loss.forward(Stage::Error, (network, None), lesson, picks);
+                loss.assume_unit_slopes(lesson);
+                network.backward(&mut loss.pass);
+            },
             move || {
                 ahead.forward(Stage::Target, (network, lesson.target), lesson, picks);
                 ahead.read(Stage::Target, lesson, picks);
@@ -173,7 +178,7 @@ impl Updater {
         );
         loss.errors.clone_from(&second.loss.errors);
         loss.read(Stage::Error, lesson, picks);
-        network.backward(&mut loss.pass);
+        loss.pass.scale_hidden_deltas(&loss.slopes);
         network.gradient(&loss.pass, 0, gradient, false);
         (loss.total, dot(gradient, gradient))
     }

@@ -97,6 +97,27 @@ pub fn ln(values: &mut [f32]) {
     );
 }
 
+/// Multiplies each row of `width` numbers, which are whole vectors, by its factor.
+pub(crate) fn scale_rows(values: &mut [f32], width: usize, factors: &[f32]) {
+    struct Scale<'a>(&'a mut [f32], usize, &'a [f32]);
+
+    impl pulp::WithSimd for Scale<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            let rows = S::as_mut_simd_f32s(self.0).0.chunks_exact_mut(self.1 / S::F32_LANES);
+            for (row, &factor) in rows.zip(self.2) {
+                for vector in row {
+                    *vector = simd.mul_f32s(*vector, simd.splat_f32s(factor));
+                }
+            }
+        }
+    }
+
+    super::ARCH.dispatch(Scale(values, width, factors));
+}
+
 /// The inner product of two slices of one length.
 pub fn dot(left: &[f32], right: &[f32]) -> f32 {
     struct Dot<'a>(&'a [f32], &'a [f32]);

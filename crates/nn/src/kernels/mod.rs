@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use pulp::Arch;
 
+pub(crate) use elementwise::scale_rows;
 pub use elementwise::{Activation, dot, exp, ln};
 pub(crate) use product::{Finish, Left, Product, Start, dots};
 pub(crate) use transpose::transpose;

@@ -142,7 +142,7 @@ pub fn table(settings: &Bound<'_, PyDict>) -> PyResult<Table> {
         .map(|(name, object)| match value(&object, 0) {
             Some(value) => Ok((name.to_string(), value)),
             None => Err(PyValueError::new_err(format!(
-                "{name} cannot be {}; a setting is a number, a word, True, False or a list",
+                "{name} cannot be {}; a setting is a number below 2**63, a word, True, False or a list",
                 object.repr()?
             ))),
         })
