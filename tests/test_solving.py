@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -197,3 +198,52 @@ def test_exit_status(arguments, status, message):
 def test_every_listed_model_solves():
     for model in json.loads(command("list", "--json").stdout)["models"]:
         assert valiter.solve(valiter.model(model["name"]), 0.9).bound <= 1e-6
+
+
+def corridor(length):
+    """Mostly drifts away from its exit, which pays 1."""
+    forward = [(s, "go", s + 1, 0.1, float(s == length - 1)) for s in range(length)]
+    return table(*forward, *[(s, "go", max(s - 1, 0), 0.9, 0) for s in range(length)])
+
+
+def test_the_last_digit_of_a_probability_never_passes_for_an_answer():
+    assert valiter.evaluate(corridor(6), gamma=1).values[0] == pytest.approx(1, abs=1e-9)
+    with pytest.raises(valiter.NotCertified, match="too long") as caught:
+        valiter.evaluate(corridor(17), gamma=1)
+    assert abs(caught.value.best.values[0] - 1) <= caught.value.best.bound
+
+
+def test_among_equal_gains_earning_on_the_way_wins():
+    mdp = table(("a", "stay", "a", 1, 0), ("a", "take", "b", 1, 5), ("b", "stay", "b", 1, 0))
+    best = valiter.solve(mdp, criterion="average")
+    assert mdp.actions[best.policy[0]] == "take" and best.values[0] == pytest.approx(5)
+
+
+def test_the_bound_that_an_error_offers_can_be_had(machine):
+    for question in ({}, {"criterion": "average"}, {"horizon": 100}):
+        with pytest.raises(valiter.NotCertified) as caught:
+            valiter.solve(machine, tol=1e-25, **question)
+        offered = float(str(caught.value).split("proved is ")[1].split(",")[0])
+        assert valiter.solve(machine, tol=offered, **question).bound <= offered
+
+
+def test_labels_come_before_positions():
+    mdp = table(
+        ("x", "1", "x", 1, 10), ("x", "2", "x", 1, 20), ("y", "1", "y", 1, 1), ("y", "2", "y", 1, 2)
+    )
+    for policy in ({"y": 2, "x": 1}, pd.Series({"y": "2", "x": "1"})):
+        assert list(valiter.evaluate(mdp, policy, 0).values) == [10, 2]
+    frame = pd.DataFrame({"b": [1, 0.5], "a": [0, 0.5]}, index=["a", "b"])
+    np.testing.assert_allclose(valiter.Chain(frame).stationary(), [1 / 3, 2 / 3])
+
+
+def test_policy_iteration_records_a_stochastic_first_policy():
+    grid = valiter.model("corner-grid")
+    history = valiter.solve(grid, method="pi", initial_policy="uniform", record=True).history
+    np.testing.assert_allclose(
+        [it.values[:4] for it in history], [[0, -14, -20, -22], [0, -1, -2, -3]]
+    )
+
+
+def test_a_periodic_chain_skips_its_laps():
+    assert list(valiter.Chain([[0, 1], [1, 0]]).distribution(10**15 + 1, 0)) == [0, 1]

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from . import _native
 from ._models import MDP
@@ -40,13 +40,19 @@ class Chain:
         source: Any,
         policy: Any = None,
         *,
-        rewards: ArrayLike | None = None,
+        rewards: Any = None,
         states: Iterable[object] | None = None,
     ) -> None:
         if not isinstance(source, MDP):
             shape = np.shape(source)
             if len(shape) != 2 or shape[0] != shape[1]:
                 raise ValueError(f"a transition matrix must be square, not of shape {shape}")
+            if hasattr(source, "iloc") and set(source.index) == set(source.columns):
+                states = source.index if states is None else states
+                rewards = rewards.loc[source.index] if hasattr(rewards, "iloc") else rewards
+                source = source[source.index]
+            if rewards is not None and np.size(rewards) != shape[0]:
+                raise ValueError(f"there are {np.size(rewards)} rewards for {shape[0]} states")
             rows, zeros = np.arange(shape[0]), np.zeros(shape[0], np.int64)
             rewards = zeros if rewards is None else rewards
             source = MDP.from_pairs(source, rewards, rows, zeros, state_labels=states)
@@ -121,7 +127,9 @@ class Chain:
         or else by the model's discount, if it has one."""
         gamma = next(given for given in (gamma, self.mdp.gamma, 1.0) if given is not None)
         counts = (_count("episodes", episodes), _count("steps", steps))
-        seed = int(np.random.default_rng().integers(2**63)) if seed is None else seed
+        seed = (
+            int(np.random.default_rng().integers(2**63)) if seed is None else _count("seed", seed)
+        )
         drawn = self._native.sample(distribution(self.mdp, start), *counts, gamma, seed)
         return [Trajectory(it[0].astype(np.int64), it[1].astype(np.int64), *it[2:]) for it in drawn]
 
@@ -145,9 +153,11 @@ class Chain:
         return self._native.classes()
 
 
-def _count(name: str, count: int) -> int:
-    if count < 0 or count != int(count):
-        raise ValueError(f"{name} is {count}; it must be a whole number, 0 or more")
+def _count(name: str, count: Any) -> int:
+    if not (
+        isinstance(count, int | float | np.number) and 0 <= count < 2**64 and count == int(count)
+    ):
+        raise ValueError(f"{name} is {count!r}; it must be a whole number, 0 or more")
     return int(count)
 
 

@@ -29,7 +29,7 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
         return _native.Policies(model, None if policy is None else fspath(policy))
     if agent := agent_of(policy):
         return _native.policy_in(agent, model, True)
-    policy = getattr(policy, "policy", policy)
+    policy = by_label(getattr(policy, "policy", policy))
     if isinstance(policy, Mapping):
         return _native.Policies(model, _table(mdp, policy))
     array = np.asarray(policy)
@@ -56,8 +56,9 @@ def agent_of(policy: Any) -> _native.Policy | None:
 
 def action_index(mdp: MDP, action: Any) -> int:
     """Where ``action``, a label or else an index, stands in ``mdp.actions``."""
-    if action in mdp.actions:
-        return mdp.actions.index(action)
+    for label in (action, str(action)):
+        if label in mdp.actions:
+            return mdp.actions.index(label)
     if isinstance(action, int | np.integer) and 0 <= action < mdp.n_actions:
         return int(action)
     raise ValueError(f"there is no action {action!r}; the model has {list(mdp.actions[:10])}")
@@ -77,12 +78,27 @@ def distribution(mdp: MDP, start: Any) -> NDArray[np.float64]:
     """The model's start, one state, a dict of states and probabilities, or a whole distribution."""
     if start is None:
         return mdp.start
-    if isinstance(start, list | np.ndarray):
+    start = by_label(start)
+    if isinstance(start, Mapping):
+        return per_state(mdp, start)
+    if np.ndim(start) and not isinstance(start, tuple):
         return np.ascontiguousarray(start, np.float64).ravel()
-    shares = np.zeros(mdp.n_states)
-    for state, share in start.items() if isinstance(start, Mapping) else [(start, 1)]:
-        shares[state_index(mdp, state)] += share
-    return shares
+    return per_state(mdp, {start: 1})
+
+
+def per_state(mdp: MDP, numbers: Mapping[Any, float]) -> NDArray[np.float64]:
+    """One number for each state, and 0 for those that are left out."""
+    array = np.zeros(mdp.n_states)
+    for state, number in numbers.items():
+        array[state_index(mdp, state)] += number
+    return array
+
+
+def by_label(given: Any) -> Any:
+    """A pandas object as a dict, unless its index only counts its rows; anything else as it is."""
+    if not hasattr(given, "iloc") or given.index.tolist() == list(range(len(given))):
+        return given
+    return given.to_dict() if given.ndim == 1 else given.to_dict("index")
 
 
 def _table(mdp: MDP, policy: Mapping[Any, Any]) -> NDArray[np.float64]:
@@ -90,6 +106,6 @@ def _table(mdp: MDP, policy: Mapping[Any, Any]) -> NDArray[np.float64]:
     for state, choice in policy.items():
         row = table[state_index(mdp, state)]
         for action, share in choice.items() if isinstance(choice, Mapping) else [(choice, 1)]:
-            if action is not None:
+            if action is not None and share != 0:
                 row[action_index(mdp, action)] = share
     return table

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from . import _native
 from ._chains import Chain
 from ._models import MDP
-from ._policies import agent_of, checked_model, checked_policy
+from ._policies import agent_of, by_label, checked_model, checked_policy, per_state
 from ._results import Exports
 
 Floats = NDArray[np.float64]
@@ -148,6 +149,8 @@ class Evaluation(Result):
     @cached_property
     def occupancy(self) -> Floats:
         """The discounted visits to each state from the start, not normalised."""
+        if self.horizon is not None:
+            raise ValueError("under a horizon, ask chain.distribution for each step instead")
         return self.chain.occupancy(self.gamma)
 
     @cached_property
@@ -224,7 +227,8 @@ def evaluate(
     policies = checked_policy(mdp, policy, horizon)
     more.update(gamma=gamma, criterion=criterion, horizon=horizon)
     result = _answer(Evaluation, mdp, policies, progress, tol=tol, method=method, **more)
-    result._agent, result._question = agent_of(policy), dict(more, tol=tol, progress=progress)
+    question = dict(more, tol=tol, progress=progress, record=None, max_sweeps=None)
+    result._agent, result._question = agent_of(policy), question
     return result
 
 
@@ -236,8 +240,8 @@ def _answer(
 ) -> Kind:
     for name in ("initial_values", "final_values"):
         if settings.get(name) is not None:
-            settings[name] = _floats(settings[name])
-    native, shortfall = _native.answer(checked_model(mdp), policies, settings, progress)
+            settings[name] = _values(mdp, settings[name])
+    native, shortfall = _native.answer(checked_model(mdp), policies, settings, bool(progress))
     result = kind(mdp, native)
     if isinstance(result, Evaluation) and policies is not None:
         result._policies = policies
@@ -248,5 +252,9 @@ def _answer(
     return result
 
 
-def _floats(values: ArrayLike) -> Floats:
-    return np.ascontiguousarray(values, np.float64).ravel()
+def _values(mdp: MDP, given: Any) -> Floats:
+    """Values from an array, a result, or a dict or Series by state."""
+    given = by_label(given.values if isinstance(given, Result) else given)
+    if isinstance(given, Mapping):
+        return per_state(mdp, given)
+    return np.ascontiguousarray(given, np.float64).ravel()

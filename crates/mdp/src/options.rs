@@ -152,8 +152,13 @@ impl Options {
         if let Some(tol) = self.tol.filter(|tol| !(tol.is_finite() && *tol > 0.0)) {
             refuse!("tol is {tol}; it must be a positive number");
         }
-        if self.threads == Some(0) || self.horizon == Some(0) || self.max_sweeps == Some(0) {
-            refuse!("threads, horizon and max_sweeps must be at least 1");
+        let counts = [
+            ("threads", self.threads),
+            ("horizon", self.horizon),
+            ("max_sweeps", self.max_sweeps.map(|most| most.min(1) as usize)),
+        ];
+        if let Some((name, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
+            refuse!("{name} is 0; it must be at least 1");
         }
         if self.must_end && criterion != Criterion::Total {
             refuse!("must_end applies only to total reward (gamma 1, no horizon)");

@@ -72,6 +72,9 @@ impl Policy {
         check_pair_count(mdp, weights.len())?;
         for state in (0..mdp.states().len()).filter(|&state| !mdp.pairs(state).is_empty()) {
             let pairs = mdp.pairs(state);
+            if weights[pairs.clone()].iter().all(|&weight| weight == 0.0) {
+                refuse!("the policy gives no action for state '{}'", mdp.states().get(state));
+            }
             if let Err(fault) = normalize(&mut weights[pairs.clone()]) {
                 let action = |offset| mdp.actions().get(mdp.action(pairs.start + offset));
                 let cause = fault.describe(|offset| format!("action '{}'", action(offset)));
@@ -200,8 +203,8 @@ fn legal_pair(mdp: &Mdp, state: usize, action: i64) -> Result<usize> {
     }
     let legal = mdp.pairs(state).take(8).map(|pair| mdp.actions().get(mdp.action(pair)));
     refuse!(
-        "the policy takes action '{}' in state '{}', where it is not available; choose from {}{}",
-        known.map_or(action.to_string().into(), |action| mdp.actions().get(action)),
+        "the policy takes action {} in state '{}', where it is not available; choose from {}{}",
+        known.map_or(format!("number {action}"), |known| format!("'{}'", mdp.actions().get(known))),
         mdp.states().get(state),
         legal.collect::<Vec<_>>().join(", "),
         if mdp.pairs(state).len() > 8 { ", ..." } else { "" }

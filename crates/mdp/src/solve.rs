@@ -23,7 +23,27 @@ const DEFAULT_TOL: f64 = 1e-6;
 /// # Ok::<(), valiter_mdp::Error>(())
 /// ```
 pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
-    answer(mdp, None, options)
+    // The engine's policies are deterministic, so any other enters by its values.
+    let Some(mixed) = options.initial_policy.as_ref().filter(|policy| !policy.is_deterministic())
+    else {
+        return answer(mdp, None, options);
+    };
+    let plain = Options { initial_policy: None, ..options.clone() };
+    let quietly = Options {
+        must_end: false,
+        record: false,
+        tol: None,
+        method: Method::Auto,
+        ..plain.clone()
+    };
+    let values = evaluate(mdp, mixed, &quietly)?.values_at(0).to_vec();
+    let mut solution =
+        answer(mdp, None, &Options { initial_values: Some(values.clone()), ..plain })?;
+    if options.record && options.method == Method::PolicyIteration {
+        let policy = mixed.likeliest(mdp).into_iter().map(|pair| action(mdp, pair)).collect();
+        solution.history.insert(0, Sweep { values, policy });
+    }
+    Ok(solution)
 }
 
 /// The values of `policy` in `mdp`.
@@ -88,8 +108,7 @@ fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solut
         values.iter_mut().for_each(|value| *value = sign * *value + 0.0);
         values
     };
-    let action = |pair: u32| if pair == NONE { -1 } else { mdp.action(pair as usize) as i64 };
-    let action = policy.is_none().then_some(action);
+    let action = policy.is_none().then_some(|pair| action(mdp, pair));
     let actions =
         |pairs: Vec<u32>| action.map_or(vec![], |of| memory::collect(pairs.into_iter().map(of)));
     options.initial_policy.iter().try_for_each(|policy| policy.check_fits(mdp))?;
@@ -153,6 +172,10 @@ fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solut
     judge(solution, options.tol, exhausted)
 }
 
+fn action(mdp: &Mdp, pair: u32) -> i64 {
+    if pair == NONE { -1 } else { mdp.action(pair as usize) as i64 }
+}
+
 fn note_on_infinities(mdp: &Mdp, values: &[f64]) -> Option<String> {
     let first = values.iter().position(|value| value.is_infinite())?;
     let infinite = values.iter().filter(|value| value.is_infinite()).count();
@@ -175,13 +198,13 @@ fn judge(mut solution: Solution, tol: Option<f64>, exhausted: bool) -> Result<So
     }
     // Rounded up, so that the figure can be given as `tol`.
     let reached = format!("{:.1e}", bound * 1.06);
-    let size =
-        solution.values.iter().chain(solution.gain.iter().flatten()).filter(|v| v.is_finite());
-    let is_rounding = bound <= 1e-8 * size.fold(0.0, |size, value| value.abs().max(size));
+    let proven =
+        solution.gain.as_ref().unwrap_or(&solution.values).iter().filter(|v| v.is_finite());
+    let is_rounding = bound <= 1e-4 * proven.fold(0.0, |size, value| value.abs().max(size));
     let message = match tol {
         _ if exhausted => format!(
             "{method} proved only a bound of {reached} in {sweeps} sweeps; raise max_sweeps, or \
-             use the method auto"
+             leave it and the method out"
         ),
         _ if !is_rounding && bound > DEFAULT_TOL => format!(
             "the best bound that could be proved is {reached}, as the process takes too long to \

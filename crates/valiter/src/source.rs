@@ -101,6 +101,9 @@ pub fn policies(name: &str, mdp: &Mdp) -> Result<Vec<Policy>> {
     }
     match learned(name, mdp)? {
         Some(conduct) => Ok(vec![conduct.policy]),
+        None if !Path::new(name).exists() => Err(Error::Input(format!(
+            "there is no policy file '{name}'; give a file, a run folder or 'uniform'"
+        ))),
         None => Ok(valiter_formats::read_policy(Path::new(name), mdp)?),
     }
 }

@@ -124,7 +124,8 @@ impl<'a> Chain<'a> {
         let (rows, mut run) = (self.process().rows, Run::new(self.options));
         let mut now = self.mdp.checked_start(start.to_vec())?;
         let (mut next, mut visits) = (vec![0.0; now.len() + 1], vec![0.0; now.len()]);
-        for step in 0..steps {
+        let (mut earlier, mut step, mut steps) = ((0, now.clone()), 0, steps);
+        while step < steps {
             next.fill(0.0);
             for (state, &mass) in now.iter().enumerate().filter(|(_, mass)| **mass > 0.0) {
                 visits[state] += mass;
@@ -133,10 +134,14 @@ impl<'a> Chain<'a> {
                     None => next[state] += mass,
                 }
             }
-            if now == next[..rows.states()] {
-                break;
-            }
             now.copy_from_slice(&next[..rows.states()]);
+            step += 1;
+            // Once a distribution comes back, whole laps can be skipped (Brent).
+            if now == earlier.1 {
+                steps = step + (steps - step) % (step - earlier.0);
+            } else if step.is_power_of_two() {
+                earlier = (step, now.clone());
+            }
             run.progress.share = step as f64 / steps as f64;
             run.worked(rows.probabilities.len())?;
         }

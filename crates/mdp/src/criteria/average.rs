@@ -19,7 +19,11 @@ pub struct Bracket {
 
 /// The optimal gains, and the bias of the policy that earns them.
 pub fn solve(problem: Problem, aim: f64, run: &mut Run) -> Result<(Answer, Vec<f64>)> {
-    let (mut best, potential) = gains(problem, aim, run)?;
+    let (mut best, mut potential) = gains(problem, aim, run)?;
+    if best.bound > aim && !run.is_exhausted() {
+        // The best that can be done must not depend on what was asked, or it could not be asked for.
+        (best, potential) = gains(problem, f64::MIN_POSITIVE, run)?;
+    }
     let bias = run.aside(|run| {
         if potential.is_none() {
             prefer_higher_bias(problem, &mut best, aim, run)?;
@@ -120,7 +124,9 @@ fn settle(
         }
         open.rows.push_state();
     }
-    let settling = Problem { always_ends: true, ..open.problem(travel) };
+    // A gain is for rows that sum to exactly 1, and on a long way their misses would add up.
+    let slack = 2.0 * rows.defect * largest(gains);
+    let settling = Problem { always_ends: true, slack, ..open.problem(travel) };
     let guess = Guess { policy: Some(settling.best_rewarded()), ..Guess::default() };
     let mut answer = certify::solve(settling, guess, aim / 2.0, 100.0, run)?;
     quotient.spread(&mut answer.values);
@@ -250,7 +256,7 @@ impl Bracket {
         let lazy = sweeps.then(|| lazy(rows));
         let rewards = shaped.as_deref().unwrap_or(problem.rewards);
         let discounted = Problem::new(lazy.as_ref().unwrap_or(rows), rewards, 1.0 - leak);
-        let mut iterate = Iterate::new(std::mem::take(&mut self.policy));
+        let mut iterate = Iterate::new(self.policy.clone());
         iterate.is_warm = shaped.is_some();
         let target = (width / 2.0).max(problem.noise(largest(&self.potential)) / 4.0);
         let floor = if width == 0.0 { 1e-13 * largest(rewards) } else { 0.0 };
@@ -260,18 +266,28 @@ impl Bracket {
         let level = if can_end { 0.0 } else { steps.iter().sum::<f64>() / steps.len() as f64 };
         let pace = if sweeps { 0.5 } else { 1.0 };
         self.potential.iter_mut().zip(steps).for_each(|(h, step)| *h += pace * (step - level));
-        self.policy = iterate.policy;
+        if shaped.is_none() {
+            self.policy = iterate.policy;
+        }
         self.measure(problem, run)
     }
 
-    /// Sets the bracket and the policy from the potential.
+    /// Sets the bracket from the potential. An action that stays within it is kept, for the
+    /// discount that chose it preferred earning sooner, which the gain cannot see.
     fn measure(&mut self, problem: Problem, run: &mut Run) -> Result<()> {
-        let mut iterate = Iterate::new(std::mem::take(&mut self.policy));
+        let mut iterate = Iterate::new(self.policy.clone());
         iterate.values = std::mem::take(&mut self.potential);
         let residual = problem.backup(&mut iterate, run)?;
-        (self.potential, self.policy) = (iterate.values, iterate.policy);
+        self.potential = iterate.values;
+        let rounding = problem.noise(residual.size);
+        for (state, (kept, best)) in self.policy.iter_mut().zip(iterate.policy).enumerate() {
+            let surplus = || problem.q(*kept as usize, &self.potential) - self.potential[state];
+            if *kept != best && surplus() < residual.low - rounding {
+                *kept = best;
+            }
+        }
         let noise = self.noise(problem) + problem.noise(residual.magnitude());
-        (self.low, self.high) = (residual.low - noise, residual.high + noise);
+        (self.low, self.high) = (residual.low - rounding - noise, residual.high + noise);
         Ok(())
     }
 

@@ -59,6 +59,11 @@ pub fn solve(
             answer = Answer { values, policy: error.policy, bound };
         }
     }
+    // On a way so long that the last digit of a probability shows in the values, the stored model
+    // is no longer the one that was meant.
+    if rows.defect * steps > 1e-6 && answer.bound.is_finite() {
+        answer.bound += rows.defect * steps * largest(&answer.values);
+    }
     Ok(answer)
 }
 

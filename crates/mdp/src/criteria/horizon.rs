@@ -1,6 +1,6 @@
 //! A finite horizon, by backward induction. The only error is rounding.
 
-use crate::engine::{Iterate, Problem, Process, Run};
+use crate::engine::{Iterate, Problem, Process, ROUNDING, Run};
 use crate::error::{Result, refuse};
 use crate::memory;
 use crate::team::Pieces;
@@ -62,7 +62,9 @@ pub fn solve(
         };
         // ... and only while most of them can be skipped.
         process.take_if(|process| done >= 4 && process.rivals * 3 > problem.rows.pair_count());
-        error = error * growth + problem.noise(residual.size) + problem.slack;
+        // A sum of k products, the discount and the reward make k + 2 roundings.
+        let rounding = (problem.rows.longest as f64 + 2.01) * ROUNDING * residual.size;
+        error = error * growth + rounding + problem.slack;
         answer.bound = answer.bound.max(error);
         iterate.advance();
         let mut values = Pieces(&mut answer.values[stage * states..]);

@@ -83,25 +83,30 @@ fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
     for (key, value) in settings.iter().filter(|(_, value)| !value.is_none()) {
         let key: String = key.extract()?;
         let floats = || PyResult::Ok(Some(value.extract::<PyReadonlyArray1<f64>>()?.to_vec()?));
+        let flag = || value.extract::<bool>().or_else(|_| value.extract::<u8>().map(|it| it > 0));
+        let count = || {
+            let count = value.extract::<u64>().ok().filter(|&count| count > 0);
+            count.ok_or_else(|| PyValueError::new_err("it must be a whole number, 1 or more"))
+        };
         let mut set = || {
             match key.as_str() {
                 "gamma" => options.gamma = value.extract()?,
                 "criterion" => {
                     options.criterion = Some(value.extract::<&str>()?.parse().map_err(raise)?)
                 }
-                "horizon" => options.horizon = value.extract()?,
-                "minimize" => options.minimize = Some(value.is_truthy()?),
+                "horizon" => options.horizon = Some(count()? as usize),
+                "minimize" => options.minimize = Some(flag()?),
                 "tol" => options.tol = value.extract()?,
                 "method" => options.method = value.extract::<&str>()?.parse().map_err(raise)?,
-                "must_end" => options.must_end = value.is_truthy()?,
+                "must_end" => options.must_end = flag()?,
                 "initial_values" => options.initial_values = floats()?,
                 "initial_policy" => {
                     options.initial_policy = value.cast::<Policies>()?.get().0.first().cloned()
                 }
                 "final_values" => options.final_values = floats()?,
-                "record" => options.record = value.is_truthy()?,
-                "max_sweeps" => options.max_sweeps = value.extract()?,
-                "threads" => options.threads = value.extract()?,
+                "record" => options.record = flag()?,
+                "max_sweeps" => options.max_sweeps = Some(count()?),
+                "threads" => options.threads = Some(count()? as usize),
                 _ => {
                     let known = "gamma criterion horizon minimize tol method must_end \
                         initial_values initial_policy final_values record max_sweeps threads";

@@ -96,7 +96,7 @@ pub fn pairs(
             gradient.get(pair).map_or_else(String::new, |&slope| number(slope, gradient_places)),
         ]);
     }
-    writeln!(output)?;
+    writeln!(output, "{}", if solution.horizon.is_some() { "\nstage 0" } else { "" })?;
     table.write(output)?;
     rest(output, q.len(), limit)
 }
@@ -148,10 +148,9 @@ pub fn summary(output: &mut dyn Write, solution: &Solution, figures: &[(&str, f6
         let figure = number(*figure, decimals([figure], *bound));
         writeln!(output, "{}: {figure}", name.replace('_', " "))?;
     }
+    if *bound < f64::EPSILON.powi(2) {
+        return writeln!(output, "every {proven} is exact to 30 places ({method})");
+    }
     // Rounded up, so that the sentence stays true.
-    writeln!(
-        output,
-        "every {proven} is within {:.1e} of the truth ({method})",
-        bound.max(1e-99) * 1.06
-    )
+    writeln!(output, "every {proven} is within {:.1e} of the truth ({method})", bound * 1.06)
 }
