@@ -17,8 +17,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
-import valiter
 from scipy import sparse
+
+import valiter
 
 LABELS = ("state", "action", "next_state")
 # States, actions, successors, and whether the rows are shuffled.

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import valiter
 from scipy import sparse
+
+import valiter
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 DRN = (EXAMPLES / "retry.drn").read_text()

@@ -4,10 +4,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-import valiter
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.sparse import csgraph
+
+import valiter
 from valiter import MDP
 
 RNG = np.random.default_rng(0)

@@ -3,8 +3,9 @@
 import gymnasium
 import numpy as np
 import pytest
-import valiter
 from numpy.testing import assert_allclose
+
+import valiter
 
 
 def table(text):

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+
 import valiter
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

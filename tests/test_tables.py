@@ -10,8 +10,9 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import valiter
 from scipy import sparse
+
+import valiter
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HEADER = "state,action,next_state,probability,reward\n"
