@@ -89,7 +89,7 @@ def test_an_agent_is_refused_on_a_model_whose_states_are_in_another_order(tmp_pa
 
 
 def test_grades_thin_out_on_a_large_model_and_never_change_the_run():
-    mdp = valiter.model("garnet", states=3000)
+    mdp = valiter.model("garnet", states=10_000)
     runs = [train("q-learning", mdp, gamma=0.9, steps=steps) for steps in (10**5, 4 * 10**7)]
     assert not runs[0].settings["grade"] and "eval_return" in runs[0].evaluation
     assert 1 <= np.isfinite(runs[1].metrics["regret"]).sum() < 20

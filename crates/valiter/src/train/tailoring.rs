@@ -132,14 +132,18 @@ impl Tailor<'_> {
         }
         let (step, look) = match &settings.features {
             _ if neural => (1000.0, 1000.0),
-            features if features.is("table") => (10.0, 40.0),
+            features if features.is("table") => {
+                (if mdp.outcome_count() < 10_000 { 10.0 } else { 15.0 }, 40.0)
+            }
             _ => (30.0, 150.0),
         };
         let (states, outcomes) = (mdp.states().len() as f64, mdp.outcome_count() as f64);
-        let solving = 1e5 + 100.0 * outcomes;
+        let pairs = mdp.pair_count() as f64;
+        let solving = 1e5 + 250.0 * pairs + 15.0 * outcomes;
         let asking = states * (look + 2.0 * mdp.actions().len() as f64);
-        let each = 5e4 + asking + 200.0 * outcomes * states / mdp.pair_count() as f64;
-        let (steps, budget) = (settings.steps, GRADING_SHARE * step * settings.steps as f64);
+        let each = 5e4 + asking + states * (400.0 + 40.0 * outcomes / pairs);
+        let steps = settings.steps;
+        let budget = GRADING_SHARE * (15.0 * outcomes + step * steps as f64);
         if solving + each > budget.max(UNNOTICED) {
             return self.suggest("grade", false);
         }
