@@ -139,7 +139,8 @@ def gigaflops(
             "train_freq"
         ] / settings.get("n_envs", 1)
     else:
-        passes = 2 + 6 * settings.get("n_epochs", 1)
+        weights += weights - widths[-2] * (widths[-1] - 1)  # the critic, with its one output
+        passes = 1 + 3 * settings.get("n_epochs", 1)
     return 2 * weights * passes * rate / 1e9
 
 
