@@ -199,7 +199,12 @@ def test_other_threads_run_during_native_work():
 def test_the_command_shows_the_traceback_of_the_users_module(tmp_path):
     done = shell("train", "dqn", "gym:probes:Exploding-v0", "--out", tmp_path, code=1)
     assert "in explode" in done.stderr and "valiter resume" in done.stderr
+    assert "--env gym:probes:Exploding-v0" in done.stderr
     assert valiter.load(tmp_path)
+    for command in ("play", "resume"):
+        assert "imports a module" in shell(command, tmp_path, code=2).stderr
+    again = shell("resume", tmp_path, "--env", "gym:probes:Exploding-v0", code=1)
+    assert "in explode" in again.stderr
 
 
 def test_a_damaged_newer_or_mismatched_checkpoint_is_refused(tmp_path):

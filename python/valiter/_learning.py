@@ -169,7 +169,7 @@ def resume(
 ) -> Agent:
     """Take up the run in a folder at its last checkpoint. A larger `steps` extends it.
 
-    `env` is needed only if the run was given an object, and not a name.
+    `env` is needed only if the run was given an object, or a name that imports a module.
     """
     run = _native.Run.resume(path, None if env is None else _problem(env), settings)
     return _learn(run, progress, callback, kept=True)

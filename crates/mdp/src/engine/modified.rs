@@ -3,7 +3,7 @@
 
 use super::linear::{Accuracy, Evaluator};
 use super::{Iterate, Problem, Process, Residual, Run};
-use crate::{Method, Result};
+use crate::{Method, Result, graph};
 
 /// A policy is followed until the span has fallen by this factor, or for about so many sweeps.
 const REDUCTION: f64 = 0.03;
@@ -23,7 +23,9 @@ pub fn policy_iteration(
 ) -> Result<Option<Residual>> {
     let impatient = run.method == Method::Auto;
     let actions = problem.rows.pair_count() / problem.rows.states();
-    let patience = (PATIENCE + 2 * actions) as f64;
+    // Among scattered states, moving on starts with renumbering them, and may gain nothing.
+    let reluctance = if graph::is_scattered(problem.rows) { 8 } else { 1 };
+    let patience = (reluctance * PATIENCE + 2 * actions) as f64;
     // Where there is nothing to choose, a challenge is only the last step.
     let reduction = if problem.has_choices() { REDUCTION } else { 0.0 };
     let mut process = Process::new(problem);

@@ -64,7 +64,7 @@ pub(super) struct Train {
 pub(super) struct Resume {
     /// The run's folder
     run: PathBuf,
-    /// The environment, if it is no longer where the run found it
+    /// The environment, if it has moved or is a gym:module:ID
     #[arg(long)]
     env: Option<String>,
     #[command(flatten)]
@@ -156,7 +156,10 @@ impl Resume {
 /// The environment of the run in `folder`, or the one `named` in its place.
 fn problem_of(folder: &Path, named: Option<String>, host: &Host) -> Result<Problem> {
     let mut file = ConfigFile::read(&folder.join("config.toml"))?;
-    file.environment = named.or(file.environment);
+    if named.is_none() {
+        return file.stored_problem(host);
+    }
+    file.environment = named;
     file.problem(host)
 }
 
@@ -169,8 +172,11 @@ fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) 
     let outcome =
         run.learn(Hooks { progress: !display.quiet, poll: Some(&mut poll), callback: None });
     if let (Err(Error::Interrupted | Error::Foreign(_)), true) = (&outcome, run.notes.is_empty()) {
+        let name = run.problem().source().map(|(name, _)| name);
+        let name = name.filter(|name| ConfigFile::imports_module(name));
+        let env = name.map_or_else(String::new, |name| format!(" --env {name}"));
         run.notes.push(format!(
-            "saved at step {}; go on with: valiter resume {}",
+            "saved at step {}; go on with: valiter resume {}{env}",
             run.steps(),
             folder.display()
         ));
@@ -197,8 +203,7 @@ impl Play {
         let problem = match self.env {
             named if self.run.is_dir() => problem_of(&self.run, named, host)?,
             Some(name) => Problem::named(&name, &ModelOptions::default(), host)?,
-            // Such a name could make Gymnasium import a module, and a policy file runs no code.
-            None if spec.name.contains(':') && !crate::source::is_model(&spec.name) => {
+            None if ConfigFile::imports_module(&spec.name) => {
                 return Err(Error::Input(format!(
                     "name the environment with --env; it learned on {}",
                     spec.name

@@ -178,6 +178,26 @@ impl ConfigFile {
         toml::from_str(&text).map_err(|error| refuse(&error))
     }
 
+    /// Whether making the environment `name` would import a Python module.
+    pub fn imports_module(name: &str) -> bool {
+        match name.strip_prefix("gym:") {
+            Some(id) => id.contains(':'),
+            None => name.contains(':') && !crate::source::is_model(name),
+        }
+    }
+
+    /// As [`ConfigFile::problem`], for a run's folder. That may come from someone else, so it
+    /// cannot have a module imported.
+    pub fn stored_problem(&self, host: &super::Host) -> Result<Problem> {
+        match self.environment.as_deref().filter(|name| Self::imports_module(name)) {
+            Some(name) => Err(Error::Input(format!(
+                "this run's environment, {name}, imports a module; if you trust it, name it with \
+                 --env (in Python, env=)"
+            ))),
+            None => self.problem(host),
+        }
+    }
+
     /// The environment that it names.
     pub fn problem(&self, host: &super::Host) -> Result<Problem> {
         match (&self.environment, &self.environment_object) {

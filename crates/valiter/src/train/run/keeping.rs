@@ -37,7 +37,7 @@ impl Run {
         }
         let folder = Folder::open(path)?;
         let mut file = ConfigFile::read(&path.join(CONFIG))?;
-        let problem = problem.map_or_else(|| file.problem(host), Ok)?;
+        let problem = problem.map_or_else(|| file.stored_problem(host), Ok)?;
         file.settings.extend(changes.clone());
         let mut run =
             Self::new(file.algorithm.as_deref().unwrap_or_default(), problem, &file.settings)?;
