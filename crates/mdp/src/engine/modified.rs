@@ -1,8 +1,10 @@
 //! Modified policy iteration (Puterman and Shin): follow a policy for a few sweeps, then improve
 //! it. Only the span of the residual has to shrink, and it does so as fast as the process mixes.
 
+use std::cell::LazyCell;
+
 use super::linear::{Accuracy, Evaluator};
-use super::{Iterate, Problem, Process, Residual, Run};
+use super::{Iterate, Problem, Process, Residual, Run, wavefront};
 use crate::{Method, Result, graph};
 
 /// A policy is followed until the span has fallen by this factor, or for about so many sweeps.
@@ -11,6 +13,8 @@ const MOST_SWEEPS: usize = 40;
 /// `auto` moves on once it foresees about this many more sweeps, or has tried so many policies.
 const PATIENCE: usize = 60;
 const MOST_ROUNDS: usize = 16;
+/// The further sweeps that it puts up with where moving on is costly.
+const RELUCTANCE: f64 = 420.0;
 /// With this many actions, a backup costs more than solving for a policy's values.
 const MANY_ACTIONS: usize = 24;
 
@@ -23,9 +27,11 @@ pub fn policy_iteration(
 ) -> Result<Option<Residual>> {
     let impatient = run.method == Method::Auto;
     let actions = problem.rows.pair_count() / problem.rows.states();
-    // Among scattered states, moving on starts with renumbering them, and may gain nothing.
-    let reluctance = if graph::is_scattered(problem.rows) { 8 } else { 1 };
-    let patience = (reluctance * PATIENCE + 2 * actions) as f64;
+    let patience = (PATIENCE + 2 * actions) as f64;
+    // Among scattered states with no goal, moving on means renumbering them, and may gain nothing.
+    let is_reluctant = LazyCell::new(|| {
+        graph::is_scattered(problem.rows) && wavefront::goal(problem, false).is_empty()
+    });
     // Where there is nothing to choose, a challenge is only the last step.
     let reduction = if problem.has_choices() { REDUCTION } else { 0.0 };
     let mut process = Process::new(problem);
@@ -47,7 +53,9 @@ pub fn policy_iteration(
             iterate.advance();
             let [.., earlier, _, _] = spans[..] else { continue };
             let goal = target.max(problem.noise(residual.size));
-            if impatient && 2.0 * (span / goal).ln() > patience * (earlier / span).ln() {
+            let exceeds = |sweeps: f64| 2.0 * (span / goal).ln() > sweeps * (earlier / span).ln();
+            if impatient && exceeds(patience) && (exceeds(patience + RELUCTANCE) || !*is_reluctant)
+            {
                 let Some(evaluator) = &mut evaluator else { return Ok(None) };
                 let accuracy = Accuracy::Within { share: 1e-4, floor: goal / 8.0 };
                 evaluator.evaluate(&mut iterate.policy, &mut iterate.values, accuracy, run)?;

@@ -38,7 +38,7 @@ pub fn layers(problem: Problem, method: Method) -> Option<Layers> {
 }
 
 /// The few states whose reward stands out or, failing that, those where episodes end.
-fn goal(problem: Problem, insist: bool) -> Vec<u32> {
+pub fn goal(problem: Problem, insist: bool) -> Vec<u32> {
     let rows = problem.rows;
     let best_reward = |state| problem.rewards[rows.pairs(state)].iter().copied().reduce(f64::max);
     let rewards = (0..rows.states()).map(|state| best_reward(state).unwrap_or(0.0));
