@@ -140,6 +140,13 @@ impl Method {
     }
 }
 
+pub(crate) fn check_discount(gamma: f64) -> Result<()> {
+    if !(0.0..=1.0).contains(&gamma) {
+        refuse!("gamma is {gamma}; the discount must lie between 0 and 1");
+    }
+    Ok(())
+}
+
 impl Options {
     /// The defaults, with the discount `gamma`.
     pub fn with_gamma(gamma: f64) -> Self {
@@ -191,9 +198,7 @@ impl Options {
     fn criterion_for(&self, mdp: &Mdp) -> Result<(Criterion, f64)> {
         use Criterion::{Average, Discounted, FiniteHorizon, Total};
         let gamma = self.gamma.or(mdp.gamma);
-        if let Some(gamma) = gamma.filter(|gamma| !(0.0..=1.0).contains(gamma)) {
-            refuse!("gamma is {gamma}; the discount must lie between 0 and 1");
-        }
+        gamma.map_or(Ok(()), check_discount)?;
         match (self.criterion, self.horizon, gamma) {
             (Some(Average), Some(_), _) => refuse!("the average criterion has no horizon"),
             (Some(whole @ (Total | Average)), ..) if self.gamma.is_some_and(|g| g < 1.0) => {

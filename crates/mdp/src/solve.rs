@@ -141,7 +141,7 @@ fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solut
     let overflows =
         |value: &f64| value.is_nan() || value.is_infinite() && criterion != Criterion::Total;
     if values[..mdp.states().len()].iter().any(overflows) {
-        refuse!("the values are too large for 64-bit numbers; scale the rewards down");
+        return Err(Error::overflow());
     }
 
     let sweep = |(values, pairs)| Sweep { values: outward(values), policy: actions(pairs) };

@@ -10,6 +10,7 @@ pub(crate) use stationary::of_class as stationary_of_class;
 use crate::engine::{Derived, NONE, Problem, Run};
 use crate::error::{Result, refuse};
 use crate::model::Rows;
+use crate::options::check_discount;
 use crate::{Criterion, Mdp, Options, Policy, Solution, graph};
 
 /// A model under a fixed policy.
@@ -167,9 +168,7 @@ impl<'a> Chain<'a> {
     /// The discounted visits to each state, η(s) = Σ_t γ^t Pr(S_t = s). A terminal state counts
     /// once, on arrival. With γ = 1, a recurrent state that can be reached has infinitely many.
     pub fn occupancy(&self, start: &[f64], gamma: f64) -> Result<Vec<f64>> {
-        if !(0.0..=1.0).contains(&gamma) {
-            refuse!("gamma is {gamma}; the discount must lie between 0 and 1");
-        }
+        check_discount(gamma)?;
         let (rows, start) = (self.process().rows, self.mdp.checked_start(start.to_vec())?);
         let closed = if gamma == 1.0 { closed_sets(self.process().rows)? } else { Vec::new() };
         let mut visits = flow::visits(rows, &start, gamma, &closed, &mut Run::new(self.options))?;

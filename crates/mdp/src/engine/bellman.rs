@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Mixture, Run};
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result};
 use crate::memory;
 use crate::model::Rows;
 use crate::team::Pieces;
@@ -192,7 +192,7 @@ impl<'a> Problem<'a> {
     pub fn conclude(&self, parts: Vec<Residual>, run: &mut Run) -> Result<Residual> {
         let residual = parts.into_iter().fold(Residual::of_end(self.rows), Residual::merge);
         if !(residual.size < 1e300 && residual.span() >= 0.0) {
-            refuse!("the values are too large for 64-bit numbers; scale the rewards down");
+            return Err(Error::overflow());
         }
         run.swept(self.outcome_count(), residual, self.gamma)?;
         Ok(residual)
