@@ -11,6 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+INSTALL_ATARI = "pip install 'valiter[atari]'"
+
 
 class Refusal(ValueError):
     """The environment cannot be had as it was asked for."""
@@ -22,9 +24,12 @@ class Copy:
     def __init__(self, env: Any, limit: int | None, *, ours: bool) -> None:
         from gymnasium import spaces
 
+        from ._atari import Game
+
         self.limit = limit
         self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.reset, self.step, self.announce = env.reset, env.step, None
+        self.reset, self.step = env.reset, env.step
+        self.announce = env.announce if isinstance(env, Game) else None
         self.close = env.close if ours and hasattr(env, "close") else lambda: None
         space = self.action_space
         if isinstance(space, spaces.Box | spaces.MultiDiscrete):
@@ -97,6 +102,7 @@ class Source:
         self.name = spec.id if spec else type(getattr(first, "unwrapped", first)).__name__
         self.id, self._first, self._make, self._opened = id, first, make, False
         self._limit = spec.max_episode_steps if spec else None
+        self.atari = False
 
     def open(self, in_process: bool) -> Copy | Worker:
         if in_process:
@@ -139,7 +145,10 @@ def from_id(id: str, here: bool) -> Source:
     try:
         import gymnasium
     except ImportError as error:
-        raise Refusal("Gymnasium is not installed: pip install 'valiter[gym]'") from error
+        install = INSTALL_ATARI if _is_atari(id) else "pip install 'valiter[gym]'"
+        raise Refusal(f"Gymnasium is not installed: {install}") from error
+    from . import _atari
+
     module = id.rpartition(":")[0]
     if module and here:
         sys.path.append(os.getcwd())
@@ -148,7 +157,9 @@ def from_id(id: str, here: bool) -> Source:
         return gymnasium.make(id, disable_env_checker=True)
 
     try:
-        return Source(make(), make, id)
+        if not module and id not in gymnasium.registry:
+            _register(id)
+        first = make()
     except gymnasium.error.Error as error:
         raise Refusal(f"Gymnasium cannot make '{id}': {error}") from error
     except ModuleNotFoundError as error:
@@ -156,3 +167,31 @@ def from_id(id: str, here: bool) -> Source:
         if not f"{module}.".startswith(f"{missing}."):
             raise
         raise Refusal(f"cannot make '{id}': there is no module '{module}'") from error
+    spec = gymnasium.spec(first.unwrapped.spec.id)
+    if not _atari.is_plain_game(spec):
+        return Source(first, make, id)
+    source = Source(_atari.Game(spec), lambda: _atari.Game(spec), id)
+    source.atari = True
+    return source
+
+
+def _register(id: str) -> None:
+    """Load the package of games that `id` may belong to, for Gymnasium does not."""
+    if id.startswith("MinAtar/"):
+        try:
+            from minatar.gym import register_envs
+        except ImportError as error:
+            raise Refusal(f"'{id}' needs MinAtar: pip install minatar") from error
+        register_envs()
+        return
+    try:
+        import ale_py
+    except ImportError as error:
+        if _is_atari(id):
+            raise Refusal(f"'{id}' needs the Atari emulator: {INSTALL_ATARI}") from error
+    else:
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+def _is_atari(id: str) -> bool:
+    return id.startswith("ALE/") or "NoFrameskip-" in id

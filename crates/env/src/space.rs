@@ -22,6 +22,8 @@ pub enum Space {
         #[serde(with = "bounds")]
         high: Vec<f32>,
     },
+    /// A picture: an array of bytes from 0 to `high`, with 2 to 4 axes in the environment's order.
+    Image { shape: Vec<usize>, high: u8 },
     /// An array of whole numbers, each with its own count and start.
     MultiDiscrete { shape: Vec<usize>, counts: Vec<usize>, starts: Vec<i64> },
     /// An array of zeros and ones.
@@ -59,6 +61,9 @@ impl Space {
     /// The most choices that one entry of a row can tell apart.
     pub const MOST_CHOICES: usize = 1 << f32::MANTISSA_DIGITS;
 
+    /// How many axes an [`Image`](Self::Image) may have.
+    pub const IMAGE_AXES: std::ops::RangeInclusive<usize> = 2..=4;
+
     /// The numbers from 0 to `count - 1`.
     pub fn discrete(count: usize) -> Self {
         Self::Discrete { count, start: 0 }
@@ -90,7 +95,12 @@ impl Space {
                     && !counts.is_empty()
                     && counts.iter().copied().all(counted)
             }
-            Self::MultiBinary { shape } => counted(size(shape)),
+            Self::Image { shape, high }
+                if !Self::IMAGE_AXES.contains(&shape.len()) || *high == 0 =>
+            {
+                return Err(format!("{self} must have 2 to 4 axes, and bytes up to at least 1"));
+            }
+            Self::Image { shape, .. } | Self::MultiBinary { shape } => counted(size(shape)),
             Self::Tuple(parts) => {
                 parts.iter().try_for_each(Self::check).map(|()| !parts.is_empty())?
             }
@@ -112,7 +122,7 @@ impl Space {
             Self::Discrete { .. } => 1,
             Self::Box { low, .. } => low.len(),
             Self::MultiDiscrete { counts, .. } => counts.len(),
-            Self::MultiBinary { shape } => shape.iter().product(),
+            Self::Image { shape, .. } | Self::MultiBinary { shape } => shape.iter().product(),
             Self::Tuple(parts) => parts.iter().map(Self::width).sum(),
             Self::Dict(parts) => parts.iter().map(|(_, part)| part.width()).sum(),
         }
@@ -130,6 +140,9 @@ impl Space {
             Self::Discrete { count, .. } => see(Entry::Choice(*count)),
             Self::Box { low, high, .. } => {
                 low.iter().zip(high).for_each(|(&low, &high)| see(Entry::Real { low, high }));
+            }
+            Self::Image { high, .. } => {
+                (0..self.width()).for_each(|_| see(Entry::Real { low: 0.0, high: (*high).into() }));
             }
             Self::MultiDiscrete { counts, .. } => {
                 counts.iter().for_each(|&n| see(Entry::Choice(n)))
@@ -177,6 +190,7 @@ impl fmt::Display for Space {
             Self::Discrete { count, start: 0 } => write!(out, "Discrete({count})"),
             Self::Discrete { count, start } => write!(out, "Discrete({count}, start={start})"),
             Self::Box { shape, .. } => write!(out, "Box({shape:?})"),
+            Self::Image { shape, .. } => write!(out, "Image({shape:?})"),
             Self::MultiDiscrete { counts, .. } => write!(out, "MultiDiscrete({counts:?})"),
             Self::MultiBinary { shape } => write!(out, "MultiBinary({shape:?})"),
             Self::Tuple(parts) => {

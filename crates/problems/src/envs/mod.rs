@@ -1,12 +1,14 @@
-//! Built-in environments, with the dynamics of their Gymnasium namesakes.
+//! Built-in environments. Those with a namesake in Gymnasium have its dynamics.
 
 mod acrobot;
 mod cart_pole;
+mod catch;
 mod mountain_car;
 mod pendulum;
 
 pub use acrobot::Acrobot;
 pub use cart_pole::CartPole;
+pub use catch::Catch;
 pub use mountain_car::MountainCar;
 pub use pendulum::Pendulum;
 use valiter_env::Environment;
@@ -55,6 +57,11 @@ pub const CATALOGUE: &[Listing] = &[
         id: Pendulum::ID,
         description: "swing a pendulum upright and hold it, with a continuous torque",
         make: || Box::new(Pendulum::default()),
+    },
+    Listing {
+        id: Catch::ID,
+        description: "catch a falling ball with a paddle, from a screen of 10 by 10 pixels",
+        make: || Box::new(Catch::default()),
     },
 ];
 

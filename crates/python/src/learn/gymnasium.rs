@@ -83,12 +83,14 @@ pub struct Source {
     object: Py<PyAny>,
     name: String,
     id: Option<String>,
+    atari: bool,
 }
 
 impl Source {
     pub fn wrap(object: &Bound<'_, PyAny>) -> PyResult<Arc<dyn Factory>> {
         let (name, id) = (object.getattr("name")?.extract()?, object.getattr("id")?.extract()?);
-        Ok(Arc::new(Self { object: object.clone().unbind(), name, id }))
+        let atari = object.getattr("atari")?.extract()?;
+        Ok(Arc::new(Self { object: object.clone().unbind(), name, id, atari }))
     }
 }
 
@@ -99,6 +101,10 @@ impl Factory for Source {
 
     fn source(&self) -> Option<String> {
         self.id.as_ref().map(|id| format!("gym:{id}"))
+    }
+
+    fn is_atari(&self) -> bool {
+        self.atari
     }
 
     fn open(&self, settings: &Settings) -> valiter::Result<Box<dyn Environment>> {

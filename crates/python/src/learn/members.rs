@@ -63,7 +63,9 @@ fn layout(space: &Space) -> (&[usize], &[i64]) {
     match space {
         Space::Discrete { start, .. } => (&[], std::slice::from_ref(start)),
         Space::MultiDiscrete { shape, starts, .. } => (shape, starts),
-        Space::Box { shape, .. } | Space::MultiBinary { shape } => (shape, &[]),
+        Space::Box { shape, .. } | Space::Image { shape, .. } | Space::MultiBinary { shape } => {
+            (shape, &[])
+        }
         Space::Tuple(_) | Space::Dict(_) => (&[], &[]),
     }
 }
@@ -83,7 +85,13 @@ fn read_array(space: &Space, object: &Bound<'_, PyAny>, rows: &mut Vec<f32>) -> 
         rows.push((object.extract::<f64>()? - start as f64) as f32);
         return Ok(None);
     }
-    if let (true, Ok(array)) = (starts.is_empty(), object.cast::<PyArrayDyn<f32>>())
+    let image = matches!(space, Space::Image { .. });
+    if image && let Some(array) = as_bytes(object)? {
+        // SAFETY: we hold the GIL and copy at once, so no Python code can write meanwhile.
+        rows.extend(unsafe { array.as_slice() }?.iter().map(|&byte| f32::from(byte)));
+        return count(array.shape());
+    }
+    if let (true, Ok(array)) = (starts.is_empty() && !image, object.cast::<PyArrayDyn<f32>>())
         && array.is_c_contiguous()
         // SAFETY: we hold the GIL and copy at once, so no Python code can write meanwhile.
         && let Ok(numbers) = unsafe { array.as_slice() }
@@ -91,7 +99,7 @@ fn read_array(space: &Space, object: &Bound<'_, PyAny>, rows: &mut Vec<f32>) -> 
         rows.extend_from_slice(numbers);
         return count(array.shape());
     }
-    let array = as_array(object).map_err(|error| {
+    let array = as_array::<f64>(object).map_err(|error| {
         PyValueError::new_err(format!(
             "an observation of {space} is not an array of numbers: {error}"
         ))
@@ -99,17 +107,32 @@ fn read_array(space: &Space, object: &Bound<'_, PyAny>, rows: &mut Vec<f32>) -> 
     let (count, starts) =
         (count(array.shape())?, starts.iter().cycle().chain(std::iter::repeat(&0)));
     let array = array.try_readonly()?;
-    rows.extend(
-        array.as_slice()?.iter().zip(starts).map(|(number, &start)| (number - start as f64) as f32),
-    );
+    let numbers = array.as_slice()?;
+    if image && let Some(at) = numbers.iter().position(|&x| f64::from(x as u8) != x) {
+        return Err(PyValueError::new_err(format!(
+            "entry {} of an observation is {}, but {space} holds whole numbers from 0 to 255",
+            at % space.width(),
+            numbers[at]
+        )));
+    }
+    rows.extend(numbers.iter().zip(starts).map(|(number, &start)| (number - start as f64) as f32));
     Ok(count)
 }
 
-/// `object` as an array of `f64`, row by row.
-fn as_array<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArrayDyn<f64>>> {
+/// `object` row by row, if it is an array of bytes or bits.
+fn as_bytes<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyArrayDyn<u8>>>> {
+    match object.cast::<PyArrayDyn<u8>>() {
+        Ok(array) if array.is_c_contiguous() => Ok(Some(array.clone())),
+        Err(_) if object.cast::<PyArrayDyn<bool>>().is_err() => Ok(None),
+        _ => as_array(object).map(Some),
+    }
+}
+
+/// `object` as an array of `T`, row by row.
+fn as_array<'py, T: Element>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArrayDyn<T>>> {
     static ASARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = object.py();
-    let arguments = (object, numpy::dtype::<f64>(py), pyo3::intern!(py, "C"));
+    let arguments = (object, numpy::dtype::<T>(py), pyo3::intern!(py, "C"));
     Ok(ASARRAY.import(py, "numpy", "asarray")?.call1(arguments)?.cast_into()?)
 }
 
@@ -122,7 +145,12 @@ pub fn read_masks(object: &Bound<'_, PyAny>) -> PyResult<Vec<bool>> {
             .collect::<PyResult<Vec<_>>>()?
             .concat());
     }
-    Ok(as_array(object)?.try_readonly()?.as_slice()?.iter().map(|&entry| entry != 0.0).collect())
+    Ok(as_array::<f64>(object)?
+        .try_readonly()?
+        .as_slice()?
+        .iter()
+        .map(|&entry| entry != 0.0)
+        .collect())
 }
 
 /// The member of `space`, or the batch, whose rows begin every `step` numbers in `rows`.
@@ -155,7 +183,9 @@ pub fn write<'py>(
         Space::Discrete { start, .. } if count.is_none() => {
             INT64.import(py, "numpy", "int64")?.call1((start + rows[0] as i64,))
         }
-        Space::Box { .. } => array(py, &numbers.collect::<Vec<_>>(), count, shape),
+        Space::Box { .. } | Space::Image { .. } => {
+            array(py, &numbers.collect::<Vec<_>>(), count, shape)
+        }
         Space::MultiBinary { .. } => {
             array(py, &numbers.map(|bit| bit as i8).collect::<Vec<_>>(), count, shape)
         }

@@ -22,6 +22,11 @@ pub fn translate(space: &Bound<'_, PyAny>, role: &str) -> PyResult<Space> {
             count: space.getattr("n")?.extract()?,
             start: space.getattr("start")?.extract()?,
         }
+    } else if role != "action"
+        && is("Box")?
+        && let Some(image) = as_image(space)?
+    {
+        image
     } else if is("Box")? {
         if role == "action" && !space.getattr("dtype")?.getattr("kind")?.eq("f")? {
             return Err(refuse(format!(
@@ -68,4 +73,20 @@ pub fn translate(space: &Bound<'_, PyAny>, role: &str) -> PyResult<Space> {
     };
     ours.check().map_err(refuse)?;
     Ok(ours)
+}
+
+/// A Box is a picture if it is a grid of bytes or bits that share one range, from 0.
+fn as_image(space: &Bound<'_, PyAny>) -> PyResult<Option<Space>> {
+    let shape: Vec<usize> = space.getattr("shape")?.extract()?;
+    let kind: String = space.getattr("dtype")?.getattr("name")?.extract()?;
+    if !Space::IMAGE_AXES.contains(&shape.len()) || !["uint8", "bool"].contains(&&*kind) {
+        return Ok(None);
+    }
+    let bytes = |name| -> PyResult<Vec<u8>> {
+        space.getattr(name)?.call_method1("astype", ("uint8",))?.call_method0("tobytes")?.extract()
+    };
+    let (lows, highs) = (bytes("low")?, bytes("high")?);
+    let high = highs.first().copied().unwrap_or(0);
+    let common = high > 0 && lows.iter().zip(&highs).all(|bounds| bounds == (&0, &high));
+    Ok(common.then_some(Space::Image { shape, high }))
 }

@@ -38,6 +38,11 @@ pub trait Factory: Send + Sync {
         None
     }
 
+    /// Whether it is an Atari game under the standard preprocessing, which has its own defaults.
+    fn is_atari(&self) -> bool {
+        false
+    }
+
     /// A new copy.
     fn open(&self, settings: &Settings) -> Result<Box<dyn Environment>>;
 }
@@ -106,6 +111,11 @@ impl Problem {
             Self::Model { name, .. } => name,
             Self::Foreign(factory) => factory.name(),
         }
+    }
+
+    /// See [`Factory::is_atari`].
+    pub fn is_atari(&self) -> bool {
+        matches!(self, Self::Foreign(factory) if factory.is_atari())
     }
 
     /// The arguments from which [`named`](Self::named) makes it again, if there are any.

@@ -112,7 +112,7 @@ fn form(space: &Space) -> (Kind, Vec<usize>) {
         Space::Discrete { .. } => (Kind::Int64, Vec::new()),
         Space::MultiDiscrete { shape, .. } => (Kind::Int64, shape.clone()),
         Space::MultiBinary { shape } => (Kind::Int8, shape.clone()),
-        Space::Box { shape, .. } => (Kind::Float, shape.clone()),
+        Space::Box { shape, .. } | Space::Image { shape, .. } => (Kind::Float, shape.clone()),
         Space::Tuple(_) | Space::Dict(_) => (Kind::Float, vec![space.width()]),
     }
 }
