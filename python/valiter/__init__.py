@@ -18,6 +18,7 @@ _MODULES = {
     "evaluate": "_solving",
     "load": "_learning",
     "model": "_models",
+    "play": "_playing",
     "read": "_models",
     "solve": "_solving",
     "report": "_studies",
@@ -38,6 +39,7 @@ __all__ = [
     "evaluate",
     "load",
     "model",
+    "play",
     "read",
     "report",
     "resume",
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from ._chains import Chain, Trajectory
     from ._learning import Agent, load, resume, train
     from ._models import MDP, ModelNote, model, read
+    from ._playing import play
     from ._solving import Evaluation, NotCertified, Solution, evaluate, solve
     from ._studies import report, sweep
 else:

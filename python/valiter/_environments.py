@@ -9,8 +9,10 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+DRAWN = "rgb_array"
 INSTALL_ATARI = "pip install 'valiter[atari]'"
 
 
@@ -26,7 +28,7 @@ class Copy:
 
         from ._atari import Game
 
-        self.limit = limit
+        self.env, self.limit = env, limit
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.reset, self.step = env.reset, env.step
         self.announce = env.announce if isinstance(env, Game) else None
@@ -103,10 +105,25 @@ class Source:
         self.id, self._first, self._make, self._opened = id, first, make, False
         self._limit = spec.max_episode_steps if spec else None
         self.atari = False
+        #: Makes a copy with the render mode that it is given, where that can be asked for.
+        self.make_drawn: Callable[..., Any] | None = None
 
     def open(self, in_process: bool) -> Copy | Worker:
-        if in_process:
-            return Worker(self._another, self._limit)
+        return Worker(self._another, self._limit) if in_process else self._open_here()
+
+    def open_with_camera(self) -> tuple[Copy, tuple[float | None, Callable[[], Any]] | None]:
+        """A copy and, if it can draw itself, its steps a second and what takes its picture."""
+        if self.make_drawn and DRAWN in self._first.metadata.get("render_modes", ()):
+            env = self._bare(self.make_drawn(render_mode=DRAWN))
+            opened = Copy(env, self._limit, ours=True)
+        else:
+            opened = self._open_here()
+            env = opened.env
+        if getattr(env, "render_mode", None) != DRAWN:
+            return opened, None
+        return opened, (getattr(env, "metadata", {}).get("render_fps"), lambda: _picture(env))
+
+    def _open_here(self) -> Copy:
         if self._opened:
             return Copy(self._another(), self._limit, ours=True)
         self._opened = True
@@ -133,6 +150,23 @@ class Source:
         return env
 
 
+def _picture(env: Any) -> tuple[int, bytes]:
+    """The width of what `env` draws, and its pixels."""
+    import gymnasium
+    import numpy as np
+
+    try:
+        picture = np.asarray(env.render())
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise Refusal(str(error)) from error
+    if picture.ndim != 3 or picture.shape[2] not in (3, 4):
+        raise Refusal(f"render() gave the shape {picture.shape}, and not (height, width, 3)")
+    # As for Matplotlib, real numbers go from 0 to 1, unless they plainly do not.
+    if picture.dtype.kind == "f" and picture.max(initial=0) <= 1:
+        picture = picture * 255
+    return picture.shape[1], picture[..., :3].astype(np.uint8).tobytes()
+
+
 def from_object(env: Any) -> Source:
     """The source for an environment, or for a function or class that makes one."""
     if isinstance(env, type) or (callable(env) and not hasattr(env, "step")):
@@ -153,9 +187,7 @@ def from_id(id: str, here: bool) -> Source:
     if module and here:
         sys.path.append(os.getcwd())
 
-    def make() -> Any:
-        return gymnasium.make(id, disable_env_checker=True)
-
+    make: Callable[..., Any] = partial(gymnasium.make, id, disable_env_checker=True)
     try:
         if not module and id not in gymnasium.registry:
             _register(id)
@@ -168,10 +200,11 @@ def from_id(id: str, here: bool) -> Source:
             raise
         raise Refusal(f"cannot make '{id}': there is no module '{module}'") from error
     spec = gymnasium.spec(first.unwrapped.spec.id)
-    if not _atari.is_plain_game(spec):
-        return Source(first, make, id)
-    source = Source(_atari.Game(spec), lambda: _atari.Game(spec), id)
-    source.atari = True
+    if atari := _atari.is_plain_game(spec):
+        make = partial(_atari.Game, spec)
+        first = make()
+    source = Source(first, make, id)
+    source.atari, source.make_drawn = atari, make
     return source
 
 

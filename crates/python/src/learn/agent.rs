@@ -37,6 +37,10 @@ impl Policy {
         self.agent.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn copy(&self, py: Python<'_>) -> PyResult<Agent> {
+        self.lock(py).to_bytes().and_then(|bytes| Agent::from_bytes(&bytes)).map_err(raise)
+    }
+
     /// Lets `work` write `width` numbers for each of the `observations`.
     fn each<T: Clone + Default + Send>(
         &self,

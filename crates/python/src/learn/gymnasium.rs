@@ -1,127 +1,16 @@
 //! A Gymnasium environment as one of ours.
 
-use std::ffi::OsString;
-use std::process::Command;
-use std::sync::Arc;
-
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyTuple};
 use rand::Rng;
 use valiter::env::{self, Action, Entry, Environment, Random, Space, Spec, Status, Step};
-use valiter::train::{Factory, Host, Settings, check_observation};
+use valiter::train::{Settings, check_observation};
 
 use super::{members, spaces};
 
-const MODULE: &str = "valiter._environments";
-
-/// What the Python package adds to `valiter.train`.
-pub const LIBRARY: Host = Host {
-    gymnasium: Some(|id| find(id, false)),
-    worker: Some(worker),
-    adopt: Some(adopt),
-    explain: None,
-};
-/// What it adds to the command, which also finds modules in the working folder.
-pub const COMMAND: Host = Host {
-    gymnasium: Some(|id| find(id, true)),
-    worker: Some(worker),
-    adopt: Some(adopt),
-    explain: Some(print_traceback),
-};
-
-fn find(id: &str, here: bool) -> valiter::Result<Arc<dyn Factory>> {
-    Python::attach(|py| {
-        let module = py.import(MODULE).map_err(foreign)?;
-        let source =
-            module.call_method1("from_id", (id, here)).and_then(|source| Source::wrap(&source));
-        source.map_err(|error| refusal_or_foreign(py, error))
-    })
-}
-
-/// Keeps one Python thread state for all of `work`. Making one for each step costs more than a step.
-fn adopt(work: &mut (dyn FnMut() + Send)) {
-    Python::attach(|py| py.detach(work));
-}
-
-/// This interpreter, finding modules where it does.
-fn worker() -> valiter::Result<Command> {
-    let (python, folders): (OsString, Vec<OsString>) = Python::attach(|py| {
-        let sys = py.import("sys")?;
-        Ok((sys.getattr("executable")?.extract()?, sys.getattr("path")?.extract()?))
-    })
-    .map_err(foreign)?;
-    let mut command = Command::new(python);
-    command
-        .args(["-m", "valiter"])
-        .envs(std::env::join_paths(folders).map(|all| ("PYTHONPATH", all)));
-    Ok(command)
-}
-
-fn print_traceback(error: &(dyn std::error::Error + 'static)) {
-    if let Some(error) = error.downcast_ref::<PyErr>() {
-        Python::attach(|py| error.display(py));
-    }
-}
-
-pub fn foreign(error: PyErr) -> valiter::Error {
-    valiter::Error::Foreign(Box::new(error))
-}
-
-fn refusal_or_foreign(py: Python<'_>, error: PyErr) -> valiter::Error {
-    match py.import(MODULE).and_then(|module| module.getattr("Refusal")) {
-        Ok(refusal) if error.is_instance(py, &refusal) => {
-            valiter::Error::Input(error.value(py).to_string())
-        }
-        _ => foreign(error),
-    }
-}
-
-/// The Python class `Source`, which makes copies.
-pub struct Source {
-    object: Py<PyAny>,
-    name: String,
-    id: Option<String>,
-    atari: bool,
-}
-
-impl Source {
-    pub fn wrap(object: &Bound<'_, PyAny>) -> PyResult<Arc<dyn Factory>> {
-        let (name, id) = (object.getattr("name")?.extract()?, object.getattr("id")?.extract()?);
-        let atari = object.getattr("atari")?.extract()?;
-        Ok(Arc::new(Self { object: object.clone().unbind(), name, id, atari }))
-    }
-}
-
-impl Factory for Source {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn source(&self) -> Option<String> {
-        self.id.as_ref().map(|id| format!("gym:{id}"))
-    }
-
-    fn is_atari(&self) -> bool {
-        self.atari
-    }
-
-    fn open(&self, settings: &Settings) -> valiter::Result<Box<dyn Environment>> {
-        Python::attach(|py| {
-            let copy = self.object.bind(py).call_method1("open", (settings.processes,));
-            let copy = copy.map_err(|error| refusal_or_foreign(py, error))?;
-            match Gymnasium::new(&self.name, &copy, settings) {
-                Ok(environment) => Ok(Box::new(environment) as _),
-                Err(error) => {
-                    Err(valiter::Error::Input(format!("{}: {}", self.name, error.value(py))))
-                }
-            }
-        })
-    }
-}
-
-struct Gymnasium {
+pub struct Gymnasium {
     spec: Spec,
     entries: Vec<Entry>,
     /// The bound methods of the Python class `Copy`.
@@ -136,7 +25,7 @@ struct Gymnasium {
 }
 
 impl Gymnasium {
-    fn new(name: &str, copy: &Bound<'_, PyAny>, settings: &Settings) -> PyResult<Self> {
+    pub fn new(name: &str, copy: &Bound<'_, PyAny>, settings: &Settings) -> PyResult<Self> {
         let observations = spaces::translate(&copy.getattr("observation_space")?, "observation")?;
         let actions = spaces::translate(&copy.getattr("action_space")?, "action")?;
         if settings.use_action_mask && actions.choices() == 0 {

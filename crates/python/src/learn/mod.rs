@@ -3,8 +3,10 @@
 mod agent;
 mod grading;
 mod gymnasium;
+mod host;
 mod members;
 mod physics;
+mod play;
 mod run;
 mod spaces;
 mod study;
@@ -21,7 +23,7 @@ fn main(py: Python<'_>) -> PyResult<u8> {
     // The command answers Ctrl-C itself. Python's handler would raise inside an environment's step.
     let signal = py.import("_signal")?;
     signal.call_method1("signal", (signal.getattr("SIGINT")?, signal.getattr("SIG_DFL")?))?;
-    Ok(py.detach(|| cli::main(arguments, &gymnasium::COMMAND)))
+    Ok(py.detach(|| cli::main(arguments, &host::COMMAND)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -30,5 +32,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<physics::Physics>()?;
     grading::register(module)?;
     study::register(module)?;
+    module.add_function(wrap_pyfunction!(play::play, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

@@ -11,7 +11,7 @@ use valiter::train::toml::{Table, Value};
 use valiter::train::{self, Hooks, Problem};
 
 use super::agent::Policy;
-use super::gymnasium::{LIBRARY, Source, foreign};
+use super::host::{LIBRARY, Source, foreign};
 use crate::error::raise;
 use crate::model::Model;
 
@@ -125,9 +125,11 @@ pub fn problem(environment: &Bound<'_, PyAny>) -> PyResult<Problem> {
             .detach(|| Problem::named(&name, &Default::default(), &LIBRARY))
             .map_err(raise)
     } else if let Ok(model) = environment.cast::<Model>() {
+        let model = model.try_borrow()?;
         Ok(Problem::Model {
             name: "the model".into(),
-            mdp: model.try_borrow()?.mdp.clone(),
+            mdp: model.mdp.clone(),
+            grid: model.grid.clone().map(Into::into),
             source: None,
         })
     } else {

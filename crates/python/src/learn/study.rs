@@ -8,7 +8,7 @@ use valiter::report::Report;
 use valiter::study::{Study, Sweeping};
 use valiter::train::Problem;
 
-use super::gymnasium::{LIBRARY, foreign};
+use super::host::{LIBRARY, foreign};
 use super::run::{object, problem, table};
 use crate::error::raise;
 

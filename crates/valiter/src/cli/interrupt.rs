@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
+use signal_hook::{flag, low_level};
 
 use crate::{Error, Result};
 
@@ -16,14 +17,23 @@ pub struct Interrupt {
 
 impl Interrupt {
     pub fn install() -> Result<Self> {
-        let exit_at_once = Arc::new(AtomicBool::new(true));
-        let requested = Arc::new(AtomicBool::new(false));
-        flag::register_conditional_shutdown(SIGINT, 130, exit_at_once.clone())
-            .and_then(|_| flag::register(SIGINT, requested.clone()))
-            // A second Ctrl-C does not wait for the save.
-            .and_then(|_| flag::register(SIGINT, exit_at_once.clone()))
-            .map_err(|error| Error::Failed(format!("cannot listen for Ctrl-C: {error}")))?;
-        Ok(Self { exit_at_once, requested })
+        let refuse = |error| Error::Failed(format!("cannot listen for Ctrl-C: {error}"));
+        let [heard, requested, exit_at_once] =
+            [false, false, true].map(|it| Arc::new(AtomicBool::new(it)));
+        flag::register(SIGINT, heard.clone()).map_err(refuse)?;
+        let interrupt = Self { exit_at_once: exit_at_once.clone(), requested: requested.clone() };
+        // A thread answers, since a signal handler cannot wait its turn to remove files.
+        let answer = move || loop {
+            std::thread::sleep(Duration::from_millis(5));
+            if heard.swap(false, Ordering::SeqCst) {
+                // A second Ctrl-C does not wait for the save.
+                if exit_at_once.swap(true, Ordering::SeqCst) {
+                    valiter_formats::abandon_writes(|| low_level::exit(130));
+                }
+                requested.store(true, Ordering::SeqCst);
+            }
+        };
+        std::thread::Builder::new().spawn(answer).map(|_| interrupt).map_err(refuse)
     }
 
     /// From now on the first Ctrl-C only sets the returned flag, which the caller polls.

@@ -8,9 +8,10 @@ use std::sync::atomic::Ordering;
 use serde_json::{Value, json};
 
 use super::{Interrupt, output};
+use crate::film::Gif;
 use crate::source::ModelOptions;
 pub use crate::train::Host;
-use crate::train::{self, Agent, ConfigFile, Hooks, Problem, Run, Settings};
+use crate::train::{self, Agent, ConfigFile, Hooks, Problem, Run};
 use crate::{Error, Result};
 use flags::Flags;
 
@@ -81,7 +82,7 @@ pub(super) struct Play {
     #[arg(long)]
     env: Option<String>,
     /// How many episodes
-    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, default_value_t = train::Play::EPISODES, value_parser = clap::value_parser!(u64).range(1..))]
     episodes: u64,
     /// The seed of the episodes
     #[arg(long, default_value_t = 0)]
@@ -92,6 +93,12 @@ pub(super) struct Play {
     /// The time limit of an episode
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     max_episode_steps: Option<u64>,
+    /// Also write an animation of the play
+    #[arg(long, value_name = "FILE")]
+    gif: Option<PathBuf>,
+    /// The longest that the animation may last
+    #[arg(long, value_name = "SECONDS", default_value_t = Gif::SECONDS, requires = "gif")]
+    gif_seconds: f64,
     /// Print the result as one JSON object
     #[arg(long)]
     json: bool,
@@ -144,23 +151,14 @@ impl Train {
 
 impl Resume {
     fn run(self, host: &Host, interrupt: &Interrupt) -> Result<()> {
-        let problem = self.env.map(|name| problem_of(&self.run, Some(name), host)).transpose()?;
+        let problem =
+            self.env.map(|name| Problem::of_run(&self.run, Some(name), host)).transpose()?;
         let run = Run::resume(&self.run, problem, &self.changes.0, host)?;
         if run.steps() >= run.config().settings.steps {
             eprintln!("note: the run is finished; a larger --steps extends it");
         }
         learn(run, &self.run, &self.display, interrupt)
     }
-}
-
-/// The environment of the run in `folder`, or the one `named` in its place.
-fn problem_of(folder: &Path, named: Option<String>, host: &Host) -> Result<Problem> {
-    let mut file = ConfigFile::read(&folder.join("config.toml"))?;
-    if named.is_none() {
-        return file.stored_problem(host);
-    }
-    file.environment = named;
-    file.problem(host)
 }
 
 fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) -> Result<()> {
@@ -198,29 +196,16 @@ fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) 
 impl Play {
     fn run(self, host: &Host) -> Result<()> {
         let mut agent = Agent::load(&self.run)?;
-        let spec = agent.spec().clone();
-        let own = self.env.is_none();
-        let problem = match self.env {
-            named if self.run.is_dir() => problem_of(&self.run, named, host)?,
-            Some(name) => Problem::named(&name, &ModelOptions::default(), host)?,
-            None if ConfigFile::imports_module(&spec.name) => {
-                return Err(Error::Input(format!(
-                    "name the environment with --env; it learned on {}",
-                    spec.name
-                )));
-            }
-            None => Problem::named(&spec.name, &ModelOptions::default(), host)?,
-        };
-        let mut environment =
-            problem.open_one(&Settings { use_action_mask: spec.masked, ..Settings::default() })?;
-        let limit = self.max_episode_steps.or(spec.max_episode_steps.filter(|_| own));
+        let own_limit = agent.spec().max_episode_steps.filter(|_| self.env.is_none());
+        let problem = agent.problem(Some(&self.run), self.env, host)?;
+        let gif = self.gif.map(|path| Gif { path, seconds: self.gif_seconds });
         let how = train::Play {
             episodes: self.episodes,
             seed: self.seed,
             deterministic: !self.stochastic,
-            limit,
+            limit: self.max_episode_steps.or(own_limit),
         };
-        let score = train::play(&mut agent, &mut *environment, how, &mut || Ok(()))?;
+        let score = agent.play(&problem, how, gif.as_ref(), &mut || Ok(()))?;
         if score.endless {
             eprintln!(
                 "note: an episode did not end, and was cut; --max-episode-steps sets a limit"

@@ -13,6 +13,9 @@ pub const METRICS: &str = "metrics.csv";
 pub const CHECKPOINT: &str = "checkpoint.bin";
 /// Only the runs of a sweep have one.
 pub const RESULT: &str = "result.toml";
+/// All of a run's files. A copy that is made in this order can be resumed wherever it breaks off.
+pub const FILES: [&str; 7] =
+    [CONFIG, CHECKPOINT, POLICY, LAST, METRICS, super::tensorboard::FILE, RESULT];
 const LOCK: &str = ".lock";
 
 pub struct Folder {
@@ -27,9 +30,7 @@ impl Folder {
             |error| Error::Input(format!("cannot make the folder {}: {error}", path.display()));
         fs::create_dir_all(path).map_err(refuse)?;
         let folder = Self::lock(path)?;
-        for file in [CHECKPOINT, CONFIG, POLICY, LAST, METRICS, super::tensorboard::FILE, RESULT]
-            .map(|name| path.join(name))
-        {
+        for file in FILES.map(|name| path.join(name)) {
             if file.symlink_metadata().is_err() {
                 continue;
             }
@@ -64,6 +65,7 @@ impl Folder {
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
             return Err(refuse("another run is writing there".into()));
         }
+        valiter_formats::remove_leftovers(path, &FILES);
         // Absolute, as the user's environment may change the working folder.
         let path = std::path::absolute(path).map_err(|error| refuse(error.to_string()))?;
         Ok(Self { path, lock })

@@ -35,6 +35,11 @@ pub struct Play {
     pub limit: Option<u64>,
 }
 
+impl Play {
+    /// How many episodes a user gets who does not say.
+    pub const EPISODES: u64 = 10;
+}
+
 /// What episodes earned.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Score {

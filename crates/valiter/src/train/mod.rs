@@ -24,6 +24,7 @@ mod policy_file;
 mod problem;
 mod progress;
 mod run;
+mod showing;
 mod tailoring;
 mod tensorboard;
 

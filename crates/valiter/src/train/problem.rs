@@ -6,7 +6,9 @@ use valiter_env::Environment;
 use valiter_learn::Settings;
 use valiter_mdp::{Mdp, Simulator, did_you_mean};
 use valiter_problems::envs;
+use valiter_problems::models::{Grid, Model};
 
+use crate::film::Camera;
 use crate::source::{self, ModelOptions};
 use crate::{Error, Result};
 
@@ -21,6 +23,8 @@ pub enum Problem {
         name: String,
         /// The model.
         mdp: Arc<Mdp>,
+        /// Its map, if it is a grid world.
+        grid: Option<Arc<Grid>>,
         /// Where to find it again, unless it was built in memory.
         source: Option<(String, Box<ModelOptions>)>,
     },
@@ -45,6 +49,14 @@ pub trait Factory: Send + Sync {
 
     /// A new copy.
     fn open(&self, settings: &Settings) -> Result<Box<dyn Environment>>;
+
+    /// A new copy, and the camera on it if it can draw itself.
+    fn open_with_camera(
+        &self,
+        settings: &Settings,
+    ) -> Result<(Box<dyn Environment>, Option<Camera>)> {
+        Ok((self.open(settings)?, None))
+    }
 }
 
 /// What the program around valiter adds to it.
@@ -68,14 +80,15 @@ impl Problem {
         let id = name.strip_prefix("gym:");
         let listing = envs::find(name);
         if id.is_none() && listing.is_none() && source::is_model(name) {
-            let mdp = Arc::new(source::load(name, options)?);
+            let Model { mdp, grid } = source::open(name, options)?;
+            let (mdp, grid) = (Arc::new(mdp), grid.map(Arc::new));
             // A run may be resumed from another working folder.
             let whole =
                 |path: &std::path::Path| path.canonicalize().ok().filter(|path| path.is_file());
             let place = whole(name.as_ref()).map_or(name.into(), |path| path.display().to_string());
             let reward_file = options.reward_file.as_deref().and_then(whole);
             let source = Some((place, Box::new(ModelOptions { reward_file, ..options.clone() })));
-            return Ok(Self::Model { name: name.into(), mdp, source });
+            return Ok(Self::Model { name: name.into(), mdp, grid, source });
         }
         if *options != ModelOptions::default() {
             return Err(Error::Input(format!(

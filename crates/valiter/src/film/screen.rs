@@ -1,0 +1,64 @@
+//! Cameras for what is made of cells: observations that are pictures, and grid worlds.
+
+use valiter_problems::models::Grid;
+
+use super::{Camera, Picture};
+
+/// Okabe and Ito's colours, which stay apart for colour-blind readers.
+pub const BLUE: [u8; 3] = [0, 114, 178];
+pub const ORANGE: [u8; 3] = [230, 159, 0];
+pub const GREEN: [u8; 3] = [0, 158, 115];
+const RED: [u8; 3] = [213, 94, 0];
+const PINK: [u8; 3] = [204, 121, 167];
+const PLANES: [[u8; 3]; 7] = [BLUE, ORANGE, GREEN, RED, PINK, [86, 180, 233], [240, 228, 66]];
+pub const DARK: [u8; 3] = [68; 3];
+
+/// Planes of bits get a colour each, and three channels are red, green and blue. Any other channels,
+/// and a fourth axis, are taken for a stack of frames, of which the last is shown.
+pub fn of_image(shape: &[usize], high: u8) -> Camera {
+    let frame = &shape[shape.len().saturating_sub(3)..];
+    let size: usize = frame.iter().product();
+    let (width, channels, between_pixels, between_channels) = match *frame {
+        [channels, _, width] if channels < width => (width, channels, 1, size / channels),
+        [_, width, channels] => (width, channels, channels, 1),
+        _ => (frame[1], 1, 1, 0),
+    };
+    let draw = move |observation: &[f32]| {
+        let frame = &observation[observation.len() - size..];
+        let colour = |pixel: usize| {
+            let level = |channel: usize| {
+                let value = frame[pixel * between_pixels + channel * between_channels];
+                (value * 255.0 / f32::from(high)) as u8
+            };
+            match channels {
+                2.. if high == 1 => (0..channels)
+                    .rfind(|&plane| level(plane) > 0)
+                    .map_or([0; 3], |plane| PLANES[plane % PLANES.len()]),
+                3 => [0, 1, 2].map(level),
+                _ => [level(channels - 1); 3],
+            }
+        };
+        Ok(Picture { width, pixels: (0..size / channels).map(colour).collect() })
+    };
+    Camera { pace: None, draw: Box::new(draw) }
+}
+
+/// The map as a chequerboard, with the agent's cell in blue.
+pub fn of_grid(grid: &Grid) -> Camera {
+    let width = grid.shape().1;
+    let colour = |(cell, letter): (usize, u8)| match letter {
+        b'#' => DARK,
+        b'G' | b'T' => GREEN,
+        b'H' | b'C' => RED,
+        b'X' => ORANGE,
+        b'A' | b'a' | b'B' | b'b' => PINK,
+        _ => [[255; 3], [238; 3]][(cell / width + cell % width) % 2],
+    };
+    let map = Picture { width, pixels: grid.letters().bytes().enumerate().map(colour).collect() };
+    let draw = move |state: &[f32]| {
+        let mut picture = map.clone();
+        picture.pixels[state[0] as usize] = BLUE;
+        Ok(picture)
+    };
+    Camera { pace: None, draw: Box::new(draw) }
+}

@@ -1,0 +1,63 @@
+//! Letting a stored policy play, as `valiter play` does.
+
+use std::path::Path;
+
+use super::{Agent, ConfigFile, Host, Play, Poll, Problem, Score, Settings, folder, play};
+use crate::film::{Filmed, Gif};
+use crate::source::ModelOptions;
+use crate::{Error, Result};
+
+impl Problem {
+    /// The environment of the run in `folder`, or the one `named` in its place.
+    pub fn of_run(folder: &Path, named: Option<String>, host: &Host) -> Result<Self> {
+        let mut file = ConfigFile::read(&folder.join(folder::CONFIG))?;
+        if named.is_none() {
+            return file.stored_problem(host);
+        }
+        file.environment = named;
+        file.problem(host)
+    }
+}
+
+impl Agent {
+    /// The environment `named`, or else the one that it learned on. `origin` is where it was loaded.
+    pub fn problem(
+        &self,
+        origin: Option<&Path>,
+        named: Option<String>,
+        host: &Host,
+    ) -> Result<Problem> {
+        let (own, options) = (&self.spec().name, ModelOptions::default());
+        let ask = |more: &str| {
+            Error::Input(format!(
+                "name the environment with --env (in Python, env=); it learned on {own}{more}"
+            ))
+        };
+        match (origin.filter(|path| path.is_dir()), named) {
+            (Some(folder), named) => Problem::of_run(folder, named, host),
+            (None, Some(name)) => Problem::named(&name, &options, host),
+            (None, None) if ConfigFile::imports_module(own) => Err(ask("")),
+            (None, None) => Problem::named(own, &options, host).map_err(|error| match error {
+                Error::Input(cause) => ask(&format!("\n{cause}")),
+                other => other,
+            }),
+        }
+    }
+
+    /// Plays in a new copy of `problem`, and films the first moments if there is a `gif` to make.
+    pub fn play(
+        &mut self,
+        problem: &Problem,
+        how: Play,
+        gif: Option<&Gif>,
+        poll: Poll<'_>,
+    ) -> Result<Score> {
+        let settings = Settings { use_action_mask: self.spec().masked, ..Settings::default() };
+        let Some(gif) = gif else {
+            return play(self, &mut *problem.open_one(&settings)?, how, poll);
+        };
+        let mut filmed = Filmed::open(problem, &settings, gif)?;
+        let score = play(self, &mut filmed, how, poll)?;
+        filmed.save().map(|()| score)
+    }
+}

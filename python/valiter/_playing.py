@@ -1,0 +1,51 @@
+"""Watching a policy play."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import Any
+
+from . import _native
+from ._learning import Agent, _problem, load
+
+Path = str | os.PathLike[str]
+
+
+def play(
+    agent: Agent | Path,
+    env: Any = None,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    deterministic: bool = True,
+    max_episode_steps: int | None = None,
+    gif: Path | None = None,
+    gif_seconds: float | None = None,
+) -> dict[str, Any]:
+    """Let a policy play some episodes, as `valiter play` does and with its defaults.
+
+    Args:
+        agent: An agent, a run's folder or a policy file.
+        env: As for `train`; by default, the one that it learned on. To be filmed, an environment
+            that is given as an object or a function needs `render_mode="rgb_array"`.
+        deterministic: Take the best action, and not a draw from the policy.
+        gif: A file for an animation of the first `gif_seconds`.
+
+    Returns:
+        `mean_return`, `std_return` and `mean_length`, and each episode's `returns` and `lengths`.
+    """
+    policy, origin = (agent, None) if isinstance(agent, Agent) else (load(agent), agent)
+    wishes = {
+        "episodes": episodes,
+        "seed": seed,
+        "deterministic": deterministic,
+        "max_episode_steps": max_episode_steps,
+        "gif": gif,
+        "gif_seconds": gif_seconds,
+    }
+    score = _native.play(policy._native, origin, None if env is None else _problem(env), wishes)
+    if score.pop("endless"):
+        message = "an episode did not end, and was cut; max_episode_steps sets a limit"
+        warnings.warn(message, stacklevel=2)
+    return score
