@@ -152,7 +152,7 @@ def test_cassandra_starts(read, start, expected):
         (BATTERY.replace("0.4 0.6", "0.4 0.6 0"), "line 11: expected an entry"),
         (BATTERY.replace("R: wait", "R: waits"), "line 16: .* did you mean 'wait'"),
         (BATTERY.replace("T: * identity", ""), "state 'high', action 'wait' has no transitions"),
-        (BATTERY.replace("0.9", "1.5"), "line 2: the discount"),
+        (BATTERY.replace("0.9", "1.5"), "line 2: gamma is 1.5"),
         ("states: a a actions: 1 T: * identity", "more than one state"),
         ("states: \0 \0\0 actions: 1 T: * identity", "zero byte"),
         ("states: 0020000000", "no T entries"),

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -165,3 +166,64 @@ def test_bad_sources_exit_with_2(tmp_path):
     assert "absent.csv" in command("solve", tmp_path / "absent.csv", status=2)
     assert "key=value" in command("solve", "forest:3", status=2)
     assert "must end in" in command("convert", "forest", tmp_path / "a.xlsx", status=2)
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        {"method": "vi", "record": True},
+        {"horizon": 3, "final_values": np.arange(48.0)},
+        {"criterion": "average"},
+    ],
+)
+def test_a_pickled_solution_is_whole_and_keeps_its_map(question):
+    best = valiter.solve(valiter.model("cliff"), **question)
+    copy = pickle.loads(pickle.dumps(best))
+    for name in ["values", "policy", "gain", "q", "next_best_cost", "history", "tied_actions"]:
+        np.testing.assert_equal(getattr(copy, name), getattr(best, name))
+    assert copy._native.summary() == best._native.summary()
+    assert copy.draw() == best.draw()
+
+
+def test_a_pickled_evaluation_keeps_its_policy_and_its_chain():
+    found = valiter.evaluate(valiter.model("forest"), [[0.25, 0.75]] * 3, gamma=0.9)
+    unread, regret, gradient = pickle.dumps(found), found.regret, found.gradient
+    for copy in map(pickle.loads, [unread, pickle.dumps(found)]):
+        assert copy.regret == regret > 0
+        np.testing.assert_equal(copy.gradient, gradient)
+        np.testing.assert_equal(copy.chain.stationary(), found.chain.stationary())
+
+
+def test_results_answer_by_label_and_a_function_is_a_policy():
+    mdp = valiter.model("student-choices")
+    best = valiter.solve(mdp)
+    assert [best.value(state) for state in mdp.states] == best.values.tolist()
+    assert best.action("Sleep") is None and best.value("Sleep") == 0
+    assert valiter.evaluate(mdp, best.action).regret == 0
+    staged = valiter.solve(valiter.model("forest"), horizon=3)
+    assert [staged.action(1, stage) for stage in (0, 2)] == ["wait", "cut"]
+    with pytest.raises(ValueError, match="did you mean 'Sleep'"):
+        best.value("sleep")
+
+
+def test_a_solution_saves_the_page_of_the_command(tmp_path):
+    valiter.solve(valiter.model("cliff")).save(tmp_path / "python.html")
+    command = [sys.executable, "-m", "valiter", "solve", "cliff", "--report", "shell.html"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    page = (tmp_path / "python.html").read_text().replace('"name":"the model"', '"name":"cliff"')
+    assert page == (tmp_path / "shell.html").read_text()
+
+
+def test_a_plot_shows_the_values_and_every_tied_arrow():
+    from matplotlib.figure import Figure
+
+    best = valiter.solve(valiter.model("corner-grid"), method="vi", record=True)
+    ax = best.plot(Figure().subplots())
+    np.testing.assert_equal(ax.images[0].get_array().ravel().data, best.values)
+    arrows = sum(len(dots.get_offsets()) for dots in ax.collections)
+    assert arrows == sum(map(len, best.tied_actions))
+    first = best.plot(Figure().subplots(), sweep=1).images[0].get_array()
+    assert first.min() == -1
+
+    line = valiter.solve(valiter.model("forest", states=20), gamma=0.9).plot(Figure().subplots())
+    assert [text.get_text() for text in line.get_legend().get_texts()] == ["wait", "cut"]

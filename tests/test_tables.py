@@ -178,6 +178,10 @@ def test_a_second_file_of_rewards(read, tmp_path):
     rewards.write_text("stateFrom,action,reward\n0,1,3\n")
     with pytest.raises(ValueError, match="line 2: .* no transitions"):
         read(transitions, reward_file=rewards)
+    for rows, cause in [("", "no rows"), ("0,0,nan", "rewards.csv: line 2: the reward is NaN")]:
+        rewards.write_text(f"stateFrom,action,reward\n{rows}")
+        with pytest.raises(ValueError, match=cause):
+            read(transitions, reward_file=rewards)
 
 
 FRAMES = {

@@ -131,7 +131,7 @@ class Chain:
             int(np.random.default_rng().integers(2**63)) if seed is None else _count("seed", seed)
         )
         drawn = self._native.sample(distribution(self.mdp, start), *counts, gamma, seed)
-        return [Trajectory(it[0].astype(np.int64), it[1].astype(np.int64), *it[2:]) for it in drawn]
+        return list(map(Trajectory._make, drawn))
 
     def log_probability(
         self, states: Iterable[Any], actions: Iterable[Any] | None = None, *, start: Any = None
@@ -144,6 +144,13 @@ class Chain:
         if actions is not None:
             taken = _indices(actions) or [action_index(mdp, action) for action in actions]
         return self._native.log_probability(distribution(mdp, start), visited, taken)
+
+    def __getstate__(self) -> tuple[MDP, list[Floats]]:
+        return self.mdp, self._policies.weights()
+
+    def __setstate__(self, state: tuple[MDP, list[Floats]]) -> None:
+        mdp, weights = state
+        Chain.__init__(self, mdp, _native.Policies(mdp._native, weights))
 
     def __repr__(self) -> str:
         return f"<Chain: {self.mdp.n_states:,} states>"

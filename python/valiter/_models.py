@@ -14,6 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 from . import _arrays, _frames, _native
 
 Path = str | PathLike[str]
+MAKERS = (
+    "valiter.read, valiter.model, or MDP.from_arrays, from_pairs, from_table, from_gymnasium or "
+    "from_function"
+)
 
 
 class ModelNote(UserWarning):
@@ -31,10 +35,10 @@ class MDP:
     - ``minimize``: whether the rewards are costs.
     """
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: object = None, *_: object) -> None:
         if not isinstance(native, _native.Model):
-            raise TypeError("make an MDP with valiter.read, valiter.model or MDP.from_...")
-        self._native = native
+            raise TypeError(f"make an MDP with {MAKERS}")
+        self._native: _native.Model = native
 
     @classmethod
     def from_pairs(
@@ -187,7 +191,7 @@ class MDP:
 
     def index(self, state: object) -> int:
         """Where the state with this label stands in arrays of values and policies."""
-        found = self._indices.get(state)
+        found = position(self._state_positions, state)
         return self._native.find_states([str(state)])[0] if found is None else found
 
     def save(self, path: Path) -> None:
@@ -200,9 +204,12 @@ class MDP:
         return f"<MDP: {sizes}, {self._native.n_transitions:,} transitions>"
 
     @cached_property
-    def _indices(self) -> dict[Any, int]:
-        states = () if isinstance(self.states, range) else self.states
-        return {state: index for index, state in enumerate(states)}
+    def _state_positions(self) -> dict[Any, int]:
+        return _positions(self.states)
+
+    @cached_property
+    def _action_positions(self) -> dict[Any, int]:
+        return {action: index for index, action in enumerate(self.actions)}
 
     def _finish(self, start: Any, terminal: Any, gamma: float | None, minimize: bool | None) -> MDP:
         if terminal is not None:
@@ -258,6 +265,17 @@ def model(
         for key, value in parameters.items()
     ]
     return MDP(_native.built_in(name, given))._finish(start, terminal, gamma, None)
+
+
+def position(positions: dict[Any, int], label: object) -> int | None:
+    """Where ``label``, or else its text, stands."""
+    found = positions.get(label)
+    return positions.get(str(label)) if found is None else found
+
+
+def _positions(labels: Sequence[Any]) -> dict[Any, int]:
+    """Nothing for plain numbers, which need no table."""
+    return {} if isinstance(labels, range) else {label: at for at, label in enumerate(labels)}
 
 
 def _reading(

@@ -1,6 +1,7 @@
 """The forms in which a caller may give a policy or a start."""
 
 from collections.abc import Mapping
+from itertools import compress
 from os import PathLike, fspath
 from typing import Any
 
@@ -8,15 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._models import MDP
+from ._models import MAKERS, MDP, position
 
 
 def checked_model(mdp: MDP) -> _native.Model:
     if not isinstance(mdp, MDP):
-        raise ValueError(
-            f"expected an MDP, not {type(mdp).__name__}; make one with valiter.read, "
-            "valiter.model or valiter.MDP.from_..."
-        )
+        raise ValueError(f"expected an MDP, not {type(mdp).__name__}; make one with {MAKERS}")
     return mdp._native
 
 
@@ -30,11 +28,17 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
     if agent := agent_of(policy):
         return _native.policy_in(agent, model, True)
     policy = by_label(getattr(policy, "policy", policy))
+    if callable(policy):
+        acting = compress(mdp.states, ~model.is_terminal())
+        policy = {state: policy(state) for state in acting}
     if isinstance(policy, Mapping):
         return _native.Policies(model, _table(mdp, policy))
     array = np.asarray(policy)
     if array.ndim == 1 and array.dtype.kind not in "biuf":
-        array = np.array([-1 if label is None else action_index(mdp, label) for label in policy])
+        indices = {
+            label: action_index(mdp, label) for label in dict.fromkeys(policy).keys() - {None}
+        }
+        array = np.array([indices.get(label, -1) for label in policy])
     staged = array.shape == (horizon, mdp.n_states) and array.dtype.kind in "iu"
     if array.ndim == 1 or staged:
         if array.dtype.kind == "f" and not (array == np.round(array)).all():
@@ -56,9 +60,8 @@ def agent_of(policy: Any) -> _native.Policy | None:
 
 def action_index(mdp: MDP, action: Any) -> int:
     """Where ``action``, a label or else an index, stands in ``mdp.actions``."""
-    for label in (action, str(action)):
-        if label in mdp.actions:
-            return mdp.actions.index(label)
+    if (found := position(mdp._action_positions, action)) is not None:
+        return found
     if isinstance(action, int | np.integer) and 0 <= action < mdp.n_actions:
         return int(action)
     raise ValueError(f"there is no action {action!r}; the model has {list(mdp.actions[:10])}")
@@ -66,12 +69,11 @@ def action_index(mdp: MDP, action: Any) -> int:
 
 def state_index(mdp: MDP, state: Any) -> int:
     """Where ``state``, a label or else an index, stands in ``mdp.states``."""
-    try:
-        return mdp.index(state)
-    except ValueError:
-        if isinstance(state, int | np.integer) and 0 <= state < mdp.n_states:
-            return int(state)
-        raise
+    if (found := position(mdp._state_positions, state)) is not None:
+        return found
+    if isinstance(state, int | np.integer) and 0 <= state < mdp.n_states:
+        return int(state)
+    return mdp.index(state)
 
 
 def distribution(mdp: MDP, start: Any) -> NDArray[np.float64]:
@@ -103,9 +105,14 @@ def by_label(given: Any) -> Any:
 
 def _table(mdp: MDP, policy: Mapping[Any, Any]) -> NDArray[np.float64]:
     table = np.zeros((mdp.n_states, mdp.n_actions))
-    for state, choice in policy.items():
-        row = table[state_index(mdp, state)]
-        for action, share in choice.items() if isinstance(choice, Mapping) else [(choice, 1)]:
+    states = [state_index(mdp, state) for state in policy]
+    # States that choose alike are filled in together.
+    alike: dict[Any, list[int]] = {}
+    for state, choice in zip(states, policy.values(), strict=True):
+        is_mix = type(choice) is not str and isinstance(choice, Mapping)
+        alike.setdefault(tuple(choice.items()) if is_mix else ((choice, 1),), []).append(state)
+    for shares, rows in alike.items():
+        for action, share in shares:
             if action is not None and share != 0:
-                row[action_index(mdp, action)] = share
+                table[rows, action_index(mdp, action)] = share
     return table

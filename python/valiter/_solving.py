@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._chains import Chain
 from ._models import MDP
-from ._policies import agent_of, by_label, checked_model, checked_policy, per_state
+from ._policies import agent_of, by_label, checked_model, checked_policy, per_state, state_index
 from ._results import Exports
 
 Floats = NDArray[np.float64]
@@ -71,6 +71,29 @@ class Result(Exports):
         """With ``record=True``, each sweep: ``history[0]`` is after the first."""
         return [Sweep(*sweep) for sweep in self._native.history()]
 
+    def value(self, state: object, stage: int = 0) -> float:
+        """The value of the state with this label."""
+        return float(np.atleast_2d(self.values)[stage, state_index(self.mdp, state)])
+
+    def plot(self, ax: Any = None, *, stage: int = 0, sweep: int | None = None) -> Any:
+        """Draws a grid world's values and arrows, or else each state's value, with matplotlib.
+        ``sweep=1`` draws the first that was recorded. Returns the axes."""
+        from ._plots import plot
+
+        return plot(self, ax, stage, sweep)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {**vars(self), "_native": self._native.parts()}
+        if "_policies" in state:
+            state["_policies"] = state["_policies"].weights()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        model = state["mdp"]._native
+        vars(self).update(state, _native=_native.Answer(model, state["_native"]))
+        if "_policies" in state:
+            vars(self)["_policies"] = _native.Policies(model, state["_policies"])
+
     def __repr__(self) -> str:
         name, states = type(self).__name__, self.mdp.n_states
         return f"<{name}: {states:,} states, {self.criterion}, bound {self.bound:.1e}>"
@@ -84,26 +107,31 @@ class Solution(Result):
         """The index of the best action in each state; -1 where it is terminal."""
         return self._native.policy().reshape(self._shape)
 
+    def action(self, state: object, stage: int = 0) -> Any:
+        """The label of the best action in the state with this label; None if it is terminal."""
+        index = np.atleast_2d(self.policy)[stage, state_index(self.mdp, state)]
+        return None if index < 0 else self.mdp.actions[index]
+
     @cached_property
     def tied_actions(self) -> list[Any]:
         """For each state, the actions that the bound cannot tell from the best, that included."""
-        tied, states = self._choices[0], self.mdp.n_states
+        tied, states = self._native.tied(), self.mdp.n_states
         stages = [tied[first : first + states] for first in range(0, len(tied), states)]
         return tied if self.horizon is None else stages
 
     @property
     def next_best_action(self) -> Integers:
         """The best action that is not tied; -1 where there is none."""
-        return self._choices[1].reshape(self._shape)
+        return self._next_best[0].reshape(self._shape)
 
     @property
     def next_best_cost(self) -> Floats:
         """What taking ``next_best_action`` once would lose; NaN where there is none."""
-        return self._choices[2].reshape(self._shape)
+        return self._next_best[1].reshape(self._shape)
 
     @cached_property
-    def _choices(self) -> tuple[list[list[int]], Integers, Floats]:
-        return self._native.choices()
+    def _next_best(self) -> tuple[Integers, Floats]:
+        return self._native.next_best()
 
 
 class Evaluation(Result):
@@ -217,9 +245,9 @@ def evaluate(
     """What ``policy`` is worth in ``mdp``. The settings are those of :func:`solve`.
 
     ``policy`` is one action (index or label) for each state; a table of states x actions with
-    probabilities; a dict from each state to an action, or to a dict of actions and probabilities;
-    under a horizon, a row of actions for each stage; a solution; an agent; the path of a table; or
-    "uniform". A reward process or a :class:`Chain` needs none.
+    probabilities; a dict or a function from each state to an action, or to a dict of actions and
+    probabilities; under a horizon, a row of actions for each stage; a solution; an agent; the path
+    of a table; or "uniform". A reward process or a :class:`Chain` needs none.
     """
     if isinstance(mdp, Chain):
         policy = mdp._policies if policy is None else policy

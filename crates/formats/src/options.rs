@@ -115,14 +115,6 @@ impl ReadOptions {
     }
 }
 
-/// `gamma`, if it can be a model's discount.
-pub fn discount(gamma: f64) -> Result<f64> {
-    if !(0.0..=1.0).contains(&gamma) {
-        refuse!("the discount is {gamma}; it must lie between 0 and 1");
-    }
-    Ok(gamma)
-}
-
 /// The distribution that `text` describes: a state, `STATE=P,STATE=P`, one probability for each
 /// state with commas between, or `uniform` over the states that are not terminal.
 pub fn parse_start(text: &str, mdp: &Mdp) -> Result<Vec<f64>> {

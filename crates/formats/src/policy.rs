@@ -19,7 +19,10 @@ use crate::{Finder, ReadOptions, label, text};
 pub fn read_policy(path: &Path, mdp: &Mdp) -> Result<Vec<Policy>> {
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
     let policies = match ending.to_str() {
-        Some("json" | "npz") => refuse!("{}: a policy must be a CSV table", path.display()),
+        Some("json" | "npz") => refuse!(
+            "{}: a policy must be a CSV table; `solve --out FILE.csv` writes one",
+            path.display()
+        ),
         _ => File::open(path).map_err(Into::into).and_then(|file| read_policy_from(file, mdp)),
     };
     policies.map_err(|error| error.in_file(path))

@@ -53,6 +53,20 @@ pub fn epsilon_greedy<T: PartialOrd>(
     if explores(epsilon, random) { uniform(legal, random) } else { any_best(values, legal, random) }
 }
 
+/// What a learned policy does with these `values`: ε-greedy if it may draw, or else the best.
+pub fn choose<T: PartialOrd>(
+    values: &[T],
+    mask: Option<&[bool]>,
+    epsilon: f64,
+    random: Option<&mut Random>,
+) -> usize {
+    let legal = legal(values.len(), mask);
+    match random {
+        Some(random) => epsilon_greedy(values, legal, epsilon, random),
+        None => best(values, legal).unwrap_or(0),
+    }
+}
+
 /// Replaces the actions' `values` by their probabilities under ε-greedy.
 pub fn into_probabilities(values: &mut [f64], mask: Option<&[bool]>, epsilon: f64) {
     let allowed = legal(values.len(), mask);

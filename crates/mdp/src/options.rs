@@ -140,7 +140,8 @@ impl Method {
     }
 }
 
-pub(crate) fn check_discount(gamma: f64) -> Result<()> {
+/// Refuses a `gamma` that cannot be a discount.
+pub fn check_discount(gamma: f64) -> Result<()> {
     if !(0.0..=1.0).contains(&gamma) {
         refuse!("gamma is {gamma}; the discount must lie between 0 and 1");
     }

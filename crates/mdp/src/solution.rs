@@ -33,7 +33,8 @@ pub struct Solution {
     pub notes: Vec<String>,
     /// Each sweep, if [`Options::record`](crate::Options::record) was set.
     pub history: Vec<Sweep>,
-    pub(crate) final_values: Option<Vec<f64>>,
+    /// Under a horizon, what each state is worth when time runs out, unless that is 0.
+    pub final_values: Option<Vec<f64>>,
 }
 
 /// The state of a textbook method after one sweep, or after one policy's evaluation.

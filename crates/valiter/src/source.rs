@@ -3,12 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use valiter_formats::{Format, ReadOptions};
-use valiter_mdp::{Mdp, Policy};
-use valiter_problems::models;
+use valiter_mdp::Mdp;
 pub use valiter_problems::models::Model;
+use valiter_problems::{envs, models};
 
-use crate::train::Agent;
-use crate::train::grading::Conduct;
 use crate::{Error, Result};
 
 /// The flags that say how to read a model.
@@ -85,34 +83,27 @@ pub fn open(source: &str, options: &ModelOptions) -> Result<Model> {
         return Ok(valiter_formats::read(Path::new(source), &options)?.into());
     }
     let Some(listing) = models::find(name(source)) else {
-        let advice = models::suggestion(name(source));
-        return Err(Error::Input(format!("'{source}' is no file and no built-in model{advice}")));
+        return Err(Error::Input(unknown(source)));
     };
     options.check_apply_to(None)?;
-    let Model { mdp, grid } =
-        listing.build(&parameters(source)?).map_err(valiter_formats::Error::from)?;
+    let Model { mdp, grid } = listing.build(&parameters(source)?)?;
     Ok(Model { mdp: options.finish(mdp)?, grid })
 }
 
-/// The policy that `name` stands for, which is `uniform` or a file: one, or one for each stage.
-pub fn policies(name: &str, mdp: &Mdp) -> Result<Vec<Policy>> {
-    if name.eq_ignore_ascii_case("uniform") {
-        return Ok(vec![Policy::uniform(mdp)]);
+/// What to do about a `source` that is no model.
+fn unknown(source: &str) -> String {
+    if source.starts_with("gym:") {
+        format!(
+            "{source} is an environment; learn it with `valiter train`, or if it has a table of \
+             transitions, read that in Python with MDP.from_gymnasium"
+        )
+    } else if envs::find(source).is_some() {
+        format!("{source} has no table of transitions; learn it with `valiter train ppo {source}`")
+    } else if Path::new(source).is_dir() {
+        format!("'{source}' is a folder; name a model file, or one that `valiter list` shows")
+    } else {
+        format!("'{source}' is no file and no built-in model{}", models::suggestion(name(source)))
     }
-    match learned(name, mdp)? {
-        Some(conduct) => Ok(vec![conduct.policy]),
-        None if !Path::new(name).exists() => Err(Error::Input(format!(
-            "there is no policy file '{name}'; give a file, a run folder or 'uniform'"
-        ))),
-        None => Ok(valiter_formats::read_policy(Path::new(name), mdp)?),
-    }
-}
-
-/// What the agent does in `mdp`, if `name` is a run's folder or a policy file.
-pub fn learned(name: &str, mdp: &Mdp) -> Result<Option<Conduct>> {
-    let path = Path::new(name);
-    let stored = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("safetensors"));
-    (stored || path.is_dir()).then(|| Conduct::of(&mut Agent::load(path)?, mdp, true)).transpose()
 }
 
 /// A file comes before a built-in of the same name; a folder does not.
@@ -135,14 +126,5 @@ fn key_and_value(place: &str, item: &str) -> Result<(String, String)> {
     match item.split_once('=') {
         Some((key, value)) => Ok((key.trim().into(), value.trim().into())),
         None => Err(Error::Input(format!("{place}: '{item}' is not of the form key=value"))),
-    }
-}
-
-impl From<valiter_formats::Error> for Error {
-    fn from(error: valiter_formats::Error) -> Self {
-        match error {
-            valiter_formats::Error::Input(message) => Self::Input(message),
-            valiter_formats::Error::Failed(message) => Self::Failed(message),
-        }
     }
 }

@@ -1,12 +1,12 @@
 //! The entries of a Cassandra file, read but not yet expanded.
 
 use foldhash::HashMap;
-use valiter_mdp::{Labels, check_size, did_you_mean};
+use valiter_mdp::{Labels, check_discount, check_size, did_you_mean};
 
 use super::rules::{ANY, Row, Rules, Value};
 use super::tokens::Tokens;
 use crate::error::{Result, quoted, refuse};
-use crate::{PARTLY_OBSERVED, discount, label};
+use crate::{PARTLY_OBSERVED, label};
 
 /// States, actions or observations.
 #[derive(Default)]
@@ -106,8 +106,9 @@ impl<'a> File<'a> {
             has_entries |= is_entry;
             match &key[..] {
                 b"discount" => {
-                    let gamma = discount(tokens.number()?);
-                    file.gamma = Some(gamma.or_else(|cause| refuse!("line {line}: {cause}"))?);
+                    let gamma = tokens.number()?;
+                    check_discount(gamma).or_else(|cause| refuse!("line {line}: {cause}"))?;
+                    file.gamma = Some(gamma);
                 }
                 b"values" if tokens.accept("reward") => file.minimize = false,
                 b"values" if tokens.accept("cost") => file.minimize = true,

@@ -11,7 +11,7 @@ use reader::Reader;
 pub use writer::NpzWriter;
 
 use crate::error::{Result, listed, refuse};
-use crate::{discount, label};
+use crate::label;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const VERSION: i64 = 1;
@@ -99,7 +99,8 @@ pub fn read(source: impl Read + Seek) -> Result<Mdp> {
     if file.has("start") {
         mdp.set_start(file.numbers("start", "a number", Some)?)?;
     }
-    mdp.gamma = scalar(&mut file, "gamma")?.map(discount).transpose()?;
+    mdp.gamma = scalar(&mut file, "gamma")?;
+    mdp.gamma.map_or(Ok(()), valiter_mdp::check_discount)?;
     mdp.minimize = scalar(&mut file, "minimize")?.is_some_and(|flag| flag != 0.0);
     mdp.max_episode_steps = match scalar(&mut file, "max_episode_steps")? {
         Some(steps) if steps >= 1.0 => Some(steps as u64),

@@ -45,6 +45,9 @@ pub fn add(builder: &mut Builder, path: &Path, notes: &mut Vec<String>) -> Resul
             let pair = (states.find(rows.cell(row, state))? as u32, action as u32);
             let reward = notation.parse(rows.cell(row, reward));
             let reward = reward.map_err(|cause| format!("the reward {cause}"))?;
+            if !reward.is_finite() {
+                return Err(format!("the reward is {reward}; it must be a finite number"));
+            }
             match entries.insert(pair, Entry { reward, line, used: false }) {
                 Some(first) => Err(format!("line {} has this state and action too", first.line)),
                 None => Ok(()),
@@ -55,6 +58,9 @@ pub fn add(builder: &mut Builder, path: &Path, notes: &mut Vec<String>) -> Resul
         }
     })?;
 
+    if entries.is_empty() {
+        refuse!("the reward file has no rows under its header");
+    }
     let mut unrewarded = None;
     builder.set_rewards(|state, action| match entries.get_mut(&(state, action)) {
         Some(entry) => {

@@ -8,20 +8,26 @@ use crate::label;
 use crate::number::shortest;
 
 /// Writes one row for each outcome, with `separator` between the cells.
-pub fn write(mdp: &Mdp, separator: u8, output: impl Write) -> io::Result<()> {
+pub fn write(mdp: &Mdp, separator: u8, mut output: impl Write) -> io::Result<()> {
     let outcomes = || (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair));
     let has_actions = mdp.actions().len() > 1 || !mdp.actions().get(0).is_empty();
     let has_endings = outcomes().any(|outcome| outcome.terminated);
-    let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(output);
-    let mut row = |cells: [&str; 6]| {
-        let wanted = [true, has_actions, true, true, true, has_endings];
-        writer.write_record(cells.iter().zip(wanted).filter(|cell| cell.1).map(|cell| cell.0))
-    };
     let reward = if mdp.minimize { "cost" } else { "reward" };
+    let wanted = [true, has_actions, true, true, true, has_endings];
+    let mut line = Vec::new();
+    let mut row = |cells: [&str; 6]| {
+        line.clear();
+        for (cell, _) in cells.iter().zip(wanted).filter(|cell| cell.1) {
+            line.extend_from_slice(cell.as_bytes());
+            line.push(separator);
+        }
+        line.pop();
+        line.push(b'\n');
+        output.write_all(&line)
+    };
     row(["state", "action", "next_state", "probability", reward, "terminated"])?;
 
-    let cells = |labels: &Labels| labels.iter().map(label::to_cell).collect::<Labels>();
-    let (states, actions) = (cells(mdp.states()), cells(mdp.actions()));
+    let (states, actions) = (cells(mdp.states(), separator), cells(mdp.actions(), separator));
     let mut buffers = [zmij::Buffer::new(), zmij::Buffer::new()];
     let mut write = |state: usize, pair: usize, outcome: Outcome| {
         let [probability, reward] = &mut buffers;
@@ -52,7 +58,19 @@ pub fn write(mdp: &Mdp, separator: u8, output: impl Write) -> io::Result<()> {
             write(state, pair, Outcome { next, probability: 0.0, ..outcome })?;
         }
     }
-    writer.flush()
+    Ok(())
+}
+
+/// Each label as it stands in the file. It is quoted once here, and not again in each of its rows.
+fn cells(labels: &Labels, separator: u8) -> Labels {
+    let writer = csv_core::WriterBuilder::new().delimiter(separator).build();
+    let cell = |label| match label::to_cell(label) {
+        cell if writer.should_quote(cell.as_bytes()) => {
+            format!("\"{}\"", cell.replace('"', "\"\"")).into()
+        }
+        cell => cell,
+    };
+    labels.iter().map(cell).collect()
 }
 
 /// A note on what `mdp` has that a table cannot hold, if anything.

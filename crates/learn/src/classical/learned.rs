@@ -104,11 +104,7 @@ impl Policy for Greedy {
         action: &mut [f32],
     ) {
         let (epsilon, row) = (self.epsilon, self.row(observation));
-        let legal = greedy::legal(row.len(), mask);
-        action[0] = match random {
-            Some(random) => greedy::epsilon_greedy(row, legal, epsilon, random),
-            None => greedy::best(row, legal).unwrap_or(0),
-        } as f32;
+        action[0] = greedy::choose(row, mask, epsilon, random) as f32;
     }
 
     fn probabilities(

@@ -141,11 +141,7 @@ impl Policy for NeuralPolicy {
             head.confine(action);
         } else if let Some(values) = &mut self.values {
             let values = values.of(&self.encoder, observation);
-            let legal = greedy::legal(values.len(), mask);
-            action[0] = match random {
-                Some(random) => greedy::epsilon_greedy(values, legal, self.epsilon, random),
-                None => greedy::best(values, legal).unwrap_or(0),
-            } as f32;
+            action[0] = greedy::choose(values, mask, self.epsilon, random) as f32;
         }
     }
 

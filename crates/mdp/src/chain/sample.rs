@@ -3,6 +3,7 @@
 use rand::{Rng, RngExt};
 
 use super::Chain;
+use crate::check_memory;
 use crate::engine::Run;
 use crate::error::{Result, refuse};
 
@@ -17,6 +18,8 @@ pub struct Trajectory {
     pub rewards: Vec<f64>,
     /// Whether the episode ended, and was not cut short.
     pub terminated: bool,
+    /// What [`Chain::log_probability`] gives for its states and actions.
+    pub log_probability: f64,
 }
 
 impl Trajectory {
@@ -29,44 +32,56 @@ impl Trajectory {
 }
 
 impl Chain<'_> {
-    /// Draws `episodes` trajectories from `start`, each of at most `steps` steps.
+    /// Draws trajectories from `start` without end, each of at most `steps` steps.
     pub fn sample(
         &self,
         start: &[f64],
-        episodes: usize,
+        steps: usize,
+        mut rng: impl Rng,
+    ) -> Result<impl Iterator<Item = Result<Trajectory>>> {
+        let (start, mut run) = (self.mdp.checked_start(start.to_vec())?, Run::new(self.options));
+        let mut below = start.clone();
+        (1..below.len()).for_each(|state| below[state] += below[state - 1]);
+        Ok(std::iter::repeat_with(move || {
+            let draw = rng.random::<f64>() * below[below.len() - 1];
+            let state = below.partition_point(|&below| below <= draw).min(below.len() - 1);
+            let mut path = self.walk(state, steps, &mut rng, &mut run)?;
+            path.log_probability =
+                self.log_probability(&start, &path.states, Some(&path.actions))?;
+            Ok(path)
+        }))
+    }
+
+    fn walk(
+        &self,
+        mut state: usize,
         steps: usize,
         rng: &mut impl Rng,
-    ) -> Result<Vec<Trajectory>> {
-        const MOST_STEPS: usize = 200_000_000;
-        let (mdp, mut run) = (self.mdp, Run::new(self.options));
-        let mut below = mdp.checked_start(start.to_vec())?;
-        (1..below.len()).for_each(|state| below[state] += below[state - 1]);
-        let (mut trajectories, mut taken) = (Vec::new(), 0);
-        for _ in 0..episodes {
-            let draw = rng.random::<f64>() * below[below.len() - 1];
-            let mut state = below.partition_point(|&below| below <= draw).min(below.len() - 1);
-            let mut path = Trajectory { states: vec![state as u32], ..Trajectory::default() };
-            path.terminated = mdp.pairs(state).is_empty();
-            taken += 8;
-            while !path.terminated && path.actions.len() < steps && taken <= MOST_STEPS {
-                let pair =
-                    pick(mdp.pairs(state).map(|pair| (pair, self.policy.weights()[pair])), rng);
-                let outcome =
-                    pick(mdp.outcomes(pair).map(|outcome| (outcome, outcome.probability)), rng);
-                state = outcome.next as usize;
-                path.states.push(outcome.next);
-                path.actions.push(mdp.action(pair) as u32);
-                path.rewards.push(outcome.reward);
-                path.terminated = outcome.terminated || mdp.pairs(state).is_empty();
-                taken += 1;
-                run.worked(0)?;
+        run: &mut Run,
+    ) -> Result<Trajectory> {
+        const MOST_STEPS: usize = 50_000_000;
+        /// With its return, its label, and the room that a growing vector keeps.
+        const STEP_BYTES: f64 = 128.0;
+        let (mdp, weights) = (self.mdp, self.policy.weights());
+        let mut path = Trajectory { states: vec![state as u32], ..Trajectory::default() };
+        path.terminated = mdp.pairs(state).is_empty();
+        while !path.terminated && path.actions.len() < steps {
+            let taken = path.actions.len();
+            if taken == MOST_STEPS {
+                refuse!("an episode can hold {MOST_STEPS} steps; ask for fewer");
+            } else if taken.is_power_of_two() {
+                check_memory(STEP_BYTES * taken as f64, || format!("an episode of {taken} steps"))?;
             }
-            if taken > MOST_STEPS {
-                refuse!("a sample can hold {MOST_STEPS} steps; ask for fewer episodes or steps");
-            }
-            trajectories.push(path);
+            let pair = pick(mdp.pairs(state).map(|pair| (pair, weights[pair])), rng);
+            let outcome = pick(mdp.outcomes(pair).map(|it| (it, it.probability)), rng);
+            state = outcome.next as usize;
+            path.states.push(outcome.next);
+            path.actions.push(mdp.action(pair) as u32);
+            path.rewards.push(outcome.reward);
+            path.terminated = outcome.terminated || mdp.pairs(state).is_empty();
+            run.worked(0)?;
         }
-        Ok(trajectories)
+        run.worked(0).map(|()| path)
     }
 
     /// log μ(s_0) + Σ log π(a_t|s_t) + Σ log p(s_(t+1)|s_t,a_t), which is −∞ for an impossible

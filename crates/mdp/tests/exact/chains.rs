@@ -181,7 +181,8 @@ fn samples_follow_their_probabilities_and_average_to_the_value() {
         let (policy, start) = (stochastic_policy(&mdp, &mut rng), mdp.start());
         let options = Options { horizon: Some(3), ..Options::with_gamma(0.5) };
         let chain = Chain::new(&mdp, &policy, &options).unwrap();
-        let paths = chain.sample(&start, EPISODES, 3, &mut rng).unwrap();
+        let paths = chain.sample(&start, 3, &mut rng).unwrap().take(EPISODES);
+        let paths: Vec<_> = paths.map(Result::unwrap).collect();
 
         let first = &paths[0];
         let share = paths
@@ -190,8 +191,7 @@ fn samples_follow_their_probabilities_and_average_to_the_value() {
                 p.states.starts_with(&first.states) && p.actions.starts_with(&first.actions)
             })
             .count();
-        let chance =
-            chain.log_probability(&start, &first.states, Some(&first.actions)).unwrap().exp();
+        let chance = first.log_probability.exp();
         assert!((share as f64 / EPISODES as f64 - chance).abs() < 0.04, "seed {seed}");
 
         let average = paths.iter().map(|path| path.returns(0.5)[0]).sum::<f64>() / EPISODES as f64;

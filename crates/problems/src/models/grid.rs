@@ -40,7 +40,8 @@ impl Grid {
         (self.cells.len() / self.columns, self.columns)
     }
 
-    fn parse(map: &str) -> Result<Self> {
+    /// Reads a map, whose rows end in a line break or a `/`.
+    pub fn parse(map: &str) -> Result<Self> {
         let mut grid = Self { columns: 0, cells: Vec::new() };
         let rows =
             map.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split(['/', '\r']));

@@ -6,7 +6,7 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use valiter::mdp::Labels;
-use valiter::results;
+use valiter::{report, results};
 
 use super::{Model, refused};
 use crate::error::raise;
@@ -59,6 +59,16 @@ pub fn result_columns<'py>(
 pub fn save_result(answer: &Bound<'_, Answer>, model: &Model, path: PathBuf) -> PyResult<()> {
     let Answer { mdp, solution } = answer.get();
     model.check_output(&path)?;
+    if report::check_path(&path).is_ok() {
+        if solution.policy.is_empty() {
+            return Err(refused("a page shows a solution; save an evaluation as .csv or .json"));
+        }
+        let file = model.inputs.last().and_then(|path| path.file_name());
+        let (name, grid) =
+            (file.map_or("the model".into(), |it| it.to_string_lossy()), &model.grid);
+        let write = || report::write_solution(&path, &name, mdp, grid.as_ref(), solution);
+        return answer.py().detach(write).map_err(raise);
+    }
     let figures = [("start_value", solution.mean(&mdp.start()))];
     answer.py().detach(|| results::write(&path, mdp, solution, &figures)).map_err(raise)
 }
@@ -67,7 +77,10 @@ pub fn save_result(answer: &Bound<'_, Answer>, model: &Model, path: PathBuf) -> 
 #[pyfunction]
 pub fn draw_result(answer: &Answer, model: &Model, stage: usize, decimals: u8) -> PyResult<String> {
     let Answer { mdp, solution } = answer;
-    let grid = model.grid.as_ref().ok_or_else(|| refused("only a grid world can be drawn"))?;
+    let grid = model
+        .grid
+        .as_ref()
+        .ok_or_else(|| refused("only a grid world can be drawn; plot() takes any model"))?;
     if stage >= solution.stages() {
         return Err(refused(format!("the last stage is {}", solution.stages() - 1)));
     }

@@ -9,7 +9,7 @@ use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use valiter::mdp::{self, Chain, Matrix, Mdp, Options};
 
-use super::{Answer, Floats, Policies, by_action, watched};
+use super::{Answer, Floats, Integers, Policies, by_action, watched};
 use crate::error::raise;
 use crate::model::Model;
 
@@ -18,7 +18,7 @@ type Indices<'py> = Bound<'py, PyArray1<u32>>;
 /// The entries, their columns, the row starts and the width.
 type Compressed<'py> = (Floats<'py>, Indices<'py>, Indices<'py>, usize);
 /// The states, actions, rewards, returns, log probability, and whether it ended.
-type Episode<'py> = (Indices<'py>, Indices<'py>, Floats<'py>, Floats<'py>, f64, bool);
+type Episode<'py> = (Integers<'py>, Integers<'py>, Floats<'py>, Floats<'py>, f64, bool);
 
 /// What `valiter.Chain` holds.
 #[pyclass(module = "valiter._native", frozen)]
@@ -135,30 +135,32 @@ impl Process {
         gamma: f64,
         seed: u64,
     ) -> PyResult<Vec<Episode<'py>>> {
-        let (start, gamma) = (start.as_slice()?, valiter::formats::discount(gamma).map_err(raise)?);
+        /// What Python's objects take for one episode, and both languages' arrays for one step.
+        const BYTES: (usize, usize) = (800, 48);
+        let (start, rng) = (start.as_slice()?, Xoshiro256PlusPlus::seed_from_u64(seed));
         let drawn = self.ask(py, |chain| {
-            let paths = chain.sample(
-                start,
-                episodes,
-                steps,
-                &mut Xoshiro256PlusPlus::seed_from_u64(seed),
-            )?;
-            let scored = |path: mdp::Trajectory| {
-                Ok((chain.log_probability(start, &path.states, Some(&path.actions))?, path))
-            };
-            paths.into_iter().map(scored).collect::<mdp::Result<Vec<_>>>()
+            let fits =
+                |bytes| mdp::check_memory(bytes, || format!("a sample of {episodes} episodes"));
+            mdp::check_discount(gamma).and_then(|()| fits(episodes as f64 * BYTES.0 as f64))?;
+            let (mut paths, mut taken) = (Vec::new(), 0);
+            for path in chain.sample(start, steps, rng)?.take(episodes) {
+                paths.push(path?);
+                taken += paths[paths.len() - 1].actions.len();
+                // The episodes so far show what all of them will take.
+                if paths.len() >= 16 && paths.len().is_power_of_two() {
+                    fits((BYTES.0 + BYTES.1 * taken / paths.len()) as f64 * episodes as f64)?;
+                }
+            }
+            Ok(paths)
         })?;
-        let episode = |(log_probability, path): (f64, mdp::Trajectory)| {
-            let returns = path.returns(gamma).into_pyarray(py);
-            let (states, actions) = (path.states.into_pyarray(py), path.actions.into_pyarray(py));
-            (
-                states,
-                actions,
-                path.rewards.into_pyarray(py),
-                returns,
-                log_probability,
-                path.terminated,
-            )
+        let wide = |indices: &[u32]| {
+            PyArray1::from_slice(py, &Vec::from_iter(indices.iter().map(|&it| i64::from(it))))
+        };
+        let episode = |path: mdp::Trajectory| {
+            let (rewards, returns) = (PyArray1::from_slice(py, &path.rewards), path.returns(gamma));
+            let (states, actions) = (wide(&path.states), wide(&path.actions));
+            let returns = PyArray1::from_slice(py, &returns);
+            (states, actions, rewards, returns, path.log_probability, path.terminated)
         };
         Ok(drawn.into_iter().map(episode).collect())
     }

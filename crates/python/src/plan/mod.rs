@@ -1,14 +1,16 @@
 //! Exact answers: solving, evaluating and reading the results.
 
 mod chain;
+mod pickling;
 
 use std::sync::{Arc, Mutex};
 
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyList};
 use valiter::mdp::{self, Mdp, Options, Policy, Solution};
+use valiter::results;
 
 use crate::error::raise;
 use crate::model::Model;
@@ -34,6 +36,8 @@ enum Given<'py> {
     Actions(PyReadonlyArray2<'py, i64>),
     Table(PyReadonlyArray2<'py, f64>),
     Name(String),
+    /// What [`Policies::weights`] gave.
+    Weights(Vec<PyReadonlyArray1<'py, f64>>),
 }
 
 #[pymethods]
@@ -44,8 +48,12 @@ impl Policies {
         let policies = match given {
             None => Policy::only(mdp).map(|policy| vec![policy]),
             Some(Given::Name(name)) => {
-                return valiter::source::policies(&name, mdp).map(Self).map_err(raise);
+                return valiter::train::policies(&name, mdp).map(Self).map_err(raise);
             }
+            Some(Given::Weights(stages)) => stages
+                .iter()
+                .map(|stage| Policy::from_pairs(mdp, stage.as_array().to_vec()))
+                .collect(),
             Some(Given::Table(table)) => {
                 Policy::from_table(mdp, table.as_slice()?).map(|p| vec![p])
             }
@@ -56,6 +64,11 @@ impl Policies {
             }
         };
         policies.map(Self).map_err(raise)
+    }
+
+    /// The probability of each pair, at each stage.
+    fn weights<'py>(&self, py: Python<'py>) -> Vec<Floats<'py>> {
+        self.0.iter().map(|policy| PyArray1::from_slice(py, policy.weights())).collect()
     }
 }
 
@@ -110,7 +123,7 @@ fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
                 _ => {
                     let known = "gamma criterion horizon minimize tol method must_end \
                         initial_values initial_policy final_values record max_sweeps threads";
-                    let advice = mdp::did_you_mean(&key, known.split_whitespace());
+                    let advice = valiter::synonyms::advice(&key, known.split_whitespace());
                     return Err(PyValueError::new_err(format!("there is no such setting{advice}")));
                 }
             }
@@ -172,6 +185,16 @@ impl Answer {
 
 #[pymethods]
 impl Answer {
+    /// The answer for `model` that was taken apart into `parts`.
+    #[new]
+    fn new(model: &Model, parts: pickling::Parts<'_>) -> PyResult<Self> {
+        Ok(Self { mdp: model.mdp.clone(), solution: parts.try_into()? })
+    }
+
+    fn parts<'py>(&self, py: Python<'py>) -> pickling::Parts<'py> {
+        pickling::Parts::of(py, &self.solution)
+    }
+
     /// The bound, method, criterion, gamma, horizon, minimize, sweeps and notes.
     fn summary(&self) -> (f64, &str, &str, f64, Option<usize>, bool, u64, Vec<String>) {
         let Solution { bound, method, criterion, gamma, horizon, minimize, sweeps, .. } =
@@ -221,18 +244,18 @@ impl Answer {
         self.tables(py, |stage| self.solution.advantages(&self.mdp, stage))
     }
 
-    /// For each stage and state: the tied actions, the next best or -1, and its cost or NaN.
-    fn choices<'py>(&self, py: Python<'py>) -> (Vec<Vec<usize>>, Integers<'py>, Floats<'py>) {
-        let (tied, (next, cost)): (_, (Vec<_>, Vec<_>)) =
-            valiter::results::choices(&self.mdp, &self.solution)
-                .map(|it| {
-                    (
-                        it.tied,
-                        it.next_best.map_or((-1, f64::NAN), |(next, cost)| (next as i64, cost)),
-                    )
-                })
-                .unzip();
-        (tied, next.into_pyarray(py), cost.into_pyarray(py))
+    /// The tied actions, for each stage and state.
+    fn tied<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        let (list, choices) = (PyList::empty(py), results::choices(&self.mdp, &self.solution));
+        choices.into_iter().try_for_each(|choice| list.append(choice.tied)).map(|()| list)
+    }
+
+    /// For each stage and state, the next best action or -1, and its cost or NaN.
+    fn next_best<'py>(&self, py: Python<'py>) -> (Integers<'py>, Floats<'py>) {
+        let (next, cost): (Vec<_>, Vec<_>) = results::choices(&self.mdp, &self.solution)
+            .map(|it| it.next_best.map_or((-1, f64::NAN), |(next, cost)| (next as i64, cost)))
+            .unzip();
+        (next.into_pyarray(py), cost.into_pyarray(py))
     }
 
     fn history<'py>(&self, py: Python<'py>) -> Vec<(Floats<'py>, Integers<'py>)> {

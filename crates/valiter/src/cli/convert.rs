@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::output;
+use super::{help, output};
 use crate::Result;
 use crate::source::{self, ModelOptions};
 
@@ -14,7 +14,7 @@ pub(super) struct Arguments {
     /// The .csv, .tsv or .npz file to write
     out: PathBuf,
     /// The discount to store with the model
-    #[arg(long, allow_negative_numbers = true)]
+    #[arg(long, allow_negative_numbers = true, value_parser = help::number)]
     gamma: Option<f64>,
     /// Store the rewards as costs
     #[arg(long, alias = "minimise")]
@@ -26,15 +26,15 @@ pub(super) struct Arguments {
 impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         self.reading.check_output(&self.model, &self.out)?;
-        let gamma = self.gamma.map(valiter_formats::discount).transpose()?;
+        self.gamma.map_or(Ok(()), valiter_mdp::check_discount)?;
         let mut mdp = source::load(&self.model, &self.reading)?;
         output::notes(&mdp.notes);
-        mdp.gamma = gamma.or(mdp.gamma);
+        mdp.gamma = self.gamma.or(mdp.gamma);
         mdp.minimize |= self.minimize;
         output::notes(valiter_formats::write(&mdp, &self.out)?.as_slice());
         let (path, states, transitions) =
             (self.out.display(), mdp.states().len(), mdp.outcome_count());
-        eprintln!("wrote {path}: {states} states, {transitions} transitions");
+        output::tell(format_args!("wrote {path}: {states} states, {transitions} transitions"));
         Ok(())
     }
 }

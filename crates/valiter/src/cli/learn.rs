@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use super::{Interrupt, output};
 use crate::film::Gif;
 use crate::source::ModelOptions;
-pub use crate::train::Host;
-use crate::train::{self, Agent, ConfigFile, Hooks, Problem, Run};
+use crate::train::{self, Agent, ConfigFile, Hooks, Host, Problem, Run};
 use crate::{Error, Result};
 use flags::Flags;
 
@@ -38,7 +37,7 @@ pub(super) enum Command {
 
 #[derive(clap::Args)]
 pub(super) struct Train {
-    /// Such as q-learning, dqn or ppo; `valiter list` shows all
+    /// Such as q-learning, dqn or ppo; `valiter list` shows all, and `valiter list ppo` its settings
     #[arg(required_unless_present = "config")]
     algorithm: Option<String>,
     /// A built-in environment or model, a model file, gym:ID or gym:module:ID
@@ -155,7 +154,7 @@ impl Resume {
             self.env.map(|name| Problem::of_run(&self.run, Some(name), host)).transpose()?;
         let run = Run::resume(&self.run, problem, &self.changes.0, host)?;
         if run.steps() >= run.config().settings.steps {
-            eprintln!("note: the run is finished; a larger --steps extends it");
+            output::tell("note: the run is finished; a larger --steps extends it");
         }
         learn(run, &self.run, &self.display, interrupt)
     }
@@ -207,8 +206,8 @@ impl Play {
         };
         let score = agent.play(&problem, how, gif.as_ref(), &mut || Ok(()))?;
         if score.endless {
-            eprintln!(
-                "note: an episode did not end, and was cut; --max-episode-steps sets a limit"
+            output::tell(
+                "note: an episode did not end, and was cut; --max-episode-steps sets a limit",
             );
         }
         let mut result = vec![
@@ -233,7 +232,7 @@ fn number_or_text(number: f64) -> Value {
 fn print(result: Vec<(&str, Value)>, json: bool) -> Result<()> {
     let line = |(name, value): (&str, Value)| {
         let text = match (&value, value.as_f64()) {
-            (Value::String(text), _) => output::printable(text),
+            (Value::String(text), _) => output::printable(text).into(),
             (_, Some(number)) if value.is_f64() && number != 0.0 && number.abs() < 1e-3 => {
                 format!("{number:.2e}")
             }

@@ -1,86 +1,127 @@
 //! `valiter list`: what is built in.
 
-use serde_json::json;
-use valiter_learn::Algorithm;
-use valiter_mdp::Method;
+use serde_json::{Value, json};
+use valiter_learn::{Algorithm, Settings};
+use valiter_mdp::{Method, did_you_mean};
 use valiter_problems::{envs, models};
 
 use super::output::{self, Table};
+use crate::train::Config;
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A built-in model, to see what its parameters mean
-    model: Option<String>,
+    /// A model, an environment or an algorithm, to see its parameters, spaces or settings
+    name: Option<String>,
     /// Print the result as one JSON object
     #[arg(long)]
     json: bool,
 }
 
+/// One thing that is built in.
+struct Entry {
+    name: &'static str,
+    description: &'static str,
+    header: [&'static str; 3],
+    /// The name, the default and the meaning of each parameter.
+    rows: Vec<[String; 3]>,
+    gamma: Option<f64>,
+}
+
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let find = |name: &str| {
-            let advice = models::suggestion(name);
-            models::find(name)
-                .ok_or(Error::Input(format!("there is no built-in model '{name}'{advice}")))
-        };
-        let model = self.model.as_deref().map(find).transpose()?;
-        if self.json {
-            let object = model.map_or_else(everything, describe);
-            return output::print(|output| writeln!(output, "{object}"));
+        match (self.name.as_deref().map(Entry::named).transpose()?, self.json) {
+            (Some(entry), true) => output::print(|output| writeln!(output, "{}", entry.to_json())),
+            (None, true) => output::print(|output| writeln!(output, "{}", everything())),
+            (Some(entry), false) => output::print(|output| {
+                let discount = entry.gamma.map_or(String::new(), |it| format!("; discount {it}"));
+                writeln!(output, "{}: {}{discount}\n", entry.name, entry.description)?;
+                let mut table = Table::new(&entry.header);
+                entry.rows.iter().for_each(|row| table.push(row));
+                table.write(output)
+            }),
+            (None, false) => output::print(|output| {
+                for (kind, entries) in catalogue() {
+                    let mut table = Table::new(&[kind, "what it is"]);
+                    entries.iter().for_each(|entry| table.push([entry.name, entry.description]));
+                    table.write(output).and_then(|()| writeln!(output))?;
+                }
+                writeln!(output, "Any model and gym:ID are environments too.")?;
+                writeln!(output, "`valiter list NAME` shows its parameters, spaces or settings.")
+            }),
         }
-        let tables = model.map_or_else(overview, |model| vec![parameters(model)]);
-        output::print(|output| {
-            model.map_or(Ok(()), |model| {
-                writeln!(output, "{}: {}\n", model.name, model.description)
-            })?;
-            tables.iter().try_for_each(|table| table.write(output).and_then(|()| writeln!(output)))
+    }
+}
+
+fn catalogue() -> [(&'static str, Vec<Entry>); 3] {
+    [
+        ("model", models::CATALOGUE.iter().map(Entry::model).collect()),
+        ("environment", envs::CATALOGUE.iter().map(Entry::environment).collect()),
+        ("algorithm", Algorithm::ALL.iter().copied().map(Entry::algorithm).collect()),
+    ]
+}
+
+fn everything() -> Value {
+    let list = |(kind, entries): (&str, Vec<Entry>)| {
+        (format!("{kind}s"), entries.iter().map(Entry::to_json).collect())
+    };
+    let methods = ("methods".into(), Method::ALL.iter().map(|method| method.name()).collect());
+    Value::Object(catalogue().map(list).into_iter().chain([methods]).collect())
+}
+
+impl Entry {
+    fn named(name: &str) -> Result<Self> {
+        let mut all: Vec<_> = catalogue().into_iter().flat_map(|(_, entries)| entries).collect();
+        let plain = name.replace('_', "-");
+        let Some(at) = all.iter().position(|entry| entry.name.eq_ignore_ascii_case(&plain)) else {
+            let advice = did_you_mean(name, all.iter().map(|entry| entry.name));
+            let advice = if advice.is_empty() { "; `valiter list` shows what is" } else { &advice };
+            return Err(Error::Input(format!("'{name}' is not built in{advice}")));
+        };
+        Ok(all.swap_remove(at))
+    }
+
+    fn model(model: &models::Listing) -> Self {
+        let &models::Listing { name, description, gamma, .. } = model;
+        let row = |it: models::Parameter| [it.name, it.default, it.help].map(String::from);
+        let rows = model.parameters().into_iter().map(row).collect();
+        Self { name, description, header: ["parameter", "default", "meaning"], rows, gamma }
+    }
+
+    fn environment(listing: &envs::Listing) -> Self {
+        let spec = (listing.make)().spec().clone();
+        let limit = spec.max_episode_steps.map_or("none".into(), |steps| steps.to_string());
+        let facts = [
+            ("observations", spec.observations.to_string()),
+            ("actions", spec.actions.to_string()),
+            ("max_episode_steps", limit),
+        ];
+        let rows = facts.map(|(name, value)| [name.into(), value, String::new()]).into();
+        let (name, description) = (listing.id, listing.description);
+        Self { name, description, header: ["property", "value", ""], rows, gamma: None }
+    }
+
+    fn algorithm(algorithm: Algorithm) -> Self {
+        let defaults = Config::defaults(algorithm);
+        let rows = Settings::KEYS.iter().filter_map(|key| {
+            let default = match defaults.get(key.name) {
+                Some(value) => value.as_str().map_or_else(|| value.to_string(), String::from),
+                None if Config::follows_steps(key.name) => String::new(),
+                None => return None,
+            };
+            Some([key.name.into(), default, key.help.into()])
+        });
+        let (name, description, rows) = (algorithm.name(), algorithm.description(), rows.collect());
+        Self { name, description, header: ["setting", "default", "meaning"], rows, gamma: None }
+    }
+
+    fn to_json(&self) -> Value {
+        let parameter = |[name, default, help]: &[String; 3]| json!({"name": name, "default": default, "help": help});
+        json!({
+            "name": self.name,
+            "description": self.description,
+            "gamma": self.gamma,
+            "parameters": Vec::from_iter(self.rows.iter().map(parameter)),
         })
     }
-}
-
-fn overview() -> Vec<Table> {
-    let mut models =
-        Table::new(&["model", "what it is (valiter list MODEL explains its parameters)"]);
-    for model in models::CATALOGUE {
-        models.push([model.name, model.description]);
-        let names: Vec<_> = model.parameters().iter().map(|parameter| parameter.name).collect();
-        if !names.is_empty() {
-            models.push(["", &format!("  parameters: {}", names.join(", "))]);
-        }
-    }
-    let mut environments =
-        Table::new(&["environment", "what it is (any model and gym:ID are too)"]);
-    envs::CATALOGUE.iter().for_each(|env| environments.push([env.id, env.description]));
-    let mut algorithms = Table::new(&["algorithm", "what it does"]);
-    Algorithm::ALL.iter().for_each(|it| algorithms.push([it.name(), it.description()]));
-    vec![models, environments, algorithms]
-}
-
-fn parameters(model: &models::Listing) -> Table {
-    let mut table = Table::new(&["parameter", "default", "meaning"]);
-    model.parameters().iter().for_each(|it| table.push([it.name, it.default, it.help]));
-    table
-}
-
-fn describe(model: &models::Listing) -> serde_json::Value {
-    let parameters = model.parameters().into_iter();
-    let parameters =
-        parameters.map(|it| json!({"name": it.name, "default": it.default, "help": it.help}));
-    json!({
-        "name": model.name,
-        "description": model.description,
-        "gamma": model.gamma,
-        "parameters": Vec::from_iter(parameters),
-    })
-}
-
-fn everything() -> serde_json::Value {
-    let entry = |name: &str, description: &str| json!({"name": name, "description": description});
-    json!({
-        "models": Vec::from_iter(models::CATALOGUE.iter().map(describe)),
-        "environments": Vec::from_iter(envs::CATALOGUE.iter().map(|env| entry(env.id, env.description))),
-        "algorithms": Vec::from_iter(Algorithm::ALL.iter().map(|it| entry(it.name(), it.description()))),
-        "methods": Vec::from_iter(Method::ALL.iter().map(|method| method.name())),
-    })
 }

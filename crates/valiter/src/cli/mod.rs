@@ -1,17 +1,19 @@
 //! The command line, shared by the cargo binary and the Python package.
 
 mod convert;
+mod help;
 mod interrupt;
-pub mod learn;
+mod learn;
 mod list;
-mod output;
+pub(crate) mod output;
 mod plan;
 mod study;
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::train::Host;
 use interrupt::Interrupt;
 
 /// Solve a Markov decision process exactly, or learn it from experience.
@@ -34,13 +36,22 @@ enum Command {
     Convert(convert::Arguments),
     /// List the built-in models, environments and algorithms
     List(list::Arguments),
+    /// Print the script that lets a shell complete these commands
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the command in `arguments`, whose first item is the program, and returns its exit status.
-pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &learn::Host) -> u8 {
-    let arguments = match Arguments::try_parse_from(arguments) {
+pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &Host) -> u8 {
+    let (mut parser, words) =
+        (help::with_examples(Arguments::command()), Vec::from_iter(arguments));
+    let matches = parser.try_get_matches_from_mut(&words);
+    let arguments = match matches.and_then(|matches| Arguments::from_arg_matches(&matches)) {
         Ok(arguments) => arguments,
-        Err(error) => {
+        Err(mut error) => {
+            help::advise(&mut error, &parser, &words);
             let _ = error.print();
             return error.exit_code() as u8;
         }
@@ -49,12 +60,13 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &learn::Host) -
         Command::Plan(command) => command.run(),
         Command::Convert(arguments) => arguments.run(),
         Command::List(arguments) => arguments.run(),
+        Command::Completions { shell } => help::completions(shell, Arguments::command()),
         Command::Study(command) => command.run(host, &interrupt),
         Command::Learn(command) => command.run(host, &interrupt),
     });
     outcome.map_or_else(
         |error| {
-            eprintln!("error: {error}");
+            output::tell(format_args!("error: {error}"));
             error.exit_code()
         },
         |()| 0,

@@ -1,5 +1,7 @@
 //! Standard output: aligned tables for people, and a quiet end when the reader has had enough.
 
+use std::borrow::Cow;
+use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
 use unicode_width::UnicodeWidthStr;
@@ -17,13 +19,18 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
     }
 }
 
+/// Writes `line` to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+pub fn tell(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
 /// Tells the user each of `notes` on standard error.
 pub fn notes(notes: &[String]) {
-    notes.iter().for_each(|note| eprintln!("note: {}", printable(note)));
+    notes.iter().for_each(|note| tell(format_args!("note: {}", printable(note))));
 }
 
 /// `text` with its control characters spelled out, so that a label cannot steer the terminal.
-pub fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> Cow<'_, str> {
     let spell = |letter: char| match letter.is_control() {
         true => letter.escape_default().to_string(),
         false => letter.into(),
@@ -32,41 +39,69 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Rows of text under a header. Columns of numbers are set flush right, and empty ones left out.
-pub struct Table(Vec<Vec<String>>);
+pub struct Table {
+    columns: Vec<Column>,
+    /// Every cell, with a line break after it. A million rows are printed without a string for each.
+    cells: String,
+}
+
+struct Column {
+    width: usize,
+    is_filled: bool,
+    is_numeric: bool,
+}
 
 impl Table {
     pub fn new(header: &[&str]) -> Self {
-        Self(vec![header.iter().map(|name| printable(name)).collect()])
+        let names = || header.iter().map(|name| printable(name));
+        let column =
+            |name: Cow<str>| Column { width: width(&name), is_filled: false, is_numeric: true };
+        Self {
+            columns: names().map(column).collect(),
+            cells: names().map(|name| name + "\n").collect(),
+        }
     }
 
     pub fn push(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.0.push(cells.into_iter().map(|cell| printable(cell.as_ref())).collect());
+        let mut cells = cells.into_iter();
+        for column in &mut self.columns {
+            if let Some(cell) = cells.next().filter(|cell| !cell.as_ref().is_empty()) {
+                let cell = printable(cell.as_ref());
+                column.width = column.width.max(width(&cell));
+                column.is_numeric = column.is_numeric && cell.parse::<f64>().is_ok();
+                column.is_filled = true;
+                self.cells.push_str(&cell);
+            }
+            self.cells.push('\n');
+        }
     }
 
     pub fn write(&self, output: &mut dyn Write) -> io::Result<()> {
-        let layout = |column: usize| {
-            let cells = self.0.iter().filter_map(move |row| row.get(column));
-            let mut filled = cells.clone().skip(1).filter(|cell| !cell.is_empty()).peekable();
-            filled.peek()?;
-            let is_numeric = filled.all(|cell| cell.parse::<f64>().is_ok());
-            Some((column, cells.map(|cell| cell.width()).max()?, is_numeric))
-        };
-        let columns: Vec<_> = (0..self.0[0].len()).filter_map(layout).collect();
-        for row in &self.0 {
-            let mut line = String::new();
-            for &(column, width, is_numeric) in &columns {
-                let cell = row.get(column).map_or("", String::as_str);
-                let padding = " ".repeat(width - cell.width());
-                line.extend(if is_numeric {
-                    [&padding, cell, "  "]
-                } else {
-                    [cell, &padding, "  "]
-                });
+        let (mut cells, mut line) = (self.cells.as_bytes(), Vec::new());
+        while !cells.is_empty() {
+            for column in &self.columns {
+                let length = cells.iter().take_while(|&&byte| byte != b'\n').count();
+                let start = self.cells.len() - cells.len();
+                let cell = &self.cells[start..start + length];
+                cells = &cells[length + 1..];
+                if column.is_filled {
+                    let (end, padding) = (line.len() + length, column.width - width(cell));
+                    line.resize(line.len() + if column.is_numeric { padding } else { 0 }, b' ');
+                    line.extend_from_slice(cell.as_bytes());
+                    line.resize(end + padding + 2, b' ');
+                }
             }
-            writeln!(output, "{}", line.trim_end())?;
+            line.truncate(line.trim_ascii_end().len());
+            line.push(b'\n');
+            output.write_all(&line)?;
+            line.clear();
         }
         Ok(())
     }
+}
+
+fn width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.width() }
 }
 
 /// How many decimals show `values` to about six digits, and to none that `bound` leaves open.
@@ -81,7 +116,7 @@ pub fn decimals<'a>(values: impl IntoIterator<Item = &'a f64>, bound: f64) -> us
 pub fn number(value: f64, decimals: usize) -> String {
     match format!("{value:.decimals$}") {
         _ if value.is_nan() => "undefined".into(),
-        zero if zero.parse() == Ok(0.0) => zero.replace('-', ""),
+        zero if zero.bytes().all(|byte| b"-0.".contains(&byte)) => zero.replace('-', ""),
         text => text,
     }
 }

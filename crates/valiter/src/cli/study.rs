@@ -62,7 +62,7 @@ impl Command {
             Self::Report { runs, out, json } => {
                 let report = Report::read(&runs)?;
                 report.write(&out)?;
-                eprintln!("wrote {}", out.display());
+                output::tell(format_args!("wrote {}", out.display()));
                 print(&report.groups, json!({"out": out.display().to_string()}), json)
             }
             Self::Sweep { study, out, workers, json, quiet } => {
@@ -71,7 +71,7 @@ impl Command {
                 let (workers, poll) = (workers.unwrap_or(0).into(), &mut listen()?);
                 let swept = study.sweep(&out, Sweeping { workers, progress: !quiet, poll, host });
                 if let Err(Error::Interrupted) = swept {
-                    eprintln!("note: the runs are saved; the same command finishes them");
+                    output::tell("note: the runs are saved; the same command finishes them");
                 }
                 let (mut finished, mut failed) = (Vec::new(), Vec::new());
                 for (trial, outcome) in swept? {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use valiter_mdp::{self as mdp, Criterion, Labels, Mdp, Options, Solution};
-use valiter_problems::models::{Grid, Model};
+use valiter_problems::models::Grid;
 
 use super::page::{self, number};
 use crate::Result;
@@ -14,11 +14,17 @@ const MOST_SWEEPS: [usize; 3] = [2000, 20_000_000, 500_000_000];
 /// Limits on the maps under the slider: their number and their cells.
 const MOST_FRAMES: [usize; 2] = [200, 1_000_000];
 
-/// Writes the page for the `solution` of `model`, which it calls `name`.
-pub fn write_solution(path: &Path, name: &str, model: &Model, solution: &Solution) -> Result<()> {
-    let (mdp, replay) = (&model.mdp, replay(&model.mdp, solution));
+/// Writes the page for the `solution` of `mdp`, which it calls `name`.
+pub fn write_solution(
+    path: &Path,
+    name: &str,
+    mdp: &Mdp,
+    grid: Option<&Grid>,
+    solution: &Solution,
+) -> Result<()> {
+    let replay = replay(mdp, solution);
     let progress = replay.as_ref().map(|replay| Progress::new(replay, solution));
-    let map = model.grid.as_ref().map(|grid| match (&replay, &progress) {
+    let map = grid.map(|grid| match (&replay, &progress) {
         (Some(replay), Some(progress)) => map(grid, mdp, (replay, progress.errors.len()), solution),
         _ => map(grid, mdp, (solution, solution.stages() - 1), solution),
     });

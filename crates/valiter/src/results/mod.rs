@@ -9,12 +9,11 @@ use valiter_formats::{NpzWriter, label, shortest, write_atomically};
 use valiter_mdp::{Choice, Labels, Mdp, Solution};
 
 pub use json::write_json;
-pub use valiter_formats::read_policy;
 
 use crate::{Error, Result};
 
 /// What stands between the labels of tied actions in a table.
-pub const TIE: &str = " | ";
+const TIE: &str = " | ";
 
 enum Kind {
     Table(u8),
@@ -36,11 +35,18 @@ fn kind(path: &Path) -> Result<Kind> {
 }
 
 /// Refuses a `path` that [`write()`] would refuse, so that no work is spent first.
-pub fn check_path(path: &Path) -> Result<()> {
+pub(crate) fn check_path(path: &Path) -> Result<()> {
+    check_folder(path).and_then(|()| kind(path).map(drop))
+}
+
+/// Refuses a `path` in a folder that does not exist.
+pub(crate) fn check_folder(path: &Path) -> Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     match folder.filter(|folder| !folder.is_dir()) {
-        Some(folder) => Err(Error::Input(format!("there is no folder {}", folder.display()))),
-        None => kind(path).map(drop),
+        Some(folder) => {
+            Err(Error::Input(format!("there is no folder {}; make it first", folder.display())))
+        }
+        None => Ok(()),
     }
 }
 

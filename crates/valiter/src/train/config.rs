@@ -19,14 +19,6 @@ static TUNED: LazyLock<Table> =
 /// The rows of metrics, and the evaluations, in a run by default.
 const SPACINGS: [(&str, u64); 2] = [("log_every", 100), ("eval_every", 20)];
 
-/// What the books call some settings.
-const SYMBOLS: [(&str, &str); 4] = [
-    ("alpha", "learning_rate"),
-    ("epsilon", "exploration_final_eps"),
-    ("lambda", "trace_decay"),
-    ("n", "n_steps"),
-];
-
 /// An algorithm with every setting that applies to it.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -98,7 +90,12 @@ impl Config {
     }
 
     fn takes(&self, name: &str) -> bool {
-        self.table.contains_key(name) || SPACINGS.iter().any(|&(spacing, _)| spacing == name)
+        self.table.contains_key(name) || Self::follows_steps(name)
+    }
+
+    /// Whether the setting `name` applies to every algorithm, with a default that `steps` decides.
+    pub(crate) fn follows_steps(name: &str) -> bool {
+        SPACINGS.iter().any(|&(spacing, _)| spacing == name)
     }
 
     fn unknown(&self, name: &str) -> Error {
@@ -107,11 +104,13 @@ impl Config {
         let takers: Vec<_> = takers.map(|other| other.name()).collect();
         Error::Input(if takers.is_empty() {
             let names = Settings::KEYS.iter().map(|key| key.name).filter(|name| self.takes(name));
-            let meant = SYMBOLS.iter().find(|symbol| symbol.0 == name.trim_end_matches('_'));
-            format!(
-                "unknown setting '{name}'{}",
-                did_you_mean(meant.map_or(name, |it| it.1), names)
-            )
+            let (advice, ours) = (crate::synonyms::advice(name, names), self.algorithm.name());
+            match advice.is_empty() {
+                true => {
+                    format!("unknown setting '{name}'; `valiter list {ours}` shows its settings")
+                }
+                false => format!("unknown setting '{name}'{advice}"),
+            }
         } else {
             let (ours, takers) = (self.algorithm.name(), takers.join(", "));
             format!("{name} is not a setting of {ours}; it applies to {takers}")

@@ -59,6 +59,34 @@ pub trait Factory: Send + Sync {
     }
 }
 
+/// The factory behind [`Problem::custom`].
+struct Custom<F>(String, F);
+
+impl<E: Environment + 'static, F: Fn() -> E + Send + Sync> Factory for Custom<F> {
+    fn name(&self) -> &str {
+        &self.0
+    }
+
+    fn open(&self, _: &Settings) -> Result<Box<dyn Environment>> {
+        Ok(Box::new(self.1()))
+    }
+}
+
+impl From<Arc<Mdp>> for Problem {
+    fn from(mdp: Arc<Mdp>) -> Self {
+        Self::Model { name: "the model".into(), mdp, grid: None, source: None }
+    }
+}
+
+/// A built-in environment or model, or a model file.
+impl std::str::FromStr for Problem {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::named(name, &ModelOptions::default(), &Host::default())
+    }
+}
+
 /// What the program around valiter adds to it.
 #[derive(Clone, Copy, Default)]
 #[allow(clippy::type_complexity)]
@@ -74,6 +102,11 @@ pub struct Host {
 }
 
 impl Problem {
+    /// Your own environment. `make` gives a new copy each time that it is called.
+    pub fn custom<E: Environment + 'static>(make: impl Fn() -> E + Send + Sync + 'static) -> Self {
+        Self::Foreign(Arc::new(Custom(make().spec().name.clone(), make)))
+    }
+
     /// The built-in environment, model file, built-in model or Gymnasium id with this `name`, in
     /// that order. `gym:ID` goes straight to Gymnasium.
     pub fn named(name: &str, options: &ModelOptions, host: &Host) -> Result<Self> {
@@ -161,8 +194,7 @@ impl Problem {
         match self {
             Self::BuiltIn(listing) => Ok((0..count).map(|_| (listing.make)() as _).collect()),
             Self::Model { name, mdp, .. } => {
-                let simulator =
-                    Simulator::new(mdp, name).map_err(|error| Error::Input(error.to_string()))?;
+                let simulator = Simulator::new(mdp, name)?;
                 Ok((0..count).map(|_| Box::new(simulator.clone()) as _).collect())
             }
             Self::Foreign(factory) => (0..count).map(|_| factory.open(settings)).collect(),

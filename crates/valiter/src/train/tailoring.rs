@@ -7,7 +7,7 @@ use valiter_learn::{Algorithm, Settings};
 use valiter_mdp::{Mdp, Policy, Simulator};
 
 use super::{Config, Problem, learners};
-use crate::{Error, Result, source};
+use crate::{Error, Result};
 
 /// How many grades a run may have. Each count divides the 100 rows of its log.
 const GRADES: [u64; 5] = [20, 10, 5, 4, 2];
@@ -83,7 +83,7 @@ impl Tailor<'_> {
         };
         for (key, file) in [("policy", file(policy)), ("behavior", file(behavior))] {
             let Some(file) = file else { continue };
-            let [policy] = &source::policies(&file, mdp)?[..] else {
+            let [policy] = &super::policies(&file, mdp)?[..] else {
                 return Err(Error::Input(format!("{key}: {file} must not have stages")));
             };
             self.config.set(key, &as_setting(policy, mdp))?;

@@ -1,11 +1,15 @@
 //! `valiter chain`: classes, distributions and sampled episodes.
 
+use std::borrow::Cow;
+use std::io::{self, Write};
+
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
-use serde_json::{Value, json};
-use valiter_mdp::{Chain, Mdp, Options};
+use serde_json::json;
+use valiter_mdp::{Chain, Mdp, Options, Trajectory};
 
 use super::show;
+use crate::cli::help;
 use crate::cli::output::{self, Table, decimals, number};
 use crate::source::{self, ModelOptions};
 use crate::{Error, Result};
@@ -21,7 +25,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     steps: Option<u64>,
     /// Also give the visits to each state under this discount; with --episodes, discount returns
-    #[arg(long, allow_negative_numbers = true)]
+    #[arg(long, allow_negative_numbers = true, value_parser = help::number)]
     gamma: Option<f64>,
     /// Draw this many episodes instead, of 100 steps at most unless --steps is given
     #[arg(long, value_name = "N")]
@@ -41,7 +45,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let gamma = self.gamma.map(valiter_formats::discount).transpose()?;
+        self.gamma.map_or(Ok(()), valiter_mdp::check_discount)?;
         let mdp = source::load(&self.model, &self.reading)?;
         output::notes(&mdp.notes);
         let [policy] = &super::policies(self.policy.as_deref(), &mdp)?[..] else {
@@ -51,7 +55,7 @@ impl Arguments {
         let chain = Chain::new(&mdp, policy, &options)?;
         match self.episodes {
             Some(episodes) => {
-                self.sample(&mdp, &chain, episodes, gamma.or(mdp.gamma).unwrap_or(1.0))
+                self.sample(&mdp, &chain, episodes, self.gamma.or(mdp.gamma).unwrap_or(1.0))
             }
             None => self.describe(&mdp, &chain),
         }
@@ -68,13 +72,14 @@ impl Arguments {
             let class = |class: &valiter_mdp::Class| json!({"states": names(&class.states), "period": class.period});
             let count =
                 |&visits: &f64| if visits.is_finite() { json!(visits) } else { json!("inf") };
-            return print_json(&json!({
+            let object = json!({
                 "states": Vec::from_iter(states.iter()),
                 "classes": Vec::from_iter(classes.iter().map(class)),
                 "stationary": stationary,
                 "distribution": later,
                 "occupancy": visits.map(|visits| Vec::from_iter(visits.iter().map(count))),
-            }));
+            });
+            return output::print(|output| writeln!(output, "{object}"));
         }
         let mut class_of = vec![None; states.len()];
         for (index, class) in classes.iter().enumerate() {
@@ -101,42 +106,60 @@ impl Arguments {
         })
     }
 
+    /// Prints each episode as it is drawn, so that their number takes no memory.
     fn sample(&self, mdp: &Mdp, chain: &Chain, episodes: usize, gamma: f64) -> Result<()> {
-        let (start, mut rng) = (mdp.start(), Xoshiro256PlusPlus::seed_from_u64(self.seed));
-        let mut table = Table::new(&["steps", "return", "log probability", "states"]);
-        let mut objects = Vec::new();
-        for path in chain.sample(&start, episodes, self.steps.unwrap_or(100) as usize, &mut rng)? {
-            let states: Vec<_> =
-                path.states.iter().map(|&s| mdp.states().get(s as usize)).collect();
-            let log_probability =
-                chain.log_probability(&start, &path.states, Some(&path.actions))?;
-            let returns = path.returns(gamma);
-            if self.json {
-                let actions = path.actions.iter().map(|&action| mdp.actions().get(action as usize));
-                objects.push(json!({
-                    "states": states,
-                    "actions": Vec::from_iter(actions),
-                    "rewards": path.rewards,
-                    "returns": returns,
-                    "log_probability": log_probability,
-                    "terminated": path.terminated,
-                }));
-            } else {
-                table.push([
-                    returns.len().to_string(),
-                    number(returns.first().copied().unwrap_or(0.0), 4),
-                    number(log_probability, 4),
-                    states.join(" → ") + if path.terminated { "" } else { " …" },
-                ]);
+        let (rng, steps) =
+            (Xoshiro256PlusPlus::seed_from_u64(self.seed), self.steps.unwrap_or(100));
+        let (start, mut failure) = (mdp.start(), Ok(()));
+        let paths = chain.sample(&start, steps as usize, rng)?;
+        let paths =
+            paths.take(episodes).map_while(|path| path.map_err(|it| failure = Err(it)).ok());
+        let mut episodes = paths.map(|path| Episode::new(mdp, path, gamma));
+        output::print(|output| {
+            if !self.json {
+                writeln!(output, "steps        return  log probability  states")?;
+                return episodes.try_for_each(|episode| episode.write_line(output));
             }
-        }
-        match self.json {
-            true => print_json(&json!({ "episodes": objects })),
-            false => output::print(|output| table.write(output)),
-        }
+            write!(output, "{{\"episodes\":[")?;
+            let mut text = Vec::new();
+            for episode in episodes {
+                serde_json::to_writer(&mut text, &episode)?;
+                output.write_all(&text)?;
+                text.splice(.., [b',']);
+            }
+            writeln!(output, "]}}")
+        })?;
+        Ok(failure?)
     }
 }
 
-fn print_json(object: &Value) -> Result<()> {
-    output::print(|output| writeln!(output, "{object}"))
+#[derive(serde::Serialize)]
+struct Episode<'a> {
+    states: Vec<Cow<'a, str>>,
+    actions: Vec<Cow<'a, str>>,
+    rewards: Vec<f64>,
+    returns: Vec<f64>,
+    log_probability: f64,
+    terminated: bool,
+}
+
+impl<'a> Episode<'a> {
+    fn new(mdp: &'a Mdp, path: Trajectory, gamma: f64) -> Self {
+        Self {
+            states: path.states.iter().map(|&state| mdp.states().get(state as usize)).collect(),
+            actions: path.actions.iter().map(|&it| mdp.actions().get(it as usize)).collect(),
+            returns: path.returns(gamma),
+            rewards: path.rewards,
+            log_probability: path.log_probability,
+            terminated: path.terminated,
+        }
+    }
+
+    fn write_line(&self, output: &mut dyn Write) -> io::Result<()> {
+        let (steps, earned) =
+            (self.returns.len(), number(*self.returns.first().unwrap_or(&0.0), 4));
+        let (chance, states) = (number(self.log_probability, 4), self.states.join(" → "));
+        let (states, end) = (output::printable(&states), if self.terminated { "" } else { " …" });
+        writeln!(output, "{steps:>5}  {earned:>12}  {chance:>15}  {states}{end}")
+    }
 }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use valiter_mdp::{self as mdp, Chain, Criterion, Mdp, Method, Options, Policy, Solution};
 
-use super::output;
+use super::{help, output};
 use crate::source::{self, Model, ModelOptions};
-use crate::train::{Figures, grading};
+use crate::train::{self, Figures, grading};
 use crate::{Error, Result, report, results};
 
 #[derive(clap::Subcommand)]
@@ -30,7 +30,7 @@ pub(super) enum Command {
     },
     /// Work out what a policy is worth in a model, with a proven bound
     Evaluate {
-        /// A table of states and actions, or 'uniform'; a reward process needs none
+        /// A table of states and actions, a run's folder or 'uniform'; a reward process needs none
         #[arg(long, value_name = "FILE")]
         policy: Option<String>,
         /// Also give the average value and the average reward
@@ -49,7 +49,7 @@ pub(super) struct Question {
     /// A model file, or a built-in such as forest:states=3 (see valiter list)
     model: String,
     /// The discount, from 0 to 1; 1 means total reward [default: the model's]
-    #[arg(long, allow_negative_numbers = true)]
+    #[arg(long, allow_negative_numbers = true, value_parser = help::number)]
     gamma: Option<f64>,
     /// discounted, total, average or finite-horizon [default: from --gamma and --horizon]
     #[arg(long)]
@@ -61,7 +61,7 @@ pub(super) struct Question {
     #[arg(long, alias = "minimise")]
     minimize: bool,
     /// The largest error to accept [default: 1e-6, or the best that rounding allows]
-    #[arg(long, allow_negative_numbers = true)]
+    #[arg(long, allow_negative_numbers = true, value_parser = help::number)]
     tol: Option<f64>,
     /// auto, value-iteration, in-place, policy-iteration, modified-policy-iteration, krylov or
     /// wavefront
@@ -96,7 +96,9 @@ impl Command {
     pub(super) fn run(self) -> Result<()> {
         match self {
             Self::Solve { must_end, initial_policy, report, question } => {
-                report.as_deref().map_or(Ok(()), report::check_path)?;
+                if let Some(page) = &report {
+                    report::check_path(page).and_then(|()| results::check_folder(page))?;
+                }
                 if let (Some(out), Some(policy)) = (&question.out, &initial_policy) {
                     valiter_formats::check_not_input(out, Path::new(policy))?;
                 }
@@ -108,7 +110,8 @@ impl Command {
                     mdp::solve(&model.mdp, &Options { must_end, initial_policy, ..options });
                 question.answer(&model, found, |found| {
                     if let Some(path) = report {
-                        report::write_solution(&path, &question.model, &model, found)?;
+                        let (name, grid) = (&question.model, model.grid.as_ref());
+                        report::write_solution(&path, name, &model.mdp, grid, found)?;
                     }
                     Ok(Extras::default())
                 })
@@ -139,13 +142,13 @@ impl Command {
 
 /// The policy that `name` stands for: one, or one for each stage.
 fn policies(name: Option<&str>, mdp: &Mdp) -> Result<Vec<Policy>> {
-    name.map_or_else(|| Ok(vec![Policy::only(mdp)?]), |name| source::policies(name, mdp))
+    name.map_or_else(|| Ok(vec![Policy::only(mdp)?]), |name| train::policies(name, mdp))
 }
 
 /// If `name` is a learned policy, how far it is from the optimum, given its `own` values. Those gain
 /// its actions, which the user has no other way to see.
 fn grades(name: &str, mdp: &Mdp, own: &mut Solution, options: &Options) -> Result<Figures> {
-    let Some(conduct) = source::learned(name, mdp)? else { return Ok(Vec::new()) };
+    let Some(conduct) = train::learned(name, mdp)? else { return Ok(Vec::new()) };
     let best = mdp::solve(mdp, options)?;
     own.policy = conduct.actions(mdp).unwrap_or_default().repeat(own.stages());
     let error = conduct.value_error(mdp, own, &best);
@@ -236,17 +239,7 @@ impl Question {
             if self.q {
                 show::pairs(output, mdp, &solution, &gradient, limit)?;
             }
-            show::summary(output, &solution, &figures)
+            show::summary(output, mdp, &solution, &figures)
         })
-    }
-}
-
-impl From<mdp::Error> for Error {
-    fn from(error: mdp::Error) -> Self {
-        match error {
-            mdp::Error::Input(message) => Self::Input(message),
-            mdp::Error::Uncertified { message, .. } => Self::Failed(message),
-            mdp::Error::Interrupted => Self::Interrupted,
-        }
     }
 }

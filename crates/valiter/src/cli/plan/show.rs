@@ -1,5 +1,6 @@
 //! Exact answers, laid out for people.
 
+use std::borrow::Cow;
 use std::io::{Result, Write};
 
 use valiter_mdp::{Criterion, Mdp, Solution};
@@ -47,17 +48,17 @@ pub fn values(
     let mut choices = results::choices(mdp, solution);
     for (row, &value) in solution.values.iter().enumerate().take(limit) {
         let (state, choice) = (row % states, choices.next().unwrap_or_default());
-        let action = |action: usize| mdp.actions().get(action).into_owned();
+        let action = |action: usize| mdp.actions().get(action);
         let chosen = |&index: &i64| index.try_into().map_or("(terminal)".into(), action);
-        let cells = [
-            solution.horizon.map(|_| (row / states).to_string()),
-            Some(mdp.states().get(state).into()),
+        let cells: [Option<Cow<str>>; _] = [
+            solution.horizon.map(|_| (row / states).to_string().into()),
+            Some(mdp.states().get(state)),
             solution.policy.get(row).map(chosen),
-            solution.gain.as_ref().map(|gain| number(gain[state], gain_places)),
-            Some(number(value, places)),
-            Some(results::tied_actions(mdp.actions(), &choice)),
+            solution.gain.as_ref().map(|gain| number(gain[state], gain_places).into()),
+            Some(number(value, places).into()),
+            Some(results::tied_actions(mdp.actions(), &choice).into()),
             choice.next_best.map(|(next, _)| action(next)),
-            choice.next_best.map(|(_, cost)| number(cost, places)),
+            choice.next_best.map(|(_, cost)| number(cost, places).into()),
         ];
         table.push(cells.map(Option::unwrap_or_default));
     }
@@ -89,11 +90,11 @@ pub fn pairs(
         (0..mdp.states().len()).flat_map(|state| mdp.pairs(state).map(move |pair| (state, pair)));
     for (state, pair) in pairs.take(limit) {
         table.push([
-            mdp.states().get(state).into(),
-            mdp.actions().get(mdp.action(pair)).into(),
-            number(q[pair], places),
-            number(advantages[pair], places),
-            gradient.get(pair).map_or_else(String::new, |&slope| number(slope, gradient_places)),
+            mdp.states().get(state),
+            mdp.actions().get(mdp.action(pair)),
+            number(q[pair], places).into(),
+            number(advantages[pair], places).into(),
+            gradient.get(pair).map_or("".into(), |&slope| number(slope, gradient_places).into()),
         ]);
     }
     writeln!(output, "{}", if solution.horizon.is_some() { "\nstage 0" } else { "" })?;
@@ -132,7 +133,12 @@ pub fn history(
 }
 
 /// What was solved, and how well.
-pub fn summary(output: &mut dyn Write, solution: &Solution, figures: &[(&str, f64)]) -> Result<()> {
+pub fn summary(
+    output: &mut dyn Write,
+    mdp: &Mdp,
+    solution: &Solution,
+    figures: &[(&str, f64)],
+) -> Result<()> {
     let Solution { gamma, bound, method, .. } = solution;
     let kind = if solution.minimize { "cost" } else { "reward" };
     let (criterion, proven) = match solution.criterion {
@@ -146,7 +152,9 @@ pub fn summary(output: &mut dyn Write, solution: &Solution, figures: &[(&str, f6
     writeln!(output, "\ncriterion: {criterion}")?;
     for (name, figure) in figures.iter().skip(usize::from(solution.gain.is_some())) {
         let figure = number(*figure, decimals([figure], *bound));
-        writeln!(output, "{}: {figure}", name.replace('_', " "))?;
+        let is_mean = *name == "start_value" && mdp.given_start().is_none();
+        let remark = if is_mean { " (the mean over the states; --start names one)" } else { "" };
+        writeln!(output, "{}: {figure}{remark}", name.replace('_', " "))?;
     }
     if *bound < f64::EPSILON.powi(2) {
         return writeln!(output, "every {proven} is exact to 30 places ({method})");

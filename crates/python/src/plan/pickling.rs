@@ -1,0 +1,74 @@
+//! A solution as plain Python objects, so that it can be copied or sent to another process.
+
+use numpy::{PyArray1, PyArrayMethods};
+use pyo3::prelude::*;
+use valiter::mdp::{Method, Solution, Sweep};
+
+use super::{Floats, Integers};
+use crate::error::raise;
+
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+pub struct Parts<'py> {
+    values: Floats<'py>,
+    policy: Integers<'py>,
+    gain: Option<Floats<'py>>,
+    bound: f64,
+    criterion: String,
+    gamma: f64,
+    horizon: Option<usize>,
+    minimize: bool,
+    method: String,
+    sweeps: u64,
+    notes: Vec<String>,
+    history: Vec<(Floats<'py>, Integers<'py>)>,
+    final_values: Option<Floats<'py>>,
+}
+
+impl<'py> Parts<'py> {
+    pub fn of(py: Python<'py>, solution: &Solution) -> Self {
+        let floats = |numbers: &Vec<f64>| PyArray1::from_slice(py, numbers);
+        let sweep = |it: &Sweep| (floats(&it.values), PyArray1::from_slice(py, &it.policy));
+        Self {
+            values: floats(&solution.values),
+            policy: PyArray1::from_slice(py, &solution.policy),
+            gain: solution.gain.as_ref().map(floats),
+            bound: solution.bound,
+            criterion: solution.criterion.name().into(),
+            gamma: solution.gamma,
+            horizon: solution.horizon,
+            minimize: solution.minimize,
+            method: solution.method.into(),
+            sweeps: solution.sweeps,
+            notes: solution.notes.clone(),
+            history: solution.history.iter().map(sweep).collect(),
+            final_values: solution.final_values.as_ref().map(floats),
+        }
+    }
+}
+
+impl TryFrom<Parts<'_>> for Solution {
+    type Error = PyErr;
+
+    fn try_from(parts: Parts<'_>) -> PyResult<Self> {
+        let sweep = |(values, policy): &(Floats, Integers)| {
+            Ok(Sweep { values: values.to_vec()?, policy: policy.to_vec()? })
+        };
+        Ok(Self {
+            values: parts.values.to_vec()?,
+            policy: parts.policy.to_vec()?,
+            gain: parts.gain.map(|gain| gain.to_vec()).transpose()?,
+            bound: parts.bound,
+            criterion: parts.criterion.parse().map_err(raise)?,
+            gamma: parts.gamma,
+            horizon: parts.horizon,
+            minimize: parts.minimize,
+            // The one method that cannot be asked for by name.
+            method: parts.method.parse().map_or("backward-induction", Method::name),
+            sweeps: parts.sweeps,
+            notes: parts.notes,
+            history: parts.history.iter().map(sweep).collect::<PyResult<_>>()?,
+            final_values: parts.final_values.map(|values| values.to_vec()).transpose()?,
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! A policy for a model, from what the user typed: `uniform`, a table, or a run.
+
+use std::path::Path;
+
+use valiter_mdp::{Mdp, Policy};
+
+use super::Agent;
+use super::grading::Conduct;
+use crate::{Error, Result};
+
+/// The policy that `name` stands for: one, or one for each stage.
+pub fn policies(name: &str, mdp: &Mdp) -> Result<Vec<Policy>> {
+    if name.eq_ignore_ascii_case("uniform") {
+        return Ok(vec![Policy::uniform(mdp)]);
+    }
+    match learned(name, mdp)? {
+        Some(conduct) => Ok(vec![conduct.policy]),
+        None if !Path::new(name).exists() => Err(Error::Input(format!(
+            "there is no policy file '{name}'; give a table with the columns state and action, a \
+             run folder or 'uniform'"
+        ))),
+        None => Ok(valiter_formats::read_policy(Path::new(name), mdp)?),
+    }
+}
+
+/// What the agent does in `mdp`, if `name` is a run's folder or a policy file.
+pub fn learned(name: &str, mdp: &Mdp) -> Result<Option<Conduct>> {
+    let path = Path::new(name);
+    let stored = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("safetensors"));
+    (stored || path.is_dir()).then(|| Conduct::of(&mut Agent::load(path)?, mdp, true)).transpose()
+}
