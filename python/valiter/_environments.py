@@ -123,6 +123,11 @@ class Source:
             return opened, None
         return opened, (getattr(env, "metadata", {}).get("render_fps"), lambda: _picture(env))
 
+    def pack(self) -> bytes:
+        from ._ray import pack
+
+        return pack(self._make or self._first, self.name)
+
     def _open_here(self) -> Copy:
         if self._opened:
             return Copy(self._another(), self._limit, ours=True)

@@ -14,7 +14,12 @@ Path = str | os.PathLike[str]
 
 
 def sweep(
-    study: Path | Mapping[str, Any], out: Path, *, workers: int | None = None, progress: bool = True
+    study: Path | Mapping[str, Any],
+    out: Path,
+    *,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: bool = True,
 ) -> dict[str, list[Any]]:
     """Run environments x algorithms x settings x seeds on all cores, each in a folder under `out`.
 
@@ -24,6 +29,7 @@ def sweep(
         study: A TOML file, or a dict with the same keys. In a dict, an environment may also be an
             `MDP`, or a function that makes a Gymnasium environment.
         workers: How many runs go on at once; by default, one for each core.
+        ray: The address of a Ray cluster to run on. "auto" finds one, or takes the program's own.
 
     Returns:
         Columns for a data frame, with a row for each run: its environment, algorithm, seed, the
@@ -38,7 +44,7 @@ def sweep(
             study[key] = [problem for problem in problems if isinstance(problem, str)]
             objects += [problem for problem in problems if not isinstance(problem, str)]
     with _exit_on_sigterm(True):
-        rows = _native.sweep(study, objects, out, workers or 0, progress)
+        rows = _native.sweep(study, objects, out, workers or 0, ray, progress)
     if failed := [row for row in rows if row["error"]]:
         first = f"{failed[0]['folder']}: {failed[0]['error']}"
         warnings.warn(f"{len(failed)} of {len(rows)} runs failed; the first, {first}", stacklevel=2)

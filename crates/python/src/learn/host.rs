@@ -1,4 +1,4 @@
-//! What Python adds to valiter: Gymnasium's environments, and an interpreter for workers.
+//! What Python adds to valiter: Gymnasium's environments, an interpreter for workers, and Ray.
 
 use std::ffi::OsString;
 use std::process::Command;
@@ -19,15 +19,12 @@ pub const LIBRARY: Host = Host {
     gymnasium: Some(|id| find(id, false)),
     worker: Some(worker),
     adopt: Some(adopt),
+    ray: Some(super::ray::connect),
     explain: None,
 };
 /// What it adds to the command, which also finds modules in the working folder.
-pub const COMMAND: Host = Host {
-    gymnasium: Some(|id| find(id, true)),
-    worker: Some(worker),
-    adopt: Some(adopt),
-    explain: Some(print_traceback),
-};
+pub const COMMAND: Host =
+    Host { gymnasium: Some(|id| find(id, true)), explain: Some(print_traceback), ..LIBRARY };
 
 fn find(id: &str, here: bool) -> valiter::Result<Arc<dyn Factory>> {
     Python::attach(|py| {
@@ -116,6 +113,13 @@ impl Factory for Source {
 
     fn is_atari(&self) -> bool {
         self.atari
+    }
+
+    fn pack(&self) -> valiter::Result<Vec<u8>> {
+        Python::attach(|py| {
+            let packed = self.object.call_method0(py, "pack").and_then(|it| it.extract(py));
+            packed.map_err(|error| refusal_or_foreign(py, error))
+        })
     }
 
     fn open(&self, settings: &Settings) -> valiter::Result<Box<dyn Environment>> {

@@ -7,6 +7,7 @@ mod host;
 mod members;
 mod physics;
 mod play;
+mod ray;
 mod run;
 mod spaces;
 mod study;
@@ -30,6 +31,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<agent::Policy>()?;
     module.add_class::<run::Run>()?;
     module.add_class::<physics::Physics>()?;
+    module.add_class::<ray::Unpacked>()?;
     grading::register(module)?;
     study::register(module)?;
     module.add_function(wrap_pyfunction!(play::play, module)?)?;

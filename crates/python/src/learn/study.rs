@@ -19,6 +19,7 @@ fn sweep<'py>(
     environments: Vec<Bound<'py, PyAny>>,
     out: PathBuf,
     workers: u16,
+    ray: Option<&str>,
     progress: bool,
 ) -> PyResult<Vec<Bound<'py, PyDict>>> {
     let py = study.py();
@@ -38,7 +39,9 @@ fn sweep<'py>(
     let study = study.map_err(raise)?;
     let swept = py.detach(|| {
         let poll = &mut || Python::attach(|py| py.check_signals()).map_err(foreign);
-        study.sweep(&out, Sweeping { workers: workers.into(), progress, poll, host: &LIBRARY })
+        let cluster = ray.map(|address| study.connect(address, &LIBRARY)).transpose()?;
+        let (workers, cluster) = (workers.into(), cluster.as_deref());
+        study.sweep(&out, Sweeping { workers, progress, poll, host: &LIBRARY, cluster })
     });
     let mut rows = Vec::new();
     for (trial, outcome) in swept.map_err(raise)? {

@@ -26,6 +26,9 @@ pub(super) enum Command {
         /// How many runs go on at once [default: one for each core]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
         workers: Option<u16>,
+        /// Run on the Ray cluster at HOST:PORT, ray://HOST:PORT or auto; it needs no shared disk
+        #[arg(long, value_name = "ADDRESS")]
+        ray: Option<String>,
         /// Print the result as one JSON object
         #[arg(long)]
         json: bool,
@@ -65,11 +68,13 @@ impl Command {
                 output::tell(format_args!("wrote {}", out.display()));
                 print(&report.groups, json!({"out": out.display().to_string()}), json)
             }
-            Self::Sweep { study, out, workers, json, quiet } => {
+            Self::Sweep { study, out, workers, ray, json, quiet } => {
                 let named = || PathBuf::from("runs").join(study.file_stem().unwrap_or_default());
                 let (out, study) = (out.unwrap_or_else(named), Study::read(&study, host)?);
+                let cluster = ray.map(|address| study.connect(&address, host)).transpose()?;
                 let (workers, poll) = (workers.unwrap_or(0).into(), &mut listen()?);
-                let swept = study.sweep(&out, Sweeping { workers, progress: !quiet, poll, host });
+                let (progress, cluster) = (!quiet, cluster.as_deref());
+                let swept = study.sweep(&out, Sweeping { workers, progress, poll, host, cluster });
                 if let Err(Error::Interrupted) = swept {
                     output::tell("note: the runs are saved; the same command finishes them");
                 }

@@ -3,6 +3,7 @@
 //! A folder's name carries a checksum of all that the study says about its runs. So sweeping again
 //! finds the runs that it already has, and a changed study never mixes with the old one's results.
 
+mod cluster;
 mod pool;
 mod process;
 mod trial;
@@ -13,6 +14,7 @@ use std::path::Path;
 use toml::{Table, Value};
 use valiter_mdp::did_you_mean;
 
+pub use cluster::{Cargo, Cluster, Files, News, Worker, finish_job};
 pub use pool::Sweeping;
 pub use process::serve;
 pub use trial::{Outcome, Trial};
@@ -26,6 +28,7 @@ const MOST_RUNS: usize = 1_000_000;
 
 /// A study whose settings have all been checked.
 pub struct Study {
+    problems: Vec<Problem>,
     arms: Vec<Arm>,
     seeds: Vec<i64>,
 }
@@ -33,6 +36,8 @@ pub struct Study {
 /// One environment, algorithm and choice of settings, to be run with every seed.
 struct Arm {
     problem: Problem,
+    /// That environment's place among the study's.
+    number: usize,
     algorithm: &'static str,
     settings: Table,
     /// The settings that came from a grid.
@@ -84,7 +89,7 @@ impl Study {
         }
 
         let (mut arms, mut folders) = (Vec::new(), HashSet::new());
-        for problem in &problems {
+        for (number, problem) in problems.iter().enumerate() {
             let identity = problem.identity();
             for &algorithm in &algorithms {
                 let (mut shared, mut grid) = (table.clone(), grid.clone());
@@ -95,12 +100,12 @@ impl Study {
                     shared.extend(own);
                 }
                 for varied in combinations(&grid, MOST_RUNS / seeds.len() - arms.len())? {
-                    let arm = Arm::new(problem, &identity, algorithm, &shared, varied)?;
+                    let arm = Arm::new((number, problem), &identity, algorithm, &shared, varied)?;
                     arms.extend(folders.insert(arm.folder.clone()).then_some(arm));
                 }
             }
         }
-        Ok(Self { arms, seeds })
+        Ok(Self { problems, arms, seeds })
     }
 
     /// Every run, seed by seed, so that a sweep that is cut short has some of each arm.
@@ -113,7 +118,7 @@ impl Study {
 impl Arm {
     /// Checks the settings as far as a run does before its first step.
     fn new(
-        problem: &Problem,
+        (number, problem): (usize, &Problem),
         identity: &str,
         algorithm: Algorithm,
         shared: &Table,
@@ -148,7 +153,7 @@ impl Arm {
         let kept = |letter: char| letter.is_ascii_alphanumeric() || "=._".contains(letter);
         let words: Vec<_> = readable.split(|it| !kept(it)).filter(|it| !it.is_empty()).collect();
         let folder = format!("{:.100}-{:08x}", words.join("-"), crc32fast::hash(whole.as_bytes()));
-        Ok(Self { problem: problem.clone(), algorithm, settings, varied, folder })
+        Ok(Self { problem: problem.clone(), number, algorithm, settings, varied, folder })
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::cluster::{self, Cluster};
 use super::process::Process;
 use super::{Outcome, Study, Trial};
 use crate::train::{Host, Poll, Problem};
@@ -26,6 +27,8 @@ pub struct Sweeping<'a> {
     pub poll: Poll<'a>,
     /// Provides the processes that Gymnasium environments need to run side by side.
     pub host: &'a Host,
+    /// Where the runs go, if not to this machine; from this study's [`connect`](Study::connect).
+    pub cluster: Option<&'a dyn Cluster>,
 }
 
 impl Study {
@@ -57,7 +60,8 @@ impl Study {
 
 /// Runs the `missing` ones of `trials`, and returns those that failed.
 fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(usize, String)>> {
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let own_cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+    let (cluster, cores) = (how.cluster, how.cluster.map_or_else(own_cores, Cluster::cores));
     let workers = (if how.workers == 0 { cores } else { how.workers }).min(missing.len()).max(1);
     let (next, stop) = (&AtomicUsize::new(0), &AtomicBool::new(false));
     let launch = how.host.worker.filter(|_| workers > 1);
@@ -67,7 +71,7 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
         let (sender, endings) = mpsc::channel();
         for sender in std::iter::repeat_n(sender, workers) {
             let mut work = move || {
-                let mut process = None;
+                let (mut process, mut remote) = (None, None);
                 let stopped = || stop.load(Ordering::Relaxed);
                 let mut poll = || if stopped() { Err(Error::Interrupted) } else { Ok(()) };
                 while let Some(&at) = missing.get(next.fetch_add(1, Ordering::Relaxed))
@@ -75,9 +79,12 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
                 {
                     let (trial, threads) = (&trials[at], (cores / workers).max(1));
                     let (problem, job) = (&trial.arm.problem, trial.job(threads));
-                    // Python environments hold one lock for their whole process.
-                    let ending = match (problem, problem.source(), launch) {
-                        (Problem::Foreign(_), Some((name, _)), Some(launch)) => {
+                    let ending = match (cluster, problem, problem.source(), launch) {
+                        (Some(cluster), ..) => {
+                            cluster::finish_on(cluster, &mut remote, trial, &mut poll)
+                        }
+                        // Python environments hold one lock for their whole process.
+                        (_, Problem::Foreign(_), Some((name, _)), Some(launch)) => {
                             Process::finish(&mut process, launch, (name, job), &mut poll)
                         }
                         _ => job.finish(problem, &mut poll),

@@ -83,9 +83,9 @@ impl<'a> Trial<'a> {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
-    algorithm: String,
-    folder: PathBuf,
-    settings: Table,
+    pub algorithm: String,
+    pub folder: PathBuf,
+    pub settings: Table,
 }
 
 impl Job {

@@ -26,10 +26,7 @@ pub struct Folder {
 impl Folder {
     /// Makes the folder of a new run. With `overwrite`, an earlier run's files there are removed.
     pub fn create(path: &Path, overwrite: bool) -> Result<Self> {
-        let refuse =
-            |error| Error::Input(format!("cannot make the folder {}: {error}", path.display()));
-        fs::create_dir_all(path).map_err(refuse)?;
-        let folder = Self::lock(path)?;
+        let folder = Self::claim(path)?;
         for file in FILES.map(|name| path.join(name)) {
             if file.symlink_metadata().is_err() {
                 continue;
@@ -40,9 +37,15 @@ impl Folder {
                     file.display()
                 )));
             }
-            fs::remove_file(file).map_err(refuse)?;
+            fs::remove_file(file).map_err(|error| cannot_make(path, error))?;
         }
         Ok(folder)
+    }
+
+    /// Makes or opens a folder, whatever it holds.
+    pub fn claim(path: &Path) -> Result<Self> {
+        fs::create_dir_all(path).map_err(|error| cannot_make(path, error))?;
+        Self::lock(path)
     }
 
     /// Opens the folder of an earlier run.
@@ -83,6 +86,10 @@ impl Folder {
             Error::Failed(format!("cannot write {}: {error}", path.display()))
         })
     }
+}
+
+fn cannot_make(path: &Path, error: io::Error) -> Error {
+    Error::Input(format!("cannot make the folder {}: {error}", path.display()))
 }
 
 impl Drop for Folder {

@@ -10,6 +10,7 @@ use valiter_problems::models::{Grid, Model};
 
 use crate::film::Camera;
 use crate::source::{self, ModelOptions};
+use crate::study::{Cargo, Cluster};
 use crate::{Error, Result};
 
 /// A source of copies of one environment.
@@ -45,6 +46,11 @@ pub trait Factory: Send + Sync {
     /// Whether it is an Atari game under the standard preprocessing, which has its own defaults.
     fn is_atari(&self) -> bool {
         false
+    }
+
+    /// What a cluster's workers make it from, where it has no [`source`](Self::source).
+    fn pack(&self) -> Result<Vec<u8>> {
+        Err(Error::Input(format!("{} cannot be sent to another machine", self.name())))
     }
 
     /// A new copy.
@@ -97,6 +103,8 @@ pub struct Host {
     pub worker: Option<fn() -> Result<std::process::Command>>,
     /// Runs the whole work of a new thread that may call into the program's environments.
     pub adopt: Option<fn(&mut (dyn FnMut() + Send))>,
+    /// Joins the Ray cluster at an address, and sends it a study's environments.
+    pub ray: Option<fn(&str, Vec<Cargo>) -> Result<Box<dyn Cluster>>>,
     /// Prints more about an [`Error::Foreign`], such as its traceback.
     pub explain: Option<fn(&(dyn std::error::Error + 'static))>,
 }

@@ -1,0 +1,102 @@
+//! Both ends of a sweep on Ray, whose calls are in `valiter._ray`.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use valiter::study::{self, Cargo, Cluster, Files, News, Worker};
+use valiter::train::Problem;
+
+use super::host::{LIBRARY, Source, foreign, refusal_or_foreign};
+use crate::error::raise;
+
+const MODULE: &str = "valiter._ray";
+
+fn call<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> valiter::Result<T> {
+    Python::attach(|py| work(py).map_err(|error| refusal_or_foreign(py, error)))
+}
+
+pub fn connect(address: &str, cargo: Vec<Cargo>) -> valiter::Result<Box<dyn Cluster>> {
+    call(|py| {
+        let cargo: Vec<_> = cargo.into_iter().map(|it| (it.label, it.contents)).collect();
+        let cluster = py.import(MODULE)?.call_method1("Cluster", (address, cargo))?;
+        let cores = cluster.getattr("cores")?.extract()?;
+        Ok(Box::new(Ray { cluster: Closing(cluster.unbind()), cores }) as _)
+    })
+}
+
+/// A Python object that is closed when it is dropped.
+struct Closing(Py<PyAny>);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        Python::attach(|py| {
+            if let Err(error) = self.0.call_method0(py, "close") {
+                error.write_unraisable(py, Some(self.0.bind(py)));
+            }
+        });
+    }
+}
+
+struct Ray {
+    cluster: Closing,
+    cores: usize,
+}
+
+impl Cluster for Ray {
+    fn cores(&self) -> usize {
+        self.cores
+    }
+
+    fn worker(&self) -> valiter::Result<Box<dyn Worker>> {
+        call(|py| Ok(Box::new(Closing(self.cluster.0.call_method0(py, "worker")?)) as _))
+    }
+}
+
+impl Worker for Closing {
+    fn start(&mut self, cargo: usize, job: &str, files: Files) -> valiter::Result<()> {
+        call(|py| self.0.call_method1(py, "start", (cargo, job, files)).map(drop))
+    }
+
+    fn news(&mut self, stop: bool) -> valiter::Result<News> {
+        let (state, files, message): (String, Vec<(String, PyBackedBytes)>, Option<String>) =
+            call(|py| self.0.call_method1(py, "news", (stop,))?.extract(py))?;
+        let files = files.into_iter().map(|(name, bytes)| (name, bytes.to_vec())).collect();
+        Ok(match state.as_str() {
+            "working" => News::Working(files),
+            "ended" => News::Ended(files, message),
+            _ => News::Lost(message.unwrap_or_default()),
+        })
+    }
+}
+
+/// An environment that has arrived at a worker.
+#[pyclass(frozen, module = "valiter._native")]
+pub struct Unpacked(Problem);
+
+#[pymethods]
+impl Unpacked {
+    #[new]
+    fn new(py: Python<'_>, label: String, contents: &[u8]) -> PyResult<Self> {
+        let object = |bytes: &[u8]| {
+            call(|py| Source::wrap(&py.import(MODULE)?.call_method1("unpack", (bytes,))?))
+        };
+        let cargo = Cargo { label, contents: contents.into() };
+        py.detach(|| cargo.unpack(&LIBRARY, object)).map(Self).map_err(raise)
+    }
+
+    /// Works on `job` until it is done or `stopped()`, and returns the message if it failed.
+    fn finish(
+        &self,
+        py: Python<'_>,
+        job: &str,
+        folder: PathBuf,
+        stopped: Py<PyAny>,
+    ) -> Option<String> {
+        let poll = &mut || {
+            let stopped = Python::attach(|py| stopped.call0(py)?.is_truthy(py)).map_err(foreign)?;
+            if stopped { Err(valiter::Error::Interrupted) } else { Ok(()) }
+        };
+        py.detach(|| study::finish_job(job, &self.0, &folder, poll)).err().map(|it| it.to_string())
+    }
+}
