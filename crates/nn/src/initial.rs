@@ -36,7 +36,7 @@ impl Network {
                     }
                 }
                 Initial::Orthogonal { last_gain } => {
-                    let gain = if layer == shape.hidden.len() { last_gain } else { 2f32.sqrt() };
+                    let gain = if layer == shape.last() { last_gain } else { 2f32.sqrt() };
                     let rows = orthonormal(inputs.min(outputs), inputs.max(outputs), random);
                     for (index, place) in weights.enumerate() {
                         let across = index % inputs * outputs + index / inputs;

@@ -7,6 +7,8 @@ use crate::kernels::{Activation, Finish, Left, Product, Start, dots, transpose};
 
 /// The rows of weights that are transposed at a time on the way back.
 pub(crate) const PANEL: usize = 64;
+/// The weights from which a layer outgrows a core's own cache.
+const LARGE: usize = 1 << 17;
 
 /// How a layer's weights are stored. Its bias follows them.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +66,12 @@ impl Layer {
         self.bias() + self.output_step()
     }
 
+    /// The rows of weights to go through at a time, so that those of a large layer stay in the cache.
+    #[inline]
+    fn block(&self) -> usize {
+        if self.inputs * self.outputs > LARGE { PANEL } else { self.inputs }
+    }
+
     pub fn weight(&self, output: usize, input: usize) -> usize {
         let narrow = self.layout == Layout::Narrow;
         let (row, column) = if narrow { (output, input) } else { (input, output) };
@@ -89,26 +97,20 @@ impl Layer {
         let (weights, bias) = parameters[self.start..].split_at(self.bias() - self.start);
         let (input_step, step) = (self.input_step(), self.output_step());
         let finish = activation.map_or(Finish::Keep, Finish::Activate);
-        let product = |rows, terms, left, right, result, start, finish| {
-            let (columns, right_step, result_step) = (step, step, step);
-            Product {
-                rows,
-                columns,
-                terms,
-                left,
-                right,
-                right_step,
-                result,
-                result_step,
-                start,
-                finish,
-            }
-            .run();
+        let product = |rows, terms, left, right, result: &mut [f32], start, finish| {
+            let result = &mut result[..rows * step];
+            Product { start, finish, ..Product::adding(left, terms, (right, step), result) }.run();
         };
         match self.layout {
             Layout::Wide => {
-                let left = Left { values: inputs, row_step: input_step, term_step: 1 };
-                product(rows, self.inputs, left, weights, outputs, Start::Bias(bias), finish);
+                let block = self.block();
+                for first in (0..self.inputs).step_by(block) {
+                    let terms = block.min(self.inputs - first);
+                    let left = Left { values: &inputs[first..], rows: input_step, terms: 1 };
+                    let start = if first == 0 { Start::Bias(bias) } else { Start::Result };
+                    let finish = if first + terms == self.inputs { finish } else { Finish::Keep };
+                    product(rows, terms, left, &weights[first * step..], outputs, start, finish);
+                }
             }
             Layout::Narrow => {
                 dots(
@@ -147,7 +149,7 @@ impl Layer {
                 rows,
                 columns,
                 terms: self.outputs,
-                left: Left { values: deltas, row_step: step, term_step: 1 },
+                left: Left { values: deltas, rows: step, terms: 1 },
                 right,
                 right_step: columns,
                 result: &mut earlier[first..],
@@ -184,27 +186,21 @@ impl Layer {
         let (weights, bias) = share.split_at_mut(self.bias().min(to) - from);
         let (input_step, step) = (self.input_step(), self.output_step());
         let product = |left, right, columns: usize, result: &mut [f32]| {
-            Product {
-                rows: result.len() / columns,
-                columns,
-                terms: rows,
-                left,
-                right,
-                right_step: columns,
-                result,
-                result_step: columns,
-                start: if accumulate { Start::Result } else { Start::Zero },
-                finish: Finish::Keep,
-            }
-            .run();
+            let start = if accumulate { Start::Result } else { Start::Zero };
+            Product { start, ..Product::adding(left, rows, (right, columns), result) }.run();
         };
         match self.layout {
             Layout::Wide => {
                 let values = &inputs[(from - self.start) / step..];
-                product(Left { values, row_step: 1, term_step: input_step }, deltas, step, weights);
+                let block = self.block().next_multiple_of(6);
+                for (index, weights) in weights.chunks_mut(block * step).enumerate() {
+                    let left =
+                        Left { values: &values[index * block..], rows: 1, terms: input_step };
+                    product(left, deltas, step, weights);
+                }
             }
             Layout::Narrow => {
-                let left = Left { values: deltas, row_step: 1, term_step: step };
+                let left = Left { values: deltas, rows: 1, terms: step };
                 product(left, inputs, input_step, weights);
             }
             Layout::Lookup(active) => {
@@ -224,8 +220,8 @@ impl Layer {
     }
 }
 
-const ONES: Left<'static> = Left { values: &[1.0], row_step: 0, term_step: 0 };
+pub(crate) const ONES: Left<'static> = Left { values: &[1.0], rows: 0, terms: 0 };
 
-fn add(sums: &mut [f32], terms: &[f32]) {
+pub(crate) fn add(sums: &mut [f32], terms: &[f32]) {
     sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
 }

@@ -1,94 +1,40 @@
-//! Dense networks, and backpropagation over buffers that are allocated once.
+//! Networks, and backpropagation through them.
 
-use std::slice::{ChunksExact, ChunksExactMut};
+use crate::aligned::padded;
+use crate::convolution::Windows;
+use crate::layer::{Layer, Layout, add};
+use crate::{Aligned, Input, Pass, Shape};
 
-use serde::{Deserialize, Serialize};
-
-use crate::aligned::{LINE, padded};
-use crate::kernels::{scale_rows, vectorized};
-use crate::layer::{Layer, Layout, PANEL};
-use crate::{Activation, Aligned};
-
-/// What a network reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Input {
-    /// This many numbers.
-    Dense(usize),
-    /// Zeros and ones, given as the positions of the ones.
-    OneHot {
-        /// How many zeros and ones there are.
-        size: usize,
-        /// How many of them are ones.
-        active: usize,
-    },
-}
-
-impl Input {
-    /// The numbers in one row of input.
-    pub fn width(self) -> usize {
-        let (Self::Dense(width) | Self::OneHot { active: width, .. }) = self;
-        width
-    }
-
-    /// The inputs of the first layer.
-    pub fn size(self) -> usize {
-        let (Self::Dense(size) | Self::OneHot { size, .. }) = self;
-        size
-    }
-}
-
-/// The sizes of a network. None but `extras` may be 0.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shape {
-    /// What it reads.
-    pub input: Input,
-    /// The width of each hidden layer. With none, the network is linear, or a table.
-    pub hidden: Vec<usize>,
-    /// The function after each hidden layer.
-    pub activation: Activation,
-    /// The numbers it returns.
-    pub outputs: usize,
-    /// Parameters that no layer uses, such as a Gaussian policy's log standard deviations.
-    pub extras: usize,
-}
-
-impl Shape {
-    /// The inputs and outputs of each layer.
-    pub fn layers(&self) -> impl Iterator<Item = (usize, usize)> {
-        let hidden = self.hidden.iter().copied();
-        [self.input.size()].into_iter().chain(hidden.clone()).zip(hidden.chain([self.outputs]))
-    }
-
-    /// The number of weights, without biases.
-    pub fn weights(&self) -> usize {
-        self.layers().fold(0, |all, (from, to)| from.saturating_mul(to).saturating_add(all))
-    }
-}
-
-/// The parameters of a dense network, in one slice that includes padding. The padding is 0, and its
+/// The parameters of a network, in one slice that includes padding. The padding is 0, and its
 /// gradient too.
 #[derive(Clone, Debug)]
 pub struct Network {
     shape: Shape,
     pub(crate) layers: Vec<Layer>,
+    /// For the first layers, which are convolutions.
+    pub(crate) windows: Vec<Windows>,
     parameters: Aligned,
 }
 
 impl Network {
     /// A network whose parameters are all 0.
     pub fn zeros(shape: Shape) -> Self {
-        let (mut layers, mut start) = (Vec::new(), 0);
+        let (mut layers, mut start, images) = (Vec::new(), 0, shape.images());
         for (index, (inputs, outputs)) in shape.layers().enumerate() {
             let layout = match shape.input {
                 Input::OneHot { active, .. } if index == 0 => Layout::Lookup(active),
-                _ if index == shape.hidden.len() && outputs <= 8 => Layout::Narrow,
+                _ if index == shape.last() && outputs <= 8 => Layout::Narrow,
                 _ => Layout::Wide,
             };
+            let channels = channels(&shape, index);
+            let inputs = channels.map_or(inputs, |channels| inputs / channels * padded(channels));
             layers.push(Layer { inputs, outputs, layout, start });
             start = layers[index].end();
         }
-        Self { parameters: Aligned::zeros(start + shape.extras), shape, layers }
+        let windows = (layers.iter().zip(&shape.convolutions).zip(images))
+            .map(|((&layer, &convolution), image)| Windows::new(layer, convolution, image))
+            .collect();
+        Self { parameters: Aligned::zeros(start + shape.extras), shape, layers, windows }
     }
 
     /// Its sizes.
@@ -109,11 +55,15 @@ impl Network {
         &mut self.parameters
     }
 
-    /// Where a layer's weights lie among the parameters, in PyTorch's order: output by output.
+    /// Where a layer's weights lie among the parameters, in PyTorch's order: output by output, and
+    /// over an image channel by channel.
     pub fn weight_places(&self, layer: usize) -> impl Iterator<Item = usize> + use<> {
-        let layer = self.layers[layer];
-        (0..layer.outputs)
-            .flat_map(move |output| (0..layer.inputs).map(move |input| layer.weight(output, input)))
+        let (channels, layer) = (channels(&self.shape, layer), self.layers[layer]);
+        let (channels, depth) = channels.map_or((1, 1), |channels| (channels, padded(channels)));
+        (0..layer.outputs * channels).flat_map(move |row| {
+            let inputs = (row % channels..layer.inputs).step_by(depth);
+            inputs.map(move |input| layer.weight(row / channels, input))
+        })
     }
 
     /// Where a layer's bias lies. A layer that reads one-hot input has none.
@@ -147,8 +97,13 @@ impl Network {
         pass.rows = rows;
         for (index, layer) in self.layers.iter().enumerate() {
             let (before, after) = pass.values.split_at_mut(index + 1);
-            let activation = (index + 1 < self.layers.len()).then_some(self.shape.activation);
-            layer.forward(&self.parameters, rows, (&before[index], &mut after[0]), activation);
+            let (sides, activation) = ((&*before[index], &mut *after[0]), self.shape.activation);
+            if let Some(windows) = self.windows.get(index) {
+                windows.forward(&self.parameters, rows, sides, activation, &mut pass.room);
+            } else {
+                let activation = (index + 1 < self.layers.len()).then_some(activation);
+                layer.forward(&self.parameters, rows, sides, activation);
+            }
         }
     }
 
@@ -161,11 +116,19 @@ impl Network {
 
     /// Carries the loss's derivatives, set through [`Pass::delta`], back to every layer.
     pub fn backward(&self, pass: &mut Pass) {
-        for (index, layer) in self.layers.iter().enumerate().skip(1).rev() {
-            let (before, after) = pass.deltas.split_at_mut(index);
-            let inputs = (self.shape.activation, &*pass.values[index]);
-            let deltas = (&*after[0], &mut *before[index - 1]);
-            layer.backward(&self.parameters, pass.rows, inputs, deltas, &mut pass.scratch);
+        let Pass { rows, values, deltas, scratch, room, .. } = pass;
+        for (index, layer) in self.layers.iter().enumerate().rev() {
+            let ((before, after), windows) = (deltas.split_at_mut(index), self.windows.get(index));
+            if let Some(windows) = windows {
+                windows.gradient(*rows, (&values[index], &after[0]), room);
+            }
+            let Some(earlier) = before.last_mut() else { return };
+            let inputs = (self.shape.activation, &*values[index]);
+            let deltas = (&*after[0], &mut **earlier);
+            match windows {
+                Some(windows) => windows.backward(&self.parameters, *rows, inputs, deltas, room),
+                None => layer.backward(&self.parameters, *rows, inputs, deltas, scratch),
+            }
         }
     }
 
@@ -173,132 +136,21 @@ impl Network {
     /// `gradient` starts at parameter `from`, which is 0 or the [`middle`](Self::middle), and ends
     /// at the middle or the end. The extra parameters are left to the caller.
     pub fn gradient(&self, pass: &Pass, from: usize, gradient: &mut [f32], accumulate: bool) {
-        for (index, layer) in self.layers.iter().enumerate().rev() {
+        if let Some(summed) = pass.room.gradient.get(from..).filter(|rest| !rest.is_empty()) {
+            let length = summed.len().min(gradient.len());
+            if !accumulate {
+                gradient[..length].fill(0.0);
+            }
+            add(gradient, summed);
+        }
+        for (index, layer) in self.layers.iter().enumerate().skip(self.windows.len()).rev() {
             let sides = (&*pass.values[index], &*pass.deltas[index]);
             layer.gradient(pass.rows, sides, from..from + gradient.len(), gradient, accumulate);
         }
     }
 }
 
-/// Room for a batch on its way through networks of one shape.
-#[derive(Clone, Debug)]
-pub struct Pass {
-    rows: usize,
-    /// The input, then each layer's output.
-    values: Vec<Aligned>,
-    /// The loss's derivative by each layer's output before its activation.
-    deltas: Vec<Aligned>,
-    scratch: Aligned,
-    /// The width and the step of a row of input.
-    input: (usize, usize),
-    output: (usize, usize),
-}
-
-impl Pass {
-    /// Room for `rows` rows.
-    pub fn new(network: &Network, rows: usize) -> Self {
-        let Network { shape, layers, .. } = network;
-        let input = (shape.input.width(), layers[0].input_step());
-        let deltas: Vec<_> =
-            layers.iter().map(|layer| Aligned::zeros(rows * layer.output_step())).collect();
-        let values = [Aligned::zeros(rows * input.1)].into_iter().chain(deltas.clone()).collect();
-        let widest = layers[1..].iter().map(Layer::output_step).max().unwrap_or(0);
-        let output = (shape.outputs, padded(shape.outputs));
-        Self { rows: 0, values, deltas, scratch: Aligned::zeros(PANEL * widest), input, output }
-    }
-
-    /// One row of input, to fill.
-    #[inline]
-    pub fn input(&mut self, row: usize) -> &mut [f32] {
-        &mut self.values[0][row * self.input.1..][..self.input.0]
-    }
-
-    /// One row of output.
-    #[inline]
-    pub fn output(&self, row: usize) -> &[f32] {
-        &self.values[self.deltas.len()][row * self.output.1..][..self.output.0]
-    }
-
-    /// One row of output, to transform in place. The way back does not read it.
-    #[inline]
-    pub fn output_mut(&mut self, row: usize) -> &mut [f32] {
-        &mut self.values[self.deltas.len()][row * self.output.1..][..self.output.0]
-    }
-
-    /// Every row of input, to fill. Padding follows each, and must stay 0.
-    #[inline]
-    pub fn inputs(&mut self) -> ChunksExactMut<'_, f32> {
-        self.values[0].chunks_exact_mut(self.input.1)
-    }
-
-    /// Replaces each dense input x of the first `rows` by (x − shift) × scale, within ±`most`.
-    pub fn standardize_inputs(
-        &mut self,
-        rows: usize,
-        shifts: &Aligned,
-        scales: &Aligned,
-        most: f32,
-    ) {
-        let maps = shifts.as_chunks::<LINE>().0.iter().zip(scales.as_chunks::<LINE>().0);
-        vectorized(
-            #[inline(always)]
-            || {
-                for input in self.inputs().take(rows) {
-                    for (line, (shift, scale)) in
-                        input.as_chunks_mut::<LINE>().0.iter_mut().zip(maps.clone())
-                    {
-                        *line = std::array::from_fn(|at| {
-                            ((line[at] - shift[at]) * scale[at]).clamp(-most, most)
-                        });
-                    }
-                }
-            },
-        );
-    }
-
-    /// Every row of output, with padding after it.
-    #[inline]
-    pub fn outputs(&self) -> ChunksExact<'_, f32> {
-        self.values[self.deltas.len()].chunks_exact(self.output.1)
-    }
-
-    /// Every row's [`delta`](Self::delta). Padding follows each, and must stay 0.
-    #[inline]
-    pub fn deltas(&mut self) -> ChunksExactMut<'_, f32> {
-        let last = self.deltas.len() - 1;
-        self.deltas[last].chunks_exact_mut(self.output.1)
-    }
-
-    /// Every row's output, to transform, beside its delta, to fill; both without padding.
-    #[inline]
-    pub fn ends(&mut self) -> impl Iterator<Item = (&mut [f32], &mut [f32])> {
-        let (last, (width, step)) = (self.deltas.len() - 1, self.output);
-        let rows = self.values[last + 1]
-            .chunks_exact_mut(step)
-            .zip(self.deltas[last].chunks_exact_mut(step));
-        rows.map(move |(output, delta)| (&mut output[..width], &mut delta[..width]))
-    }
-
-    /// After the way back, multiplies each row's deltas in the hidden layers by its factor.
-    pub fn scale_hidden_deltas(&mut self, factors: &[f32]) {
-        let Some((last, hidden)) = self.deltas.split_last_mut() else { return };
-        let room = last.len() / self.output.1;
-        for layer in hidden {
-            let width = layer.len() / room;
-            scale_rows(layer, width, factors);
-        }
-    }
-
-    /// Sets the loss's derivative by every output of the last batch to 0.
-    pub fn clear_deltas(&mut self) {
-        let last = self.deltas.len() - 1;
-        self.deltas[last][..self.rows * self.output.1].fill(0.0);
-    }
-
-    /// The loss's derivative by one row of output, to fill.
-    #[inline]
-    pub fn delta(&mut self, row: usize) -> &mut [f32] {
-        let last = self.deltas.len() - 1;
-        &mut self.deltas[last][row * self.output.1..][..self.output.0]
-    }
+/// The channels of the image that a layer reads, if a convolution made it. They lie side by side.
+fn channels(shape: &Shape, layer: usize) -> Option<usize> {
+    shape.convolutions.get(layer.checked_sub(1)?).map(|convolution| convolution.filters)
 }

@@ -40,7 +40,7 @@ impl Network {
     /// has the last bias.
     ///
     /// # Panics
-    /// Without a last hidden layer of more than 16 units.
+    /// With convolutions, or without a last hidden layer of more than 16 units.
     pub fn twin(&self, second: bool) -> (Self, Vec<Stretch>) {
         let last = self.layers.len() - 2;
         let (hidden, head) = (self.layers[last], self.layers[last + 1]);

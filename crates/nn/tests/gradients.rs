@@ -2,24 +2,90 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
-use valiter_nn::{Activation, Initial, Input, Network, Pass, Shape};
+use valiter_nn::{Activation, Convolution, Image, Initial, Input, Network, Pass, Shape};
+
+/// The entries of `image`, channel by channel, that a filter covers at each of its places.
+fn windows(Convolution { kernel, stride, .. }: Convolution, image: Image) -> Vec<Vec<usize>> {
+    let starts = |side: usize| (0..=side - kernel).step_by(stride);
+    let corners = starts(image.height).flat_map(|y| starts(image.width).map(move |x| (y, x)));
+    let covered = |(top, left): (usize, usize)| {
+        let inside = |&entry: &usize| {
+            (top..top + kernel).contains(&(entry / image.width % image.height))
+                && (left..left + kernel).contains(&(entry % image.width))
+        };
+        (0..image.size()).filter(inside).collect()
+    };
+    corners.map(covered).collect()
+}
+
+fn random_shape(seed: u64, random: &mut Random) -> Shape {
+    let size = random.random_range(1..40);
+    let [channels, height, width] = [1..4, 1..11, 1..11].map(|range| random.random_range(range));
+    let mut image = Image { channels, height, width };
+    let input = [Input::Dense(size), Input::OneHot { size, active: 2 }, Input::Image(image)];
+    let input = input[seed as usize / 6 % 3];
+    let count = if let Input::Image(_) = input { random.random_range(0..4) } else { 0 };
+    let convolution = |_| {
+        let kernel = random.random_range(1..=image.height.min(image.width).min(4));
+        let [filters, stride] = [1..36, 1..4].map(|range| random.random_range(range));
+        let convolution = Convolution { filters, kernel, stride };
+        image = convolution.of(image);
+        convolution
+    };
+    Shape {
+        input,
+        convolutions: (0..count).map(convolution).collect(),
+        hidden: (0..seed % 3).map(|_| random.random_range(1..140)).collect(),
+        activation: [Activation::Relu, Activation::Tanh][seed as usize % 2],
+        outputs: random.random_range(1..20),
+        extras: 0,
+    }
+}
+
+/// Fills the first `rows` inputs and deltas of `pass`, and returns them.
+fn random_batch(
+    shape: &Shape,
+    pass: &mut Pass,
+    rows: usize,
+    random: &mut Random,
+) -> Vec<(Vec<f32>, Vec<f32>)> {
+    let fill = |row| {
+        pass.input(row).fill_with(|| match shape.input {
+            Input::OneHot { size, .. } => random.random_range(0..size) as f32,
+            _ => random.random_range(-2.0..2.0),
+        });
+        pass.delta(row).fill_with(|| random.random_range(-1.0..1.0));
+        (pass.input(row).to_vec(), pass.delta(row).to_vec())
+    };
+    (0..rows).map(fill).collect()
+}
 
 fn plain(network: &Network, parameters: &[f64], input: &[f32]) -> Vec<f64> {
     let shape = network.shape();
     let mut values: Vec<f64> = match shape.input {
-        Input::Dense(_) => input.iter().map(|&value| value.into()).collect(),
+        Input::Dense(_) | Input::Image(_) => input.iter().map(|&value| value.into()).collect(),
         Input::OneHot { size, .. } => (0..size)
             .map(|place| input.iter().filter(|&&one| one as usize == place).count() as f64)
             .collect(),
     };
     for (layer, (inputs, outputs)) in shape.layers().enumerate() {
-        let mut sums = vec![0.0; outputs];
-        sums.iter_mut().zip(network.bias_places(layer)).for_each(|(sum, at)| *sum = parameters[at]);
-        for (index, place) in network.weight_places(layer).enumerate() {
-            sums[index / inputs] += parameters[place] * values[index % inputs];
+        // A dense layer has one place, whose window is all of its input.
+        let windows = match shape.convolutions.get(layer) {
+            Some(&convolution) => windows(convolution, shape.images()[layer]),
+            None => vec![(0..inputs).collect()],
+        };
+        let mut sums = vec![0.0; outputs * windows.len()];
+        for (sums, at) in sums.chunks_mut(windows.len()).zip(network.bias_places(layer)) {
+            sums.fill(parameters[at]);
+        }
+        for (index, at) in network.weight_places(layer).enumerate() {
+            for (place, window) in windows.iter().enumerate() {
+                sums[index / inputs * windows.len() + place] +=
+                    parameters[at] * values[window[index % inputs]];
+            }
         }
         let activate = |sum: f64| match shape.activation {
-            _ if layer == shape.hidden.len() => sum,
+            _ if layer == shape.last() => sum,
             Activation::Relu => sum.max(0.0),
             Activation::Tanh => sum.tanh(),
         };
@@ -30,28 +96,13 @@ fn plain(network: &Network, parameters: &[f64], input: &[f32]) -> Vec<f64> {
 
 #[test]
 fn outputs_and_gradients_match_for_every_layout() {
-    for seed in 0..120 {
+    for seed in 0..216 {
         let random = &mut Random::seed_from_u64(seed);
-        let size = random.random_range(1..40);
-        let shape = Shape {
-            input: [Input::Dense(size), Input::OneHot { size, active: 2 }][seed as usize / 2 % 2],
-            hidden: (0..seed % 3).map(|_| random.random_range(1..140)).collect(),
-            activation: [Activation::Relu, Activation::Tanh][seed as usize % 2],
-            outputs: random.random_range(1..20),
-            extras: 0,
-        };
+        let shape = random_shape(seed, random);
         let network = Network::new(shape.clone(), Initial::Uniform, random);
         let rows = random.random_range(1..20);
         let mut pass = Pass::new(&network, rows + 1);
-        let mut batch = Vec::new();
-        for row in 0..rows {
-            pass.input(row).fill_with(|| match shape.input {
-                Input::Dense(_) => random.random_range(-2.0..2.0),
-                Input::OneHot { .. } => random.random_range(0..size) as f32,
-            });
-            pass.delta(row).fill_with(|| random.random_range(-1.0..1.0));
-            batch.push((pass.input(row).to_vec(), pass.delta(row).to_vec()));
-        }
+        let batch = random_batch(&shape, &mut pass, rows, random);
         network.forward(&mut pass, rows);
         network.backward(&mut pass);
         let mut parameters: Vec<f64> = network.parameters().iter().map(|&w| w.into()).collect();
@@ -73,15 +124,15 @@ fn outputs_and_gradients_match_for_every_layout() {
                 .flat_map(|(x, delta)| plain(&network, parameters, x).into_iter().zip(delta));
             terms.map(|(output, &delta)| output * f64::from(delta)).sum()
         };
+        let before = loss(&parameters);
         let mut padding = gradient.clone();
-        for layer in 0..=shape.hidden.len() {
+        for layer in 0..=shape.last() {
             for places in [
                 network.weight_places(layer).collect::<Vec<_>>(),
                 network.bias_places(layer).collect(),
             ] {
                 places.iter().for_each(|&place| padding[place] = 0.0);
                 for &place in places.iter().rev().step_by(places.len() / 7 + 1) {
-                    let before = loss(&parameters);
                     parameters[place] += 1e-8;
                     let slope = (loss(&parameters) - before) / 1e-8;
                     parameters[place] -= 1e-8;
@@ -95,9 +146,47 @@ fn outputs_and_gradients_match_for_every_layout() {
 }
 
 #[test]
+fn bf16_and_the_blocks_of_large_layers_change_only_the_rounding() {
+    for seed in 0..180 {
+        let random = &mut Random::seed_from_u64(seed);
+        let mut shape = Shape { activation: Activation::Tanh, ..random_shape(seed, random) };
+        if seed % 45 == 0 {
+            shape.hidden = vec![500, 300];
+        }
+        let network = Network::new(shape.clone(), Initial::Uniform, random);
+        let (mut pass, rows) = (Pass::new(&network, 6), random.random_range(1..6));
+        let batch = random_batch(&shape, &mut pass, rows, random);
+        let parameters: Vec<f64> = network.parameters().iter().map(|&w| w.into()).collect();
+        let [exact, rounded] = [false, true].map(|bf16| {
+            let (mut pass, mut gradient) =
+                (pass.clone().with_bf16(bf16), vec![0.0; parameters.len()]);
+            network.forward(&mut pass, rows);
+            for (&ours, truth) in
+                pass.output(0).iter().zip(plain(&network, &parameters, &batch[0].0))
+            {
+                assert!((f64::from(ours) - truth).abs() < if bf16 { 1e-2 } else { 1e-5 });
+            }
+            network.backward(&mut pass);
+            network.gradient(&pass, 0, &mut gradient, false);
+            gradient
+        });
+        for layer in 0..=shape.last() {
+            let norm = |of: &dyn Fn(usize) -> f32| {
+                network.weight_places(layer).map(|at| of(at).powi(2)).sum::<f32>().sqrt()
+            };
+            assert!(
+                norm(&|at| rounded[at] - exact[at]) < 0.02 * norm(&|at| exact[at]),
+                "{shape:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn orthogonal_weights_keep_lengths() {
     let shape = Shape {
         input: Input::Dense(5),
+        convolutions: vec![],
         hidden: vec![],
         activation: Activation::Relu,
         outputs: 70,

@@ -118,6 +118,26 @@ pub(crate) fn scale_rows(values: &mut [f32], width: usize, factors: &[f32]) {
     super::ARCH.dispatch(Scale(values, width, factors));
 }
 
+/// Multiplies `deltas` by the slope of `activation` where it gave `values`. Both are whole vectors.
+pub(crate) fn chain(activation: Activation, values: &[f32], deltas: &mut [f32]) {
+    struct Chain<'a>(Activation, &'a [f32], &'a mut [f32]);
+
+    impl pulp::WithSimd for Chain<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            for (delta, &y) in
+                S::as_mut_simd_f32s(self.2).0.iter_mut().zip(S::as_simd_f32s(self.1).0)
+            {
+                *delta = self.0.chain(simd, y, *delta);
+            }
+        }
+    }
+
+    super::ARCH.dispatch(Chain(activation, values, deltas));
+}
+
 /// The inner product of two slices of one length.
 pub fn dot(left: &[f32], right: &[f32]) -> f32 {
     struct Dot<'a>(&'a [f32], &'a [f32]);

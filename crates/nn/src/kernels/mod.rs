@@ -1,5 +1,7 @@
 //! The arithmetic, with the instruction set chosen at run time.
 
+pub(crate) mod bf16;
+mod dots;
 mod elementwise;
 mod product;
 mod transpose;
@@ -8,9 +10,10 @@ use std::sync::LazyLock;
 
 use pulp::Arch;
 
-pub(crate) use elementwise::scale_rows;
+pub(crate) use dots::dots;
 pub use elementwise::{Activation, dot, exp, ln};
-pub(crate) use product::{Finish, Left, Product, Start, dots};
+pub(crate) use elementwise::{chain, scale_rows};
+pub(crate) use product::{Finish, Left, Product, Start, Table};
 pub(crate) use transpose::transpose;
 
 /// The widest instruction set that the processor has. `VALITER_SIMD=avx2` rules out AVX-512, and

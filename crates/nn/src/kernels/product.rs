@@ -6,15 +6,74 @@
 
 use pulp::{Simd, WithSimd};
 
-use super::{ARCH, Activation};
+use super::{ARCH, Activation, bf16};
 use crate::aligned::LINE;
 
-/// The left factor, whose entry (row, term) is `values[row * row_step + term * term_step]`.
+/// The left factor, whose entry (row, term) lies in `values` at the sum of their two offsets.
 #[derive(Clone, Copy)]
-pub struct Left<'a> {
+pub struct Left<'a, O = usize> {
     pub values: &'a [f32],
-    pub row_step: usize,
-    pub term_step: usize,
+    pub rows: O,
+    pub terms: O,
+}
+
+/// Where each row or term begins: a number is the step between them.
+pub trait Offsets: Copy {
+    /// No offset among the first `count` is larger.
+    fn largest(self, count: usize) -> usize;
+
+    /// # Safety
+    /// `index` is below a count that [`largest`](Self::largest) has accepted.
+    unsafe fn at(self, index: usize) -> usize;
+}
+
+impl Offsets for usize {
+    #[inline(always)]
+    fn largest(self, count: usize) -> usize {
+        (count - 1) * self
+    }
+
+    #[inline(always)]
+    unsafe fn at(self, index: usize) -> usize {
+        index * self
+    }
+}
+
+/// Offsets that follow no one step.
+#[derive(Clone, Debug)]
+pub struct Table {
+    offsets: Vec<u32>,
+    largest: usize,
+}
+
+impl Table {
+    pub fn new(offsets: impl IntoIterator<Item = usize>) -> Self {
+        let narrow = |offset| u32::try_from(offset).expect("an image fits in 16 GB");
+        let offsets: Vec<_> = offsets.into_iter().map(narrow).collect();
+        Self { largest: offsets.iter().max().map_or(0, |&largest| largest as usize), offsets }
+    }
+}
+
+impl std::ops::Deref for Table {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        &self.offsets
+    }
+}
+
+impl Offsets for &Table {
+    #[inline(always)]
+    fn largest(self, count: usize) -> usize {
+        assert!(count <= self.len());
+        self.largest
+    }
+
+    #[inline(always)]
+    unsafe fn at(self, index: usize) -> usize {
+        // SAFETY: `largest` accepts no count beyond the table.
+        unsafe { *self.offsets.get_unchecked(index) as usize }
+    }
 }
 
 /// What a product is added to.
@@ -37,11 +96,11 @@ pub enum Finish<'a> {
 }
 
 /// `result = finish(start + left × right)`, of `rows × columns` entries with `terms` terms each.
-pub struct Product<'a> {
+pub struct Product<'a, O = usize> {
     pub rows: usize,
     pub columns: usize,
     pub terms: usize,
-    pub left: Left<'a>,
+    pub left: Left<'a, O>,
     pub right: &'a [f32],
     pub right_step: usize,
     pub result: &'a mut [f32],
@@ -50,33 +109,76 @@ pub struct Product<'a> {
     pub finish: Finish<'a>,
 }
 
-impl Product<'_> {
+impl<'a, O: Offsets> Product<'a, O> {
+    /// The product that is added to all of `result`, whose rows are as wide as those of `right`.
+    #[inline]
+    pub fn adding(
+        left: Left<'a, O>,
+        terms: usize,
+        (right, columns): (&'a [f32], usize),
+        result: &'a mut [f32],
+    ) -> Self {
+        let (rows, right_step, result_step) = (result.len() / columns, columns, columns);
+        let (start, finish) = (Start::Result, Finish::Keep);
+        Self { rows, columns, terms, left, right, right_step, result, result_step, start, finish }
+    }
+
+    #[inline]
     pub fn run(self) {
+        self.run_as(false);
+    }
+
+    /// With `pairs`, each number in the two factors is a pair of [`bf16`] terms.
+    pub fn run_as(self, pairs: bool) {
         if self.rows == 0 {
             return;
         }
         // The tiles rely on these bounds.
         assert!(self.terms > 0 && self.columns.is_multiple_of(LINE));
-        let last = (self.rows - 1) * self.left.row_step + (self.terms - 1) * self.left.term_step;
+        let last = self.left.rows.largest(self.rows) + self.left.terms.largest(self.terms);
         assert!(last < self.left.values.len());
         assert!((self.terms - 1) * self.right_step + self.columns <= self.right.len());
         let extent = (self.rows - 1) * self.result_step + self.columns;
         assert!(extent <= self.result.len());
         assert!(!matches!(self.start, Start::Bias(bias) if bias.len() < self.columns));
         assert!(!matches!(self.finish, Finish::Chain(_, values) if values.len() < extent));
-        ARCH.dispatch(self);
+        if pairs { bf16::run(self) } else { ARCH.dispatch(self) }
+    }
+
+    #[inline(always)]
+    pub(super) fn compute<S: Simd, const PAIRS: bool>(mut self, simd: S) {
+        // Six rows of four vectors need 29 registers.
+        let widest = if S::REGISTER_COUNT >= 32 || self.rows == 1 { 4 } else { 2 };
+        let mut column = 0;
+        while column < self.columns {
+            let vectors = ((self.columns - column) / S::F32_LANES).min(widest);
+            match vectors {
+                4 => self.panel::<S, 4, PAIRS>(simd, column),
+                3 => self.panel::<S, 3, PAIRS>(simd, column),
+                2 => self.panel::<S, 2, PAIRS>(simd, column),
+                _ => self.panel::<S, 1, PAIRS>(simd, column),
+            }
+            column += vectors * S::F32_LANES;
+        }
+        // Its constants would not fit in the registers beside a tile.
+        if let Finish::Activate(Activation::Tanh) = self.finish {
+            assert_eq!(self.result_step, self.columns);
+            for vector in S::as_mut_simd_f32s(&mut self.result[..self.rows * self.columns]).0 {
+                *vector = Activation::Tanh.apply(simd, *vector);
+            }
+        }
     }
 
     /// All rows of the `N` vectors from `column` on.
     #[inline(always)]
-    fn panel<S: Simd, const N: usize>(&mut self, simd: S, column: usize) {
+    fn panel<S: Simd, const N: usize, const PAIRS: bool>(&mut self, simd: S, column: usize) {
         let mut row = 0;
         while row < self.rows {
             row += match self.rows - row {
-                1 => self.tile::<S, 1, N>(simd, row, column),
-                2 | 3 => self.tile::<S, 2, N>(simd, row, column),
-                4 | 5 | 8 => self.tile::<S, 4, N>(simd, row, column),
-                _ => self.tile::<S, 6, N>(simd, row, column),
+                1 => self.tile::<S, 1, N, PAIRS>(simd, row, column),
+                2 | 3 => self.tile::<S, 2, N, PAIRS>(simd, row, column),
+                4 | 5 | 8 => self.tile::<S, 4, N, PAIRS>(simd, row, column),
+                _ => self.tile::<S, 6, N, PAIRS>(simd, row, column),
             };
         }
     }
@@ -84,7 +186,7 @@ impl Product<'_> {
     /// `M` rows of `N` vectors. Returns `M`.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    fn tile<S: Simd, const M: usize, const N: usize>(
+    fn tile<S: Simd, const M: usize, const N: usize, const PAIRS: bool>(
         &mut self,
         simd: S,
         row: usize,
@@ -92,7 +194,8 @@ impl Product<'_> {
     ) -> usize {
         let (step, corner) = (self.result_step, row * self.result_step + column);
         let mut sums = [[simd.splat_f32s(0.0); N]; M];
-        // SAFETY: the tile lies within `rows × columns`, for which `run` checked every slice.
+        // SAFETY: the tile lies within `rows × columns`, for which `run_as` checked every slice,
+        // and only `bf16::run` asks for pairs.
         unsafe {
             let result = self.result.as_mut_ptr().add(corner);
             let start = match self.start {
@@ -105,21 +208,27 @@ impl Product<'_> {
                     sums[m] = start.add(m * step).cast::<[S::f32s; N]>().read_unaligned();
                 }
             }
-            let Left { values, row_step, term_step } = self.left;
-            let mut left = values.as_ptr().add(row * row_step);
+            let Left { values, rows, terms } = self.left;
+            let mut lefts = [values.as_ptr(); M];
+            for m in 0..M {
+                lefts[m] = lefts[m].add(rows.at(row + m));
+            }
             let mut right = self.right.as_ptr().add(column);
-            for _ in 0..self.terms {
+            for term in 0..self.terms {
+                let offset = terms.at(term);
                 let mut vectors = [simd.splat_f32s(0.0); N];
                 for n in 0..N {
                     vectors[n] = right.cast::<S::f32s>().add(n).read_unaligned();
                 }
                 for m in 0..M {
-                    let factor = simd.splat_f32s(*left.add(m * row_step));
+                    let factor = simd.splat_f32s(*lefts[m].add(offset));
                     for n in 0..N {
-                        sums[m][n] = simd.mul_add_e_f32s(factor, vectors[n], sums[m][n]);
+                        sums[m][n] = match PAIRS {
+                            true => bf16::multiply_add::<S>(factor, vectors[n], sums[m][n]),
+                            false => simd.mul_add_e_f32s(factor, vectors[n], sums[m][n]),
+                        };
                     }
                 }
-                left = left.wrapping_add(term_step);
                 right = right.wrapping_add(self.right_step);
             }
             macro_rules! store {
@@ -151,83 +260,11 @@ impl Product<'_> {
     }
 }
 
-impl WithSimd for Product<'_> {
+impl<O: Offsets> WithSimd for Product<'_, O> {
     type Output = ();
 
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) {
-        // Six rows of four vectors need 29 registers.
-        let widest = if S::REGISTER_COUNT >= 32 || self.rows == 1 { 4 } else { 2 };
-        let mut column = 0;
-        while column < self.columns {
-            let vectors = ((self.columns - column) / S::F32_LANES).min(widest);
-            match vectors {
-                4 => self.panel::<S, 4>(simd, column),
-                3 => self.panel::<S, 3>(simd, column),
-                2 => self.panel::<S, 2>(simd, column),
-                _ => self.panel::<S, 1>(simd, column),
-            }
-            column += vectors * S::F32_LANES;
-        }
-        // Its constants would not fit in the registers beside a tile.
-        if let Finish::Activate(Activation::Tanh) = self.finish {
-            assert_eq!(self.result_step, self.columns);
-            for vector in S::as_mut_simd_f32s(&mut self.result[..self.rows * self.columns]).0 {
-                *vector = Activation::Tanh.apply(simd, *vector);
-            }
-        }
+    fn with_simd<S: Simd>(self, simd: S) {
+        self.compute::<S, false>(simd);
     }
-}
-
-/// For a layer with few outputs: entry `o` of each line of `result` becomes `bias[o]` plus the inner
-/// product of that row of `inputs` with row `o` of `weights`. Rows hold `width` numbers.
-pub fn dots(inputs: &[f32], weights: &[f32], bias: &[f32], width: usize, result: &mut [f32]) {
-    struct Dots<'a>(&'a [f32], &'a [f32], &'a [f32], usize, &'a mut [f32]);
-
-    impl WithSimd for Dots<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) {
-            let Self(inputs, weights, bias, width, result) = self;
-            let (inputs, weights) = (S::as_simd_f32s(inputs).0, S::as_simd_f32s(weights).0);
-            let (width, lines) = (width / S::F32_LANES, result.as_chunks_mut::<LINE>().0);
-            let (fours, rest) = lines.as_chunks_mut::<4>();
-            let done = 4 * fours.len();
-            for (output, &bias) in bias.iter().enumerate() {
-                let weights = &weights[output * width..][..width];
-                for (block, lines) in fours.iter_mut().enumerate() {
-                    rows(simd, &inputs[4 * block * width..], weights, bias, output, lines);
-                }
-                for (row, line) in rest.iter_mut().enumerate() {
-                    let line = std::array::from_mut(line);
-                    rows(simd, &inputs[(done + row) * width..], weights, bias, output, line);
-                }
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn rows<S: Simd, const M: usize>(
-        simd: S,
-        inputs: &[S::f32s],
-        weights: &[S::f32s],
-        bias: f32,
-        output: usize,
-        lines: &mut [[f32; LINE]; M],
-    ) {
-        let width = weights.len();
-        let inputs: [_; M] = std::array::from_fn(|row| &inputs[row * width..][..width]);
-        let mut sums = [simd.splat_f32s(0.0); M];
-        for (term, &weight) in weights.iter().enumerate() {
-            for row in 0..M {
-                sums[row] = simd.mul_add_e_f32s(inputs[row][term], weight, sums[row]);
-            }
-        }
-        for row in 0..M {
-            lines[row][output] = bias + simd.reduce_sum_f32s(sums[row]);
-        }
-    }
-
-    ARCH.dispatch(Dots(inputs, weights, bias, width, result));
 }
