@@ -19,6 +19,7 @@ from typing import Any
 
 import deep_peers
 import numpy as np
+from apart import CORES, apart, serve
 
 DQN = dict(steps=51_200, batch_size=64, buffer_size=100_000, learning_starts=1000, gamma=0.99)
 DQN.update(exploration_fraction=0.16, exploration_final_eps=0.04, n_steps=1)
@@ -57,7 +58,6 @@ RETURNS = [
     ("ppo", "Pendulum-v1", -200),
     ("ppo", "LunarLander-v3", 200),
 ]
-CORES = sorted(os.sched_getaffinity(0))
 
 
 def score(act: Any) -> float:
@@ -111,21 +111,6 @@ def solve(peer: str) -> dict[str, float]:
             return {"at": now - scoring}
         scoring += time.time() - now
     return {"at": np.inf}
-
-
-def apart(cores: int, function: str, *arguments: Any, **variables: str) -> dict[str, float]:
-    """Calls a function of this file in a new process that has so many cores."""
-    pools = {f"{name}_NUM_THREADS": str(cores) for name in ["OMP", "MKL", "OPENBLAS"]}
-    done = subprocess.run(
-        [sys.executable, __file__, "--call", function, json.dumps(arguments)],
-        env={**os.environ, **pools, "JAX_PLATFORMS": "cpu", **variables},
-        preexec_fn=lambda: os.sched_setaffinity(0, CORES[:cores]),
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        raise RuntimeError(f"{function}{arguments} failed:\n{done.stderr[-2000:]}")
-    return json.loads(done.stdout.splitlines()[-1])
 
 
 def gigaflops(
@@ -293,8 +278,6 @@ def returns(only: str = "") -> None:
 
 
 def main(parts: list[str]) -> None:
-    if parts[:1] == ["--call"]:
-        return print(json.dumps(globals()[parts[1]](*json.loads(parts[2]))))
     jobs: dict[str, Any] = {name: partial(speed, name) for name in WORKLOADS}
     jobs.update({job.__name__: job for job in [shapes, threads, latency, startup, returns]})
     jobs.update({env: partial(returns, env) for _, env, _ in RETURNS})
@@ -304,4 +287,5 @@ def main(parts: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    serve(globals())
     main(sys.argv[1:])

@@ -103,6 +103,7 @@ class Source:
         spec = getattr(first, "spec", None)
         self.name = spec.id if spec else type(getattr(first, "unwrapped", first)).__name__
         self.id, self._first, self._make, self._opened = id, first, make, False
+        self.observation_space = first.observation_space
         self._limit = spec.max_episode_steps if spec else None
         self.atari = False
         #: Makes a copy with the render mode that it is given, where that can be asked for.

@@ -86,6 +86,7 @@ pub struct Batch {
     current: Rows,
     successors: Rows,
     steps: Vec<Step>,
+    clips: bool,
 }
 
 impl Batch {
@@ -116,7 +117,13 @@ impl Batch {
         }
         let steps = vec![Step::default(); copies.len()];
         let action_width = spec.actions.width();
-        Ok(Self { copies, spec, action_width, successors: current.clone(), current, steps })
+        let successors = current.clone();
+        Ok(Self { copies, spec, action_width, successors, current, steps, clips: false })
+    }
+
+    /// Keeps the rewards of its [`steps`](Self::steps) within ±1. The tally still counts true ones.
+    pub fn clipping_rewards(self) -> Self {
+        Self { clips: true, ..self }
     }
 
     /// What the copies have in common, with the time limit in force.
@@ -162,6 +169,9 @@ impl Batch {
         }
         for (index, (copy, action)) in self.copies.iter_mut().zip(actions).enumerate() {
             self.steps[index] = copy.step(action)?;
+            if self.clips {
+                self.steps[index].reward = self.steps[index].reward.clamp(-1.0, 1.0);
+            }
             self.successors.read(index, copy.environment())?;
             if self.steps[index].status.is_over() {
                 copy.restart()?;
@@ -238,6 +248,13 @@ mod tests {
         assert_eq!(batch.successors().observation(0), [2.0]);
         assert_eq!(batch.current().observation(0), [0.0]);
         assert_eq!(batch.take_tally(), Tally { episodes: 2, reward: 6.0, steps: 4 });
+    }
+
+    #[test]
+    fn clipped_rewards_leave_the_tally_true() {
+        let mut batch = counters(-7.0).clipping_rewards();
+        batch.step(&[0.0, 1.0]).unwrap();
+        assert_eq!((batch.steps()[1].reward, batch.take_tally().reward), (-1.0, -7.0));
     }
 
     #[test]

@@ -131,6 +131,18 @@ impl Shape {
         sliding.chain([flat].into_iter().chain(hidden.clone()).zip(hidden.chain([self.outputs])))
     }
 
+    /// The sides of each layer's array of weights in PyTorch.
+    pub fn weight_shapes(&self) -> impl Iterator<Item = Vec<usize>> {
+        self.layers().enumerate().map(|(layer, (inputs, outputs))| {
+            match self.convolutions.get(layer) {
+                Some(&Convolution { kernel, .. }) => {
+                    vec![outputs, inputs / (kernel * kernel), kernel, kernel]
+                }
+                None => vec![outputs, inputs],
+            }
+        })
+    }
+
     /// The number of weights, without biases.
     pub fn weights(&self) -> usize {
         self.layers().fold(0, |all, (from, to)| from.saturating_mul(to).saturating_add(all))

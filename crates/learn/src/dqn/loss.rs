@@ -67,9 +67,9 @@ impl Lesson<'_> {
 }
 
 impl Loss {
-    pub fn new(network: &Network, rows: usize) -> Self {
+    pub fn new(network: &Network, rows: usize, settings: &Settings) -> Self {
         Self {
-            pass: Pass::new(network, rows),
+            pass: Pass::new(network, rows).with_bf16(settings.bf16),
             choices: vec![None; rows],
             errors: Vec::with_capacity(rows),
             slopes: Vec::with_capacity(rows),
@@ -91,7 +91,11 @@ impl Loss {
                 let Transition { observation, successor, .. } = lesson.replay.get(slot);
                 if stage == Stage::Error { observation } else { successor }
             });
-            lesson.encoder.encode_all(observations, &mut self.pass);
+            match &lesson.replay.frames {
+                Some(frames) => (observations.zip(self.pass.inputs()))
+                    .for_each(|(observation, input)| frames.encode(observation, input)),
+                None => lesson.encoder.encode_all(observations, &mut self.pass),
+            }
         }
         target
             .filter(|_| stage == Stage::Target)

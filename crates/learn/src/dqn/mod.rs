@@ -4,6 +4,7 @@
 //! where w⁻ is a copy of w that is refreshed now and then. The options are double Q-learning (van
 //! Hasselt et al. 2016), dueling outputs, n-step targets and prioritised replay.
 
+mod frames;
 mod loss;
 mod priorities;
 mod replay;
@@ -68,14 +69,16 @@ impl Dqn {
             (round, round)
         };
         let updates = u64::try_from(settings.gradient_steps).unwrap_or(round as u64);
-        let encoder = Encoder::new(&spec.observations, settings.normalize_observations)?;
+        let encoder = Encoder::fitting(&spec.observations, settings)?;
         let outputs = count + usize::from(settings.dueling);
         let shape = neural::shape(settings, &encoder, outputs, batch_size + copies)?;
+        let batch = neural::batch(environments, settings, None)?;
+        let replay = Replay::new(&batch, settings, &encoder, capacity)?;
         let network = Network::new(shape, Initial::Uniform, &mut Stream::Weights.of(settings.seed));
         Ok(Self {
             settings: settings.clone(),
-            replay: Replay::new(&spec, settings, copies, capacity)?,
-            batch: neural::batch(environments, settings, None)?,
+            replay,
+            batch,
             encoder,
             scale: RewardScale::new(settings, copies),
             target: settings.target_network.then(|| network.clone()),
@@ -127,7 +130,7 @@ impl Dqn {
 
         self.batch.step(&self.actions)?;
         self.scale.observe(self.batch.steps());
-        self.replay.record(&self.before, &self.actions, &self.batch);
+        self.replay.record(&self.before, &self.actions, &self.batch)?;
         self.steps += copies as u64;
 
         let Settings { train_freq, learning_starts, .. } = self.settings;

@@ -1,10 +1,11 @@
 //! The replay memory: a ring of n-step transitions, each one row of numbers.
 
 use rand::Rng;
-use valiter_env::{Archive, Batch, Random, Rows, Spec, copy};
+use valiter_env::{Archive, Batch, Random, Rows, Space, copy};
 
+use super::frames::Frames;
 use super::priorities::Priorities;
-use crate::neural::ensure_room;
+use crate::neural::{Encoder, ensure_room};
 use crate::{Result, Settings, rules};
 
 /// A row holds these three, the observation, the successor, and the successor's mask as bits.
@@ -26,6 +27,8 @@ pub struct Replay {
     n_steps: usize,
     gamma: f64,
     pub priorities: Option<Priorities>,
+    /// Where the observations are images of bytes, the rows hold only the numbers of their frames.
+    pub frames: Option<Frames>,
 }
 
 #[derive(Clone, Copy)]
@@ -58,14 +61,28 @@ impl Transition<'_> {
 }
 
 impl Replay {
-    pub fn new(spec: &Spec, settings: &Settings, copies: usize, capacity: usize) -> Result<Self> {
-        let width = spec.observations.width();
+    pub fn new(
+        batch: &Batch,
+        settings: &Settings,
+        encoder: &Encoder,
+        capacity: usize,
+    ) -> Result<Self> {
+        let (spec, copies) = (batch.spec(), batch.copies());
+        let picture =
+            encoder.picture().filter(|_| matches!(spec.observations, Space::Image { .. }));
+        let mut frames = picture.map(|picture| Frames::new(picture, copies));
+        let width = picture.map_or(spec.observations.width(), |picture| picture.image.channels);
         let step = HEADER + 2 * width + spec.mask_width().div_ceil(32);
         let used = capacity.min((settings.steps as usize).saturating_add(copies));
         let tree = if settings.prioritized { 8.0 * capacity as f64 } else { 0.0 };
-        ensure_room(used as f64 * step as f64 + tree, "the replay memory", "buffer_size")?;
+        let first = batch.current().observation(0);
+        let pixels = frames.as_mut().map_or(0, |frames| frames.bytes_a_step(first));
+        let each = step as f64 + pixels as f64 / 4.0;
+        ensure_room(used as f64 * each + tree, "the replay memory", "buffer_size")?;
+        frames.iter_mut().for_each(|frames| frames.reserve(used * pixels));
         Ok(Self {
             rows: Vec::with_capacity(used * step),
+            frames,
             width,
             step,
             capacity,
@@ -94,18 +111,23 @@ impl Replay {
     }
 
     /// Records the step that `batch` just took from the observations `before`.
-    pub fn record(&mut self, before: &Rows, actions: &[f32], batch: &Batch) {
+    pub fn record(&mut self, before: &Rows, actions: &[f32], batch: &Batch) -> Result<()> {
         for (index, step) in batch.steps().iter().enumerate() {
             let growing = &mut self.growing[index];
             let start = growing.len();
+            let (mut from, mut to) =
+                (before.observation(index), batch.successors().observation(index));
+            if let Some(frames) = &mut self.frames {
+                (from, to) = frames.admit_step(index, from, to)?;
+            }
             growing.resize(start + self.step, 0.0);
             growing[start..start + HEADER].copy_from_slice(&[actions[index], 0.0, 1.0]);
-            copy(before.observation(index), &mut growing[start + HEADER..][..self.width]);
+            copy(from, &mut growing[start + HEADER..][..self.width]);
             for row in growing.chunks_exact_mut(self.step) {
                 row[REWARD] += row[DISCOUNT] * step.reward as f32;
                 row[DISCOUNT] *= rules::discount(self.gamma, step.status) as f32;
                 let (successor, words) = row[HEADER + self.width..].split_at_mut(self.width);
-                copy(batch.successors().observation(index), successor);
+                copy(to, successor);
                 let mask = batch.successors().mask(index).unwrap_or_default();
                 for (word, legal) in words.iter_mut().zip(mask.chunks(32)) {
                     *word = f32::from_bits(
@@ -115,6 +137,7 @@ impl Replay {
             }
             self.commit(index, if step.status.is_over() { 0 } else { self.n_steps - 1 });
         }
+        Ok(())
     }
 
     /// Commits all growing transitions, because their episodes will not go on.
@@ -127,7 +150,13 @@ impl Replay {
         let growing = &mut self.growing[index];
         let ripe = growing.len().saturating_sub(keep * self.step);
         for row in growing[..ripe].chunks_exact(self.step) {
-            match self.rows.get_mut(self.next * self.step..(self.next + 1) * self.step) {
+            let slot = self.rows.get_mut(self.next * self.step..(self.next + 1) * self.step);
+            if let Some(frames) = &mut self.frames {
+                // A growing transition's successor was its copy's last observation until now.
+                frames.hold(&row[HEADER + self.width..][..self.width]);
+                slot.iter().for_each(|old| frames.release(&old[HEADER..][..2 * self.width]));
+            }
+            match slot {
                 Some(slot) => slot.copy_from_slice(row),
                 None => self.rows.extend_from_slice(row),
             }
@@ -154,6 +183,7 @@ impl Replay {
         archive.vector(&mut self.rows);
         archive.value(&mut self.next);
         self.growing.iter_mut().for_each(|rows| archive.vector(rows));
+        self.frames.iter_mut().for_each(|frames| frames.persist(archive));
         let count = self.len();
         if count > self.capacity || self.next > count {
             return archive.refuse("its replay memory does not fit the settings");

@@ -58,24 +58,25 @@ impl Updater {
     pub fn new(network: &Network, settings: &Settings, rows: usize, updates: u64) -> Self {
         let (shape, length) = (network.shape(), network.parameters().len());
         let half = |network: &Network, rows, length, stretches| Half {
-            loss: Loss::new(network, rows),
+            loss: Loss::new(network, rows, settings),
             gradient: Aligned::zeros(length),
-            optimizer: Optimizer::new(settings.optimizer, 1e-8, length),
+            optimizer: neural::optimizer(settings, length),
             stretches,
         };
         let range = |rows, whole, length| {
             half(network, rows, length, vec![Stretch { part: 0, whole, length }])
         };
-        let two = rows > 1 && rows * shape.weights() >= WORTH_TWO;
+        let two = rows > 1 && rows * shape.multiplications() >= WORTH_TWO;
+        let dense = shape.convolutions.is_empty();
         let still = settings.target_network && !settings.double && settings.tau == 1.0;
-        let helped = !two && still && rows * shape.weights() >= WORTH_HELP;
+        let helped = dense && !two && still && rows * shape.weights() >= WORTH_HELP;
         let has_twins =
             shape.hidden.last().is_some_and(|&units| units >= 32 && units >= 8 * shape.outputs);
         let (halves, cut) = if helped {
             ([range(rows, 0, length), range(rows, length, 0)], Cut::Targets)
         } else if !two {
             ([range(rows, 0, length), range(0, length, 0)], Cut::None)
-        } else if has_twins && updates >= 4 && 6 * network.trunk() <= length {
+        } else if dense && has_twins && updates >= 4 && 6 * network.trunk() <= length {
             let twins = [false, true].map(|second| network.twin(second));
             let halves = twins.each_ref().map(|(twin, stretches)| {
                 half(twin, rows, twin.parameters().len(), stretches.clone())
@@ -274,7 +275,7 @@ fn by_units(
         network.backward(&mut loss.pass);
         network.gradient(&loss.pass, 0, gradient, false);
         if index == 1 {
-            gradient[network.bias_places(network.shape().hidden.len())].fill(0.0);
+            gradient[network.bias_places(network.shape().last())].fill(0.0);
         }
         dot(&gradient[trunk..], &gradient[trunk..])
     });

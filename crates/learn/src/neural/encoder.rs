@@ -3,13 +3,15 @@
 use valiter_env::{Archive, Entry, Rows, Space};
 use valiter_nn::{Aligned, Input, Pass};
 
+use super::Picture;
 use crate::classical::Extent;
-use crate::{Error, Numbers, Result, Stored, Tensor};
+use crate::{Error, Numbers, Result, Settings, Stored, Tensor};
 
 /// How many standard deviations a normalised number may lie from the mean.
 pub const CLIP: f32 = 10.0;
 
-/// Makes each discrete choice one-hot and, if asked, normalises each real number.
+/// Makes each discrete choice one-hot and, if asked, normalises each real number. Or else it scales
+/// an image and lays it out channel by channel.
 #[derive(Clone, Debug)]
 pub struct Encoder {
     entries: Vec<Entry>,
@@ -17,6 +19,7 @@ pub struct Encoder {
     has_choices: bool,
     all_real: bool,
     statistics: Option<Statistics>,
+    picture: Option<Picture>,
 }
 
 /// Running means and sums of squared deviations (Welford 1962), and the map that they give.
@@ -30,8 +33,41 @@ struct Statistics {
 }
 
 impl Encoder {
+    /// The encoder that a deep learner's `settings` call for.
+    pub fn fitting(observations: &Space, settings: &Settings) -> Result<Self> {
+        let (dense, normalize) =
+            (settings.convolutions.is_empty(), settings.normalize_observations);
+        if dense && (normalize || !matches!(observations, Space::Image { .. })) {
+            return Self::new(observations, normalize);
+        }
+        let encoder = Self::of_images(observations)?;
+        if normalize {
+            return Err(Error::Input(
+                "convolutions read images scaled by their bounds; turn normalize_observations off"
+                    .into(),
+            ));
+        }
+        Ok(encoder)
+    }
+
+    /// An encoder for convolutions.
+    pub fn of_images(observations: &Space) -> Result<Self> {
+        let Some(picture) = Picture::of(observations) else {
+            return Err(Error::Input(format!(
+                "convolutions need images, which are arrays of two to four axes, not {observations}"
+            )));
+        };
+        let (input, picture) = (Input::Image(picture.image), Some(picture));
+        Ok(Self { input, picture, all_real: false, ..Self::new(observations, false)? })
+    }
+
+    /// How observations hold their image, if it reads them as images.
+    pub fn picture(&self) -> Option<Picture> {
+        self.picture
+    }
+
     /// An encoder that has seen nothing yet.
-    pub fn new(observations: &Space, normalize: bool) -> Result<Self> {
+    fn new(observations: &Space, normalize: bool) -> Result<Self> {
         let entries = observations.entries();
         let choices = entries.iter().filter(|entry| matches!(entry, Entry::Choice(_))).count();
         let size =
@@ -57,7 +93,8 @@ impl Encoder {
             scales: Aligned::zeros(width),
         });
         statistics.iter_mut().for_each(|statistics| statistics.scales[..width].fill(1.0));
-        Ok(Self { entries, input, has_choices: choices > 0, all_real: reals == width, statistics })
+        let (has_choices, all_real) = (choices > 0, reals == width);
+        Ok(Self { entries, input, has_choices, all_real, statistics, picture: None })
     }
 
     /// An encoder that maps real numbers onto -1 to 1 if all have bounds. It must not
@@ -101,6 +138,9 @@ impl Encoder {
     /// Writes the input for `observation`, a row of [`Input::width`] numbers.
     #[inline(always)]
     pub fn encode(&self, observation: &[f32], input: &mut [f32]) {
+        if let Some(picture) = &self.picture {
+            return picture.arrange(observation, input, |value| value * picture.scale);
+        }
         match &self.statistics {
             None if !self.has_choices => valiter_env::copy(observation, input),
             Some(Statistics { shifts, scales, .. }) if self.all_real => {

@@ -3,6 +3,7 @@
 mod encoder;
 mod gaussian;
 mod head;
+mod picture;
 mod policy;
 mod reward_scale;
 mod softmax;
@@ -11,11 +12,12 @@ mod storage;
 pub(crate) mod testing;
 
 use valiter_env::{Batch, Environment, Stream};
-use valiter_nn::Shape;
+use valiter_nn::{Convolution, Optimizer, Shape};
 
 pub use encoder::{CLIP, Encoder};
 pub use gaussian::action_units;
 pub(crate) use head::Head;
+pub use picture::Picture;
 pub(crate) use policy::{Actor, NeuralPolicy, Reading, Values, combine_dueling};
 pub(crate) use reward_scale::RewardScale;
 pub use storage::{restore_network, store_network};
@@ -25,11 +27,25 @@ use crate::{Error, Result, Settings};
 /// The network that `settings` ask for, if this machine can train it on `rows` rows at a time.
 pub fn shape(settings: &Settings, encoder: &Encoder, outputs: usize, rows: usize) -> Result<Shape> {
     let (hidden, activation) = (settings.net_arch.clone(), settings.activation);
-    let shape = Shape { input: encoder.input(), hidden, activation, outputs, extras: 0 };
-    let units = shape.input.width() + shape.hidden.iter().sum::<usize>() + outputs + 32;
+    let convolution = |&[filters, kernel, stride]: &[_; 3]| Convolution { filters, kernel, stride };
+    let convolutions = settings.convolutions.iter().map(convolution).collect();
+    let shape =
+        Shape { input: encoder.input(), convolutions, hidden, activation, outputs, extras: 0 };
+    for (index, (layer, image)) in shape.convolutions.iter().zip(shape.images()).enumerate() {
+        if layer.of(image).size() == 0 {
+            return Err(Error::Input(format!(
+                "layer {} of convolutions has a kernel of {}, but its image is only {} by {}; \
+                 take smaller kernels or strides",
+                index + 1,
+                layer.kernel,
+                image.height,
+                image.width
+            )));
+        }
+    }
     // Weights, gradient, two moments and two copies; values and deltas.
-    let numbers = 6.0 * shape.weights() as f64 + 2.0 * rows as f64 * units as f64;
-    ensure_room(numbers, "the network and its batch", "net_arch or batch_size")?;
+    let numbers = 6.0 * shape.weights() as f64 + 2.0 * rows as f64 * shape.units() as f64;
+    ensure_room(numbers, "the network and its batch", "net_arch, convolutions or batch_size")?;
     Ok(shape)
 }
 
@@ -51,7 +67,14 @@ pub(crate) fn batch(
     fallback: Option<u64>,
 ) -> Result<Batch> {
     let limit = settings.limit().or(environments[0].spec().max_episode_steps).or(fallback);
-    Ok(Batch::new(environments, |copy| Stream::Environment(copy).of(settings.seed), limit)?)
+    let batch =
+        Batch::new(environments, |copy| Stream::Environment(copy).of(settings.seed), limit)?;
+    Ok(if settings.clip_rewards { batch.clipping_rewards() } else { batch })
+}
+
+/// The optimiser that `settings` ask for, over `length` parameters.
+pub(crate) fn optimizer(settings: &Settings, length: usize) -> Optimizer {
+    Optimizer::new(settings.optimizer, settings.optimizer_epsilon as f32, length)
 }
 
 /// Two threads if `settings` allow them and the work is `worthwhile`.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use valiter_env::{Random, Space};
-use valiter_nn::{Network, Pass, Shape};
+use valiter_nn::{Input, Network, Pass, Shape};
 
 use super::{Encoder, Head, restore_network, store_network};
 use crate::{Error, Policy, Result, Stored, greedy};
@@ -81,7 +81,10 @@ impl NeuralPolicy {
 
     pub fn restore(stored: &Stored, observations: &Space, actions: &Space) -> Result<Self> {
         let Description { actor, values, epsilon } = stored.describe()?;
-        let encoder = Encoder::restore(stored, observations)?;
+        let encoder = match actor.as_ref().or(values.as_ref().map(|values| &values.0)) {
+            Some(Shape { input: Input::Image(_), .. }) => Encoder::of_images(observations)?,
+            _ => Encoder::restore(stored, observations)?,
+        };
         let misfit = || Error::Input("its networks do not fit its actions".into());
         let actor = actor.map(|shape| {
             let head = Head::new(actions, 1)?;

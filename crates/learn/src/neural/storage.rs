@@ -1,15 +1,17 @@
-//! Networks as arrays, laid out and named as in a PyTorch list of linear layers.
+//! Networks as arrays, laid out and named as in a PyTorch list of layers.
 
 use valiter_nn::{Input, Network, Shape};
 
+use super::ensure_room;
 use crate::{Error, Numbers, Result, Stored, Tensor};
 
 /// Each array's name, shape and places among the parameters.
 fn arrays(name: &str, network: &Network) -> Vec<(String, Vec<usize>, Vec<usize>)> {
     let mut arrays = Vec::new();
-    for (layer, (inputs, outputs)) in network.shape().layers().enumerate() {
+    for (layer, shape) in network.shape().weight_shapes().enumerate() {
+        let outputs = shape[0];
         let (weights, bias) = (network.weight_places(layer), network.bias_places(layer));
-        arrays.push((format!("{name}.{layer}.weight"), vec![outputs, inputs], weights.collect()));
+        arrays.push((format!("{name}.{layer}.weight"), shape, weights.collect()));
         arrays.push((format!("{name}.{layer}.bias"), vec![outputs], bias.collect()));
     }
     let extras = network.extra_places();
@@ -36,10 +38,11 @@ pub fn restore_network(
 ) -> Result<Network> {
     let held: usize =
         stored.tensors.iter().map(|tensor| tensor.shape.iter().product::<usize>()).sum();
-    let fits = (shape.input, shape.outputs) == (input, outputs) && !shape.hidden.contains(&0);
-    if !fits || outputs == 0 || shape.weights().saturating_add(shape.extras) > held {
+    let fits = (shape.input, shape.outputs) == (input, outputs) && shape.is_sound();
+    if !fits || shape.weights().saturating_add(shape.extras) > held {
         return Err(Error::Input(format!("its network {name} does not fit its spaces and arrays")));
     }
+    ensure_room(2.0 * shape.units() as f64, &format!("its network {name}"), "its sizes")?;
     let mut network = Network::zeros(shape);
     for (name, shape, places) in arrays(name, &network) {
         for (place, number) in places.into_iter().zip(stored.numbers(&name, &shape)?) {

@@ -52,7 +52,7 @@ impl Environment for Noise {
 
 pub fn settings(table: toml::Table) -> Settings {
     let mut settings = Settings::default();
-    let common = toml::toml! { steps = 1000 gamma = 0.9 activation = "tanh" max_grad_norm = 10.0 };
+    let common = toml::toml! { steps = 1000 gamma = 0.9 activation = "tanh" max_grad_norm = 10.0 optimizer_epsilon = 1e-8 };
     common.iter().chain(&table).for_each(|(name, value)| _ = settings.set(name, value).unwrap());
     settings
 }

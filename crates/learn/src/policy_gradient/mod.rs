@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rand::seq::SliceRandom;
 use valiter_env::{Archive, Environment, Random, Space, Stream, Tally};
-use valiter_nn::{Initial, Network, Optimizer, Pair, Pass, Shape, Update, clipping};
+use valiter_nn::{Initial, Network, Pair, Pass, Shape, Update, clipping};
 
 use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Values};
 use crate::settings::{Criterion, Critic, Estimator};
@@ -68,7 +68,7 @@ impl PolicyGradient {
         settings: &Settings,
     ) -> Result<Self> {
         let (spec, copies) = (environments[0].spec().clone(), environments.len());
-        let encoder = Encoder::new(&spec.observations, settings.normalize_observations)?;
+        let encoder = Encoder::fitting(&spec.observations, settings)?;
         let (rows, rollout) = (CHUNK.max(copies), settings.n_steps * copies);
         let (outputs, extras) = Head::new(&spec.actions, 0)?.sizes();
         let shape = Shape { extras, ..neural::shape(settings, &encoder, outputs, 4 * rows)? };
@@ -87,7 +87,7 @@ impl PolicyGradient {
         let random = &mut Stream::Weights.of(settings.seed);
         let mut trainee = |shape, last_gain| {
             let network = Network::new(shape, Initial::Orthogonal { last_gain }, random);
-            Trainee::new(network, rows, |length| Optimizer::new(settings.optimizer, 1e-5, length))
+            Trainee::new(network, rows, settings)
         };
         let mut actor = trainee(shape.clone(), 0.01);
         let extras = actor.network.extra_places();
@@ -118,7 +118,7 @@ impl PolicyGradient {
             head: Head::new(&spec.actions, rows)?,
             pair: neural::pair(
                 settings,
-                critic.is_some() && minibatch * shape.weights() >= WORTH_TWO,
+                critic.is_some() && minibatch * shape.multiplications() >= WORTH_TWO,
             ),
             critic,
             sampling: Stream::Sampling.of(settings.seed),

@@ -5,8 +5,8 @@ use valiter_nn::kernels::{dot, exp};
 use valiter_nn::{Aligned, Network, Optimizer, Pass, Update};
 
 use super::rollout::{Rollout, Samples};
-use crate::neural::Head;
-use crate::rules;
+use crate::neural::{self, Head};
+use crate::{Settings, rules};
 
 /// The rows that go through a network at a time, few enough to stay in the cache.
 pub const CHUNK: usize = 128;
@@ -46,13 +46,14 @@ pub struct Outcome {
 }
 
 impl Trainee {
-    pub fn new(network: Network, rows: usize, optimizer: impl Fn(usize) -> Optimizer) -> Self {
-        let (pass, length) = (Pass::new(&network, rows), network.parameters().len());
+    pub fn new(network: Network, rows: usize, settings: &Settings) -> Self {
+        let pass = Pass::new(&network, rows).with_bf16(settings.bf16);
+        let length = network.parameters().len();
         Self {
             network,
             pass,
             gradient: Aligned::zeros(length),
-            optimizer: optimizer(length),
+            optimizer: neural::optimizer(settings, length),
             primed: false,
             actions: Vec::new(),
         }

@@ -9,7 +9,9 @@ use valiter_nn::{Activation, Method};
 
 use crate::classical::{Listed, Trace};
 pub use values::{Criterion, Critic, Estimator, Schedule};
-use values::{Rule, any, at_least_one, fraction, layers, not_negative, positive, read, up_to};
+use values::{
+    Rule, any, at_least_one, filters, fraction, layers, not_negative, positive, read, up_to,
+};
 
 /// A setting's name and help.
 #[derive(Clone, Copy, Debug)]
@@ -91,8 +93,13 @@ settings! {
     exploration_final_eps: f64 = fraction,
     /// Steps in a target; for a2c, ppo and actor-critic, steps of each copy between updates.
     n_steps: usize = up_to(1 << 24),
-    /// The widths of the hidden layers. With none, a network is linear, or a table.
+    /// The widths of the dense hidden layers. With none, a network is linear, or a table. The word
+    /// nature sets these and `convolutions` to the Atari network.
     net_arch: Vec<usize> = layers,
+    /// The layers that read an image first, each as its filters, kernel and stride.
+    convolutions: Vec<[usize; 3]> = filters,
+    /// While learning, multiply in bf16 in the convolutions, where the processor can.
+    bf16: bool = any,
     /// The function after each hidden layer: relu or tanh.
     activation: Activation = any,
 
@@ -134,12 +141,16 @@ settings! {
     processes: bool = any,
     /// adam, rmsprop or sgd.
     optimizer: Method = any,
+    /// What adam and rmsprop add to the root that they divide by.
+    optimizer_epsilon: f64 = |small: &f64| (!(1e-15..=1e3).contains(small)).then(|| "from 1e-15 to 1000".into()),
     /// The largest norm of a gradient; inf turns clipping off.
     max_grad_norm: f64 = positive,
     /// Centre and scale real-valued observations by their running statistics.
     normalize_observations: bool = any,
     /// Divide rewards by the running root mean square of the discounted return.
     normalize_rewards: bool = any,
+    /// Learn from rewards kept within ±1. Reported returns stay true.
+    clip_rewards: bool = any,
     /// Samples in each gradient step.
     batch_size: usize = up_to(1 << 24),
 

@@ -122,6 +122,15 @@ impl Factory for Source {
         })
     }
 
+    fn observations(&self, _: &Settings) -> valiter::Result<valiter::env::Space> {
+        Python::attach(|py| {
+            let space = self.object.bind(py).getattr("observation_space");
+            space.and_then(|space| super::spaces::translate(&space, "observation")).map_err(|error| {
+                valiter::Error::Input(format!("{}: {}", self.name, error.value(py)))
+            })
+        })
+    }
+
     fn open(&self, settings: &Settings) -> valiter::Result<Box<dyn Environment>> {
         Python::attach(|py| {
             let copy = self.object.bind(py).call_method1("open", (settings.processes,));

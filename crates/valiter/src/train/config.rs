@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use toml::{Table, Value};
+use valiter_learn::neural::Picture;
 use valiter_learn::{Algorithm, Settings};
 use valiter_mdp::did_you_mean;
 
@@ -11,10 +12,15 @@ use super::Problem;
 use crate::source::ModelOptions;
 use crate::{Error, Result};
 
-static DEFAULTS: LazyLock<Table> =
-    LazyLock::new(|| include_str!("defaults.toml").parse().expect("valid TOML"));
+static DEFAULTS: LazyLock<Value> =
+    LazyLock::new(|| toml::from_str(include_str!("defaults.toml")).expect("valid TOML"));
+static PIXELS: LazyLock<Table> =
+    LazyLock::new(|| include_str!("pixels.toml").parse().expect("valid TOML"));
 static TUNED: LazyLock<Table> =
     LazyLock::new(|| include_str!("tuned.toml").parse().expect("valid TOML"));
+
+/// The network that `net_arch` can name, which is also a group of `pixels.toml`.
+const NATURE: &str = "nature";
 
 /// The rows of metrics, and the evaluations, in a run by default.
 const SPACINGS: [(&str, u64); 2] = [("log_every", 100), ("eval_every", 20)];
@@ -39,6 +45,9 @@ impl Config {
         if let Some(name) = given.keys().find(|name| !config.takes(name)) {
             return Err(config.unknown(name));
         }
+        if !algorithm.is_classical() {
+            config.suit_images(problem)?;
+        }
         let tuned = TUNED.get(algorithm.name()).and_then(|tuned| tuned.get(problem.name()));
         config.apply(tuned.and_then(Value::as_table).unwrap_or(&Table::new()))?;
         if let Problem::Model { mdp, .. } = problem
@@ -46,8 +55,15 @@ impl Config {
         {
             config.set("gamma", &gamma.into())?;
         }
-        config.apply(given)?;
-        super::tailoring::tailor(&mut config, problem, given)?;
+        let mut given = given.clone();
+        let named = given.get("net_arch").and_then(Value::as_str);
+        if !algorithm.is_classical() && named.is_some_and(|name| name.eq_ignore_ascii_case(NATURE))
+        {
+            given.remove("net_arch");
+            given = sections(&PIXELS[NATURE], algorithm).into_iter().chain(given).collect();
+        }
+        config.apply(&given)?;
+        super::tailoring::tailor(&mut config, problem, &given)?;
         for (name, count) in SPACINGS {
             if !config.table.contains_key(name) {
                 config.set(name, &(config.settings.steps.div_ceil(count) as i64).into())?;
@@ -59,19 +75,21 @@ impl Config {
     /// The settings that apply to `algorithm`, with the values for an environment that has no tuned
     /// ones. `log_every` and `eval_every` apply too, and follow from `steps`.
     pub fn defaults(algorithm: Algorithm) -> Table {
-        let serves = |heading: &str| {
-            heading == "all" || heading.split(' ').any(|name| name == algorithm.name())
+        sections(&DEFAULTS, algorithm)
+    }
+
+    /// Where the observations are images, takes the settings for their size.
+    fn suit_images(&mut self, problem: &Problem) -> Result<()> {
+        let picture = problem.observations(&self.settings)?.as_ref().and_then(Picture::by_default);
+        let Some(side) = picture.map(|picture| picture.side() as i64) else { return Ok(()) };
+        let reached = |group: &&Value| match group.get("side").and_then(Value::as_integer) {
+            Some(least) => side >= least,
+            None => problem.is_atari(),
         };
-        // The fewer algorithms a section serves, the later it counts.
-        let mut sections: Vec<_> = DEFAULTS.iter().filter(|(heading, _)| serves(heading)).collect();
-        sections.sort_by_key(|(heading, _)| {
-            (*heading != "all", std::cmp::Reverse(heading.split(' ').count()))
-        });
-        sections
-            .into_iter()
-            .filter_map(|(_, section)| section.as_table())
-            .flat_map(Table::clone)
-            .collect()
+        let mut groups: Vec<_> = PIXELS.values().filter(reached).collect();
+        groups
+            .sort_by_key(|group| group.get("side").and_then(Value::as_integer).unwrap_or(i64::MAX));
+        groups.into_iter().try_for_each(|group| self.apply(&sections(group, self.algorithm)))
     }
 
     /// The algorithm that users call `name`.
@@ -149,6 +167,23 @@ impl Config {
         }
         format!("{head}\n{rest}")
     }
+}
+
+/// The settings in the sections of a `file` that serve `algorithm`.
+fn sections(file: &Value, algorithm: Algorithm) -> Table {
+    let serves =
+        |heading: &str| heading == "all" || heading.split(' ').any(|name| name == algorithm.name());
+    let all = file.as_table().into_iter().flatten();
+    let mut sections: Vec<_> = all.filter(|(heading, _)| serves(heading)).collect();
+    // The fewer algorithms a section serves, the later it counts.
+    sections.sort_by_key(|(heading, _)| {
+        (*heading != "all", std::cmp::Reverse(heading.split(' ').count()))
+    });
+    sections
+        .into_iter()
+        .filter_map(|(_, section)| section.as_table())
+        .flat_map(Table::clone)
+        .collect()
 }
 
 /// The parts of a config file.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use valiter_env::Environment;
+use valiter_env::{Environment, Space};
 use valiter_learn::Settings;
 use valiter_mdp::{Mdp, Simulator, did_you_mean};
 use valiter_problems::envs;
@@ -51,6 +51,11 @@ pub trait Factory: Send + Sync {
     /// What a cluster's workers make it from, where it has no [`source`](Self::source).
     fn pack(&self) -> Result<Vec<u8>> {
         Err(Error::Input(format!("{} cannot be sent to another machine", self.name())))
+    }
+
+    /// What its copies observe, which the defaults depend on.
+    fn observations(&self, settings: &Settings) -> Result<Space> {
+        Ok(self.open(settings)?.spec().observations.clone())
     }
 
     /// A new copy.
@@ -164,6 +169,15 @@ impl Problem {
             Self::BuiltIn(listing) => listing.id,
             Self::Model { name, .. } => name,
             Self::Foreign(factory) => factory.name(),
+        }
+    }
+
+    /// What it observes, unless that is a model's state.
+    pub(crate) fn observations(&self, settings: &Settings) -> Result<Option<Space>> {
+        match self {
+            Self::BuiltIn(listing) => Ok(Some((listing.make)().spec().observations.clone())),
+            Self::Model { .. } => Ok(None),
+            Self::Foreign(factory) => factory.observations(settings).map(Some),
         }
     }
 

@@ -22,6 +22,8 @@ pub fn tailor(config: &mut Config, problem: &Problem, given: &Table) -> Result<(
     let classical = tailor.config.algorithm.is_classical();
     if classical {
         tailor.step_size()?;
+    } else if !tailor.config.settings.convolutions.is_empty() {
+        tailor.suggest("normalize_observations", false)?;
     }
     let Problem::Model { name, mdp, .. } = problem else {
         return Ok(());

@@ -9,6 +9,7 @@ const OPERATOR_SET: i64 = 17;
 #[derive(Clone, Copy)]
 pub enum Kind {
     Float = 1,
+    Byte = 2,
     Int8 = 3,
     Int64 = 7,
     Bool = 9,
@@ -64,7 +65,9 @@ struct Attribute {
     name: String,
     #[prost(int64, optional, tag = "3")]
     integer: Option<i64>,
-    /// 2 stands for an integer.
+    #[prost(int64, repeated, tag = "8")]
+    integers: Vec<i64>,
+    /// 2 stands for an integer, and 7 for a list of them.
     #[prost(int32, tag = "20")]
     kind: i32,
 }
@@ -159,14 +162,30 @@ impl Graph {
         let attribute = |&(name, value): &(&str, i64)| Attribute {
             name: name.into(),
             integer: Some(value),
+            integers: Vec::new(),
             kind: 2,
         };
+        self.node(operator, inputs, attributes.iter().map(attribute).collect())
+    }
+
+    pub fn apply_with_list(
+        &mut self,
+        operator: &str,
+        inputs: &[&str],
+        (name, list): (&str, &[i64]),
+    ) -> String {
+        let list = Attribute { name: name.into(), integer: None, integers: list.into(), kind: 7 };
+        self.node(operator, inputs, vec![list])
+    }
+
+    fn node(&mut self, operator: &str, inputs: &[&str], attributes: Vec<Attribute>) -> String {
         let output = format!("v{}", self.nodes.len());
+        let inputs = inputs.iter().map(|&input| input.into()).collect();
         self.nodes.push(Node {
-            inputs: inputs.iter().map(|&input| input.into()).collect(),
+            inputs,
             output: output.clone(),
             operator: operator.into(),
-            attributes: attributes.iter().map(attribute).collect(),
+            attributes,
         });
         output
     }

@@ -6,7 +6,7 @@ use bytemuck::cast_slice;
 use serde::Deserialize;
 use valiter_env::{Entry, Space, Spec};
 use valiter_learn::Stored;
-use valiter_learn::neural::{CLIP, action_units};
+use valiter_learn::neural::{CLIP, Picture, action_units};
 use valiter_nn::{Activation, Input, Shape};
 
 use super::Agent;
@@ -112,7 +112,8 @@ fn form(space: &Space) -> (Kind, Vec<usize>) {
         Space::Discrete { .. } => (Kind::Int64, Vec::new()),
         Space::MultiDiscrete { shape, .. } => (Kind::Int64, shape.clone()),
         Space::MultiBinary { shape } => (Kind::Int8, shape.clone()),
-        Space::Box { shape, .. } | Space::Image { shape, .. } => (Kind::Float, shape.clone()),
+        Space::Box { shape, .. } => (Kind::Float, shape.clone()),
+        Space::Image { shape, .. } => (Kind::Byte, shape.clone()),
         Space::Tuple(_) | Space::Dict(_) => (Kind::Float, vec![space.width()]),
     }
 }
@@ -161,8 +162,8 @@ fn network(graph: &mut Graph, rows: &str, spec: &Spec, stored: &Stored) -> Resul
         Ok(graph.constant(Kind::Float, shape, cast_slice(&numbers)))
     };
     let (entries, mut values) = (spec.observations.entries(), String::new());
-    for (layer, (inputs, outputs)) in shape.layers().enumerate() {
-        let weights = array(graph, format!("{name}.{layer}.weight"), &[outputs, inputs])?;
+    for (layer, sides) in shape.weight_shapes().enumerate() {
+        let weights = array(graph, format!("{name}.{layer}.weight"), &sides)?;
         values = if let (0, Input::OneHot { .. }) = (layer, shape.input) {
             let offsets = entries
                 .iter()
@@ -174,11 +175,21 @@ fn network(graph: &mut Graph, rows: &str, spec: &Spec, stored: &Stored) -> Resul
                 (graph.apply("Gather", &[&weights, &places], &[]), graph.integers(&[1]));
             graph.apply("ReduceSum", &[&picked, &axis], &[("keepdims", 0)])
         } else {
-            let input = if layer == 0 { encode(graph, rows, &entries, stored) } else { values };
-            let bias = array(graph, format!("{name}.{layer}.bias"), &[outputs])?;
-            graph.apply("Gemm", &[&input, &weights, &bias], &[("transB", 1)])
+            let input = match (layer, shape.input, Picture::of(&spec.observations)) {
+                (0, Input::Image(_), Some(picture)) => arrange(graph, rows, picture),
+                (0, ..) => encode(graph, rows, &entries, stored),
+                _ => values,
+            };
+            let bias = array(graph, format!("{name}.{layer}.bias"), &sides[..1])?;
+            if let Some(convolution) = shape.convolutions.get(layer) {
+                let strides = [convolution.stride as i64; 2];
+                graph.apply_with_list("Conv", &[&input, &weights, &bias], ("strides", &strides))
+            } else {
+                let input = graph.reshape(&input, &sides[1..]);
+                graph.apply("Gemm", &[&input, &weights, &bias], &[("transB", 1)])
+            }
         };
-        if layer < shape.hidden.len() {
+        if layer < shape.last() {
             values = graph.apply(
                 if shape.activation == Activation::Relu { "Relu" } else { "Tanh" },
                 &[&values],
@@ -193,6 +204,14 @@ fn network(graph: &mut Graph, rows: &str, spec: &Spec, stored: &Stored) -> Resul
     } else {
         values
     })
+}
+
+/// Scales images, and puts their channels first.
+fn arrange(graph: &mut Graph, rows: &str, Picture { image, depth, scale }: Picture) -> String {
+    let rows = graph.by_row("Mul", rows, [scale]);
+    let pixels = graph.reshape(&rows, &[image.channels / depth, image.area(), depth]);
+    let planes = graph.apply_with_list("Transpose", &[&pixels], ("perm", &[0, 1, 3, 2]));
+    graph.reshape(&planes, &[image.channels, image.height, image.width])
 }
 
 /// Normalises the real numbers, and makes the choices one-hot.
