@@ -97,19 +97,10 @@ impl Windows {
         let pairs = inputs.chunks_exact(self.steps.0).zip(outputs.chunks_exact_mut(self.steps.1));
         for (image, result) in pairs.take(rows) {
             let values = if rounded { bf16::pair_neighbours(image, &mut room.left) } else { image };
-            Product {
-                rows: corners.len(),
-                columns: step,
-                terms: taps.len(),
-                left: Left { values, rows: corners, terms: taps },
-                right,
-                right_step: step,
-                result,
-                result_step: step,
-                start: Start::Bias(bias),
-                finish: Finish::Activate(activation),
-            }
-            .run_as(rounded);
+            let left = Left { values, rows: corners, terms: taps };
+            let (start, finish) = (Start::Bias(bias), Finish::Activate(activation));
+            Product { start, finish, ..Product::adding(left, taps.len(), (right, step), result) }
+                .run_as(rounded);
         }
     }
 
@@ -140,20 +131,10 @@ impl Windows {
                 if rounded { bf16::pair_neighbours(deltas, &mut room.left) } else { deltas };
             earlier.fill(0.0);
             for (right, taps) in panels.chunks(PANEL * terms).zip(taps.chunks(PANEL)) {
-                let columns = taps.len();
-                Product {
-                    rows: corners.len(),
-                    columns,
-                    terms,
-                    left: Left { values, rows: terms, terms: 1 },
-                    right,
-                    right_step: columns,
-                    result: &mut room.spread,
-                    result_step: columns,
-                    start: Start::Zero,
-                    finish: Finish::Keep,
-                }
-                .run_as(rounded);
+                let left = Left { values, rows: terms, terms: 1 };
+                let spread = &mut room.spread[..corners.len() * taps.len()];
+                let product = Product::adding(left, terms, (right, taps.len()), spread);
+                Product { start: Start::Zero, ..product }.run_as(rounded);
                 fold(&room.spread, corners, taps, earlier);
             }
             chain(activation, image, earlier);

@@ -72,6 +72,13 @@ impl Layer {
         if self.inputs * self.outputs > LARGE { PANEL } else { self.inputs }
     }
 
+    /// In a large layer, as much memory as `block` takes, just after it.
+    #[inline]
+    fn after(&self, block: &[f32]) -> Range<*const f32> {
+        let end = block.as_ptr_range().end;
+        end..end.wrapping_add(if self.block() < self.inputs { block.len() } else { 0 })
+    }
+
     pub fn weight(&self, output: usize, input: usize) -> usize {
         let narrow = self.layout == Layout::Narrow;
         let (row, column) = if narrow { (output, input) } else { (input, output) };
@@ -97,9 +104,10 @@ impl Layer {
         let (weights, bias) = parameters[self.start..].split_at(self.bias() - self.start);
         let (input_step, step) = (self.input_step(), self.output_step());
         let finish = activation.map_or(Finish::Keep, Finish::Activate);
-        let product = |rows, terms, left, right, result: &mut [f32], start, finish| {
-            let result = &mut result[..rows * step];
-            Product { start, finish, ..Product::adding(left, terms, (right, step), result) }.run();
+        let product = |rows, terms, left, right: &[f32], result: &mut [f32], start, finish| {
+            let (result, ahead) = (&mut result[..rows * step], self.after(&right[..terms * step]));
+            Product { start, finish, ahead, ..Product::adding(left, terms, (right, step), result) }
+                .run();
         };
         match self.layout {
             Layout::Wide => {
@@ -144,7 +152,7 @@ impl Layer {
     ) {
         let weights = &parameters[self.start..self.bias()];
         let (input_step, step) = (self.input_step(), self.output_step());
-        let mut product = |first: usize, columns, right: &[f32]| {
+        let mut product = |first: usize, columns, right: &[f32], ahead| {
             Product {
                 rows,
                 columns,
@@ -156,15 +164,16 @@ impl Layer {
                 result_step: input_step,
                 start: Start::Zero,
                 finish: Finish::Chain(activation, &inputs[first..]),
+                ahead,
             }
             .run();
         };
         if self.layout == Layout::Narrow {
-            return product(0, input_step, weights);
+            return product(0, input_step, weights, Range::default());
         }
         for (panel, weights) in weights.chunks(PANEL * step).enumerate() {
             transpose(weights, step, scratch);
-            product(panel * PANEL, weights.len() / step, scratch);
+            product(panel * PANEL, weights.len() / step, scratch, self.after(weights));
         }
     }
 
@@ -187,7 +196,8 @@ impl Layer {
         let (input_step, step) = (self.input_step(), self.output_step());
         let product = |left, right, columns: usize, result: &mut [f32]| {
             let start = if accumulate { Start::Result } else { Start::Zero };
-            Product { start, ..Product::adding(left, rows, (right, columns), result) }.run();
+            let ahead = self.after(result);
+            Product { start, ahead, ..Product::adding(left, rows, (right, columns), result) }.run();
         };
         match self.layout {
             Layout::Wide => {

@@ -4,6 +4,8 @@
 //! times for a layer with two outputs, and it needs no further pass for the bias, the activation or
 //! its slope. Rows are padded to whole vectors, and a tile of the result stays in registers.
 
+use std::ops::Range;
+
 use pulp::{Simd, WithSimd};
 
 use super::{ARCH, Activation, bf16};
@@ -107,6 +109,8 @@ pub struct Product<'a, O = usize> {
     pub result_step: usize,
     pub start: Start<'a>,
     pub finish: Finish<'a>,
+    /// Memory that the next product needs, to fetch bit by bit meanwhile. It is never read.
+    pub ahead: Range<*const f32>,
 }
 
 impl<'a, O: Offsets> Product<'a, O> {
@@ -119,8 +123,20 @@ impl<'a, O: Offsets> Product<'a, O> {
         result: &'a mut [f32],
     ) -> Self {
         let (rows, right_step, result_step) = (result.len() / columns, columns, columns);
-        let (start, finish) = (Start::Result, Finish::Keep);
-        Self { rows, columns, terms, left, right, right_step, result, result_step, start, finish }
+        let (start, finish, ahead) = (Start::Result, Finish::Keep, Range::default());
+        Self {
+            rows,
+            columns,
+            terms,
+            left,
+            right,
+            right_step,
+            result,
+            result_step,
+            start,
+            finish,
+            ahead,
+        }
     }
 
     #[inline]
@@ -214,7 +230,14 @@ impl<'a, O: Offsets> Product<'a, O> {
                 lefts[m] = lefts[m].add(rows.at(row + m));
             }
             let mut right = self.right.as_ptr().add(column);
+            let mut ahead = self.ahead.clone();
             for term in 0..self.terms {
+                // Only full tiles are slow enough to hide the fetching.
+                if N == 4 && ahead.start < ahead.end {
+                    fetch(ahead.start);
+                    fetch(ahead.start.wrapping_add(LINE));
+                    ahead.start = ahead.start.wrapping_add(2 * LINE);
+                }
                 let offset = terms.at(term);
                 let mut vectors = [simd.splat_f32s(0.0); N];
                 for n in 0..N {
@@ -231,6 +254,7 @@ impl<'a, O: Offsets> Product<'a, O> {
                 }
                 right = right.wrapping_add(self.right_step);
             }
+            self.ahead = ahead;
             macro_rules! store {
                 (|$sum:ident, $at:ident| $value:expr) => {
                     for m in 0..M {
@@ -266,5 +290,17 @@ impl<O: Offsets> WithSimd for Product<'_, O> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         self.compute::<S, false>(simd);
+    }
+}
+
+/// Asks for a line of memory to be brought into the cache.
+#[inline(always)]
+#[allow(unused_variables)]
+fn fetch(line: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, and it cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(line.cast());
     }
 }
