@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use bytemuck::{Pod, Zeroable};
+use valiter_memory::HUGE_PAGE;
 
 /// The numbers in a cache line, which is also the widest vector.
 pub(crate) const LINE: usize = 16;
@@ -12,18 +12,30 @@ pub(crate) fn padded(length: usize) -> usize {
     length.next_multiple_of(LINE)
 }
 
-#[derive(Clone, Copy, Debug, Pod, Zeroable)]
-#[repr(C, align(64))]
-struct Line([f32; LINE]);
-
 /// A slice of whole cache lines, so that no vector straddles two and no loop has a remainder.
-#[derive(Clone, Debug, Default)]
-pub struct Aligned(Vec<Line>);
+#[derive(Debug)]
+pub struct Aligned {
+    numbers: Vec<f32>,
+    start: usize,
+}
 
 impl Aligned {
-    /// At least `length` zeros.
+    /// At least `length` zeros. Many of them lie on huge pages, which is worth a tenth of an update.
     pub fn zeros(length: usize) -> Self {
-        Self(vec![Line::zeroed(); length.div_ceil(LINE)])
+        let page = HUGE_PAGE / size_of::<f32>();
+        let unit = if length >= page / 4 { page } else { LINE };
+        let mut numbers = valiter_memory::zeros::<f32>(length.next_multiple_of(unit) + unit);
+        let start = numbers.as_ptr().align_offset(unit * size_of::<f32>());
+        numbers.truncate(start + padded(length));
+        Self { numbers, start }
+    }
+}
+
+impl Clone for Aligned {
+    fn clone(&self) -> Self {
+        let mut copy = Self::zeros(self.len());
+        copy.copy_from_slice(self);
+        copy
     }
 }
 
@@ -32,13 +44,13 @@ impl Deref for Aligned {
 
     #[inline]
     fn deref(&self) -> &[f32] {
-        bytemuck::cast_slice(&self.0)
+        &self.numbers[self.start..]
     }
 }
 
 impl DerefMut for Aligned {
     #[inline]
     fn deref_mut(&mut self) -> &mut [f32] {
-        bytemuck::cast_slice_mut(&mut self.0)
+        &mut self.numbers[self.start..]
     }
 }

@@ -31,12 +31,12 @@ impl Pass {
         let first = windows.first().map_or(layers[0].input_step(), |first| first.steps.0);
         let steps =
             windows.iter().map(|one| one.steps.1).chain(dense.iter().map(Layer::output_step));
-        let deltas: Vec<_> = steps.map(|step| Aligned::zeros(rows * step)).collect();
+        let room = |step| Aligned::zeros(rows * step);
         let widest = layers[1..].iter().map(Layer::output_step).max().unwrap_or(0);
         Self {
             rows: 0,
-            values: [Aligned::zeros(rows * first)].into_iter().chain(deltas.clone()).collect(),
-            deltas,
+            values: [first].into_iter().chain(steps.clone()).map(room).collect(),
+            deltas: steps.map(room).collect(),
             scratch: Aligned::zeros(PANEL * widest),
             room: Room::new(windows),
             input: (shape.input.width(), first),

@@ -67,11 +67,7 @@ impl Frames {
         if self.pixels.capacity() - self.pixels.len() < 2 * channels * area {
             // The estimate before the run can fall short, and that must end in a checkpoint too.
             let more = self.pixels.len() / 16 + 2 * channels * area;
-            ensure_room(
-                (self.pixels.len() + more) as f64 / 4.0,
-                "the replay memory",
-                "buffer_size",
-            )?;
+            ensure_room((self.pixels.len() + more) as f64, "the replay memory", "buffer_size")?;
             self.pixels.reserve_exact(more);
         }
         self.admit(copy, from);

@@ -74,10 +74,10 @@ impl Replay {
         let width = picture.map_or(spec.observations.width(), |picture| picture.image.channels);
         let step = HEADER + 2 * width + spec.mask_width().div_ceil(32);
         let used = capacity.min((settings.steps as usize).saturating_add(copies));
-        let tree = if settings.prioritized { 8.0 * capacity as f64 } else { 0.0 };
+        let tree = if settings.prioritized { 10.0 * capacity as f64 } else { 0.0 };
         let first = batch.current().observation(0);
         let pixels = frames.as_mut().map_or(0, |frames| frames.bytes_a_step(first));
-        let each = step as f64 + pixels as f64 / 4.0;
+        let each = (size_of::<f32>() * step + pixels) as f64;
         ensure_room(used as f64 * each + tree, "the replay memory", "buffer_size")?;
         frames.iter_mut().for_each(|frames| frames.reserve(used * pixels));
         Ok(Self {

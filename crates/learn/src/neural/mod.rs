@@ -45,19 +45,18 @@ pub fn shape(settings: &Settings, encoder: &Encoder, outputs: usize, rows: usize
     }
     // Weights, gradient, two moments and two copies; values and deltas.
     let numbers = 6.0 * shape.weights() as f64 + 2.0 * rows as f64 * shape.units() as f64;
-    ensure_room(numbers, "the network and its batch", "net_arch, convolutions or batch_size")?;
+    ensure_room(
+        4.0 * numbers,
+        "the network with its batch",
+        "net_arch, convolutions or batch_size",
+    )?;
     Ok(shape)
 }
 
-/// Refuses a job of so many `f32` numbers that the system will not promise the memory.
-pub(crate) fn ensure_room(numbers: f64, what: &str, setting: &str) -> Result<()> {
-    let mut probe = Vec::<f32>::new();
-    let outcome = probe.try_reserve_exact(numbers as usize);
-    std::hint::black_box(&probe);
-    outcome.map_err(|_| {
-        let size = numbers * 4e-9;
-        Error::Input(format!("{what} would take {size:.1} GB, more than there is; lower {setting}"))
-    })
+/// Refuses `what` if there is no room for its `bytes`, and names the `setting` to lower.
+pub(crate) fn ensure_room(bytes: f64, what: &str, setting: &str) -> Result<()> {
+    valiter_memory::check(bytes, || what.into())
+        .map_err(|cause| Error::Input(format!("{cause}; lower {setting}")))
 }
 
 /// The training copies, each on its own stream. `fallback` limits episodes that have no limit.

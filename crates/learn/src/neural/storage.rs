@@ -2,7 +2,6 @@
 
 use valiter_nn::{Input, Network, Shape};
 
-use super::ensure_room;
 use crate::{Error, Numbers, Result, Stored, Tensor};
 
 /// Each array's name, shape and places among the parameters.
@@ -42,7 +41,8 @@ pub fn restore_network(
     if !fits || shape.weights().saturating_add(shape.extras) > held {
         return Err(Error::Input(format!("its network {name} does not fit its spaces and arrays")));
     }
-    ensure_room(2.0 * shape.units() as f64, &format!("its network {name}"), "its sizes")?;
+    valiter_memory::check(8.0 * shape.units() as f64, || format!("its network {name}"))
+        .map_err(Error::Input)?;
     let mut network = Network::zeros(shape);
     for (name, shape, places) in arrays(name, &network) {
         for (place, number) in places.into_iter().zip(stored.numbers(&name, &shape)?) {

@@ -73,7 +73,7 @@ impl PolicyGradient {
         let (outputs, extras) = Head::new(&spec.actions, 0)?.sizes();
         let shape = Shape { extras, ..neural::shape(settings, &encoder, outputs, 4 * rows)? };
         let each = shape.input.width() + spec.actions.width() + spec.mask_width() / 4 + 10;
-        neural::ensure_room(2.0 * rollout as f64 * each as f64, "a rollout", "n_steps or n_envs")?;
+        neural::ensure_room(8.0 * rollout as f64 * each as f64, "a rollout", "n_steps or n_envs")?;
         let values = match (settings.critic, &spec.actions) {
             (Critic::V, _) => 1,
             (Critic::Q, Space::Discrete { count, .. }) => *count,

@@ -125,9 +125,9 @@ impl Factory for Source {
     fn observations(&self, _: &Settings) -> valiter::Result<valiter::env::Space> {
         Python::attach(|py| {
             let space = self.object.bind(py).getattr("observation_space");
-            space.and_then(|space| super::spaces::translate(&space, "observation")).map_err(|error| {
-                valiter::Error::Input(format!("{}: {}", self.name, error.value(py)))
-            })
+            space.and_then(|space| super::spaces::translate(&space, "observation")).map_err(
+                |error| valiter::Error::Input(format!("{}: {}", self.name, error.value(py))),
+            )
         })
     }
 
