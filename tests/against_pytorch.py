@@ -15,21 +15,21 @@ import valiter
 GAMMA, RATE, STEPS = 0.9, 0.01, 150
 
 
-def run(algorithm, actions, path, **settings):
+def run(algorithm, actions, path, shape=(5,), **settings):
     """The weights before and after the updates, and the steps that they learned from."""
 
     def learn(rate):
         random, rows = np.random.default_rng(0), []
 
         def start(_):
-            return random.uniform(-1, 1, 5).astype("f4")
+            return random.uniform(-1, 1, shape).astype("f4")
 
         def move(state, action):
             step = start(None), random.normal(0, 2), random.random() < 0.1
             rows.append((state, action, *step, step[2] or env.age == 6))
             return step
 
-        env = Probe(spaces.Box(-1, 1, (5,)), actions, start, move, limit=7)
+        env = Probe(spaces.Box(-1, 1, shape), actions, start, move, limit=7)
         plain = dict(normalize_observations=False, normalize_rewards=False, eval_every=0, n_envs=1)
         plain.update(steps=STEPS, gamma=GAMMA, learning_rate_schedule="constant", **settings)
         valiter.train(algorithm, env, learning_rate=rate, **plain).save(path)
@@ -41,7 +41,8 @@ def run(algorithm, actions, path, **settings):
 
 def network(weights, name, x, activation):
     for layer in range(3):
-        x = x @ weights[f"{name}.{layer}.weight"].T + weights[f"{name}.{layer}.bias"]
+        weight, bias = weights[f"{name}.{layer}.weight"], weights[f"{name}.{layer}.bias"]
+        x = torch.conv2d(x, weight, bias, 2) if weight.ndim == 4 else x.flatten(1) @ weight.T + bias
         x = activation(x) if layer < 2 else x
     return x
 
@@ -64,11 +65,18 @@ def learnable(weights):
     return {name: tensor.clone().requires_grad_() for name, tensor in weights.items()}
 
 
-@pytest.mark.parametrize("width", [30, 200])
+@pytest.mark.parametrize(
+    "layers",
+    [
+        dict(net_arch=[30, 30]),
+        dict(net_arch=[200, 200]),
+        dict(shape=(3, 15, 14), convolutions=[[20, 4, 2], [16, 3, 2]], net_arch=[]),
+    ],
+)
 @pytest.mark.parametrize("extras", [False, True])
-def test_dqn(width, extras, tmp_path):
+def test_dqn(layers, extras, tmp_path):
     settings = dict(replay=False, train_freq=STEPS, gradient_steps=4, learning_starts=0, n_steps=1)
-    settings.update(net_arch=[width] * 2, double=extras, dueling=extras, max_grad_norm=0.2)
+    settings.update(layers, double=extras, dueling=extras, max_grad_norm=0.2)
     before, ours, steps = run("dqn", spaces.Discrete(3), tmp_path / "policy", **settings)
     (state, action, successor, reward, terminated, _), weights = steps, learnable(before)
 

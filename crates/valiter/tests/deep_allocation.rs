@@ -35,6 +35,7 @@ fn steps_and_updates_allocate_nothing() {
             "CartPole-v1",
             "prioritized = true\nn_steps = 3\nnet_arch = [150, 150]\ngradient_steps = 4",
         ),
+        ("dqn", "catch", "buffer_size = 50\nnet_arch = [8]\nbatch_size = 4"),
         ("actor-critic", "Pendulum-v1", ""),
         ("a2c", "Pendulum-v1", ""),
         ("ppo", "Pendulum-v1", "n_epochs = 1"),

@@ -59,6 +59,10 @@ fn every_option_resumes_on_a_built_in_environment() {
     ] {
         check("dqn", "CartPole-v1", &format!("{dqn}{extra}"));
     }
+    let pixels = "convolutions = [[4, 4, 2], [5, 2, 1]]\nbf16 = true\nnet_arch = [200]";
+    check("dqn", "catch", &format!("{dqn}n_steps = 3\nn_envs = 2"));
+    check("dqn", "catch", &format!("{dqn}{pixels}"));
+    check("ppo", "catch", &format!("{pixels}\nn_steps = 20\nn_epochs = 2"));
     check("reinforce", "CartPole-v1", "estimator = 'trajectory'");
     check("actor-critic", "CartPole-v1", "critic = 'q'\nn_envs = 2\nmax_episode_steps = 15");
     check("actor-critic", "Acrobot-v1", "criterion = 'average'\neval_episodes = 1");

@@ -151,11 +151,6 @@ impl Frames {
         archive.vector(&mut self.free);
         archive.slice(&mut self.latest);
     }
-
-    #[cfg(test)]
-    pub fn bytes(&self) -> usize {
-        self.pixels.len() + size_of_val(&self.users[..]) + size_of_val(&self.free[..])
-    }
 }
 
 /// A whole number from 0 to 255 as a byte. Unlike a cast, this becomes vector code.

@@ -74,7 +74,10 @@ impl Dqn {
         let shape = neural::shape(settings, &encoder, outputs, batch_size + copies)?;
         let batch = neural::batch(environments, settings, None)?;
         let replay = Replay::new(&batch, settings, &encoder, capacity)?;
-        let network = Network::new(shape, Initial::Uniform, &mut Stream::Weights.of(settings.seed));
+        // Random biases would drown the few pixels that differ between two images.
+        let dense = shape.convolutions.is_empty();
+        let initial = if dense { Initial::Uniform } else { Initial::Orthogonal { last_gain: 1.0 } };
+        let network = Network::new(shape, initial, &mut Stream::Weights.of(settings.seed));
         Ok(Self {
             settings: settings.clone(),
             replay,

@@ -27,7 +27,8 @@ use crate::{Error, Result, Settings};
 /// The network that `settings` ask for, if this machine can train it on `rows` rows at a time.
 pub fn shape(settings: &Settings, encoder: &Encoder, outputs: usize, rows: usize) -> Result<Shape> {
     let (hidden, activation) = (settings.net_arch.clone(), settings.activation);
-    let convolution = |&[filters, kernel, stride]: &[_; 3]| Convolution { filters, kernel, stride };
+    let convolution =
+        |sizes: &Vec<_>| Convolution { filters: sizes[0], kernel: sizes[1], stride: sizes[2] };
     let convolutions = settings.convolutions.iter().map(convolution).collect();
     let shape =
         Shape { input: encoder.input(), convolutions, hidden, activation, outputs, extras: 0 };

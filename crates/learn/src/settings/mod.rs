@@ -97,7 +97,7 @@ settings! {
     /// nature sets these and `convolutions` to the Atari network.
     net_arch: Vec<usize> = layers,
     /// The layers that read an image first, each as its filters, kernel and stride.
-    convolutions: Vec<[usize; 3]> = filters,
+    convolutions: Vec<Vec<usize>> = filters,
     /// While learning, multiply in bf16 in the convolutions, where the processor can.
     bf16: bool = any,
     /// The function after each hidden layer: relu or tanh.

@@ -98,9 +98,11 @@ pub(super) fn layers(widths: &Vec<usize>) -> Option<String> {
 }
 
 #[allow(clippy::ptr_arg)]
-pub(super) fn filters(layers: &Vec<[usize; 3]>) -> Option<String> {
-    let fit = layers.len() <= 64 && layers.iter().flatten().all(|size| (1..=4096).contains(size));
-    (!fit).then(|| "at most 64 layers, with filters, kernel and stride from 1 to 4096".into())
+pub(super) fn filters(layers: &Vec<Vec<usize>>) -> Option<String> {
+    let fits =
+        |sizes: &Vec<usize>| sizes.len() == 3 && sizes.iter().all(|size| (1..=4096).contains(size));
+    (layers.len() > 64 || !layers.iter().all(fits))
+        .then(|| "a list of at most 64 [filters, kernel, stride], each from 1 to 4096".into())
 }
 
 /// Sets `field`, taking 1e6 for a whole number, 64 for [64], and a word in any letter case.
@@ -124,7 +126,6 @@ pub(super) fn read<T: Serialize + DeserializeOwned>(
                 "f64" => "a number",
                 "a boolean" => "true or false",
                 "a sequence" => "a list",
-                "an array of length 3" => "a list of [filters, kernel, stride]",
                 "" | "string only" | "string or table" => "a word",
                 other => other,
             };

@@ -56,9 +56,14 @@ impl Config {
             config.set("gamma", &gamma.into())?;
         }
         let mut given = given.clone();
-        let named = given.get("net_arch").and_then(Value::as_str);
-        if !algorithm.is_classical() && named.is_some_and(|name| name.eq_ignore_ascii_case(NATURE))
+        if !algorithm.is_classical()
+            && let Some(Value::String(name)) = given.get("net_arch")
         {
+            if !name.eq_ignore_ascii_case(NATURE) {
+                return Err(Error::Input(format!(
+                    "net_arch must be a list of widths, such as [64, 64], or \"{NATURE}\", not \"{name}\""
+                )));
+            }
             given.remove("net_arch");
             given = sections(&PIXELS[NATURE], algorithm).into_iter().chain(given).collect();
         }
