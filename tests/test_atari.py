@@ -14,7 +14,7 @@ from safetensors import safe_open
 import valiter
 from valiter import _atari
 
-BRIEF = {"net_arch": [4], "eval_every": 0, "progress": False}
+BRIEF = {"net_arch": [4], "activation": "tanh", "eval_every": 0, "progress": False}
 
 
 class Pictures(gymnasium.Env):
