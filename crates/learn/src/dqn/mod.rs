@@ -12,6 +12,7 @@ mod replay;
 mod tests;
 mod update;
 
+use std::f32::consts::SQRT_2;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use valiter_env::{Archive, Batch, Environment, Random, Rows, Space, Stream, Tally};
@@ -76,7 +77,8 @@ impl Dqn {
         let replay = Replay::new(&batch, settings, &encoder, capacity)?;
         // Random biases would drown the few pixels that differ between two images.
         let dense = shape.convolutions.is_empty();
-        let initial = if dense { Initial::Uniform } else { Initial::Orthogonal { last_gain: 1.0 } };
+        let initial =
+            if dense { Initial::Uniform } else { Initial::Orthogonal { last_gain: SQRT_2 } };
         let network = Network::new(shape, initial, &mut Stream::Weights.of(settings.seed));
         Ok(Self {
             settings: settings.clone(),
