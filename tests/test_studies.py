@@ -217,28 +217,6 @@ def test_a_result_of_the_first_format_still_counts(tmp_path):
     assert sweep(LAKE | {"algorithms": "sarsa"}, tmp_path).regret[0] == 0.25
 
 
-def rendered(page):
-    if not shutil.which("chromium"):
-        pytest.skip("it needs Chromium")
-    flags = "--headless --no-sandbox --disable-background-networking --enable-logging=stderr"
-    line = ["chromium", *flags.split(), "--host-resolver-rules=MAP * ~NOTFOUND", "--dump-dom"]
-    line += [f"--user-data-dir={page.parent / 'profile'}", page.as_uri()]
-    done = subprocess.run(line, capture_output=True, text=True, timeout=120)
-    assert "CONSOLE" not in done.stderr
-    return done.stdout
-
-
-def test_a_browser_draws_the_charts_and_keeps_labels_as_text(tmp_path):
-    model = tmp_path / "<" / "script><img src=x onerror=alert(1)><!--.csv"
-    model.parent.mkdir()
-    shutil.copy(MACHINE, model)
-    sweep(LAKE | {"environment": [model, "cliff"], "seeds": 4}, tmp_path / "runs")
-    valiter.report(tmp_path / "runs", out=tmp_path / "report.html")
-    shown = rendered(tmp_path / "report.html")
-    assert shown.count("<canvas") == 16 and "<img" not in shown
-    assert "&lt;/script&gt;&lt;img src=x onerror=alert(1)&gt;&lt;!--.csv</h2>" in shown
-
-
 def test_a_solved_models_report_replays_value_iteration(tmp_path):
     page, mdp = tmp_path / "lake.html", valiter.model("frozen-lake")
     assert command("solve", "frozen-lake", "--gamma", 0.9, "--report", page)[0] == 0
@@ -253,16 +231,3 @@ def test_a_solved_models_report_replays_value_iteration(tmp_path):
     tied = [[a for a in range(5) if ord(cell) >> a & 1] for cell in frames[-1]["arrows"]]
     assert tied == best.tied_actions and max(map(len, tied)) == 2
     assert data["decisions"]["policy"] == list(best.policy)
-    assert rendered(page).count("<canvas") == 2
-
-
-@pytest.mark.parametrize("words", [["--horizon", 3], ["--criterion", "average"], ["--gamma", 1]])
-def test_a_solved_models_labels_stay_text_under_every_criterion(words, tmp_path):
-    rows = "state,action,next_state,probability,reward\n<b>,</script><i>,<b>,1,1\n<b>,go,end,1,0\n"
-    (tmp_path / "m.csv").write_text(rows)
-    assert command("solve", "m.csv", *words, "--report", "m.html", cwd=tmp_path)[0] == 0
-    assert command("solve", "m.csv", *words, "--report", "m.csv", cwd=tmp_path)[0] == 2
-    shown = rendered(tmp_path / "m.html")
-    assert (
-        '&lt;b&gt;</td><td class="">&lt;/script&gt;&lt;i&gt;</td>' in shown and "<b>" not in shown
-    )

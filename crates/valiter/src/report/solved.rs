@@ -1,5 +1,6 @@
 //! The report on a solved model: its decisions, how value iteration approaches them, and a grid's map.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use serde_json::{Value, json};
@@ -101,13 +102,17 @@ fn rounded(values: impl IntoIterator<Item = f64>, digits: i32) -> Value {
 fn decisions(mdp: &Mdp, solution: &Solution) -> Value {
     let names =
         |labels: &Labels| (!labels.is_numbered()).then(|| json!(Vec::from_iter(labels.iter())));
-    let (mut tied, mut next, mut costs) = (serde_json::Map::new(), Vec::new(), Vec::new());
-    for (state, choice) in solution.choices(mdp, 0).enumerate() {
+    let (mut tied, mut next, mut costs) = (Vec::new(), Vec::new(), Vec::new());
+    // Each set of tied actions stands once, and states refer to it by its place.
+    let (mut ties, mut places) = (Vec::new(), HashMap::new());
+    for choice in solution.choices(mdp, 0) {
         next.push(choice.next_best.map_or(-1, |(action, _)| action as i64));
         costs.push(choice.next_best.map_or(f64::NAN, |(_, cost)| cost));
-        if choice.tied.len() > 1 {
-            tied.insert(state.to_string(), json!(choice.tied));
-        }
+        let set = if choice.tied.len() > 1 { choice.tied } else { Vec::new() };
+        tied.push(*places.entry(set).or_insert_with_key(|set| {
+            ties.push(set.clone());
+            ties.len() - 1
+        }));
     }
     json!({
         "states": names(mdp.states()),
@@ -115,6 +120,7 @@ fn decisions(mdp: &Mdp, solution: &Solution) -> Value {
         "policy": solution.policy_at(0),
         "values": rounded(solution.values_at(0).iter().copied(), 9),
         "gains": solution.gain.as_ref().map(|gain| rounded(gain.iter().copied(), 9)),
+        "ties": ties,
         "tied": tied,
         "next": next,
         "costs": rounded(costs, 4),

@@ -27,7 +27,9 @@ function chart(box, title, groups, { axis, grid, curves }) {
   const edge = { stroke: "transparent", class: "edge", points: { show: false } };
   const series = groups.flatMap(({ label }, index) => {
     const dash = DASHES[Math.floor(index / COLOURS.length) % DASHES.length];
-    return [{ label, value, dash, stroke: colour(index), width: 2 }, { ...edge }, { ...edge }];
+    const lone = curves[index][0].filter((y) => y !== null).length === 1;
+    const points = { show: lone, size: 8, fill: colour(index) };
+    return [{ label, value, dash, points, stroke: colour(index), width: 2 }, { ...edge }, { ...edge }];
   });
   // A band comes and goes with its line.
   const follow = (plot, index, { show }) => {

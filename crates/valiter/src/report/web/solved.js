@@ -6,7 +6,7 @@ const kept = (value) => Math.max(0, Math.min(places, 8 - Math.floor(Math.log10(M
 const exact = (value) => (typeof value === "number" ? value.toFixed(kept(value)) : number(value));
 
 function drawCells(canvas, frame, [top, left, rows, columns], [low, high]) {
-  const size = Math.min(64, Math.max(1, Math.floor(580 / Math.max(rows, columns))));
+  const size = Math.min(96, Math.max(1, Math.floor(580 / Math.max(rows, columns))));
   [canvas.width, canvas.height] = [columns * size, rows * size];
   const pen = canvas.getContext("2d");
   Object.assign(pen, { textAlign: "center", textBaseline: "middle" });
@@ -25,14 +25,14 @@ function drawCells(canvas, frame, [top, left, rows, columns], [low, high]) {
       if (blocked || !gap) continue;
       const write = (text, x, y, scale) => {
         pen.font = `${scale * size}px system-ui, sans-serif`;
-        pen.fillText(text, (column + 0.5 + 0.34 * x) * size, (row + 0.5 + 0.34 * y) * size, 0.6 * size);
+        pen.fillText(text, (column + 0.5 + 0.37 * x) * size, (row + 0.5 + 0.34 * y) * size, 0.5 * size);
       };
       pen.fillStyle = "#000";
       const [tied, roomy] = [frame.arrows.charCodeAt(cell), size >= 48];
-      const [reach, scale] = roomy ? [1, 0.26] : [0.6, 0.5];
+      const [reach, scale] = roomy ? [1, 0.22] : [0.6, 0.5];
       marks.forEach(([mark, x, y], at) => tied & (1 << at) && write(mark, reach * x, reach * y, scale));
-      if (roomy) write(typeof value === "number" ? number(+value.toPrecision(3)) : value, 0, 0, 0.19);
-      if (!".F".includes(letter)) write(letter, -1, -1, 0.24);
+      if (roomy) write(typeof value === "number" ? number(+value.toPrecision(3)) : value, 0, 0, 0.17);
+      if (!".F".includes(letter)) write(letter, -1, -1, 0.2);
     }
   }
 }
@@ -97,7 +97,7 @@ function showProgress() {
 
 function showDecisions() {
   const PAGE = 50;
-  const { states, actions, policy, values, gains, tied, next, costs } = decisions;
+  const { states, actions, policy, values, gains, ties, tied, next, costs } = decisions;
   const state = (at) => states?.[at] ?? `${at}`;
   const action = (at) => (at < 0 ? "" : (actions?.[at] ?? `${at}`));
   add(document.body, "h2", "", DATA.horizon ? "Decisions at the first stage" : "Decisions");
@@ -115,7 +115,7 @@ function showDecisions() {
       const row = add(rows, "tr", "");
       const cells = [state(at), policy[at] < 0 ? "(terminal)" : action(policy[at])];
       cells.push(...(gains ? [exact(gains[at])] : []), exact(values[at]));
-      cells.push((tied[at] ?? []).map(action).join(" | "), action(next[at]), number(costs[at]));
+      cells.push(ties[tied[at]].map(action).join(" | "), action(next[at]), number(costs[at]));
       cells.forEach((text) => add(row, "td", "", text));
     }
     count.textContent = ` ${from + Math.min(1, shown.length)} to ${from + shown.length} of ${found.length}`;

@@ -1,0 +1,163 @@
+"""Reports in headless Chromium."""
+
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from test_studies import LAKE, MACHINE, command, sweep
+
+import valiter
+
+CHROMIUM = shutil.which("chromium")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="it needs chromium on the PATH")
+
+COUNT = """(canvas, colour) => {
+  const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+  let count = 0;
+  for (let at = 0; at < data.length; at += 4) {
+    count += [...colour, 255].every((level, part) => Math.abs(data[at + part] - level) < 45);
+  }
+  return count;
+}"""
+# Notes what is written on a canvas since it was last cleared, and where.
+SPY = """
+const { fillText, fillRect } = CanvasRenderingContext2D.prototype;
+CanvasRenderingContext2D.prototype.fillRect = function (x, y, ...rest) {
+  if (x === 0 && y === 0) this.canvas.written = [];
+  fillRect.call(this, x, y, ...rest);
+};
+CanvasRenderingContext2D.prototype.fillText = function (text, x, y, ...rest) {
+  this.canvas.written?.push([text, x / this.canvas.width, y / this.canvas.height]);
+  fillText.call(this, text, x, y, ...rest);
+};
+"""
+BLUE, RED = [0, 114, 178], [213, 94, 0]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ^NOTFOUND"]
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=offline)
+
+
+@pytest.fixture
+def show(browser):
+    """Opens a file, which must ask for nothing else and cause no error."""
+    page, faults = browser.new_page(), []
+    page.add_init_script(SPY)
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
+    page.on("request", lambda it: it.is_navigation_request() or faults.append(it.url))
+    yield lambda path: page.goto(path.as_uri()) and page
+    page.close()
+    assert not faults
+
+
+def solved(show, folder, *words):
+    assert command("solve", *words, "--report", "page.html", cwd=folder)[0] == 0
+    return show(folder / "page.html")
+
+
+def cells(canvas, rows, columns):
+    """The number and the arrows that each cell of a map shows."""
+    numbers, arrows = {}, [[] for _ in range(rows * columns)]
+    for text, x, y in canvas.evaluate("canvas => canvas.written"):
+        cell = int(y * rows) * columns + int(x * columns)
+        if text in "↑→↓←":
+            arrows[cell].append("↑→↓←".index(text))
+        elif not text.isalpha():
+            numbers[cell] = float(text)
+    return [numbers[cell] for cell in range(rows * columns)], arrows
+
+
+def test_a_curve_of_one_point_is_seen(show, tmp_path):
+    sweep(LAKE | {"algorithms": "sarsa", "eval_every": 5000}, tmp_path)
+    valiter.report(tmp_path, out=tmp_path / "report.html")
+    chart = show(tmp_path / "report.html").locator(".uplot", has_text="value error against steps")
+    assert chart.locator("canvas").evaluate(COUNT, BLUE) > 5
+
+
+def test_a_click_hides_a_curve_and_a_drag_zooms(show, tmp_path):
+    sweep(LAKE | {"seeds": 4, "eval_every": 50}, tmp_path)
+    valiter.report(tmp_path, out=tmp_path / "report.html")
+    page = show(tmp_path / "report.html")
+    chart = page.locator(".uplot", has_text="value error against steps")
+
+    def drawn():
+        page.evaluate("new Promise(requestAnimationFrame)")
+        return [chart.locator("canvas").evaluate(COUNT, colour) > 50 for colour in (BLUE, RED)]
+
+    def steps_at_the_left():
+        chart.locator(".u-over").hover(position={"x": 2, "y": 50})
+        drawn()
+        return int(chart.locator(".u-value").first.inner_text().replace(",", ""))
+
+    assert drawn() == [True, True]
+    page.locator("tr.switch").first.click()
+    assert drawn() == [False, True]
+    page.locator("tr.switch").first.click()
+    assert drawn() == [True, True]
+
+    assert steps_at_the_left() < 500
+    plot = chart.locator(".u-over")
+    width = plot.bounding_box()["width"]
+    start, end = ({"x": share * width, "y": 50} for share in (0.5, 0.9))
+    plot.drag_to(plot, source_position=start, target_position=end, steps=4)
+    assert 2300 < steps_at_the_left() < 2900
+    plot.dblclick()
+    assert steps_at_the_left() < 500
+
+
+def test_the_slider_shows_each_sweep_with_every_tied_arrow(show, tmp_path):
+    mdp, page = valiter.model("frozen-lake"), solved(show, tmp_path, "frozen-lake", "--gamma", 0.9)
+    best, canvas = valiter.solve(mdp, 0.9), page.locator(".maps canvas")
+    values, arrows = cells(canvas, 4, 4)
+    np.testing.assert_allclose(values, best.values, rtol=6e-3)
+    assert arrows == best.tied_actions and max(map(len, arrows)) == 2
+    page.get_by_role("slider").press("Home")
+    for count in (1, 2, 3):
+        expect(page.get_by_text(f"After sweep {count};")).to_be_visible()
+        early, (values, arrows) = valiter.solve(mdp, 0.9, horizon=count), cells(canvas, 4, 4)
+        np.testing.assert_allclose(values, early.values[0], rtol=6e-3)
+        assert arrows == early.tied_actions[0]
+        page.get_by_role("slider").press("ArrowRight")
+
+
+def test_a_large_map_has_a_close_up_and_its_table_has_pages_and_a_search(show, tmp_path):
+    rows = ["." * 40] * 39 + ["." * 39 + "G"]
+    page = solved(show, tmp_path, "grid:map=S" + "/".join(rows)[1:], "--gamma", 1)
+    whole, close = page.locator(".maps canvas").all()
+    assert cells(close, 12, 12)[0][0] == -78
+    box = whole.bounding_box()
+    whole.click(position={"x": box["width"] - 2, "y": box["height"] / 2})
+    assert cells(close, 12, 12)[0][0] == -(11 + 25)
+
+    page.get_by_role("button", name="Next").click()
+    expect(page.get_by_text("51 to 100 of 1600")).to_be_visible()
+    name = str(valiter.model("grid", map="S" + "/".join(rows)[1:]).states[1598])
+    page.get_by_placeholder("Find a state").fill(name)
+    expect(page.locator("tr").last).to_contain_text(f"{name}right-1")
+    expect(page.get_by_role("button", name="Next")).to_be_disabled()
+
+
+def test_the_names_of_runs_stay_text(show, tmp_path):
+    model = tmp_path / "<" / "script><img src=x onerror=alert(1)><!--.csv"
+    model.parent.mkdir()
+    shutil.copy(MACHINE, model)
+    sweep(LAKE | {"environment": [model, "cliff"], "seeds": 4}, tmp_path / "runs")
+    valiter.report(tmp_path / "runs", out=tmp_path / "report.html")
+    page = show(tmp_path / "report.html")
+    assert (page.locator("canvas").count(), page.locator("img").count()) == (16, 0)
+    assert page.locator("h2").all_inner_texts() == [str(model), "cliff"]
+
+
+@pytest.mark.parametrize("words", [["--horizon", 3], ["--criterion", "average"], ["--gamma", 1]])
+def test_a_solved_models_labels_stay_text_under_every_criterion(words, show, tmp_path):
+    rows = "state,action,next_state,probability,reward\n<b>,</script><i>,<b>,1,1\n<b>,go,end,1,0\n"
+    (tmp_path / "m.csv").write_text(rows)
+    page = solved(show, tmp_path, "m.csv", *words)
+    assert page.locator("td").all_inner_texts()[:2] == ["<b>", "</script><i>"]
+    assert page.locator("b, i").count() == 0
+    assert command("solve", "m.csv", *words, "--report", "m.csv", cwd=tmp_path)[0] == 2
