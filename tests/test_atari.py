@@ -136,6 +136,14 @@ def test_atari_runs_repeat_in_threads_and_in_processes():
     assert first != value("PongNoFrameskip-v4"), "only the first has sticky actions"
 
 
+def test_atari_works_in_processes_that_are_not_forked():
+    program = (
+        "import multiprocessing, valiter; multiprocessing.set_start_method('spawn');"
+        f"valiter.train('a2c', 'ALE/Pong-v5', steps=10, n_envs=1, processes=True, **{BRIEF})"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_an_environment_of_the_user_is_not_preprocessed(tmp_path):
     agent = learn(lambda: gymnasium.make("ALE/Pong-v5", obs_type="grayscale"))
     assert stored_space(agent, tmp_path)["image"]["shape"] == [210, 160]

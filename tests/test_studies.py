@@ -211,6 +211,26 @@ def test_plain_and_unfinished_runs_are_grouped_by_their_settings(tmp_path):
         valiter.report(tmp_path, out=tmp_path / "a" / "metrics.csv")
 
 
+@pytest.mark.parametrize("grade", [True, False])
+@pytest.mark.parametrize("kind", ["reward", "cost"])
+def test_exporting_a_study_takes_the_best_seed_of_the_best_settings(kind, grade, tmp_path):
+    rows = [f"{at},{go},{at + 1},1,{(at * go) % 7}\n" for at in range(30) for go in range(1, 6)]
+    (tmp_path / "m.csv").write_text(f"state,action,next_state,probability,{kind}\n" + "".join(rows))
+    study = {"environment": tmp_path / "m.csv", "algorithm": "sarsa", "seeds": 5, "grade": grade}
+    runs = sweep(study | {"grid": {"steps": [40, 700, 100]}, "gamma": 0.5}, tmp_path / "runs")
+    if grade:
+        runs["loss"] = runs.regret
+    else:
+        runs["loss"] = runs.eval_return if kind == "cost" else -runs.eval_return
+    steps = runs.groupby("steps").loss.agg(lambda it: stats.trim_mean(it, 0.25)).idxmin()
+    valiter.load(runs.folder[runs[runs.steps == steps].loss.idxmin()]).export(tmp_path / "a.onnx")
+    subprocess.run([*COMMAND, "export", "runs", "--out", "b.onnx"], cwd=tmp_path, check=True)
+    assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
+    sweep(LAKE, tmp_path / "runs")
+    refused = subprocess.run([*COMMAND, "export", "runs"], cwd=tmp_path, capture_output=True)
+    assert refused.returncode == 2 and b"several environments" in refused.stderr
+
+
 def test_a_result_of_the_first_format_still_counts(tmp_path):
     (folder,) = sweep(LAKE | {"algorithms": "sarsa"}, tmp_path).folder
     shutil.copy(Path(__file__).parent / "fixtures" / "result-1.toml", Path(folder) / "result.toml")

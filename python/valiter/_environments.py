@@ -110,7 +110,10 @@ class Source:
         self.make_drawn: Callable[..., Any] | None = None
 
     def open(self, in_process: bool) -> Copy | Worker:
-        return Worker(self._another, self._limit) if in_process else self._open_here()
+        if not in_process:
+            return self._open_here()
+        # Where processes are not forked, what makes the copy is pickled, and `_first` may refuse.
+        return Worker(partial(_made_bare, self._make) if self.id else self._another, self._limit)
 
     def open_with_camera(self) -> tuple[Copy, tuple[float | None, Callable[[], Any]] | None]:
         """A copy and, if it can draw itself, its steps a second and what takes its picture."""
@@ -148,12 +151,17 @@ class Source:
             ) from error
 
     def _bare(self, env: Any) -> Any:
-        """The engine keeps the time limit and the order of calls itself."""
-        from gymnasium.wrappers import OrderEnforcing, TimeLimit
+        return _made_bare(lambda: env) if self.id else env
 
-        while self.id and type(env) in (TimeLimit, OrderEnforcing):
-            env = env.env
-        return env
+
+def _made_bare(make: Any) -> Any:
+    """The engine keeps the time limit and the order of calls itself."""
+    from gymnasium.wrappers import OrderEnforcing, TimeLimit
+
+    env = make()
+    while type(env) in (TimeLimit, OrderEnforcing):
+        env = env.env
+    return env
 
 
 def _picture(env: Any) -> tuple[int, bytes]:
@@ -193,11 +201,10 @@ def from_id(id: str, here: bool) -> Source:
     if module and here:
         sys.path.append(os.getcwd())
 
-    make: Callable[..., Any] = partial(gymnasium.make, id, disable_env_checker=True)
     try:
         if not module and id not in gymnasium.registry:
             _register(id)
-        first = make()
+        first = gymnasium.make(id, disable_env_checker=True)
     except gymnasium.error.Error as error:
         raise Refusal(f"Gymnasium cannot make '{id}': {error}") from error
     except ModuleNotFoundError as error:
@@ -206,6 +213,7 @@ def from_id(id: str, here: bool) -> Source:
             raise
         raise Refusal(f"cannot make '{id}': there is no module '{module}'") from error
     spec = gymnasium.spec(first.unwrapped.spec.id)
+    make: Callable[..., Any] = partial(gymnasium.make, spec, disable_env_checker=True)
     if atari := _atari.is_plain_game(spec):
         make = partial(_atari.Game, spec)
         first = make()

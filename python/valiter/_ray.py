@@ -32,7 +32,7 @@ PATIENCE = 30
 
 
 def pack(env: Any, name: str) -> bytes:
-    """An environment, or the function that makes it, with the code that it needs from `__main__`."""
+    """An environment, or the function that makes it, with its code from `__main__`."""
     try:
         return bytes(ray.cloudpickle.dumps(env))
     except Exception as error:

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyDict};
 use valiter::env::Spec;
 use valiter::train::Agent;
 
@@ -32,6 +32,17 @@ impl From<Agent> for Policy {
 
 type Object<'py> = Bound<'py, PyAny>;
 
+/// Adds to the `error` about `observations` if they look like all that `reset` returns.
+fn explained(error: PyErr, observations: &Object<'_>) -> PyErr {
+    match observations.extract::<(Object<'_>, Bound<'_, PyDict>)>() {
+        Ok(_) => PyValueError::new_err(format!(
+            "{}\nreset() returns (observation, info); give only the first",
+            error.value(observations.py())
+        )),
+        Err(_) => error,
+    }
+}
+
 impl Policy {
     pub fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Agent> {
         self.agent.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
@@ -50,7 +61,8 @@ impl Policy {
         work: impl Fn(&mut Agent, &[f32], Option<&[bool]>, &mut [T]) -> valiter::Result<()> + Sync,
     ) -> PyResult<(Vec<T>, Count)> {
         let (py, mut rows) = (observations.py(), Vec::new());
-        let count = members::read(&self.spec.observations, observations, &mut rows)?;
+        let count = members::read(&self.spec.observations, observations, &mut rows)
+            .map_err(|error| explained(error, observations))?;
         let (size, step) = (count.unwrap_or(1), self.spec.observations.width());
         let masks = masks.map(members::read_masks).transpose()?;
         // One mask may serve a whole batch.

@@ -29,12 +29,15 @@ impl Run {
 impl Run {
     #[new]
     fn new(
-        algorithm: &str,
+        algorithm: &Bound<'_, PyAny>,
         environment: &Bound<'_, PyAny>,
         settings: &Bound<'_, PyDict>,
         out: Option<PathBuf>,
         overwrite: bool,
     ) -> PyResult<Self> {
+        let algorithm: &str = &algorithm.extract::<String>().map_err(|_| {
+            PyValueError::new_err("the algorithm's name comes first, as in train(\"ppo\", env)")
+        })?;
         let (given, problem) = (table(settings)?, problem(environment)?);
         let start = || {
             let mut run = train::Run::new(algorithm, problem, &given)?;

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 use super::{Interrupt, output};
 use crate::film::Gif;
+use crate::report::Report;
 use crate::source::ModelOptions;
+use crate::train::folder::{CONFIG, POLICY};
 use crate::train::{self, Agent, ConfigFile, Hooks, Host, Problem, Run};
 use crate::{Error, Result};
 use flags::Flags;
@@ -24,7 +26,7 @@ pub(super) enum Command {
     Play(Play),
     /// Write a policy as an ONNX model, from a batch `obs` to a batch `action`
     Export {
-        /// A run's folder, or a policy file
+        /// A run's folder, a policy file, or a study's folder, of whose runs the best is taken
         run: PathBuf,
         /// The file to write
         #[arg(long, value_name = "FILE", default_value = "policy.onnx")]
@@ -119,7 +121,9 @@ impl Command {
             Self::Train(command) => command.run(host, interrupt),
             Self::Resume(command) => command.run(host, interrupt),
             Self::Play(command) => command.run(host),
-            Self::Export { run, out, mask } => Agent::load(run)?.export(out, mask),
+            Self::Export { run, out, mask } => {
+                best_in(run).and_then(|mut agent| agent.export(out, mask))
+            }
         };
         if let (Err(Error::Foreign(error)), Some(explain)) = (&outcome, host.explain) {
             explain(&**error);
@@ -158,6 +162,18 @@ impl Resume {
         }
         learn(run, &self.run, &self.display, interrupt)
     }
+}
+
+/// The policy at `path`, or if that is a folder of runs, the best of theirs.
+fn best_in(path: PathBuf) -> Result<Agent> {
+    if !path.is_dir() || path.join(POLICY).exists() || path.join(CONFIG).exists() {
+        return Agent::load(path);
+    }
+    let report = Report::read(&[path])?;
+    let (group, run, score) = report.winner()?;
+    let (label, folder) = (&group.label, run.display());
+    output::notes(&[format!("{label} has the best {score}, and its best run is {folder}")]);
+    Agent::load(run)
 }
 
 fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) -> Result<()> {

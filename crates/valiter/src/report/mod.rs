@@ -5,6 +5,7 @@ mod page;
 mod runs;
 mod solved;
 mod statistics;
+mod winner;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;

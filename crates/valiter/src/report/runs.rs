@@ -15,6 +15,7 @@ const DEPTH: usize = 4;
 
 /// What a run's folder tells.
 pub struct Logged {
+    pub folder: PathBuf,
     /// Its config without the seed, and without what changes no result.
     pub settings: Table,
     columns: BTreeMap<String, Vec<f64>>,
@@ -70,7 +71,7 @@ impl Logged {
             cells.for_each(|(column, cell)| column.push(cell.unwrap_or(f64::NAN)));
         }
         let columns = names.iter().map(String::from).zip(columns).collect();
-        let mut logged = Self { settings, columns, outcome: None };
+        let mut logged = Self { folder: folder.into(), settings, columns, outcome: None };
         // An outcome from before the run was extended is out of date.
         logged.outcome = Outcome::read(folder)?.filter(|it| it.steps as f64 == logged.planned());
         Ok(logged)

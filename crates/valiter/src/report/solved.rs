@@ -29,7 +29,7 @@ pub fn write_solution(
         (Some(replay), Some(progress)) => map(grid, mdp, (replay, progress.errors.len()), solution),
         _ => map(grid, mdp, (solution, solution.stages() - 1), solution),
     });
-    let data = json!({
+    let mut data = json!({
         "name": name,
         "criterion": solution.criterion.name(),
         "gamma": solution.gamma,
@@ -39,10 +39,10 @@ pub fn write_solution(
         "bound": solution.bound,
         "start": number(solution.mean(&mdp.start())),
         "notes": solution.notes,
-        "decisions": decisions(mdp, solution),
         "progress": progress.map(|it| json!({"errors": it.errors, "bounds": it.bounds})),
-        "map": map,
     });
+    // `json!` would copy these, which may hold millions of numbers.
+    (data["decisions"], data["map"]) = (decisions(mdp, solution), map.into());
     page::write(path, include_str!("web/solved.js"), &data)
 }
 
@@ -100,8 +100,7 @@ fn rounded(values: impl IntoIterator<Item = f64>, digits: i32) -> Value {
 
 /// The decision table, by columns; under a horizon, that of the first stage.
 fn decisions(mdp: &Mdp, solution: &Solution) -> Value {
-    let names =
-        |labels: &Labels| (!labels.is_numbered()).then(|| json!(Vec::from_iter(labels.iter())));
+    let names = |labels: &Labels| (!labels.is_numbered()).then(|| Value::from_iter(labels.iter()));
     let (mut tied, mut next, mut costs) = (Vec::new(), Vec::new(), Vec::new());
     // Each set of tied actions stands once, and states refer to it by its place.
     let (mut ties, mut places) = (Vec::new(), HashMap::new());
@@ -114,17 +113,18 @@ fn decisions(mdp: &Mdp, solution: &Solution) -> Value {
             ties.len() - 1
         }));
     }
-    json!({
-        "states": names(mdp.states()),
-        "actions": names(mdp.actions()),
-        "policy": solution.policy_at(0),
-        "values": rounded(solution.values_at(0).iter().copied(), 9),
-        "gains": solution.gain.as_ref().map(|gain| rounded(gain.iter().copied(), 9)),
-        "ties": ties,
-        "tied": tied,
-        "next": next,
-        "costs": rounded(costs, 4),
-    })
+    let gains = solution.gain.as_ref().map(|gain| rounded(gain.iter().copied(), 9));
+    Value::from_iter([
+        ("states", names(mdp.states()).into()),
+        ("actions", names(mdp.actions()).into()),
+        ("policy", json!(solution.policy_at(0))),
+        ("values", rounded(solution.values_at(0).iter().copied(), 9)),
+        ("gains", gains.into()),
+        ("ties", json!(ties)),
+        ("tied", json!(tied)),
+        ("next", json!(next)),
+        ("costs", rounded(costs, 4)),
+    ])
 }
 
 /// The map after some of the first `sweeps` of `replay`, and then that of the solution.

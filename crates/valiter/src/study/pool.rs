@@ -1,5 +1,6 @@
 //! Sharing a study's runs among the cores.
 
+use std::io::Write;
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -128,7 +129,8 @@ impl Progress {
         let failed = if failures > 0 { format!(", {failures} failed") } else { String::new() };
         self.bar.inc(1);
         if self.bar.is_hidden() && self.printed.elapsed() > BETWEEN_LINES {
-            eprintln!("{}/{} runs{failed}", self.bar.position(), self.bar.length().unwrap_or(0));
+            let (done, all) = (self.bar.position(), self.bar.length().unwrap_or(0));
+            let _ = writeln!(std::io::stderr(), "{done}/{all} runs{failed}");
             self.printed = Instant::now();
         }
         self.bar.set_message(failed);

@@ -48,7 +48,7 @@ impl Process {
                 let line = String::from_utf8_lossy(&line);
                 let (printed, answer) = line.split_once(MARK).unwrap_or((&line, ""));
                 if !printed.is_empty() {
-                    eprintln!("{printed}");
+                    let _ = writeln!(std::io::stderr(), "{printed}");
                 }
                 if let Ok(answer) = serde_json::from_str(answer) {
                     let _ = sender.send(answer);

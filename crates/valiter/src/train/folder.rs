@@ -62,7 +62,8 @@ impl Folder {
     fn lock(path: &Path) -> Result<Self> {
         let refuse =
             |cause: String| Error::Input(format!("cannot write to {}: {cause}", path.display()));
-        let lock = File::options().create(true).append(true).open(path.join(LOCK));
+        // Windows cannot lock a file that is open only for appending.
+        let lock = File::options().create(true).read(true).append(true).open(path.join(LOCK));
         let lock = lock.map_err(|error| refuse(error.to_string()))?;
         // Some network file systems have no locks; a run there goes ahead.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
