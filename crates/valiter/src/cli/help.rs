@@ -36,7 +36,6 @@ const EXAMPLES: &[&str] = &[
     "export runs/cartpole --out policy.onnx",
     "sweep study.toml --out runs/study",
     "report runs/study --out report.html",
-    "export runs/study --out best.onnx",
     "convert machine.csv machine.npz --gamma 0.95",
     "convert frozen-lake lake.csv",
     "list",
