@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import valiter
 
@@ -86,7 +87,6 @@ def shell(mdp: valiter.MDP) -> Iterator[Job]:
 
 def python(mdp: valiter.MDP) -> Iterator[Job]:
     best = valiter.solve(mdp)
-    best.to_frame()  # imports pandas
     by_label = dict(zip(mdp.states, [mdp.actions[action] for action in best.policy], strict=True))
     chain, states = valiter.Chain(mdp, best), np.arange(mdp.n_states)
     matrix, rewards, pairs = chain.pair_matrix, chain.pair_rewards, chain.pairs
@@ -94,12 +94,20 @@ def python(mdp: valiter.MDP) -> Iterator[Job]:
     agent = valiter.train("q-learning", mdp, **learn)
     agent.save("agent.safetensors")
 
+    frame, by_action = pd.read_csv("m.csv"), [matrix[action::3] for action in range(3)]
+
+    def around(state: int, step: int) -> list[tuple[float, int, float]]:
+        return [(0.5, (state + step) % len(states), 1.0), (0.5, state, 0.0)]
+
     def unread(name: str) -> Callable[[], object]:
         return lambda: getattr(type(best)(mdp, best._native), name)
 
     yield from {
         "read, CSV": lambda: valiter.read("m.csv"),
         "read, npz": lambda: valiter.read("m.npz"),
+        "from_table, pandas": lambda: valiter.MDP.from_table(frame),
+        "from_arrays, sparse": lambda: valiter.MDP.from_arrays(by_action, rewards.reshape(-1, 3)),
+        "from_function, 2 actions": lambda: valiter.MDP.from_function(0, [1, 2], around),
         "from_pairs": lambda: valiter.MDP.from_pairs(matrix, rewards, *pairs.T),
         "from_pairs, with labels": lambda: valiter.MDP.from_pairs(
             matrix, rewards, *pairs.T, state_labels=mdp.states
@@ -113,7 +121,7 @@ def python(mdp: valiter.MDP) -> Iterator[Job]:
         "best.to_frame": best.to_frame,
         "best.save, CSV": lambda: best.save("d.csv"),
         "best in a notebook": best._repr_html_,
-        "pickle and unpickle the model": lambda: pickle.loads(pickle.dumps(mdp)),
+        "pickle and unpickle the solution": lambda: pickle.loads(pickle.dumps(best)),
         "evaluate, an array": lambda: valiter.evaluate(mdp, best.policy),
         "evaluate, a list of labels": lambda: valiter.evaluate(mdp, list(by_label.values())),
         "evaluate, a dict": lambda: valiter.evaluate(mdp, by_label),

@@ -112,3 +112,22 @@ def test_the_shell_trains_grades_and_predicts(tmp_path):
         words = ["--policy", tmp_path / policy, "--out", tmp_path / f"td{number}"]
         predicted = command("train", "td", *model, *words)
         assert predicted["regret"] == 0 and predicted["value_error"] < 50
+
+
+def test_a_model_with_an_action_for_each_state_needs_no_table_of_both():
+    """Such a table would take 80 GB here, and filling a row of it in each state minutes."""
+    cities = np.arange(1, 100_000)
+    origins, targets = np.r_[cities, cities[1:]], np.r_[cities - 1, cities[1:] - 2]
+    roads = dict(state=origins, action=targets, next_state=targets)
+    with pytest.warns(valiter.ModelNote):
+        mdp = valiter.MDP.from_table(
+            dict(roads, probability=np.ones(len(origins)), cost=np.ones(len(origins))), gamma=1
+        )
+    assert valiter.evaluate(mdp, lambda city: city - 1).value(99_999) == pytest.approx(99_999)
+    agent = train("q-learning", mdp, steps=1000, eval_every=0)
+    chosen, _ = agent.predict(cities)
+    assert set(cities - chosen) <= {1, 2}
+    assert valiter.evaluate(mdp, agent).values == pytest.approx(
+        valiter.evaluate(mdp, np.r_[-1, chosen]).values
+    )
+    assert train("td", mdp, steps=1000, eval_every=1000).evaluation["regret"] > 0

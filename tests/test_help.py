@@ -66,6 +66,9 @@ def test_bash_completes(typed, completed):
         ("train sarsa cliff --episodes 500", "'--steps'"),
         ("solve CartPole-v1", "valiter train"),
         ("solve gym:FrozenLake-v1", "from_gymnasium"),
+        ("solve forest --gamma 0.9 --start 0=0,5;1=0,5", "STATE=0.9,OTHER=0.1"),
+        ("solve grid:map.txt", "valiter list grid"),
+        ("train cliff sarsa", "unknown algorithm 'cliff'"),
         ("solve .", "is a folder"),
         ("solve cliff --report nowhere/page.html", "no folder nowhere"),
         ("list gamblr", "'gambler'"),
@@ -96,3 +99,10 @@ def test_the_command_solves_without_importing_numpy():
     line = ["-X", "importtime", "-m", "valiter", "solve", EXAMPLES / "machine.csv", "--gamma=0.9"]
     done = subprocess.run([sys.executable, *line], capture_output=True, text=True, check=True)
     assert "valiter._native" in done.stderr and "numpy" not in done.stderr
+
+
+def test_commands_that_only_write_a_file_answer_in_json_too(tmp_path):
+    written = json.loads(run("convert cycle cycle.npz --json", tmp_path).stdout)
+    assert written == {"out": "cycle.npz", "states": 4, "transitions": 4}
+    run("train sarsa cliff --steps 100 --out run", tmp_path)
+    assert json.loads(run("export run --json", tmp_path).stdout) == {"out": "policy.onnx"}

@@ -164,3 +164,33 @@ def test_a_users_map_is_drawn(tmp_path):
     (tmp_path / "map.txt").write_bytes(b"S . #\r\n. . G\r\n\r\n")
     best = valiter.solve(valiter.model("grid", file=tmp_path / "map.txt"), gamma=1)
     assert best.draw(decimals=0) == "-3  -2   #\n-2  -1   0\n\n→↓   ↓   #\n →   →   G\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "S . #\n. . G",
+        "S,.,#,\n.,.,G,\n,,,",
+        "S\t.\t#\r\n.\t.\tG",
+        '"S";".";"#"\n".";".";"G"',
+        "\n\t  S.#\n\n\t  ..G\n  ",
+    ],
+)
+def test_a_map_may_have_gaps_between_its_cells(text):
+    assert valiter.model("grid", map=text)._native.map == ["S.#", "..G"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "S,,#\n#,,G",
+        "S,.,.\n,,\n.,.,G",
+        "\tS\t.\n\t.\tG",
+        "S\t\t\n\t\tG",
+        "#S ##\n## G#",
+        "S   #\n#   G",
+    ],
+)
+def test_a_blank_that_may_be_a_cell_is_never_dropped(text):
+    with pytest.raises(ValueError, match="line [12] of the map has a blank cell"):
+        valiter.model("grid", map=text)

@@ -32,7 +32,7 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
         acting = compress(mdp.states, ~model.is_terminal())
         policy = {state: policy(state) for state in acting}
     if isinstance(policy, Mapping):
-        return _native.Policies(model, _table(mdp, policy))
+        return _native.Policies(model, _entries(mdp, policy))
     array = np.asarray(policy)
     if array.ndim == 1 and array.dtype.kind not in "biuf":
         indices = {
@@ -103,16 +103,17 @@ def by_label(given: Any) -> Any:
     return given.to_dict() if given.ndim == 1 else given.to_dict("index")
 
 
-def _table(mdp: MDP, policy: Mapping[Any, Any]) -> NDArray[np.float64]:
-    table = np.zeros((mdp.n_states, mdp.n_actions))
-    states = [state_index(mdp, state) for state in policy]
-    # States that choose alike are filled in together.
-    alike: dict[Any, list[int]] = {}
-    for state, choice in zip(states, policy.values(), strict=True):
-        is_mix = type(choice) is not str and isinstance(choice, Mapping)
-        alike.setdefault(tuple(choice.items()) if is_mix else ((choice, 1),), []).append(state)
-    for shares, rows in alike.items():
-        for action, share in shares:
+def _entries(mdp: MDP, policy: Mapping[Any, Any]) -> tuple[list[int], list[int], list[float]]:
+    """No table of states x actions is made, as a model may have an action for each state."""
+    states, actions, shares = [], [], []
+    for state, choice in policy.items():
+        row, is_mix = (
+            state_index(mdp, state),
+            type(choice) is not str and isinstance(choice, Mapping),
+        )
+        for action, share in choice.items() if is_mix else [(choice, 1.0)]:
             if action is not None and share != 0:
-                table[rows, action_index(mdp, action)] = share
-    return table
+                states.append(row)
+                actions.append(action_index(mdp, action))
+                shares.append(float(share))
+    return states, actions, shares

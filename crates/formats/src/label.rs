@@ -1,8 +1,10 @@
 //! Labels on their way into a spreadsheet and back.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 
-use foldhash::{HashSet, HashSetExt};
+use foldhash::HashSet;
+use foldhash::quality::RandomState;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 use valiter_mdp::Labels;
 
@@ -10,9 +12,13 @@ use crate::error::{Result, quoted, refuse};
 
 /// `names` as labels, if no two are the same. The error calls each a `kind`, such as "state".
 pub fn distinct(kind: &str, names: &[impl AsRef<str>]) -> Result<Labels> {
-    let mut seen = HashSet::with_capacity(names.len());
     let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-    match names.iter().find(|name| !seen.insert(tidy(name))) {
+    // Sorting a million hashes is quicker than filling a set, which waits for memory at each name.
+    let (hasher, mut seen) = (RandomState::default(), HashSet::default());
+    let mut hashes: Vec<u64> = names.iter().map(|name| hasher.hash_one(tidy(name))).collect();
+    hashes.sort_unstable();
+    let may_repeat = hashes.windows(2).any(|pair| pair[0] == pair[1]);
+    match names.iter().find(|name| may_repeat && !seen.insert(tidy(name))) {
         Some(name) => refuse!("more than one {kind} has the label {}", quoted(name)),
         None if names.iter().any(|name| name.contains('\0')) => {
             refuse!("the label of one {kind} has a zero byte, which an npz file cannot hold")

@@ -119,12 +119,21 @@ impl ReadOptions {
 /// state with commas between, or `uniform` over the states that are not terminal.
 pub fn parse_start(text: &str, mdp: &Mdp) -> Result<Vec<f64>> {
     let mut start = vec![0.0; mdp.states().len()];
-    if text == "uniform" && !mdp.states().iter().any(|name| name == text) {
+    if text.eq_ignore_ascii_case("uniform") && !mdp.states().iter().any(|name| name == text) {
         let acting = || (0..mdp.states().len()).filter(|&state| !mdp.pairs(state).is_empty());
         let share = 1.0 / acting().count() as f64;
         acting().for_each(|state| start[state] = share);
     } else {
-        let shares = shares(text, mdp.states()).or_else(|cause| refuse!("--start: {cause}"))?;
+        let shares = shares(text, mdp.states()).or_else(|cause| {
+            match text.contains([',', ';', '=', ':']) {
+                true => refuse!(
+                    "--start: {cause}\nWrite a distribution as STATE=0.9,OTHER=0.1, or as {} \
+                 probabilities with commas between",
+                    start.len()
+                ),
+                false => refuse!("--start: {cause}"),
+            }
+        })?;
         shares.into_iter().for_each(|(state, share)| start[state] += share);
     }
     Ok(start)
@@ -148,7 +157,8 @@ fn shares(text: &str, labels: &Labels) -> std::result::Result<Vec<(usize, f64)>,
     // Cut at `=` first, because a label may hold commas.
     let (mut shares, mut rest) = (Vec::new(), text);
     while !rest.is_empty() {
-        let (name, after) = rest.split_once('=').ok_or("write it as STATE=0.9,OTHER=0.1")?;
+        let (name, after) =
+            rest.split_once('=').ok_or_else(|| format!("{} has no probability", quoted(rest)))?;
         let (share, after) = after.split_once(',').unwrap_or((after, ""));
         shares.push((states.find(name.as_bytes())?, number(share)?));
         rest = after;

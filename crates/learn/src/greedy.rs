@@ -56,11 +56,10 @@ pub fn epsilon_greedy<T: PartialOrd>(
 /// What a learned policy does with these `values`: ε-greedy if it may draw, or else the best.
 pub fn choose<T: PartialOrd>(
     values: &[T],
-    mask: Option<&[bool]>,
+    legal: impl Iterator<Item = usize> + Clone,
     epsilon: f64,
     random: Option<&mut Random>,
 ) -> usize {
-    let legal = legal(values.len(), mask);
     match random {
         Some(random) => epsilon_greedy(values, legal, epsilon, random),
         None => best(values, legal).unwrap_or(0),

@@ -27,6 +27,12 @@ pub trait Policy: Send + Sync {
         false
     }
 
+    /// Writes the probability of each of the `legal` actions, if this policy was given and only its
+    /// values were learned. Returns false for any other.
+    fn given_chances(&self, _observation: &[f32], _legal: &[u32], _out: &mut [f64]) -> bool {
+        false
+    }
+
     /// Writes the value of each discrete action, in reward units. Returns false if it has no Q.
     fn q_values(&mut self, observation: &[f32], out: &mut [f64]) -> bool;
 

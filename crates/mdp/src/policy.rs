@@ -57,10 +57,21 @@ impl Policy {
         if table.len() != states * actions {
             refuse!("the policy must be a table of {states} states × {actions} actions");
         }
+        let row = |state| (0..).zip(&table[state * actions..][..actions]);
+        let entries = |state| row(state).map(move |(action, &weight)| (state, action, weight));
+        Self::from_entries(mdp, (0..states).flat_map(entries))
+    }
+
+    /// Triples of a state, an action and its probability. Those of terminal states are ignored.
+    pub fn from_entries(
+        mdp: &Mdp,
+        entries: impl Iterator<Item = (usize, i64, f64)>,
+    ) -> Result<Self> {
         let mut weights = memory::zeros(mdp.pair_count());
-        for state in (0..states).filter(|&state| !mdp.pairs(state).is_empty()) {
-            let row = table[state * actions..][..actions].iter();
-            for (action, &weight) in (0..).zip(row).filter(|(_, weight)| **weight != 0.0) {
+        for (state, action, weight) in entries {
+            if state >= mdp.states().len() {
+                refuse!("there is no state {state}; the model has {}", mdp.states().len());
+            } else if weight != 0.0 && !mdp.pairs(state).is_empty() {
                 weights[legal_pair(mdp, state, action)?] = weight;
             }
         }

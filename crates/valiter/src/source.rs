@@ -119,7 +119,10 @@ fn name(source: &str) -> &str {
 
 fn parameters(source: &str) -> Result<Vec<(String, String)>> {
     let (name, items) = source.split_once(':').unwrap_or((source, ""));
-    items.split_terminator(',').map(|item| key_and_value(name, item)).collect()
+    let pairs = items.split_terminator(',').map(|item| key_and_value(name, item));
+    pairs
+        .collect::<Result<_>>()
+        .map_err(|cause| Error::Input(format!("{cause}; `valiter list {name}` shows the keys")))
 }
 
 fn key_and_value(place: &str, item: &str) -> Result<(String, String)> {

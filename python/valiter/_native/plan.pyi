@@ -8,11 +8,12 @@ from .model import Model
 _Floats = NDArray[np.float64]
 _Integers = NDArray[np.int64]
 _Indices = NDArray[np.uint32]
+_Entries = tuple[list[int], list[int], list[float]]
 _Compressed = tuple[_Floats, _Indices, _Indices, int]
 
 class Policies:
     def __init__(
-        self, model: Model, given: _Integers | _Floats | list[_Floats] | str | None
+        self, model: Model, given: _Integers | _Floats | list[_Floats] | _Entries | str | None
     ) -> None: ...
     def weights(self) -> list[_Floats]: ...
 

@@ -122,14 +122,14 @@ impl<R: Read + Seek> Reader<R> {
             }
         };
         let decode = |item: &[u8]| -> String {
-            match unit {
+            let mut text = match unit {
                 1 => String::from_utf8_lossy(item).into(),
-                _ => item.as_chunks().0.iter().map(character).collect(),
-            }
+                _ => String::from_iter(item.as_chunks().0.iter().map(character)),
+            };
+            text.truncate(text.trim_end_matches('\0').len());
+            text
         };
-        array.chunks(unit, |bytes| {
-            texts.extend(bytes.chunks(size).map(|item| decode(item).trim_end_matches('\0').into()));
-        })?;
+        array.chunks(unit, |bytes| texts.extend(bytes.chunks(size).map(decode)))?;
         Ok(texts)
     }
 }

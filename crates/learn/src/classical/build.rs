@@ -75,20 +75,15 @@ impl Plan {
             {
                 "with a matrix of features, give initial_weights in place of initial_value".into()
             }
-            Representation::Table(_) | Representation::Network if given > 0 => {
+            Representation::Table | Representation::Network if given > 0 => {
                 "initial_weights needs features; give initial_value".into()
             }
             _ => return None,
         })
     }
 
-    /// The form of its estimates.
-    pub fn representation(&self) -> &Representation {
-        &self.representation
-    }
-
     fn is_tabular(&self) -> bool {
-        matches!(self.representation, Representation::Table(_))
+        matches!(self.representation, Representation::Table)
     }
 
     /// Whether each estimate is a single weight.
@@ -99,7 +94,7 @@ impl Plan {
     /// The learner, for any environment.
     pub fn start(self, environment: Box<dyn Environment>) -> Result<Box<dyn Learner>> {
         match self.representation.clone() {
-            Representation::Table(_) => self.start_table(environment),
+            Representation::Table => self.start_table(environment),
             Representation::Linear(features) => {
                 with_encoder!(features, |encoder| self.start_linear(environment, encoder))
             }

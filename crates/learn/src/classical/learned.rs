@@ -16,7 +16,7 @@ pub enum Estimate {
     /// Weights that give estimates without a network.
     Weights(Layout, Vec<f64>),
     /// A network and what prepares its input.
-    Network(Encoder, Network),
+    Network(Encoder, Box<Network>),
 }
 
 /// What a list of weights stands for.
@@ -52,7 +52,7 @@ impl Estimate {
                 Box::new(Greedy { layout, weights, space, epsilon, row })
             }
             Self::Network(encoder, network) => {
-                let values = Some(Values::new(network, Reading::Actions, 1.0));
+                let values = Some(Values::new(*network, Reading::Actions, 1.0));
                 Box::new(NeuralPolicy { encoder, actor: None, values, epsilon })
             }
         }
@@ -69,6 +69,21 @@ struct Greedy {
 }
 
 impl Greedy {
+    /// In a table of pairs, a state's actions, their estimates, and which of them `mask` allows, if
+    /// any. A model may have an action for each state, so a whole row would cost far more.
+    fn own_pairs<'a>(
+        &'a self,
+        observation: &[f32],
+        mask: Option<&'a [bool]>,
+    ) -> Option<(&'a [u32], &'a [f64], impl Iterator<Item = usize> + Clone + use<'a>)> {
+        let Layout::Pairs(legal) = &self.layout else { return None };
+        let state = self.space.index(observation);
+        let actions = legal.of(state);
+        let allowed = move |&at: &usize| mask.is_none_or(|mask| mask[actions[at] as usize]);
+        let open = (0..actions.len()).filter(allowed);
+        open.clone().next().map(|_| (actions, &self.weights[legal.pairs(state)], open))
+    }
+
     /// The estimates for `observation`. An action that has none gets −∞.
     fn row(&mut self, observation: &[f32]) -> &[f64] {
         let Self { layout, weights, space, row, .. } = self;
@@ -103,8 +118,12 @@ impl Policy for Greedy {
         random: Option<&mut Random>,
         action: &mut [f32],
     ) {
+        if let Some((actions, values, open)) = self.own_pairs(observation, mask) {
+            action[0] = actions[greedy::choose(values, open, self.epsilon, random)] as f32;
+            return;
+        }
         let (epsilon, row) = (self.epsilon, self.row(observation));
-        action[0] = greedy::choose(row, mask, epsilon, random) as f32;
+        action[0] = greedy::choose(row, greedy::legal(row.len(), mask), epsilon, random) as f32;
     }
 
     fn probabilities(
@@ -125,6 +144,9 @@ impl Policy for Greedy {
     }
 
     fn value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Option<f64> {
+        if let Some((_, values, open)) = self.own_pairs(observation, mask) {
+            return greedy::best(values, open).map(|column| values[column]);
+        }
         let row = self.row(observation);
         let best = greedy::best(row, greedy::legal(row.len(), mask)).map(|action| row[action]);
         Some(best.filter(|&best| best != f64::NEG_INFINITY).unwrap_or(0.0))
@@ -178,6 +200,14 @@ impl Policy for Evaluated {
         self.given
             .chances(state, legal.as_deref())
             .for_each(|(action, chance)| out[action] = chance);
+        true
+    }
+
+    fn given_chances(&self, observation: &[f32], legal: &[u32], out: &mut [f64]) -> bool {
+        out.fill(0.0);
+        for (action, chance) in self.given.chances(self.given.state(observation), Some(legal)) {
+            legal.binary_search(&(action as u32)).into_iter().for_each(|at| out[at] = chance);
+        }
         true
     }
 

@@ -34,8 +34,8 @@ pub use learner::endless;
 pub use linear::Linear;
 pub use options::{Listed, Trace};
 pub use prediction::Prediction;
-pub use representation::Representation;
-pub use table::Table;
+use representation::Representation;
+use table::Table;
 
 use crate::{Error, Result};
 

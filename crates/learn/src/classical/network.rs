@@ -94,7 +94,7 @@ impl Estimator for Neural {
     }
 
     fn estimate(&self) -> Estimate {
-        Estimate::Network(self.encoder.clone(), self.network.clone())
+        Estimate::Network(self.encoder.clone(), self.network.clone().into())
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) {

@@ -11,8 +11,8 @@ const MOST_WEIGHTS: usize = 1 << 27;
 /// The form of the estimates.
 #[derive(Clone, Debug)]
 pub enum Representation {
-    /// A table with this many rows.
-    Table(usize),
+    /// A table.
+    Table,
     /// Linear in these features.
     Linear(Features),
     /// A neural network.
@@ -73,7 +73,7 @@ fn table(spec: &Spec, columns: usize) -> Result<Representation> {
     match space.count() {
         // A model's table holds only the pairs that the model itself holds.
         Some(states) if spec.legal.is_some() || states.saturating_mul(columns) <= MOST_WEIGHTS => {
-            Ok(Representation::Table(states))
+            Ok(Representation::Table)
         }
         _ => refuse(format!(
             "a table cannot hold the observations of {name}, {space}, which are {}. Choose \

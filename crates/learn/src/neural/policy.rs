@@ -144,7 +144,8 @@ impl Policy for NeuralPolicy {
             head.confine(action);
         } else if let Some(values) = &mut self.values {
             let values = values.of(&self.encoder, observation);
-            action[0] = greedy::choose(values, mask, self.epsilon, random) as f32;
+            let legal = greedy::legal(values.len(), mask);
+            action[0] = greedy::choose(values, legal, self.epsilon, random) as f32;
         }
     }
 

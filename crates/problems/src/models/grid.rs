@@ -43,17 +43,24 @@ impl Grid {
     /// Reads a map, whose rows end in a line break or a `/`.
     pub fn parse(map: &str) -> Result<Self> {
         let mut grid = Self { columns: 0, cells: Vec::new() };
-        let rows =
-            map.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split(['/', '\r']));
+        let lines = map.trim_start_matches('\u{feff}').trim_end_matches(is_gap).lines();
+        let rows = lines.flat_map(|line| line.split(['/', '\r']));
+        let is_packed = rows.clone().flat_map(|row| row.split(is_gap)).any(|run| run.len() > 1);
         for (number, row) in (1..).zip(rows) {
             let before = grid.cells.len();
-            for cell in row.chars().filter(|&c| !c.is_whitespace() && !",;".contains(c)) {
+            for cell in row.chars().filter(|&letter| !is_gap(letter)) {
                 if !CELLS.contains(cell) {
                     return refuse(format!(
-                        "line {number} of the map has '{cell}', which is none of the cells {CELLS}"
+                        "line {number} of the map has '{cell}', which is none of the cells {CELLS}; \
+                         . is free, # a wall, S the start and G a goal"
                     ));
                 }
                 grid.cells.push(cell as u8);
+            }
+            if !grid.cells.is_empty() && has_blank_cell(row, is_packed) {
+                return refuse(format!(
+                    "line {number} of the map has a blank cell; write . for a free one"
+                ));
             }
             match (grid.cells.len() - before, grid.columns) {
                 (width, 0) => grid.columns = width,
@@ -91,6 +98,23 @@ impl Grid {
             _ => cell,
         };
         self.cells.get(next).is_some_and(|&kind| kind != b'#').then_some(next)
+    }
+}
+
+/// Whether `letter` may stand between two cells.
+fn is_gap(letter: char) -> bool {
+    letter.is_whitespace() || ",;\"".contains(letter)
+}
+
+/// Whether a gap in `row` may be meant as a cell, as in a spreadsheet or a maze drawn with spaces.
+/// In a map that `is_packed`, some cells have no gap between them.
+fn has_blank_cell(row: &str, is_packed: bool) -> bool {
+    const SEPARATORS: [char; 3] = [',', ';', '\t'];
+    let cells = row.trim_end_matches(is_gap);
+    if row.trim().contains(SEPARATORS) || !is_packed && cells.starts_with('\t') {
+        cells.split(SEPARATORS).any(|cell| cell.chars().all(is_gap))
+    } else {
+        cells.trim_start().contains(if is_packed { " " } else { "  " })
     }
 }
 

@@ -36,6 +36,8 @@ enum Given<'py> {
     Actions(PyReadonlyArray2<'py, i64>),
     Table(PyReadonlyArray2<'py, f64>),
     Name(String),
+    /// States, actions and their probabilities.
+    Entries(Vec<usize>, Vec<i64>, Vec<f64>),
     /// What [`Policies::weights`] gave.
     Weights(Vec<PyReadonlyArray1<'py, f64>>),
 }
@@ -54,6 +56,11 @@ impl Policies {
                 .iter()
                 .map(|stage| Policy::from_pairs(mdp, stage.as_array().to_vec()))
                 .collect(),
+            Some(Given::Entries(states, actions, shares)) => {
+                let entries = states.into_iter().zip(actions).zip(shares);
+                let entries = entries.map(|((state, action), share)| (state, action, share));
+                Policy::from_entries(mdp, entries).map(|policy| vec![policy])
+            }
             Some(Given::Table(table)) => {
                 Policy::from_table(mdp, table.as_slice()?).map(|p| vec![p])
             }

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use serde_json::json;
+
 use super::{help, output};
 use crate::Result;
 use crate::source::{self, ModelOptions};
@@ -19,6 +21,9 @@ pub(super) struct Arguments {
     /// Store the rewards as costs
     #[arg(long, alias = "minimise")]
     minimize: bool,
+    /// Print the result as one JSON object
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     reading: ModelOptions,
 }
@@ -34,7 +39,8 @@ impl Arguments {
         output::notes(valiter_formats::write(&mdp, &self.out)?.as_slice());
         let (path, states, transitions) =
             (self.out.display(), mdp.states().len(), mdp.outcome_count());
-        output::tell(format_args!("wrote {path}: {states} states, {transitions} transitions"));
-        Ok(())
+        let facts = json!({"out": path.to_string(), "states": states, "transitions": transitions});
+        let summary = format!("{path}: {states} states, {transitions} transitions");
+        output::wrote(summary, facts, self.json)
     }
 }

@@ -35,6 +35,7 @@ const EXAMPLES: &[&str] = &[
     "play runs/cartpole --gif cartpole.gif --gif-seconds 10",
     "export runs/cartpole --out policy.onnx",
     "sweep study.toml --out runs/study",
+    "sweep study.toml --out runs/study --ray auto",
     "report runs/study --out report.html",
     "convert machine.csv machine.npz --gamma 0.95",
     "convert frozen-lake lake.csv",

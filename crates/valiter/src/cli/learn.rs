@@ -34,6 +34,9 @@ pub(super) enum Command {
         /// Add a second input, `action_mask`
         #[arg(long)]
         mask: bool,
+        /// Print the result as one JSON object
+        #[arg(long)]
+        json: bool,
     },
 }
 
@@ -121,8 +124,9 @@ impl Command {
             Self::Train(command) => command.run(host, interrupt),
             Self::Resume(command) => command.run(host, interrupt),
             Self::Play(command) => command.run(host),
-            Self::Export { run, out, mask } => {
-                best_in(run).and_then(|mut agent| agent.export(out, mask))
+            Self::Export { run, out, mask, json } => {
+                best_in(run)?.export(&out, mask)?;
+                output::wrote(out.display(), json!({"out": out.display().to_string()}), json)
             }
         };
         if let (Err(Error::Foreign(error)), Some(explain)) = (&outcome, host.explain) {
@@ -142,8 +146,11 @@ impl Train {
         file.environment = self.environment.or(file.environment);
         file.settings.extend(self.settings.0);
         let algorithm = self.algorithm.as_ref().or(file.algorithm.as_ref());
-        let algorithm =
-            algorithm.ok_or_else(|| Error::Input("name an algorithm, such as ppo".into()))?;
+        let algorithm = algorithm.ok_or_else(|| {
+            Error::Input("name an algorithm, such as ppo; a study goes to `valiter sweep`".into())
+        })?;
+        // Before the environment, which may be slow to open or stand in the algorithm's place.
+        train::Config::find(algorithm)?;
         let mut run = Run::new(algorithm, file.problem(host)?, &file.settings)?;
         let (algorithm, name) = (run.config().algorithm.name(), run.problem().name());
         let folder = self.out.unwrap_or_else(|| train::unused_folder(algorithm, name));

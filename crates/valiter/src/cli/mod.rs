@@ -5,7 +5,7 @@ mod help;
 mod interrupt;
 mod learn;
 mod list;
-pub(crate) mod output;
+mod output;
 mod plan;
 mod study;
 

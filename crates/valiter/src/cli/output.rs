@@ -24,6 +24,15 @@ pub fn tell(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+/// Reports that a file was written: on standard error, or as `facts` if the user asked for `json`.
+pub fn wrote(summary: impl Display, facts: serde_json::Value, json: bool) -> Result<()> {
+    if json {
+        return print(|output| writeln!(output, "{facts}"));
+    }
+    tell(format_args!("wrote {summary}"));
+    Ok(())
+}
+
 /// Tells the user each of `notes` on standard error.
 pub fn notes(notes: &[String]) {
     notes.iter().for_each(|note| tell(format_args!("note: {}", printable(note))));

@@ -105,7 +105,8 @@ impl Cargo {
 impl Study {
     /// Joins the Ray cluster at `address`, and sends it the study's environments.
     pub fn connect(&self, address: &str, host: &Host) -> Result<Box<dyn Cluster>> {
-        const PACKAGE: &str = "Ray needs the Python package: pip install 'valiter[ray]'";
+        const PACKAGE: &str =
+            "Ray needs the Python package: in valiter's clone, pip install '.[ray]'";
         let connect = host.ray.ok_or_else(|| Error::Input(PACKAGE.into()))?;
         connect(address, self.problems.iter().map(Cargo::pack).collect::<Result<_>>()?)
     }

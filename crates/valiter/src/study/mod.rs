@@ -14,9 +14,10 @@ use std::path::Path;
 use toml::{Table, Value};
 use valiter_mdp::did_you_mean;
 
+#[doc(hidden)]
 pub use cluster::{Cargo, Cluster, Files, News, Worker, finish_job};
 pub use pool::Sweeping;
-pub use process::serve;
+pub(crate) use process::serve;
 pub use trial::{Outcome, Trial};
 
 use crate::source::ModelOptions;

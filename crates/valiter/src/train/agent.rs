@@ -18,6 +18,8 @@ pub struct Agent {
     entries: Vec<Entry>,
     /// The mask in force.
     mask: Vec<bool>,
+    /// The model's state that it was last set for, so that clearing it takes only that state's actions.
+    masked_for: Option<usize>,
     random: Random,
 }
 
@@ -28,7 +30,8 @@ impl Agent {
             algorithm: algorithm.into(),
             policy,
             entries: spec.observations.entries(),
-            mask: vec![true; spec.actions.choices()],
+            mask: vec![false; spec.actions.choices()],
+            masked_for: None,
             random: Stream::Acting.of(0),
             spec,
         }
@@ -178,19 +181,23 @@ impl Agent {
                 "the action mask has {given} entries, but {actions} needs {needed}"
             )));
         }
-        match (&self.spec.legal, mask) {
+        let is_open = match (&self.spec.legal, mask) {
             (None, None) => return Ok(false),
-            (None, Some(mask)) => self.mask.copy_from_slice(mask),
-            (Some(legal), _) => {
-                self.mask.fill(false);
-                for action in
-                    legal.of(observation[0] as usize).iter().map(|&action| action as usize)
-                {
-                    self.mask[action] = mask.is_none_or(|mask| mask[action]);
-                }
+            (None, Some(mask)) => {
+                self.mask.copy_from_slice(mask);
+                self.spec.actions.is_open(mask)
             }
-        }
-        if self.spec.actions.is_open(&self.mask) || self.is_terminal(observation) {
+            (Some(legal), _) => {
+                let of = |state| legal.of(state).iter().map(|&action| action as usize);
+                let before = self.masked_for.replace(observation[0] as usize);
+                before.into_iter().flat_map(of).for_each(|action| self.mask[action] = false);
+                let open =
+                    of(observation[0] as usize).filter(|&at| mask.is_none_or(|mask| mask[at]));
+                open.clone().for_each(|action| self.mask[action] = true);
+                open.count() > 0
+            }
+        };
+        if is_open || self.is_terminal(observation) {
             Ok(true)
         } else {
             Err(Error::Input("the action mask allows no action".into()))

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use valiter_env::Space;
 use valiter_learn::settings::Criterion;
-use valiter_learn::{Algorithm, Figures, Settings};
+use valiter_learn::{Figures, Settings};
 use valiter_mdp::{self as mdp, Mdp, Options, Policy, Simulator, Solution};
 
 use super::judge::Judge;
@@ -29,35 +29,35 @@ impl Conduct {
     /// [`Agent::predict`] does. An agent that only predicts follows the policy that it was given.
     pub fn of(agent: &mut Agent, mdp: &Mdp, deterministic: bool) -> Result<Self> {
         check_fit(agent, mdp)?;
-        let named = |algorithm: &&Algorithm| algorithm.name() == agent.algorithm();
-        let predicts = Algorithm::ALL.iter().find(named).is_some_and(|found| found.predicts());
         let (sign, actions) = (sign(agent.spec().costs), agent.spec().actions.choices());
         let (mut mask, mut chances) = (vec![false; actions], vec![0.0; actions]);
         let (mut weights, mut estimates) = (vec![0.0; mdp.pair_count()], Some(Vec::new()));
-        let policy = agent.policy();
+        let (policy, mut own, mut predicts) = (agent.policy(), Vec::new(), false);
         for state in 0..mdp.states().len() {
-            let (observation, pairs) = ([state as f32], mdp.pairs(state));
-            if pairs.is_empty() {
+            let (observation, weights) = ([state as f32], &mut weights[mdp.pairs(state)]);
+            if weights.is_empty() {
                 estimates.iter_mut().for_each(|estimates| estimates.push(0.0));
                 continue;
             }
-            pairs.clone().for_each(|pair| mask[mdp.action(pair)] = true);
-            let legal = (pairs.len() < actions).then_some(&mask[..]);
-            let mut best = [f32::NAN];
-            if (deterministic && !predicts)
-                || !policy.probabilities(&observation, legal, &mut chances)
-            {
-                policy.act(&observation, legal, None, &mut best);
+            own.splice(.., mdp.pairs(state).map(|pair| mdp.action(pair) as u32));
+            own.iter().for_each(|&action| mask[action as usize] = true);
+            let legal = (own.len() < actions).then_some(&mask[..]);
+            predicts = policy.given_chances(&observation, &own, weights);
+            if !predicts {
+                let mut best = [f32::NAN];
+                if deterministic || !policy.probabilities(&observation, legal, &mut chances) {
+                    policy.act(&observation, legal, None, &mut best);
+                }
+                for (weight, &action) in weights.iter_mut().zip(&own) {
+                    let picked = f64::from(action as f32 == best[0]);
+                    *weight = if best[0].is_nan() { chances[action as usize] } else { picked };
+                }
             }
             estimates = estimates.and_then(|mut estimates| {
                 estimates.push(sign * policy.value(&observation, legal)?);
                 Some(estimates)
             });
-            for (pair, action) in pairs.map(|pair| (pair, mdp.action(pair))) {
-                let picked = f64::from(action as f32 == best[0]);
-                weights[pair] = if best[0].is_nan() { chances[action] } else { picked };
-                mask[action] = false;
-            }
+            own.iter().for_each(|&action| mask[action as usize] = false);
         }
         Ok(Self { policy: Policy::from_pairs(mdp, weights)?, estimates, predicts })
     }

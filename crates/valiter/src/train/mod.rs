@@ -16,6 +16,7 @@ mod agent;
 mod checkpoint;
 mod config;
 pub(crate) mod folder;
+#[doc(hidden)]
 pub mod grading;
 mod judge;
 mod learners;
@@ -36,9 +37,11 @@ pub use agent::check_observation;
 pub use config::Config;
 pub(crate) use config::ConfigFile;
 pub(crate) use folder::unused_folder;
-pub use judge::{Play, Score, play};
+use judge::play;
+pub use judge::{Play, Score};
 pub use metrics::Metrics;
 pub(crate) use named::learned;
+#[doc(hidden)]
 pub use named::policies;
 pub use problem::{Factory, Host, Problem};
 pub use run::{Hooks, Run};
@@ -49,5 +52,5 @@ pub use valiter_learn::{Algorithm, Figures, Settings};
 
 use crate::Result;
 
-/// Asks whether to go on. An error, such as [`Error::Interrupted`](crate::Error::Interrupted), stops the work.
+/// Asks whether to go on. An error, such as [`Interrupted`](crate::Error::Interrupted), stops it.
 pub type Poll<'a> = &'a mut dyn FnMut() -> Result<()>;

@@ -149,8 +149,7 @@ impl Problem {
                 "'{name}' is no file and no built-in environment or model{advice}\n{more}"
             ))
         };
-        const PACKAGE: &str =
-            "Gymnasium environments need the Python package: pip install 'valiter[gym]'";
+        const PACKAGE: &str = "Gymnasium environments need the Python package: in valiter's clone, pip install '.[gym]'";
         match (listing, id, host.gymnasium) {
             (Some(listing), ..) => Ok(Self::BuiltIn(listing)),
             (_, Some(id), Some(find)) => find(id).map(Self::Foreign),
@@ -203,8 +202,13 @@ impl Problem {
             Self::Model { mdp, .. } => {
                 let mut sum = crc32fast::Hasher::new();
                 sum.update(bytemuck::cast_slice(mdp.rewards()));
-                for outcome in (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair)) {
-                    sum.update(bytemuck::bytes_of(&[outcome.probability, outcome.next as f64]));
+                let mut block = Vec::new();
+                for pair in 0..mdp.pair_count() {
+                    block.extend(mdp.outcomes(pair).map(|it| [it.probability, it.next as f64]));
+                    if block.len() >= 1024 || pair + 1 == mdp.pair_count() {
+                        sum.update(bytemuck::cast_slice(&block));
+                        block.clear();
+                    }
                 }
                 format!("a model with the checksum {:08x}", sum.finalize())
             }
