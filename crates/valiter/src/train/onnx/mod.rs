@@ -248,7 +248,7 @@ fn encode(graph: &mut Graph, rows: &str, entries: &[Entry], stored: &Stored) -> 
     let hot =
         graph.by_row("Equal", &spread, inputs.iter().map(|input| input.1.unwrap_or(0) as f32));
     let hot = graph.cast(&hot, Kind::Float);
-    let is_choice: Vec<u8> = inputs.iter().map(|input| input.1.is_some().into()).collect();
+    let is_choice: Vec<u8> = inputs.iter().map(|input| u8::from(input.1.is_some())).collect();
     let is_choice = graph.constant(Kind::Bool, &[inputs.len()], &is_choice);
     graph.apply("Where", &[&is_choice, &hot, &spread], &[])
 }
