@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, spatial
 
 import valiter
 
@@ -90,6 +90,137 @@ def wide(size):
     return packed(successors, rng.dirichlet(np.ones(5), (states, 1000)), rewards)
 
 
+def lattice(size, dimensions):
+    """The side of a grid of about `size` cells, and each cell's coordinates."""
+    side = round(size ** (1 / dimensions))
+    return side, np.indices([side] * dimensions).reshape(dimensions, -1).T
+
+
+def cells(side, coordinates):
+    """The numbers of the cells at `coordinates`, or of the nearest on the grid."""
+    axes = np.moveaxis(coordinates, -1, 0)
+    return np.ravel_multi_index(axes, [side] * len(axes), mode="clip")
+
+
+def stations(size):
+    """Three queues in a line. One spare worker helps at any of them, and jobs may be refused."""
+    side, jobs = lattice(size, 3)
+    after = jobs[:, None] + np.array([[1, 0, 0], [-1, 1, 0], [0, -1, 1], [0, 0, -1], [0, 0, 0]])
+    fits = ((after >= 0) & (after < side)).all(axis=2)
+    events = np.where(fits, cells(side, after), np.arange(len(jobs))[:, None])
+    admits, helped = np.divmod(np.arange(6), 3)
+    rates = np.column_stack([0.22 * admits, 0.18 + 0.14 * np.eye(3)[helped]])
+    rewards = 10 * rates[:, 0] * fits[:, :1] - (jobs @ [1, 1.5, 2])[:, None] / side
+    chances = np.column_stack([rates, 1 - rates.sum(axis=1)])
+    return packed(np.repeat(events[:, None], 6, axis=1), chances, rewards)
+
+
+def cube(size):
+    """A grid in three dimensions; each action has a random reward and three random directions."""
+    rng, (side, cell) = np.random.default_rng(0), lattice(size, 3)
+    steps = np.vstack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
+    successors = cells(side, cell[:, None, None] + steps[rng.integers(6, size=(len(cell), 3, 3))])
+    shape = successors.shape[:2]
+    return packed(successors, rng.dirichlet(np.ones(3), shape), rng.normal(size=shape))
+
+
+def bandit(size):
+    """The wins and losses seen on two Bernoulli arms; beliefs freeze after so many pulls."""
+    pulls = round((24 * size) ** 0.25 - 2.5)
+    side, counts = lattice((pulls + 1) ** 4, 4)
+    is_state = counts.sum(axis=1) <= pulls
+    counts, numbers = counts[is_state], np.cumsum(is_state) - 1
+    learns = (counts.sum(axis=1) < pulls)[:, None, None]
+    successors = numbers[cells(side, counts[:, None] + learns * np.eye(4, dtype=int))]
+    beliefs = counts.reshape(-1, 2, 2) + 1
+    chances = beliefs / beliefs.sum(axis=2, keepdims=True)
+    return packed(successors.reshape(-1, 2, 2), chances, chances[:, :, 0])
+
+
+def reservoir(size):
+    """A dam's level in each of 52 weeks, with seasonal rain and prices, and eight releases."""
+    levels = size // 52
+    unit = max(1, levels // 100)
+    week, level = np.divmod(np.arange(52 * levels), levels)
+    season = np.sin(2 * np.pi * week / 52)[:, None]
+    rain = (unit * (1 + 0.8 * season) * [0.5, 1.5, 2.5, 4, 7]).astype(int)
+    kept = level[:, None] - unit * np.arange(8)
+    successors = np.clip(kept[:, :, None] + rain[:, None], 0, levels - 1)
+    successors += ((week + 1) % 52 * levels)[:, None, None]
+    power = np.sqrt(np.arange(8) * (0.5 + level[:, None] / levels))
+    return packed(successors, [0.15, 0.3, 0.3, 0.2, 0.05], (1 - 0.4 * season) * power, kept >= 0)
+
+
+def roads(size):
+    """Certain travel between scattered towns, at a cost of the distance, until a depot."""
+    towns = np.random.default_rng(0).random((size, 2)) * np.sqrt(size)
+    towns = towns[np.lexsort((towns[:, 0], towns[:, 1] // 2))]
+    starts, ends = spatial.Delaunay(towns).vertex_neighbor_vertices
+    states = np.repeat(np.arange(size), np.diff(starts))
+    ends = np.where(states == size // 3, states, ends)
+    P = sparse.csr_matrix((np.ones(len(ends)), ends, np.arange(len(ends) + 1)), (len(ends), size))
+    distances = np.linalg.norm(towns[states] - towns[ends], axis=1)
+    return Model(P, -distances, states, np.arange(len(ends)) - starts[states])
+
+
+def hubs(size):
+    """Pages in sites of 500. Links favour a site's first pages; a few go to the largest hubs."""
+    rng, shape = np.random.default_rng(0), (size, 4, 5)
+    local = np.arange(size)[:, None, None] // 500 * 500 + 500 ** rng.random(shape)
+    successors = np.where(rng.random(shape) < 0.02, 500 * rng.zipf(1.5, shape) % size, local - 1)
+    rewards = rng.random((size, 4)) * rng.random(size // 500).repeat(500)[:, None]
+    return packed(successors.astype(int), rng.dirichlet(np.ones(5), shape[:2]), rewards)
+
+
+def household(size):
+    """Seven incomes and a grid of assets; any level that can be afforded may be carried over."""
+    levels = size // 7
+    assets, income = np.divmod(np.arange(levels * 7), 7)
+    spent = (0.4 + 0.2 * income)[:, None] + 20 * (1.01 * assets[:, None] - np.arange(levels)) / levels
+    chances = np.exp(-((np.arange(7) - 0.6 - 0.8 * income[:, None, None]) ** 2))
+    successors = np.arange(levels * 7).reshape(1, levels, 7).repeat(levels * 7, axis=0)
+    chances /= chances.sum(axis=2, keepdims=True)
+    return packed(successors, chances, np.log(spent.clip(1e-9)), spent > 0)
+
+
+def pendulum(size):
+    """Swinging up with five torques, on a grid of angles and speeds with linear interpolation."""
+    side, cell = lattice(size, 2)
+    angle, speed = 2 * np.pi * cell[:, :1] / side - np.pi, 16 * cell[:, 1:] / (side - 1) - 8
+    torque = np.linspace(-2, 2, 5)
+    later = np.clip(speed + 0.75 * np.sin(angle) + 0.15 * torque, -8, 8)
+    x, y = (angle + 0.05 * later + np.pi) * side / (2 * np.pi), (later + 8) * (side - 1) / 16
+    x, y, right, up = x[..., None], y[..., None], np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])
+    successors = (np.floor(x) + right) % side * side + np.minimum(np.floor(y) + up, side - 1)
+    chances = abs(1 - right - x % 1) * abs(1 - up - y % 1)
+    rewards = -(angle**2 + 0.1 * speed**2 + 0.001 * torque**2) / 10
+    return packed(successors.astype(int), chances, rewards)
+
+
+def products(size):
+    """The stocks of two products that share the fixed cost of a delivery."""
+    side, stock = lattice(size, 2)
+    orders, demands = lattice(9, 2)[1] * (side // 8), lattice(9, 2)[1] * [1, 2]
+    held = stock[:, None] + orders
+    chances = np.outer([0.3, 0.5, 0.2], [0.4, 0.4, 0.2]).ravel()
+    sales = np.minimum(held[:, :, None], demands) @ [1.0, 0.7] @ chances
+    rewards = sales - held.sum(axis=2) / side - 3 * orders.any(axis=1) - 0.3 * orders.sum(axis=1)
+    successors = cells(side, held[:, :, None] - demands)
+    return packed(successors, chances, rewards, (held < side).all(axis=2))
+
+
+def epidemic(size):
+    """The susceptible and the infected, one event at a time, under three levels of restriction."""
+    side, people = lattice(size, 2)
+    well, ill = people.T[:, :, None] / side
+    events = cells(side, people[:, None] + np.array([[-1, 1], [0, -1], [1, 0], [0, 0]]))
+    infections = 0.6 * well * (ill + 0.01) * [1, 0.6, 0.3]
+    rates = np.stack(np.broadcast_arrays(infections, 0.2 * ill, 0.03 * (1 - well)), axis=2)
+    chances = np.concatenate([rates, 1 - rates.sum(axis=2, keepdims=True)], axis=2)
+    rewards = -ill - 4 * np.maximum(ill - 0.3, 0) - [0, 0.02, 0.08]
+    return packed(np.repeat(events[:, None], 3, axis=1), chances, rewards)
+
+
 def shuffled(model):
     """The same model with its states numbered at random."""
     place = np.random.default_rng(1).permutation(model.size).astype(model.P.indices.dtype)
@@ -118,4 +249,14 @@ FAMILIES = {
     "savings": (savings, 100_000, 1000),
     "layered": (layered, 200_000, 1000),
     "wide": (wide, 100_000, 1000),
+    "stations": (stations, 64_000, 1000),
+    "cube": (cube, 64_000, 1000),
+    "bandit": (bandit, 250_000, 1000),
+    "reservoir": (reservoir, 52_000, 1040),
+    "roads": (roads, 200_000, 1000),
+    "hubs": (hubs, 100_000, 1000),
+    "household": (household, 3500, 700),
+    "pendulum": (pendulum, 90_000, 1024),
+    "products": (products, 22_500, 1024),
+    "epidemic": (epidemic, 90_000, 1024),
 }

@@ -130,7 +130,7 @@ def test_a_bound_out_of_reach_raises_with_the_best_answer(machine):
         ({"criterion": "avg"}, "choices are"),
         ({"thread": 1}, "did you mean 'threads'"),
         ({"must_end": True}, "total reward"),
-        ({"record": True}, "value-iteration"),
+        ({"record": True, "method": "krylov"}, "value-iteration"),
         ({"initial_values": [1, 2]}, "2 initial values for 6 states"),
         ({"initial_policy": [3] * 6}, "state 'new', where it is not available"),
     ],

@@ -29,7 +29,8 @@ pub struct Options {
     pub initial_policy: Option<Policy>,
     /// Under a horizon, what each state is worth when time runs out. The default is 0.
     pub final_values: Option<Vec<f64>>,
-    /// Keep the values and the policy after each sweep of a textbook method.
+    /// Keep the values and the policy after each sweep of a textbook method: by default, value
+    /// iteration.
     pub record: bool,
     /// Give up after this many sweeps. The default is a million.
     pub max_sweeps: Option<u64>,
@@ -175,7 +176,7 @@ impl Options {
             refuse!("final_values apply only under a horizon");
         }
         let sums = matches!(criterion, Criterion::Discounted | Criterion::Total);
-        if self.record && !(self.method.is_textbook() && sums) {
+        if self.record && !((self.method.is_textbook() || self.method == Method::Auto) && sums) {
             refuse!(
                 "sweeps are recorded for discounted or total reward, with the method \
                  value-iteration, in-place or policy-iteration"

@@ -145,7 +145,7 @@ fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solut
     }
 
     let sweep = |(values, pairs)| Sweep { values: outward(values), policy: actions(pairs) };
-    let method = match (criterion, options.method) {
+    let method = match (criterion, run.method) {
         (Criterion::FiniteHorizon, _) => "backward-induction",
         (_, Method::Auto) => run.reached.name(),
         (_, method) => method.name(),

@@ -195,6 +195,12 @@ fn bias(
 
     let mut bias = bracket.potential;
     let closed = chain::closed_sets(rows)?;
+    if settling_time(rows, &closed, run)? > SLOW {
+        run.notes.push(format!(
+            "the policy takes over {SLOW:e} steps to settle, so its bias (the values) may be far \
+             off; the bound on the gain holds"
+        ));
+    }
     if let ([class], false) = (&closed[..], rows.ends) {
         let shares =
             chain::stationary_of_class(followed, class, &mut vec![NONE; rows.states()], run)?;
@@ -208,6 +214,26 @@ fn bias(
     let (centre, _) = gains(Problem::new(rows, &heights, 1.0), aim / 4.0, run)?;
     bias.iter_mut().zip(centre.values).for_each(|(height, centre)| *height -= centre);
     Ok(bias)
+}
+
+/// A bias is its residual added up over the time to settle, so from this time on it is in doubt.
+const SLOW: f64 = 1e8;
+
+/// Roughly, the most steps that a chain takes to reach its `closed` sets or, if it has only one, to
+/// forget where it began. That is how far the sums of an arbitrary reward drift apart.
+fn settling_time(rows: &Rows, closed: &[Vec<u32>], run: &mut Run) -> Result<f64> {
+    let count = rows.pair_count() as f64;
+    let arbitrary = |pair: usize| (pair as f64 * 0.618).fract().midpoint(pair as f64 / count);
+    let mut rewards: Vec<f64> = (0..rows.pair_count()).map(arbitrary).collect();
+    if closed.len() > 1 || rows.ends {
+        let settled = closed.iter().flatten().flat_map(|&state| rows.pairs(state as usize));
+        settled.for_each(|pair| rewards[pair] = 0.0);
+    }
+    let probe = Problem::new(rows, &rewards, 1.0 - 1e-12);
+    let mut sums = Iterate::new(probe.best_rewarded());
+    engine::converge(probe, &mut sums, 1e-3, run)?;
+    let sums = &sums.values[..rows.states() + usize::from(rows.ends)];
+    Ok(sums.iter().fold(0.0, |most, sum| (sum - sums[sums.len() - 1]).abs().max(most)))
 }
 
 /// 1 − γ in the first round. A smaller one would cost digits, and a larger one rounds.

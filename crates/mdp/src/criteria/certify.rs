@@ -43,7 +43,7 @@ pub fn solve(
     run.recording = false;
     let mut stalls = 0;
     while answer.bound > aim.max(4.0 * ROUNDING * largest(&answer.values)) {
-        if run.is_exhausted() || stalls == 2 {
+        if run.is_exhausted() || run.is_endless || stalls == 2 {
             break;
         }
         let (advantages, slack) = problem.advantages(&answer.values, run);
@@ -58,6 +58,15 @@ pub fn solve(
         if bound <= answer.bound {
             answer = Answer { values, policy: error.policy, bound };
         }
+    }
+    // The attempt has left values that mean nothing, and those of a long horizon are some use.
+    if std::mem::take(&mut run.is_endless) && answer.bound > 1e-4 * largest(&answer.values) {
+        let patient = Problem { gamma: 1.0 - 1e-7, ..problem };
+        let mut iterate = Iterate::new(problem.best_rewarded());
+        run.aside(|run| engine::converge(patient, &mut iterate, 1e-7 * aim, run))?;
+        run.notes
+            .push("these values are for gamma 0.9999999, and have no bound for gamma 1".into());
+        return Ok(Answer { values: iterate.next, policy: iterate.policy, bound: f64::INFINITY });
     }
     // On a way so long that the last digit of a probability shows in the values, the stored model
     // is no longer the one that was meant.
@@ -84,6 +93,7 @@ fn round(
     let residual = residual.magnitude() + problem.noise(residual.size) + problem.slack;
     let factor = match factor_from_sign(problem, &iterate.values, residual) {
         Some(factor) => factor,
+        None if run.is_endless => f64::INFINITY,
         None => run.aside(|run| factor_from_steps(problem, &mut iterate, proper, residual, run))?,
     };
     if factor.is_finite() {

@@ -85,13 +85,22 @@ impl Residual {
     pub fn between(old: &[f64], new: &[f64]) -> Self {
         let ((old_blocks, old_rest), (new_blocks, new_rest)) =
             (old.as_chunks::<8>(), new.as_chunks::<8>());
-        let (mut falls, mut rises) = ([f64::NEG_INFINITY; 8], [f64::NEG_INFINITY; 8]);
-        for (old, new) in old_blocks.iter().zip(new_blocks) {
-            falls = std::array::from_fn(|lane| larger(falls[lane], old[lane] - new[lane]));
-            rises = std::array::from_fn(|lane| larger(rises[lane], new[lane] - old[lane]));
-        }
-        let [fall, high] = [falls, rises].map(|lanes| lanes.into_iter().fold(lanes[0], larger));
-        let mut residual = Self { low: -fall, high, size: largest(old).max(largest(new)) };
+        let [fall, high, size] = crate::vectorized(
+            #[inline(always)]
+            || {
+                let [mut falls, mut rises, mut sizes] = [[f64::NEG_INFINITY; 8]; 3];
+                for (old, new) in old_blocks.iter().zip(new_blocks) {
+                    for lane in 0..8 {
+                        falls[lane] = larger(falls[lane], old[lane] - new[lane]);
+                        rises[lane] = larger(rises[lane], new[lane] - old[lane]);
+                        sizes[lane] = larger(sizes[lane], larger(old[lane].abs(), new[lane].abs()));
+                    }
+                }
+                [falls, rises, sizes]
+            },
+        )
+        .map(|lanes| lanes.into_iter().fold(lanes[0], larger));
+        let mut residual = Self { low: -fall, high, size: size.max(0.0) };
         old_rest.iter().zip(new_rest).for_each(|(&old, &new)| residual.add(old, new));
         residual
     }
@@ -198,6 +207,21 @@ impl<'a> Problem<'a> {
         Ok(residual)
     }
 
+    /// What `state` is worth if it keeps to `pair` until it leaves, given the other `values`.
+    #[inline(always)]
+    pub fn on_leaving(&self, state: usize, pair: usize, values: &[f64]) -> f64 {
+        let (mut stays, mut rest) = (0.0, 0.0);
+        for (next, chance) in self.rows.entries(pair) {
+            if next == state { stays += chance } else { rest += chance * values[next] }
+        }
+        let earned = self.rewards[pair] + self.gamma * rest;
+        if stays > 0.0 {
+            earned / (1.0 - self.gamma * stays).max(f64::EPSILON / 4.0)
+        } else {
+            earned
+        }
+    }
+
     /// The value that `state` settles at if it keeps to `pair`, given that one backup gives `q`.
     /// This solves the pair's self-loop exactly.
     #[inline(always)]
@@ -209,7 +233,7 @@ impl<'a> Problem<'a> {
 }
 
 #[inline(always)]
-fn first_best(pairs: Range<usize>, q: impl Fn(usize) -> f64) -> (u32, f64) {
+pub fn first_best(pairs: Range<usize>, q: impl Fn(usize) -> f64) -> (u32, f64) {
     if pairs.is_empty() {
         return (NONE, 0.0);
     }

@@ -30,6 +30,11 @@ impl Activity {
         *most = super::bellman::larger(*most, gain);
     }
 
+    /// Whether no action has changed.
+    pub fn is_quiet(&self) -> bool {
+        super::largest(&self.gains) == 0.0
+    }
+
     /// If the changes that matter lie in a small part of the model, solves that part, with the
     /// values of all other states held as they are.
     pub fn solve_busiest(

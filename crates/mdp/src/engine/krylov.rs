@@ -17,6 +17,8 @@ const MOST_IDLE_ROUNDS: usize = 4;
 const MOST_SLOW_ROUNDS: usize = 1000;
 /// Rounds that are left to settle the broad shape of the policy, before any part gets a focus.
 const EARLY_ROUNDS: usize = 4;
+/// The values of a policy that takes more steps than this to end are lost in rounding.
+const MOST_STEPS: f64 = 1e14;
 
 pub fn policy_iteration(
     problem: Problem,
@@ -33,7 +35,7 @@ pub fn policy_iteration(
     // A rough evaluation would talk a good policy out of its choices.
     let mut is_good = iterate.is_warm;
     let mut sweeps_suffice = drift.is_some() && has_choices && !is_good;
-    let mut round = 0;
+    let (mut round, mut first_size) = (0, 0.0);
     loop {
         round += 1;
         if !sweeps_suffice {
@@ -51,14 +53,23 @@ pub fn policy_iteration(
             let (change, activity) = improve(problem, values, policy, forwards, margin);
             run.swept(problem.outcome_count(), change, problem.gamma)?;
             let is_fast = change.magnitude() < last_change / FAST;
+            // At this pace the next sweep would only confirm the values, as a backup does too.
+            let pace =
+                if sweeps_suffice && round > 2 { change.magnitude() / last_change } else { 1.0 };
             (size, last_change) = (change.size, change.magnitude());
             // The second sweep is the first to see values that have gone round a cycle.
             sweeps_suffice &= is_fast || round == 2;
+            is_good = !sweeps_suffice && activity.is_quiet();
             if !sweeps_suffice {
                 watchdog.observe(change, values);
             }
-            let is_over = watchdog.has_stalled() || run.is_exhausted();
-            if !(is_over || problem.is_settled(change, 2.0 * target)) {
+            first_size = if round == 1 { size } else { first_size };
+            if problem.gamma == 1.0 && size > 1e6 * first_size {
+                let most = problem.rewards.iter().fold(0.0, |most, reward| reward.max(most));
+                run.is_endless |= most > 0.0 && size > MOST_STEPS * most;
+            }
+            let is_over = watchdog.has_stalled() || run.is_exhausted() || run.is_endless;
+            if !(is_over || problem.is_settled(change, 2.0 * target / pace.min(1.0))) {
                 if !is_fast && seesaw.take_if(|seesaw| seesaw.swings_to(policy)).is_some() {
                     *policy = short_sighted_policy(problem, run)?;
                     (watchdog, is_good) = (Watchdog::new(), true);
@@ -72,7 +83,8 @@ pub fn policy_iteration(
             watchdog.idle_rounds += 1;
         }
         let residual = problem.backup(iterate, run)?;
-        if problem.is_settled(residual, target) || watchdog.has_stalled() || run.is_exhausted() {
+        let is_over = watchdog.has_stalled() || run.is_exhausted() || run.is_endless;
+        if problem.is_settled(residual, target) || is_over {
             return Ok(residual);
         }
         size = residual.size;

@@ -1,16 +1,20 @@
 //! The algorithms that drive the Bellman residual down. They all maximise, and prove nothing:
 //! each criterion turns the final residual into its own bound.
 
+mod acyclic;
+mod anderson;
 mod bellman;
 mod derived;
 mod exact;
 mod focus;
 mod krylov;
+mod lanes;
 pub mod linear;
 mod modified;
 mod process;
 mod reorder;
 mod run;
+mod shortlist;
 mod textbook;
 mod wavefront;
 
@@ -20,8 +24,19 @@ pub use exact::Mixture;
 pub use process::Process;
 pub use run::Run;
 
+use std::cell::LazyCell;
+
 use crate::{Method, Result, graph};
 use reorder::Order;
+
+/// `auto` looks for a wavefront once it foresees more sweeps under a policy than this.
+const WAVEFRONT_COST: f64 = 15.0;
+/// The sweeps under a policy that cost about as much as Krylov policy iteration on a large model.
+const KRYLOV_COST: f64 = 800.0;
+/// The natural logarithm of the factor by which a solve usually has to shrink the residual.
+const DIGITS: f64 = 15.0;
+/// A model with this many outcomes keeps all threads busy.
+const LARGE: usize = 1 << 18;
 
 /// Improves `iterate` until the span of its residual is at most `target`, rounding stops all
 /// progress, or the sweeps run out. Its last step is a backup, whose residual it returns.
@@ -35,40 +50,88 @@ pub fn converge(
     run: &mut Run,
 ) -> Result<Residual> {
     run.aim_at(target);
-    let method = run.method;
-    match method {
+    match run.method {
         Method::ValueIteration | Method::InPlace => {
             return textbook::value_iteration(problem, iterate, target, run);
         }
         Method::PolicyIteration => {
             return textbook::policy_iteration(problem, iterate, target, run);
         }
-        _ => {}
+        Method::Auto => {}
+        _ => return choose(problem, iterate, target, run),
     }
+    let proper = problem.may_not_end().then(|| iterate.policy.clone());
+    if acyclic::settle(problem, iterate, run)? {
+        run.reached = Method::InPlace;
+        if let Some(residual) = check(problem, iterate, proper.as_deref(), target, run)? {
+            return Ok(residual);
+        }
+    } else if let Some(proper) = proper {
+        iterate.policy = proper;
+    }
+    choose(problem, iterate, target, run)
+}
+
+/// The residual, if the values are settled. Otherwise they become a warm start.
+fn check(
+    problem: Problem,
+    iterate: &mut Iterate,
+    proper: Option<&[u32]>,
+    target: f64,
+    run: &mut Run,
+) -> Result<Option<Residual>> {
+    let residual = problem.backup(iterate, run)?;
+    if problem.is_settled(residual, target) {
+        return Ok(Some(residual));
+    }
+    if let Some(proper) = proper {
+        linear::Evaluator::new(problem, proper).mend(&mut iterate.policy)?;
+    }
+    iterate.is_warm = true;
+    Ok(None)
+}
+
+/// Goes through modified policy iteration, the wavefront and Krylov policy iteration, as far as
+/// the method, the model and their progress call for.
+fn choose(problem: Problem, iterate: &mut Iterate, target: f64, run: &mut Run) -> Result<Residual> {
+    let (rows, method, is_warm) = (problem.rows, run.method, iterate.is_warm);
     let proper = (problem.gamma == 1.0).then(|| iterate.policy.clone());
-    // Where everything flows one way, sweeps in place are far ahead from the start.
-    let tries_sweeps = method == Method::Auto && graph::drift(problem.rows).is_none();
+    let layers = LazyCell::new(|| if is_warm { None } else { wavefront::layers(problem, method) });
+    let has_many_actions = rows.pair_count() >= shortlist::MANY_ACTIONS * rows.states();
+    let is_line = graph::is_line(rows);
+    let patience = match (is_line, problem.outcome_count() > LARGE) {
+        // Along a line a few sweeps in place do, but they read every outcome, on one thread.
+        (true, true) => (1.5 * (problem.outcome_count() / rows.states()) as f64).min(KRYLOV_COST),
+        (true, false) => 0.0,
+        (false, true) => KRYLOV_COST,
+        (false, false) => KRYLOV_COST / 4.0,
+    };
+    // A line hardly mixes, which leaves only the discount to shrink the residual.
+    let is_hopeless = is_line && patience * (1.0 - problem.gamma) < DIGITS;
+    let tries_sweeps = method == Method::Auto && !is_hopeless;
+    let is_too_many = |sweeps| sweeps > patience || sweeps > WAVEFRONT_COST && layers.is_some();
     if (tries_sweeps || method == Method::ModifiedPolicyIteration)
-        && let Some(residual) = modified::policy_iteration(problem, iterate, target, run)?
+        && let Some(residual) =
+            modified::policy_iteration(problem, iterate, target, is_too_many, run)?
     {
         return Ok(residual);
     }
     if let Some(proper) = &proper {
         iterate.policy.clone_from(proper);
     }
-    if !iterate.is_warm
-        && let Some(layers) = wavefront::layers(problem, method)
-    {
+    if let Some(layers) = &*layers {
         run.reached = Method::Wavefront;
-        wavefront::settle(problem, iterate, &layers, target, run)?;
-        let residual = problem.backup(iterate, run)?;
-        if problem.is_settled(residual, target) {
+        wavefront::settle(problem, iterate, layers, target, run)?;
+        if let Some(residual) = check(problem, iterate, proper.as_deref(), target, run)? {
             return Ok(residual);
         }
-        if let Some(proper) = &proper {
-            linear::Evaluator::new(problem, proper).mend(&mut iterate.policy)?;
-        }
-        iterate.is_warm = true;
+    }
+    drop(layers);
+    if method == Method::Auto
+        && has_many_actions
+        && let Some(residual) = shortlist::policy_iteration(problem, iterate, target, run)?
+    {
+        return Ok(residual);
     }
     run.reached = Method::Krylov;
     if !graph::is_scattered(problem.rows) {

@@ -1,66 +1,67 @@
 //! Modified policy iteration (Puterman and Shin): follow a policy for a few sweeps, then improve
 //! it. Only the span of the residual has to shrink, and it does so as fast as the process mixes.
 
-use std::cell::LazyCell;
+use super::anderson::Anderson;
+use super::{Iterate, NONE, Problem, Process, Residual, Run};
+use crate::{Method, Result};
 
-use super::linear::{Accuracy, Evaluator};
-use super::{Iterate, Problem, Process, Residual, Run, wavefront};
-use crate::{Method, Result, graph};
-
-/// A policy is followed until the span has fallen by this factor, or for about so many sweeps.
+/// A policy is followed until the span has fallen by this factor, or for so many sweeps.
 const REDUCTION: f64 = 0.03;
-const MOST_SWEEPS: usize = 40;
-/// `auto` moves on once it foresees about this many more sweeps, or has tried so many policies.
-const PATIENCE: usize = 60;
-const MOST_ROUNDS: usize = 16;
-/// The further sweeps that it puts up with where moving on is costly.
-const RELUCTANCE: f64 = 420.0;
-/// With this many actions, a backup costs more than solving for a policy's values.
-const MANY_ACTIONS: usize = 24;
+const MOST_SWEEPS: usize = 72;
+/// `auto` moves on once it has tried so many policies.
+const MOST_ROUNDS: usize = 40;
+/// The sweeps between two leaps.
+const STRIDE: usize = 6;
+/// With fewer sweeps than this to go, neither leaping nor copying a lone policy's rows would pay.
+const FEW_SWEEPS: f64 = 30.0;
+/// The most by which leaps are hoped to cut the number of sweeps, before any has been tried.
+const HOPE: f64 = 4.0;
 
-/// Returns the last residual, or nothing if `auto` had better go on by another method.
+/// Returns the last residual, or nothing if `auto` had better go on by another method: that is
+/// when it foresees a number of further sweeps that `is_too_many`.
 pub fn policy_iteration(
     problem: Problem,
     iterate: &mut Iterate,
     target: f64,
+    is_too_many: impl Fn(f64) -> bool,
     run: &mut Run,
 ) -> Result<Option<Residual>> {
-    let impatient = run.method == Method::Auto;
-    let actions = problem.rows.pair_count() / problem.rows.states();
-    let patience = (PATIENCE + 2 * actions) as f64;
-    // Among scattered states with no goal, moving on means renumbering them, and may gain nothing.
-    let is_reluctant = LazyCell::new(|| {
-        graph::is_scattered(problem.rows) && wavefront::goal(problem, false).is_empty()
-    });
+    let (is_auto, has_choices) = (run.method == Method::Auto, problem.has_choices());
+    let is_relative = !problem.rows.ends && !iterate.policy.contains(&NONE);
     // Where there is nothing to choose, a challenge is only the last step.
-    let reduction = if problem.has_choices() { REDUCTION } else { 0.0 };
-    let mut process = Process::new(problem);
-    let mut evaluator = (actions >= MANY_ACTIONS).then(|| Evaluator::new(problem, &iterate.policy));
-    for _ in 0..if impatient { MOST_ROUNDS } else { usize::MAX } {
-        process.adopt(&iterate.policy, run);
-        let (mut spans, mut is_evaluated) = (Vec::new(), false);
+    let (reduction, most_sweeps) = if has_choices { (REDUCTION, MOST_SWEEPS) } else { (0.0, 300) };
+    let (mut process, mut anderson) = (Process::new(problem), Anderson::default());
+    let mut is_slow = false;
+    for _ in 0..if is_auto { MOST_ROUNDS } else { usize::MAX } {
+        if has_choices {
+            process.adopt(&iterate.policy, run);
+        }
+        let (mut spans, mut followed) = (Vec::new(), 0);
         loop {
+            if is_slow && is_auto && followed % STRIDE == 0 {
+                let values = &mut iterate.values[..iterate.policy.len()];
+                anderson.leap(values, followed / STRIDE, is_relative, run);
+            }
+            followed += usize::from(is_slow);
             let residual = process.sweep(iterate, run)?;
-            let span = residual.span();
-            spans.push(span);
+            // A leap may widen the span for a few sweeps.
+            spans.push(residual.span().min(spans.last().copied().unwrap_or(f64::INFINITY)));
             let enough = (spans[0] * reduction).max(target / 2.0);
-            if problem.is_settled(residual, enough)
-                || is_evaluated
-                || spans.len() > MOST_SWEEPS + actions
-            {
+            if problem.is_settled(residual, enough) || spans.len() > most_sweeps {
                 break;
             }
             iterate.advance();
-            let [.., earlier, _, _] = spans[..] else { continue };
-            let goal = target.max(problem.noise(residual.size));
-            let exceeds = |sweeps: f64| 2.0 * (span / goal).ln() > sweeps * (earlier / span).ln();
-            if impatient && exceeds(patience) && (exceeds(patience + RELUCTANCE) || !*is_reluctant)
-            {
-                let Some(evaluator) = &mut evaluator else { return Ok(None) };
-                let accuracy = Accuracy::Within { share: 1e-4, floor: goal / 8.0 };
-                evaluator.evaluate(&mut iterate.policy, &mut iterate.values, accuracy, run)?;
+            let Some(to_go) = foresee(&spans, target.max(problem.noise(residual.size))) else {
+                continue;
+            };
+            let has_leapt = followed > 4 * STRIDE;
+            let is_due = if has_leapt { followed % STRIDE == 0 } else { followed <= STRIDE };
+            if is_auto && is_due && is_too_many(if has_leapt { to_go } else { to_go / HOPE }) {
+                return Ok(None);
+            }
+            if !is_slow && to_go > FEW_SWEEPS {
                 process.adopt(&iterate.policy, run);
-                is_evaluated = true;
+                is_slow = true;
             }
         }
         let residual = process.challenge(iterate, run)?;
@@ -70,4 +71,11 @@ pub fn policy_iteration(
         iterate.advance();
     }
     Ok(None)
+}
+
+/// The sweeps that are left until `goal`, at the pace of the later half of `spans`.
+fn foresee(spans: &[f64], goal: f64) -> Option<f64> {
+    let (last, back) = (spans.len() - 1, (spans.len() / 2).max(2));
+    let earlier = spans[last.checked_sub(back)?];
+    Some(back as f64 * (spans[last] / goal).ln() / (earlier / spans[last]).ln())
 }

@@ -5,14 +5,14 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::bellman::larger;
+use super::lanes::Lanes;
 use super::{Iterate, NONE, Problem, Residual, Run};
-use crate::model::Rows;
 use crate::team::{self, Pieces};
 use crate::{Result, memory};
 
 pub struct Process<'a> {
     problem: Problem<'a>,
-    parts: Vec<Part>,
+    parts: Vec<Lanes>,
     /// Each pair's q when it was last worked out, less the drift at that time.
     ceilings: Vec<f64>,
     /// The most that any q can have risen since the values were 0.
@@ -23,37 +23,20 @@ pub struct Process<'a> {
     pub rivals: usize,
 }
 
-/// The chosen rows of some states.
-struct Part {
-    states: Range<usize>,
-    /// The policy that `rows` hold; empty where the model's own rows serve as well.
-    policy: Vec<u32>,
-    rows: Rows,
-    rewards: Vec<f64>,
-}
-
 impl<'a> Process<'a> {
     pub fn new(problem: Problem<'a>) -> Self {
         let rows = problem.rows;
         let choices = (rows.pair_count() / rows.states()).max(1);
         let before = |state| rows.first_outcome[rows.first_pair[state] as usize] as usize / choices;
-        let part = |states| Part {
-            states,
-            policy: vec![],
-            rows: Rows::like(rows, 0, 0, 0),
-            rewards: vec![],
-        };
-        let parts = team::parts(rows.states(), before).into_iter().map(part).collect();
+        let parts = team::parts(rows.states(), before).into_iter().map(Lanes::new).collect();
         Self { problem, parts, ceilings: Vec::new(), drift: 0.0, anchor: Vec::new(), rivals: 0 }
     }
 
     /// Makes `policy` the one that sweeps follow.
     pub fn adopt(&mut self, policy: &[u32], run: &Run) {
         let problem = self.problem;
-        if !problem.rows.dense && problem.rows.pair_count() > 2 * problem.rows.states() {
-            let stale =
-                self.parts.iter_mut().filter(|part| part.policy != policy[part.states.clone()]);
-            run.team.map(stale, |part| part.adopt(problem, &policy[part.states.clone()]));
+        if !problem.rows.dense {
+            run.team.map(self.parts.iter_mut(), |part| part.adopt(problem, policy));
         }
     }
 
@@ -63,11 +46,7 @@ impl<'a> Process<'a> {
         let mut next = Pieces(&mut iterate.next);
         let parts = self.parts.iter().map(|part| (part, next.take(part.states.len())));
         let found = run.team.map(parts, |(part, next)| {
-            if part.policy.is_empty() {
-                follow(problem, policy[part.states.clone()].iter().copied(), values, next);
-            } else {
-                follow(Problem::new(&part.rows, &part.rewards, problem.gamma), 0.., values, next);
-            }
+            part.follow(problem, policy, values, next);
             Residual::between(&values[part.states.clone()], next)
         });
         run.worked(values.len() * problem.outcome_count() / problem.rows.pair_count().max(1))?;
@@ -109,13 +88,6 @@ impl<'a> Process<'a> {
 }
 
 #[inline(never)]
-fn follow(problem: Problem, pairs: impl Iterator<Item = u32>, values: &[f64], next: &mut [f64]) {
-    for (next, pair) in next.iter_mut().zip(pairs) {
-        *next = if pair == NONE { 0.0 } else { problem.q(pair as usize, values) };
-    }
-}
-
-#[inline(never)]
 fn challenge(
     problem: Problem,
     states: Range<usize>,
@@ -146,44 +118,4 @@ fn challenge(
         next[index] = larger(next[index], q);
     }
     count
-}
-
-impl Part {
-    /// Copies the rows that have changed, or all of them if one no longer fits in its place.
-    fn adopt(&mut self, problem: Problem, policy: &[u32]) {
-        let Problem { rows: source, rewards, .. } = problem;
-        let outcomes = |pair: u32| if pair == NONE { 0..0 } else { source.outcomes(pair as usize) };
-        let changes = |old: &[u32]| -> Vec<(usize, Range<usize>)> {
-            let changed = (0..policy.len()).filter(|&row| old.get(row) != Some(&policy[row]));
-            changed.map(|row| (row, outcomes(policy[row]))).collect()
-        };
-        let mut copies = changes(&self.policy);
-        let fits =
-            |(row, from): &(usize, Range<usize>)| from.len() <= self.rows.outcomes(*row).len();
-        if self.policy.is_empty() || !copies.iter().all(fits) {
-            if !self.policy.is_empty() {
-                copies = changes(&[]);
-            }
-            let mut end = 0;
-            self.rows.first_outcome.truncate(1);
-            self.rows.first_outcome.extend(copies.iter().map(|(_, from)| {
-                // Where rows are about equally long, equal places spare most later moves.
-                end += if from.len() + 2 >= source.longest { source.longest } else { from.len() };
-                end as u32
-            }));
-            self.rows.successors.resize(end, 0);
-            self.rows.probabilities.resize(end, 0.0);
-            self.rewards.resize(policy.len(), 0.0);
-        }
-        for (row, from) in copies {
-            let place = self.rows.outcomes(row);
-            let (used, spare) = self.rows.probabilities[place.clone()].split_at_mut(from.len());
-            used.copy_from_slice(&source.probabilities[from.clone()]);
-            spare.fill(0.0);
-            self.rows.successors[place.start..][..from.len()]
-                .copy_from_slice(&source.successors[from]);
-            self.rewards[row] = rewards.get(policy[row] as usize).copied().unwrap_or(0.0);
-        }
-        policy.clone_into(&mut self.policy);
-    }
 }

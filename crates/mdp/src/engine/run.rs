@@ -15,6 +15,8 @@ pub struct Run {
     pub method: Method,
     /// The furthest that `auto` has had to go.
     pub reached: Method,
+    /// Whether a policy has been met that takes too long to end for its values to be worked out.
+    pub is_endless: bool,
     pub sweeps: u64,
     pub max_sweeps: u64,
     pub recording: bool,
@@ -32,8 +34,12 @@ impl Run {
     pub fn new(options: &Options) -> Self {
         Self {
             team: Team::new(options.threads),
-            method: options.method,
+            method: match options.method {
+                Method::Auto if options.record => Method::ValueIteration,
+                method => method,
+            },
             reached: Method::ModifiedPolicyIteration,
+            is_endless: false,
             sweeps: 0,
             max_sweeps: options.max_sweeps.unwrap_or(1_000_000),
             recording: options.record,

@@ -27,7 +27,7 @@ pub fn layers(problem: Problem, method: Method) -> Option<Layers> {
     let goal = Some(goal(problem, insist)).filter(|goal| !goal.is_empty())?;
     let layers = Reverse::new(rows).layers(goal.into_iter(), |_| true);
     let (mut steps, mut far_steps) = (0, 0);
-    for state in graph::sample(rows).take(64).filter(|&state| layers.reaches(state)) {
+    for state in graph::sample(rows.states()).take(64).filter(|&state| layers.reaches(state)) {
         for &next in rows.neighbours(state) {
             let far = layers.depth[next as usize] > layers.depth[state] + HALO as u32;
             steps += 1;

@@ -19,8 +19,20 @@ pub fn components<I: Iterator<Item = u32>>(
     states: usize,
     from_last: bool,
     successors: impl Fn(usize) -> I,
-    mut found: impl FnMut(&[u32]) -> Result<()>,
+    found: impl FnMut(&[u32]) -> Result<()>,
 ) -> Result<()> {
+    components_up_to(usize::MAX, states, from_last, successors, found).map(drop)
+}
+
+/// As [`components`], but it stops at one of more than `most` states, and returns a member.
+#[inline]
+pub fn components_up_to<I: Iterator<Item = u32>>(
+    most: usize,
+    states: usize,
+    from_last: bool,
+    successors: impl Fn(usize) -> I,
+    mut found: impl FnMut(&[u32]) -> Result<()>,
+) -> Result<Option<u32>> {
     const UNSEEN: u32 = 0;
     const DONE: u32 = u32::MAX;
     // For a state on the stack, its height there.
@@ -46,6 +58,9 @@ pub fn components<I: Iterator<Item = u32>>(
                 lowest = if mark == UNSEEN { lowest } else { mark.min(lowest) };
                 mark == UNSEEN
             });
+            if stack.len() - lowest as usize >= most {
+                return Ok(stack.last().copied());
+            }
             if let Some(next) = unseen {
                 calls.push((height, lowest, rest));
                 stack.push(next);
@@ -64,12 +79,12 @@ pub fn components<I: Iterator<Item = u32>>(
             (height, lowest, rest) = (caller.0, caller.1.min(lowest), caller.2);
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 /// A few hundred states, spread over the model with no period that a grid could share.
-pub fn sample(rows: &Rows) -> impl Iterator<Item = usize> {
-    let states = rows.states() as u64;
+pub fn sample(states: usize) -> impl Iterator<Item = usize> {
+    let states = states as u64;
     let spread = move |index: u32| (u64::from(index.wrapping_mul(0x9E37_79B9)) * states) >> 32;
     (0..states.min(256) as u32).map(move |index| spread(index) as usize)
 }
@@ -78,7 +93,7 @@ pub fn sample(rows: &Rows) -> impl Iterator<Item = usize> {
 pub fn is_scattered(rows: &Rows) -> bool {
     let reach = rows.states() / 32;
     let (mut steps, mut near) = (0, 0);
-    for state in sample(rows) {
+    for state in sample(rows.states()).take(rows.states() / 16) {
         for &next in rows.neighbours(state).iter().take(64) {
             let distance = state.abs_diff(next as usize);
             steps += usize::from(distance > 0 && next != rows.end());
@@ -90,9 +105,24 @@ pub fn is_scattered(rows: &Rows) -> bool {
 
 /// Whether short steps lead to lower numbers (`true`) or to higher, if nearly all go one way.
 pub fn drift(rows: &Rows) -> Option<bool> {
+    leaning(rows, 10.0)
+}
+
+/// Whether the states lie along a line, as the steps either are all short or mostly go one way.
+pub fn is_line(rows: &Rows) -> bool {
+    let reach = (rows.states() / 2).isqrt();
+    let is_short = |state: usize| {
+        let is_near = |&next: &u32| state.abs_diff(next as usize) <= reach || next == rows.end();
+        rows.neighbours(state).iter().take(256).all(is_near)
+    };
+    sample(rows.states()).take(16).all(is_short) || leaning(rows, 5.0).is_some()
+}
+
+/// [`drift`], where one way must be so many `times` likelier than the other.
+fn leaning(rows: &Rows, times: f64) -> Option<bool> {
     let reach = (rows.states() / 32).max(8);
     let (mut down, mut up, mut all) = (0.0, 0.0, 0.0);
-    for state in sample(rows).take(64).filter(|_| !rows.dense) {
+    for state in sample(rows.states()).take(64).filter(|_| !rows.dense) {
         let pairs = rows.pairs(state);
         for pair in pairs.clone().step_by(pairs.len() / 4 + 1) {
             all += 1.0;
@@ -103,7 +133,7 @@ pub fn drift(rows: &Rows) -> Option<bool> {
         }
     }
     let (most, least) = if down > up { (down, up) } else { (up, down) };
-    (most > 0.1 * all && most > 10.0 * least).then_some(down > up)
+    (most > 0.1 * all && most > times * least).then_some(down > up)
 }
 
 /// Whether short steps nearly always lead to higher numbers.
@@ -113,19 +143,34 @@ pub fn rises(rows: &Rows) -> bool {
 
 /// All states in the order of a search along the transitions, which puts neighbours together.
 pub fn breadth_first_order(rows: &Rows) -> Vec<u32> {
-    let mut seen = vec![false; rows.states() + 1];
-    seen[rows.states()] = true;
-    let mut order = memory::room(rows.states());
-    let mut done = 0;
-    for root in 0..rows.end() {
+    search(rows.states(), 0..rows.end(), |state| rows.neighbours(state))
+}
+
+/// The states that each of the `roots` leads to and no earlier one does, nearest first.
+pub fn search<'a>(
+    states: usize,
+    roots: impl Iterator<Item = u32>,
+    successors: impl Fn(usize) -> &'a [u32],
+) -> Vec<u32> {
+    let mut seen = vec![false; states + 1];
+    seen[states] = true;
+    let mut order = memory::zeros(states + 1);
+    let (mut done, mut found) = (0, 0);
+    for root in roots {
         let mut arrivals = std::slice::from_ref(&root);
         loop {
-            let is_new = |&&state: &&u32| !std::mem::replace(&mut seen[state as usize], true);
-            order.extend(arrivals.iter().filter(is_new));
-            let Some(&state) = order.get(done) else { break };
-            arrivals = rows.neighbours(state as usize);
+            // Every arrival is written down and only a new one is kept, which spares a branch.
+            for &state in arrivals {
+                order[found] = state;
+                found += usize::from(!std::mem::replace(&mut seen[state as usize], true));
+            }
+            if done == found {
+                break;
+            }
+            arrivals = successors(order[done] as usize);
             done += 1;
         }
     }
+    order.truncate(found);
     order
 }

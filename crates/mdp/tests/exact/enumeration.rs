@@ -4,7 +4,7 @@ use rand::seq::IndexedRandom;
 use valiter_mdp::{Criterion, Error, Mdp, Method, Options, Policy, Solution, evaluate, solve};
 
 use crate::oracle::{Exact, Process, Sum, distance, exact};
-use crate::small::{models, policies, stochastic_policy};
+use crate::small::{crowded, models, policies, stochastic_policy};
 
 /// The best of each state's entries over all policies.
 fn best<T: Ord>(mdp: &Mdp, worths: impl Iterator<Item = Vec<T>>) -> Vec<T> {
@@ -129,6 +129,27 @@ fn total_reward() {
         }
     }
     assert!(refused > 0 && solved > 10 * refused, "{solved} solved, {refused} refused");
+}
+
+#[test]
+fn a_crowd_of_worse_actions_changes_nothing() {
+    for (seed, mdp, mut rng) in models(1000, false) {
+        let (crowded, case) = (crowded(&mdp, &mut rng), format!("seed {seed}"));
+        let worth = |process: Process| process.discounted(&exact(0.999));
+        let truth = best(&mdp, policies(&mdp).iter().map(|p| worth(Process::new(&mdp, p))));
+        let found = solve(&crowded, &Options::with_gamma(0.999)).expect(&case);
+        assert_within(&found.values, &truth, found.bound, &case);
+        assert_within(&found.values, &worth(chosen(&crowded, &found)), 2.0 * found.bound, &case);
+
+        let total = Options::with_gamma(1.0);
+        let is_finite = |plain: &Solution| plain.values.iter().all(|value| value.is_finite());
+        if let Some(plain) = solve(&mdp, &total).ok().filter(is_finite) {
+            let (found, truth) =
+                (solve(&crowded, &total).expect(&case), chosen(&mdp, &plain).total());
+            assert_sums(&found.values, &truth, found.bound + 2.0 * plain.bound, &case);
+            assert_sums(&found.values, &chosen(&crowded, &found).total(), 2.0 * found.bound, &case);
+        }
+    }
 }
 
 #[test]

@@ -125,3 +125,13 @@ fn the_watch_stops_a_solve() {
     let stopped = solve(&cycle, &Options { watch: Some(Arc::new(|_| false)), ..endless });
     assert!(matches!(stopped, Err(Error::Interrupted)));
 }
+
+#[test]
+fn a_bias_that_takes_ages_to_settle_is_noted() {
+    let average = Options { criterion: Some(Criterion::Average), ..Options::default() };
+    for (crossing, notes) in [(0.5_f64.powi(10), 0), (0.5_f64.powi(45), 1)] {
+        let row = |state: usize| vec![(state, 1.0 - crossing), (1 - state, crossing)];
+        let wells = model(2, |state| vec![(state as f64 * 1e-9, row(state))]);
+        assert_eq!(solve(&wells, &average).unwrap().notes.len(), notes);
+    }
+}

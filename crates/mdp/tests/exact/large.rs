@@ -13,7 +13,7 @@ pub type Actions = Vec<(f64, Vec<(usize, f64)>)>;
 
 /// The model whose states have these `actions`, and are numbered as `numbers` says.
 pub fn numbered(numbers: &[usize], mut actions: impl FnMut(usize) -> Actions) -> Mdp {
-    let mut builder = Builder::new(Labels::numbered(numbers.len()), Labels::numbered(64));
+    let mut builder = Builder::new(Labels::numbered(numbers.len()), Labels::numbered(80));
     for (state, &number) in numbers.iter().enumerate() {
         for (action, (reward, outcomes)) in actions(state).into_iter().enumerate() {
             for (next, probability) in outcomes {
@@ -46,12 +46,19 @@ fn moves(side: usize, cell: usize) -> [usize; 4] {
 
 /// One model of each shape, in their natural order and shuffled.
 fn shapes(states: usize, seed: u64) -> Vec<(&'static str, Mdp)> {
+    shapes_among(states, seed, &[])
+}
+
+/// The shapes that are `named`, or all if none is.
+fn shapes_among(states: usize, seed: u64, named: &[&str]) -> Vec<(&'static str, Mdp)> {
     let (mut rng, side) = (Rng::seed_from_u64(seed), states.isqrt());
     let (mut all, mut numbers) = (Vec::new(), Vec::from_iter(0..side * side));
     let last = numbers.len() - 1;
     for _ in 0..2 {
         let mut add = |name, actions: &dyn Fn(usize, &mut Rng) -> Actions| {
-            all.push((name, numbered(&numbers, |state| actions(state, &mut rng))));
+            if named.is_empty() || named.contains(&name) {
+                all.push((name, numbered(&numbers, |state| actions(state, &mut rng))));
+            }
         };
         add("random", &|_, rng| {
             let row =
@@ -91,9 +98,22 @@ fn shapes(states: usize, seed: u64) -> Vec<(&'static str, Mdp)> {
         add("many actions", &|state, rng| {
             let near = |rng: &mut Rng| (state + last + rng.random_range(0..3)) % (last + 1);
             let reward = (state as f64 / 50.0).sin();
-            (0..26)
+            (0..if states < 2000 { 26 } else { 64 })
                 .map(|_| (reward + rng.random::<f64>(), vec![(near(rng), 0.5), (near(rng), 0.5)]))
                 .collect()
+        });
+        add("acyclic", &|state, rng| {
+            let later = |rng: &mut Rng| last.min(state + rng.random_range(0..40));
+            let action = |_| (rng.random(), vec![(later(rng), 0.75), (later(rng), 0.25)]);
+            (0..3).filter(|_| state != last).map(action).collect()
+        });
+        add("hubs", &|state, rng| {
+            let links = if state % 50 == 0 { 64 } else { 1 << rng.random_range(0..3) };
+            let row = |rng: &mut Rng| {
+                let link = |_| (rng.random_range(0..=last) / 5 * 5, 1.0 / f64::from(links));
+                (0..links).map(link).collect()
+            };
+            (0..2).map(|_| (rng.random(), row(rng))).collect()
         });
         numbers.shuffle(&mut rng);
     }
@@ -123,10 +143,10 @@ fn gap(a: &[f64], b: &[f64]) -> f64 {
 fn every_method_stays_within_its_bound() {
     let mut finishers = Vec::new();
     for (name, mdp) in shapes(2500, 0) {
-        for gamma in [0.9, 0.999] {
+        for (gamma, fine) in [(0.9, 4e-12), (0.999, 1e-10)] {
             // A residual this small pins the optimum, whichever solver found it.
             let truth =
-                solve(&mdp, &Options { tol: Some(1e-10), ..Options::with_gamma(gamma) }).unwrap();
+                solve(&mdp, &Options { tol: Some(fine), ..Options::with_gamma(gamma) }).unwrap();
             assert!(residuals(&mdp, gamma, &truth.values, &truth.policy).0 < 1e-11, "{name}");
             let methods =
                 [Method::Auto, Method::ModifiedPolicyIteration, Method::Krylov, Method::Wavefront];
@@ -141,7 +161,7 @@ fn every_method_stays_within_its_bound() {
                 let earned = evaluate(
                     &mdp,
                     &policy,
-                    &Options { tol: Some(1e-10), ..Options::with_gamma(gamma) },
+                    &Options { tol: Some(fine), ..Options::with_gamma(gamma) },
                 )
                 .unwrap();
                 assert!(residuals(&mdp, gamma, &earned.values, &found.policy).1 < 1e-11, "{case}");
@@ -150,7 +170,9 @@ fn every_method_stays_within_its_bound() {
             }
         }
     }
-    for method in [Method::ModifiedPolicyIteration, Method::Krylov, Method::Wavefront] {
+    for method in
+        [Method::InPlace, Method::ModifiedPolicyIteration, Method::Krylov, Method::Wavefront]
+    {
         assert!(finishers.contains(&method.name()), "auto never ended in {method:?}");
     }
 }
@@ -181,7 +203,7 @@ fn the_gain_is_the_limit_of_discounting() {
 
 #[test]
 fn total_reward_solves_its_equations() {
-    for (_, mdp) in shapes(10_000, 3).into_iter().filter(|(name, _)| *name == "goal") {
+    for (_, mdp) in shapes_among(10_000, 3, &["goal"]) {
         for method in [Method::Auto, Method::Krylov] {
             let found = solve(&mdp, &Options { method, ..Options::with_gamma(1.0) }).unwrap();
             let (best, chosen) = residuals(&mdp, 1.0, &found.values, &found.policy);
@@ -194,10 +216,11 @@ fn total_reward_solves_its_equations() {
 
 #[test]
 fn threads_change_no_bit() {
-    for (name, mdp) in shapes(40_000, 4).into_iter().take(2) {
-        for horizon in [None, Some(3)] {
+    for (name, mdp) in shapes_among(62_500, 4, &["random", "goal", "diffusion"]).into_iter().take(3)
+    {
+        for (gamma, horizon) in [(0.9, None), (0.99, None), (0.99, Some(3))] {
             let with = |threads| {
-                solve(&mdp, &Options { threads, horizon, ..Options::with_gamma(0.99) }).unwrap()
+                solve(&mdp, &Options { threads, horizon, ..Options::with_gamma(gamma) }).unwrap()
             };
             let (one, all) = (with(Some(1)), with(None));
             assert!(
@@ -211,8 +234,13 @@ fn threads_change_no_bit() {
 #[test]
 fn skipping_actions_changes_no_stage() {
     let mut rng = Rng::seed_from_u64(5);
-    let mut action =
-        |_| (rng.random(), (0..8).map(|_| (rng.random_range(0..300), 0.125)).collect());
+    // Rows of very different lengths make the copy of a policy's rows move, shrink and give up.
+    let mut action = |_| {
+        let outcomes = 1 << rng.random_range(0..6);
+        let outcome = |_| (rng.random_range(0..300), 1.0 / f64::from(outcomes));
+        let row = (0..outcomes).map(outcome).collect();
+        (rng.random::<f64>() / 8.0, row)
+    };
     let mdp = model(300, |_| (0..5).map(&mut action).collect());
     let found = solve(&mdp, &Options { horizon: Some(40), ..Options::default() }).unwrap();
     let mut values = vec![0.0; 300];

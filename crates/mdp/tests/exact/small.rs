@@ -60,6 +60,24 @@ fn model(rng: &mut Rng, inexact: bool) -> Mdp {
     mdp
 }
 
+/// The same model with 200 actions in each state: copies of its own, most of them made worse.
+pub fn crowded(mdp: &Mdp, rng: &mut Rng) -> Mdp {
+    let states = mdp.states().len();
+    let mut builder = Builder::new(Labels::numbered(states), Labels::numbered(200));
+    for (state, pairs) in (0..states).map(|state| (state, mdp.pairs(state))) {
+        for (action, pair) in (0..200).rev().zip(pairs.clone().cycle()) {
+            let loss = if action + pairs.len() < 200 { rng.random_range(0..64) } else { 0 };
+            let change = f64::from(if mdp.minimize { loss } else { -loss }) / 64.0;
+            for outcome in mdp.outcomes(pair) {
+                builder.add(state, action, Outcome { reward: outcome.reward + change, ..outcome });
+            }
+        }
+    }
+    let mut crowded = builder.build().unwrap();
+    crowded.minimize = mdp.minimize;
+    crowded
+}
+
 /// Every deterministic policy.
 pub fn policies(mdp: &Mdp) -> Vec<Policy> {
     let mut all = vec![Vec::new()];

@@ -5,7 +5,7 @@
 use super::block::Entries;
 use crate::engine::{Run, largest};
 use crate::model::dot;
-use crate::{Result, memory};
+use crate::{Result, graph, memory};
 
 #[derive(Default)]
 pub struct Krylov {
@@ -42,8 +42,12 @@ impl Krylov {
             self.vectors = memory::zeros(7 * size + size / 2);
         }
         let System { lower, upper, before, after, scales, diagonal } = &mut self.system;
-        lower.reset(size, matrix.starts[size] as usize);
-        upper.reset(size, matrix.starts[size] as usize);
+        let (least_below, least_above) = (
+            usual(matrix, size, |row, to| to + 1 < row),
+            usual(matrix, size, |row, to| to > row + 1),
+        );
+        lower.reset(size, matrix.starts[size] as usize + least_below * size);
+        upper.reset(size, matrix.starts[size] as usize + least_above * size);
         [&mut *before, after, scales, diagonal].into_iter().for_each(Vec::clear);
         let (sums, inherited) = self.vectors[..2 * size].split_at_mut(size);
         if is_transposed {
@@ -76,7 +80,9 @@ impl Krylov {
                 previous += if column + 1 == row { weight } else { 0.0 };
                 following += if column == row + 1 { weight } else { 0.0 };
             }
-            (lower.starts[row + 1], upper.starts[row + 1]) = (below as u32, above as u32);
+            // Padding points at the first row to be solved, which never holds up another.
+            lower.close(row, below, if row > 0 { least_below } else { 0 }, 0);
+            upper.close(row, above, if row + 1 < size { least_above } else { 0 }, size - 1);
             if is_transposed {
                 let above = matrix.row(row).filter(|&(column, _)| column > row);
                 above.for_each(|(column, weight)| inherited[column] += weight * scale * sums[row]);
@@ -176,6 +182,15 @@ impl System {
             (spare[row], *product) = (last, upper + last);
         }
     }
+}
+
+/// The number of `counted` entries that few rows exceed, if it is small. Padding the other rows to
+/// it costs less than the processor's wrong guesses at where they end.
+fn usual(matrix: &Entries, size: usize, counted: impl Fn(usize, usize) -> bool) -> usize {
+    let count = |row| matrix.row(row).filter(|&(column, _)| counted(row, column)).count();
+    let mut counts: Vec<usize> = graph::sample(size).take(32).map(count).collect();
+    counts.sort_unstable();
+    Some(counts[counts.len() * 9 / 10]).filter(|&count| count <= 5 && size > 2000).unwrap_or(0)
 }
 
 /// `start` plus a row of `matrix` times `vector`.

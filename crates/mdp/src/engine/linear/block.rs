@@ -19,7 +19,7 @@ const COMPENSATION: f64 = 0.8;
 /// Buffers that serve one component after another.
 #[derive(Default)]
 pub struct Block {
-    is_transposed: bool,
+    pub is_transposed: bool,
     /// The position of each state in `order`, or [`NONE`].
     place: Vec<u32>,
     order: Vec<u32>,
@@ -48,6 +48,15 @@ impl Entries {
         fit(&mut self.starts, rows + 1);
         fit(&mut self.columns, entries + 1);
         fit(&mut self.weights, entries + 1);
+    }
+
+    /// Ends `row` at `end`, or with zeros in `column` once it has `least` entries.
+    #[inline(always)]
+    pub fn close(&mut self, row: usize, end: usize, least: usize, column: usize) {
+        for spare in end..end + least {
+            (self.columns[spare], self.weights[spare]) = (column as u32, 0.0);
+        }
+        self.starts[row + 1] = (end as u32).max(self.starts[row] + least as u32);
     }
 
     #[inline(always)]
@@ -80,7 +89,9 @@ impl Block {
         run.worked(self.outcomes())?;
         let residual = largest(&self.vector);
         let tolerance = match accuracy {
-            Accuracy::Direct => None,
+            Accuracy::Direct if self.iterations_per_factorisation() <= MOST_ITERATIONS => None,
+            Accuracy::Direct if residual == 0.0 => return Ok(()),
+            Accuracy::Direct => Some(residual * 1e-15),
             Accuracy::Within { floor, .. } if residual <= floor => return Ok(()),
             Accuracy::Within { share, floor } => Some(floor.max(residual * share.max(1e-15))),
         };

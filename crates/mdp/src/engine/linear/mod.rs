@@ -14,7 +14,7 @@ use block::Block;
 /// How well to solve.
 #[derive(Clone, Copy)]
 pub enum Accuracy {
-    /// By factorising.
+    /// By factorising or, where the factors would fill in, by iterating to the last digit.
     Direct,
     /// Until the residual is this `share` of what it was, or is below `floor`.
     Within { share: f64, floor: f64 },
@@ -25,8 +25,10 @@ pub struct Evaluator<'a> {
     /// Without a discount, the last policy that was sure to end.
     proper: Option<Vec<u32>>,
     block: Block,
-    /// All states that act, once a policy has shown that nearly all of them form one component.
+    /// All states that act, once a policy has shown that one component leads to nearly all.
     whole: Vec<u32>,
+    /// The size from which a component is suspected of that.
+    large: usize,
     rises: bool,
 }
 
@@ -35,7 +37,8 @@ impl<'a> Evaluator<'a> {
     pub fn new(problem: Problem<'a>, policy: &[u32]) -> Self {
         let proper = problem.may_not_end().then(|| policy.to_vec());
         let rises = graph::rises(problem.rows);
-        Self { problem, proper, block: Block::default(), whole: Vec::new(), rises }
+        let large = problem.rows.states() / 8 + 16;
+        Self { problem, proper, block: Block::default(), whole: Vec::new(), large, rises }
     }
 
     /// An evaluator for rows that are not distributions, with nothing to repair.
@@ -66,30 +69,38 @@ impl<'a> Evaluator<'a> {
         mut adjust: impl FnMut(&[u32], &mut [f64]),
     ) -> Result<()> {
         let problem = self.problem;
-        if !self.whole.is_empty() {
-            return self.block.solve(problem, policy, &self.whole, values, accuracy, run);
-        }
-        graph::components(
-            policy.len(),
-            self.rises,
-            successors(problem, policy),
-            #[inline(always)]
-            |members| {
-                if let [state] = *members {
-                    substitute(problem, state as usize, policy[state as usize], values);
+        let (states, next) = (policy.len(), successors(problem, policy));
+        while self.whole.is_empty() {
+            let may_merge =
+                !self.block.is_transposed && matches!(accuracy, Accuracy::Within { .. });
+            let most = if may_merge { self.large } else { usize::MAX };
+            let large = graph::components_up_to(
+                most,
+                states,
+                self.rises,
+                |state| next(state).iter().copied(),
+                #[inline(always)]
+                |members| {
+                    match *members {
+                        [state] if policy[state as usize] == NONE => {}
+                        [state] => {
+                            let (state, pair) = (state as usize, policy[state as usize] as usize);
+                            values[state] = problem.on_leaving(state, pair, values);
+                        }
+                        _ => self.block.solve(problem, policy, members, values, accuracy, run)?,
+                    }
                     adjust(members, values);
-                    return Ok(());
-                }
-                if members.len() > policy.len() / 8 * 7
-                    && matches!(accuracy, Accuracy::Within { .. })
-                {
-                    self.whole.extend((0..).zip(policy).filter(|it| *it.1 != NONE).map(|it| it.0));
-                }
-                self.block.solve(problem, policy, members, values, accuracy, run)?;
-                adjust(members, values);
-                Ok(())
-            },
-        )
+                    Ok(())
+                },
+            )?;
+            let Some(member) = large else { return Ok(()) };
+            // Searching by breadth is far cheaper, and shows whether there is much to split off.
+            self.large = self.large.max(states / 8 * 7);
+            if graph::search(states, [member].into_iter(), &next).len() > self.large {
+                self.whole.extend((0..).zip(policy).filter(|it| *it.1 != NONE).map(|it| it.0));
+            }
+        }
+        self.block.solve(problem, policy, &self.whole, values, accuracy, run)
     }
 
     /// Returns the states that cannot reach the end to the last policy that could. They then
@@ -101,9 +112,11 @@ impl<'a> Evaluator<'a> {
         let mut ends = vec![false; policy.len() + 1];
         ends[policy.len()] = true;
         let next = successors(self.problem, policy);
-        graph::components(policy.len(), self.rises, successors(self.problem, policy), |members| {
+        let each_next = |state| next(state).iter().copied();
+        graph::components(policy.len(), self.rises, each_next, |members| {
             let leaves = |&state: &u32| {
-                policy[state as usize] == NONE || next(state as usize).any(|to| ends[to as usize])
+                policy[state as usize] == NONE
+                    || each_next(state as usize).any(|to| ends[to as usize])
             };
             if members.iter().any(leaves) {
                 members.iter().for_each(|&state| ends[state as usize] = true);
@@ -118,28 +131,10 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// Solves for a state that is on no cycle but its own self-loop.
-#[inline(always)]
-fn substitute(problem: Problem, state: usize, pair: u32, values: &mut [f64]) {
-    if pair != NONE {
-        let (mut stays, mut rest) = (0.0, 0.0);
-        for (next, chance) in problem.rows.entries(pair as usize) {
-            if next == state { stays += chance } else { rest += chance * values[next] }
-        }
-        values[state] = problem.rewards[pair as usize] + problem.gamma * rest;
-        if stays > 0.0 {
-            values[state] /= (1.0 - problem.gamma * stays).max(f64::EPSILON / 4.0);
-        }
-    }
-}
-
-fn successors<'a>(
-    problem: Problem<'a>,
-    policy: &'a [u32],
-) -> impl Fn(usize) -> std::iter::Copied<std::slice::Iter<'a, u32>> {
+fn successors<'a>(problem: Problem<'a>, policy: &'a [u32]) -> impl Fn(usize) -> &'a [u32] {
     #[inline(always)]
     move |state| match policy[state] {
-        NONE => [].iter().copied(),
-        pair => problem.rows.row(pair as usize).0.iter().copied(),
+        NONE => &[][..],
+        pair => problem.rows.row(pair as usize).0,
     }
 }
