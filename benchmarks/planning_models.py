@@ -176,7 +176,9 @@ def household(size):
     """Seven incomes and a grid of assets; any level that can be afforded may be carried over."""
     levels = size // 7
     assets, income = np.divmod(np.arange(levels * 7), 7)
-    spent = (0.4 + 0.2 * income)[:, None] + 20 * (1.01 * assets[:, None] - np.arange(levels)) / levels
+    spent = (0.4 + 0.2 * income)[:, None] + 20 * (
+        1.01 * assets[:, None] - np.arange(levels)
+    ) / levels
     chances = np.exp(-((np.arange(7) - 0.6 - 0.8 * income[:, None, None]) ** 2))
     successors = np.arange(levels * 7).reshape(1, levels, 7).repeat(levels * 7, axis=0)
     chances /= chances.sum(axis=2, keepdims=True)
