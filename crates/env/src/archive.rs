@@ -57,7 +57,7 @@ impl<'a> Archive<'a> {
     pub fn vector<T: Pod>(&mut self, values: &mut Vec<T>) {
         let mut length = values.len();
         self.value(&mut length);
-        if values.try_reserve(length.saturating_sub(values.len())).is_err() {
+        if values.try_reserve_exact(length.saturating_sub(values.len())).is_err() {
             return self.refuse("a length is beyond this machine's memory");
         }
         values.resize(length, T::zeroed());

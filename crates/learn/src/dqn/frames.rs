@@ -1,7 +1,7 @@
 //! The images in a replay memory, as bytes, with each frame stored once.
 //!
 //! A frame is one channel, and an observation is a row of frame numbers. A frame that the copy's
-//! last observation had too is shared. That covers stacks of any length, order and padding, and
+//! last observation had too is shared. That covers stacks of any length and padding, and
 //! assumes nothing: an episode's final observation comes back as exactly as any other.
 
 use valiter_env::Archive;
@@ -9,6 +9,9 @@ use valiter_nn::kernels::vectorized;
 
 use crate::Result;
 use crate::neural::{Picture, ensure_room};
+
+/// How many frames each new one is compared with, which is more than a stack shifts by.
+const MOST_TRIES: usize = 32;
 
 /// Frame numbers travel in the memory's rows of `f32`, as bits.
 fn number(entry: f32) -> usize {
@@ -88,7 +91,8 @@ impl Frames {
             let plane = &self.planes[channel * area..][..area];
             let (before, from_here) = self.earlier.split_at(channel);
             let known = from_here.iter().chain(before).chain(&self.latest[first..first + channel]);
-            let same = known.map(|&entry| number(entry)).find(|&frame| self.frame(frame) == plane);
+            let mut known = known.take(MOST_TRIES).map(|&entry| number(entry));
+            let same = known.find(|&frame| self.frame(frame) == plane);
             let frame = same.unwrap_or_else(|| self.store(channel));
             self.users[frame] += 1;
             self.latest[first + channel] = f32::from_bits(frame as u32);

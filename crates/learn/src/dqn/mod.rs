@@ -95,7 +95,7 @@ impl Dqn {
             due: 0,
             refreshed: 0,
             losses: [0.0; 2],
-            acting: Pass::new(&network, copies),
+            acting: Pass::new(&network, copies).with_bf16(settings.bf16),
             before: Rows::new(&spec, copies),
             actions: vec![0.0; copies],
             picks: vec![(0, 1.0); batch_size],
