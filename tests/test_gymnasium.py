@@ -249,3 +249,26 @@ def test_each_copy_has_its_own_seed_and_evaluation_leaves_training_alone():
     assert len(set(firsts)) == len(firsts) == 4 * 2 + 2
     quiet, watched = (train("dqn", "CartPole-v1", steps=1500, eval_every=n) for n in (0, 300))
     assert quiet.value([0, 0, 0, 0]) == watched.last.value([0, 0, 0, 0])
+
+
+class Rebuilt(gym.Env, gym.utils.EzPickle):
+    """Like the Box2D and MuJoCo tasks, it is copied by calling its constructor again."""
+
+    observation_space = action_space = spaces.Discrete(2)
+
+    def __init__(self):
+        gym.utils.EzPickle.__init__(self)
+        self.prize, self.simulator = 1.0, (step for step in ())
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.prize, True, False, {}
+
+
+def test_copies_of_an_instance_keep_what_was_changed_after_construction():
+    env = Rebuilt()
+    env.prize = 5.0
+    agent = valiter.train("a2c", gym.Wrapper(env), steps=400, progress=False)
+    assert agent.evaluation["eval_return"] == agent.metrics["episode_return"][-1] == 5

@@ -62,6 +62,7 @@ def stacked_last(x):
         (spaces.Box(0, 9, (20, 17), np.uint8), lambda x: x[:, None], {}, [[16, 4, 2], [32, 3, 2]]),
         (spaces.Box(-2, 1, (2, 6, 7, 3), np.float32), stacked_last, {}, [[16, 3, 1]]),
         (spaces.Box(0, 255, (6, 7, 3), np.uint8), last, dict(convolutions=[]), []),
+        (spaces.Box(0, 255, (3, 6, 7), np.float32), np.asarray, dict(convolutions=[]), []),
         (
             spaces.Box(-1, 1, (4, 9), np.float32),
             lambda x: x[:, None],
@@ -164,10 +165,28 @@ def test_catch_is_learned(algorithm, settings):
     assert valiter.play(agent, "catch", episodes=200)["mean_return"] > 0.5
 
 
-def test_nature_names_the_atari_network():
-    space = spaces.Box(-np.inf, np.inf, (40, 40))
-    settings = valiter.train("dqn", noise(space), net_arch="Nature", steps=5, **QUIET).settings
+def test_nature_names_the_atari_network(tmp_path):
+    env, given = noise(spaces.Box(-np.inf, np.inf, (40, 40))), dict(net_arch="Nature", steps=5)
+    settings = valiter.train("dqn", env, **given, **QUIET).settings
     assert (settings["convolutions"], settings["net_arch"]) == (NATURE, [512])
+    (run,) = valiter.sweep(dict(given, algorithm="dqn", environment=env), tmp_path)["folder"]
+    assert f"convolutions = {NATURE}" in Path(run, "config.toml").read_text()
+
+
+def test_huge_bounds_count_as_none():
+    space = spaces.Box(-1e38, 1e38, (3, 10, 10))
+    env = Probe(space, spaces.Discrete(2), lambda r: r.random(space.shape), lambda s, a: (s, 0, 1))
+    settings = valiter.train("dqn", env, steps=5, **QUIET).settings
+    assert settings["normalize_observations"] and not settings["convolutions"]
+
+
+@pytest.mark.parametrize(
+    "other", [spaces.Box(0, 255, (10, 10, 3), np.uint8), spaces.Box(0, 1, (3, 10, 10))]
+)
+def test_a_policy_plays_only_on_images_of_its_own_layout_and_range(other):
+    agent = valiter.train("dqn", noise(spaces.Box(0, 255, (3, 10, 10), np.uint8)), steps=5, **QUIET)
+    with pytest.raises(ValueError, match="another layout or range"):
+        valiter.play(agent, noise(other))
 
 
 @pytest.mark.parametrize(
@@ -175,6 +194,7 @@ def test_nature_names_the_atari_network():
     [
         ("catch", dict(net_arch="nature"), "layer 2 .* kernel of 4, but its image is only 1 by 1"),
         ("catch", dict(net_arch="impala"), 'net_arch must be .*"nature"'),
+        ("catch", dict(convolutions="none"), r"or \[\] for none"),
         ("catch", dict(convolutions=[[8, 3]]), r"\[filters, kernel, stride\]"),
         ("catch", dict(convolutions=[8, 3, 1, 8]), r"\[filters, kernel, stride\]"),
         ("catch", dict(convolutions=[[8, 3, 1, 1]]), r"\[filters, kernel, stride\]"),

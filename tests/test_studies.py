@@ -8,8 +8,10 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
@@ -251,3 +253,26 @@ def test_a_solved_models_report_replays_value_iteration(tmp_path):
     tied = [[a for a in range(5) if ord(cell) >> a & 1] for cell in frames[-1]["arrows"]]
     assert tied == best.tied_actions and max(map(len, tied)) == 2
     assert data["decisions"]["policy"] == list(best.policy)
+
+
+def test_functions_that_make_one_id_are_all_run_and_told_apart(tmp_path):
+    lakes = [partial(gymnasium.make, "FrozenLake-v1", map_name=name) for name in ["4x4", "8x8"]]
+    runs = valiter.sweep(dict(environments=lakes, algorithm="sarsa", steps=100), tmp_path)
+    assert runs["variant"] == ["number 1", "number 2"]
+    assert valiter.load(runs["folder"][1]).value(63) == 0
+    status, _, errors = command("export", tmp_path, "--out", tmp_path / "best.onnx")
+    assert status == 2 and "several environments" in errors
+
+
+@pytest.mark.parametrize(
+    "change", [("0,no", "0,yes"), ("reward", "cost"), ("s,b,", "s,c,"), (",1,2,", ",1,3,")]
+)
+def test_any_change_to_a_model_starts_new_runs_that_are_not_ranked_with_the_old(change, tmp_path):
+    text = "state,action,next_state,probability,reward,terminated\ns,a,s,1,0,no\ns,b,s,1,2,no\n"
+    study = dict(environment=str(tmp_path / "m.csv"), algorithm="sarsa", steps=100)
+    for version in [text, text.replace(*change)]:
+        (tmp_path / "m.csv").write_text(version)
+        valiter.sweep(study, tmp_path / "runs")
+    assert len(list(tmp_path.glob("runs/*/seed-0"))) == 2
+    status, _, errors = command("export", tmp_path / "runs", "--out", tmp_path / "best.onnx")
+    assert status == 2 and "several environments" in errors

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import os
+import pickle
 import signal
 import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 DRAWN = "rgb_array"
@@ -143,7 +145,7 @@ class Source:
         if getattr(env, "unwrapped", env) is not getattr(self._first, "unwrapped", self._first):
             return self._bare(env)
         try:
-            return copy.deepcopy(env)
+            return _duplicate(env)
         except Exception as error:
             raise Refusal(
                 f"{self.name} cannot be copied ({error}); give a function that makes a new one, "
@@ -152,6 +154,22 @@ class Source:
 
     def _bare(self, env: Any) -> Any:
         return _made_bare(lambda: env) if self.id else env
+
+
+def _duplicate(env: Any) -> Any:
+    """A deep copy that keeps what was changed after construction, which `EzPickle` would forget."""
+    from gymnasium.utils import EzPickle
+
+    memo: dict[int, Any] = {}
+    twin, core = copy.deepcopy(env, memo), getattr(env, "unwrapped", env)
+    for name, value in vars(core).items() if isinstance(core, EzPickle) else ():
+        # A simulator that cannot be copied stays as the constructor made it. Unlike copying,
+        # pickling finds that out without leaving half-made objects behind.
+        with suppress(Exception):
+            if not isinstance(value, FunctionType):
+                pickle.dumps(value)
+            vars(memo[id(core)])[name] = copy.deepcopy(value, memo)
+    return twin
 
 
 def _made_bare(make: Any) -> Any:

@@ -33,7 +33,8 @@ def sweep(
 
     Returns:
         Columns for a data frame, with a row for each run: its environment, algorithm, seed, the
-        settings from grids, its evaluation, seconds, folder, and the `error` if it failed.
+        settings from grids, its evaluation, seconds, folder, and the `error` if it failed. Where
+        environments share a name, `variant` tells them apart.
     """
     objects: list[object] = []
     if isinstance(study, Mapping):
@@ -49,6 +50,9 @@ def sweep(
         first = f"{failed[0]['folder']}: {failed[0]['error']}"
         warnings.warn(f"{len(failed)} of {len(rows)} runs failed; the first, {first}", stacklevel=2)
     names = dict.fromkeys(name for row in rows for name in row)
+    variants = {(row["environment"], row["variant"]) for row in rows}
+    if len(variants) == len(dict(variants)):
+        names.pop("variant", None)
     return {name: [row.get(name) for row in rows] for name in names}
 
 

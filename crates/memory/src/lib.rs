@@ -6,8 +6,8 @@ use sysinfo::{MemoryRefreshKind, System};
 /// The bytes in a huge page.
 pub const HUGE_PAGE: usize = 2 << 20;
 
-/// Says why `what` cannot be had, if its `bytes` are more than this machine, its container or this
-/// process can have. They are a float, so that a product of a user's numbers cannot overflow.
+/// Says why `what` cannot be had, if this machine, its container or this process cannot spare so many
+/// more `bytes`. They are a float, so that a product of a user's numbers cannot overflow.
 pub fn check(bytes: f64, what: impl FnOnce() -> String) -> Result<(), String> {
     // Asking the system takes longer than a small job.
     if bytes < 1e8 {
@@ -16,11 +16,19 @@ pub fn check(bytes: f64, what: impl FnOnce() -> String) -> Result<(), String> {
     let needs =
         |cause: &str| format!("{} needs about {:.1} GB of memory{cause}", what(), bytes / 1e9);
     if let Ok(mut system) = System::new() {
-        system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-        let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-        let memory = system.total_memory().min(limit) as f64;
+        system.refresh_memory_specifics(MemoryRefreshKind::everything());
+        // Other systems compress memory and grow their swap, so what they call free says little.
+        let linux = cfg!(target_os = "linux");
+        let own = if linux {
+            system.available_memory() + system.free_swap()
+        } else {
+            system.total_memory()
+        };
+        let limit =
+            system.cgroup_limits().map_or(u64::MAX, |it| it.total_memory.saturating_sub(it.rss));
+        let memory = own.min(limit) as f64;
         if memory > 0.0 && bytes > memory {
-            return Err(needs(&format!("; this machine has {:.1}", memory / 1e9)));
+            return Err(needs(&format!("; this machine has {:.1} to spare", memory / 1e9)));
         }
     }
     // Reserving touches no page, and fails under a limit such as `ulimit -v`.

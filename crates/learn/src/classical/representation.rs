@@ -69,7 +69,8 @@ impl Representation {
 
 fn table(spec: &Spec, columns: usize) -> Result<Representation> {
     let (name, space) = (&spec.name, &spec.observations);
-    let continuous = space.entries().iter().any(|entry| entry.count().is_none());
+    let continuous = !matches!(space, Space::Image { .. })
+        && space.entries().iter().any(|entry| entry.count().is_none());
     match space.count() {
         // A model's table holds only the pairs that the model itself holds.
         Some(states) if spec.legal.is_some() || states.saturating_mul(columns) <= MOST_WEIGHTS => {

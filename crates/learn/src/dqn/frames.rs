@@ -8,7 +8,7 @@ use valiter_env::Archive;
 use valiter_nn::kernels::vectorized;
 
 use crate::Result;
-use crate::neural::{Picture, ensure_room};
+use crate::neural::{Picture, grow};
 
 /// How many frames each new one is compared with, which is more than a stack shifts by.
 const MOST_TRIES: usize = 32;
@@ -70,8 +70,7 @@ impl Frames {
         if self.pixels.capacity() - self.pixels.len() < 2 * channels * area {
             // The estimate before the run can fall short, and that must end in a checkpoint too.
             let more = self.pixels.len() / 16 + 2 * channels * area;
-            ensure_room((self.pixels.len() + more) as f64, "the replay memory", "buffer_size")?;
-            self.pixels.reserve_exact(more);
+            grow(&mut self.pixels, more, "the replay memory", "buffer_size")?;
         }
         self.admit(copy, from);
         let earlier = std::mem::take(&mut self.earlier);

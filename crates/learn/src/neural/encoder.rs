@@ -37,7 +37,8 @@ impl Encoder {
     pub fn fitting(observations: &Space, settings: &Settings) -> Result<Self> {
         let (dense, normalize) =
             (settings.convolutions.is_empty(), settings.normalize_observations);
-        if dense && (normalize || !matches!(observations, Space::Image { .. })) {
+        let bytes = matches!(observations, Space::Image { .. });
+        if dense && (normalize || !(bytes || Picture::by_default(observations).is_some())) {
             return Self::new(observations, normalize);
         }
         let encoder = Self::of_images(observations)?;

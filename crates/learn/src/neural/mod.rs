@@ -60,6 +60,19 @@ pub(crate) fn ensure_room(bytes: f64, what: &str, setting: &str) -> Result<()> {
         .map_err(|cause| Error::Input(format!("{cause}; lower {setting}")))
 }
 
+/// Makes room for `more` items in `what`, whose size could not be known before the run.
+#[cold]
+pub(crate) fn grow<T>(items: &mut Vec<T>, more: usize, what: &str, setting: &str) -> Result<()> {
+    let spared = valiter_memory::check((more * size_of::<T>()) as f64, String::new).is_ok();
+    if spared && items.try_reserve_exact(more).is_ok() {
+        return Ok(());
+    }
+    let size = size_of_val(&items[..]) as f64 / 1e9;
+    Err(Error::Input(format!(
+        "{what} has grown to {size:.1} GB, and there is no more; lower {setting}"
+    )))
+}
+
 /// The training copies, each on its own stream. `fallback` limits episodes that have no limit.
 pub(crate) fn batch(
     environments: Vec<Box<dyn Environment>>,

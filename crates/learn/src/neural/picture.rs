@@ -6,6 +6,8 @@ use valiter_nn::kernels::vectorized;
 
 /// The shortest side of an array that is taken for an image without being told.
 const SHORTEST_SIDE: usize = 5;
+/// A larger bound is only a way to say that there is none.
+const LARGEST_BOUND: f32 = 65_536.0;
 
 /// How an observation holds an image.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,7 +84,8 @@ impl Picture {
 }
 
 fn largest(low: &[f32], high: &[f32]) -> f32 {
-    low.iter().chain(high).fold(0.0, |largest, bound| bound.abs().max(largest))
+    let largest = low.iter().chain(high).fold(0.0, |largest, bound| bound.abs().max(largest));
+    if largest <= LARGEST_BOUND { largest } else { f32::INFINITY }
 }
 
 #[cfg(test)]

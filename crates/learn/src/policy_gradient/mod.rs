@@ -134,6 +134,17 @@ impl PolicyGradient {
     }
 
     fn collect(&mut self) -> Result<()> {
+        let (inputs, width) =
+            (&mut self.collector.rollout.samples.inputs, self.collector.encoder.input().width());
+        if self.algorithm == Algorithm::Reinforce && inputs.len() + width > inputs.capacity() {
+            let more = inputs.len() / 2 + width;
+            neural::grow(
+                inputs,
+                more,
+                "the record of episodes",
+                "n_episodes or max_episode_steps",
+            )?;
+        }
         self.collector.step(&mut self.actor, &mut self.head)?;
         let Collector { batch, rollout, episodes, .. } = &self.collector;
         self.steps += batch.copies() as u64;

@@ -230,31 +230,38 @@ impl<'a, O: Offsets> Product<'a, O> {
                 lefts[m] = lefts[m].add(rows.at(row + m));
             }
             let mut right = self.right.as_ptr().add(column);
-            let mut ahead = self.ahead.clone();
-            for term in 0..self.terms {
-                // Only full tiles are slow enough to hide the fetching.
-                if N == 4 && ahead.start < ahead.end {
-                    fetch(ahead.start);
-                    fetch(ahead.start.wrapping_add(LINE));
-                    ahead.start = ahead.start.wrapping_add(2 * LINE);
-                }
-                let offset = terms.at(term);
-                let mut vectors = [simd.splat_f32s(0.0); N];
-                for n in 0..N {
-                    vectors[n] = right.cast::<S::f32s>().add(n).read_unaligned();
-                }
-                for m in 0..M {
-                    let factor = simd.splat_f32s(*lefts[m].add(offset));
+            macro_rules! add {
+                ($term:expr) => {
+                    let offset = terms.at($term);
+                    let mut vectors = [simd.splat_f32s(0.0); N];
                     for n in 0..N {
-                        sums[m][n] = match PAIRS {
-                            true => bf16::multiply_add::<S>(factor, vectors[n], sums[m][n]),
-                            false => simd.mul_add_e_f32s(factor, vectors[n], sums[m][n]),
-                        };
+                        vectors[n] = right.cast::<S::f32s>().add(n).read_unaligned();
                     }
-                }
-                right = right.wrapping_add(self.right_step);
+                    for m in 0..M {
+                        let factor = simd.splat_f32s(*lefts[m].add(offset));
+                        for n in 0..N {
+                            sums[m][n] = match PAIRS {
+                                true => bf16::multiply_add::<S>(factor, vectors[n], sums[m][n]),
+                                false => simd.mul_add_e_f32s(factor, vectors[n], sums[m][n]),
+                            };
+                        }
+                    }
+                    right = right.wrapping_add(self.right_step);
+                };
             }
-            self.ahead = ahead;
+            // Only full tiles are slow enough to hide the fetching.
+            let wanted =
+                (self.ahead.end.addr() - self.ahead.start.addr()) / size_of::<[f32; 2 * LINE]>();
+            let fetching = if N == 4 { wanted.min(self.terms) } else { 0 };
+            for term in 0..fetching {
+                fetch(self.ahead.start.wrapping_add(2 * LINE * term));
+                fetch(self.ahead.start.wrapping_add(2 * LINE * term + LINE));
+                add!(term);
+            }
+            self.ahead.start = self.ahead.start.wrapping_add(2 * LINE * fetching);
+            for term in fetching..self.terms {
+                add!(term);
+            }
             macro_rules! store {
                 (|$sum:ident, $at:ident| $value:expr) => {
                     for m in 0..M {

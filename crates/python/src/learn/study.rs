@@ -47,6 +47,7 @@ fn sweep<'py>(
     for (trial, outcome) in swept.map_err(raise)? {
         let row = PyDict::new(py);
         row.set_item("environment", trial.environment())?;
+        row.set_item("variant", trial.variant())?;
         row.set_item("algorithm", trial.algorithm())?;
         row.set_item("seed", trial.seed)?;
         let figures = outcome.iter().flat_map(|outcome| &outcome.evaluation);

@@ -6,7 +6,7 @@ mod screen;
 
 use std::path::PathBuf;
 
-use valiter_env::{self as env, Action, Environment, Random, Space, Spec, Step};
+use valiter_env::{self as env, Action, Environment, Random, Spec, Step};
 
 use crate::train::{Problem, Settings, folder};
 use crate::{Error, Result};
@@ -85,16 +85,13 @@ impl Filmed {
                 (problem.open_one(settings)?, grid.as_deref().map(screen::of_grid))
             }
         };
-        let camera = match (own, &environment.spec().observations) {
-            (Some(camera), _) => camera,
-            (None, Space::Image { shape, high }) => screen::of_image(shape, *high),
-            (None, _) => {
-                let needed = match problem {
-                    Problem::Model { .. } => "among models, only grid worlds can",
-                    _ => "it needs the render mode \"rgb_array\", or pictures as observations",
-                };
-                return Err(Error::Input(format!("{} cannot be drawn: {needed}", problem.name())));
-            }
+        let Some(camera) = own.or_else(|| screen::of_image(&environment.spec().observations))
+        else {
+            let needed = match problem {
+                Problem::Model { .. } => "among models, only grid worlds can",
+                _ => "it needs the render mode \"rgb_array\", or images as observations",
+            };
+            return Err(Error::Input(format!("{} cannot be drawn: {needed}", problem.name())));
         };
         let pace = camera.pace.filter(|pace| pace.is_finite() && *pace > 0.0).unwrap_or(PACE);
         Ok(Self { environment, camera, reel: Reel::new(pace, gif.seconds), path: gif.path.clone() })

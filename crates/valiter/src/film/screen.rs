@@ -1,5 +1,7 @@
 //! Cameras for what is made of cells: observations that are pictures, and grid worlds.
 
+use valiter_env::Space;
+use valiter_learn::neural;
 use valiter_problems::models::Grid;
 
 use super::{Camera, Picture};
@@ -15,23 +17,26 @@ pub const DARK: [u8; 3] = [68; 3];
 
 /// Planes of bits get a colour each, and three channels are red, green and blue. Any other channels,
 /// and a fourth axis, are taken for a stack of frames, of which the last is shown.
-pub fn of_image(shape: &[usize], high: u8) -> Camera {
-    let frame = &shape[shape.len().saturating_sub(3)..];
-    let size: usize = frame.iter().product();
-    let (width, channels, between_pixels, between_channels) = match *frame {
-        [channels, _, width] if channels < width => (width, channels, 1, size / channels),
-        [_, width, channels] => (width, channels, channels, 1),
-        _ => (frame[1], 1, 1, 0),
+pub fn of_image(observations: &Space) -> Option<Camera> {
+    let (shape, bits) = match observations {
+        Space::Image { shape, high } => (shape, *high == 1),
+        Space::Box { shape, .. } if neural::Picture::by_default(observations).is_some() => {
+            (shape, false)
+        }
+        _ => return None,
     };
+    let neural::Picture { image, depth, scale } = neural::Picture::of(observations)?;
+    let size: usize = shape.iter().rev().take(3).product();
+    let (width, channels) = (image.width, size / image.area());
+    let between_channels = if depth == 1 { image.area() } else { 1 };
     let draw = move |observation: &[f32]| {
         let frame = &observation[observation.len() - size..];
         let colour = |pixel: usize| {
             let level = |channel: usize| {
-                let value = frame[pixel * between_pixels + channel * between_channels];
-                (value * 255.0 / f32::from(high)) as u8
+                (frame[pixel * depth + channel * between_channels] * scale * 255.0).round() as u8
             };
             match channels {
-                2.. if high == 1 => (0..channels)
+                2.. if bits => (0..channels)
                     .rfind(|&plane| level(plane) > 0)
                     .map_or([0; 3], |plane| PLANES[plane % PLANES.len()]),
                 3 => [0, 1, 2].map(level),
@@ -40,7 +45,7 @@ pub fn of_image(shape: &[usize], high: u8) -> Camera {
         };
         Ok(Picture { width, pixels: (0..size / channels).map(colour).collect() })
     };
-    Camera { pace: None, draw: Box::new(draw) }
+    Some(Camera { pace: None, draw: Box::new(draw) })
 }
 
 /// The map as a chequerboard, with the agent's cell in blue.

@@ -84,6 +84,7 @@ impl Report {
             Group { environment, label, unfinished, runs, bootstrap }
         };
         let mut groups: Vec<_> = gathered.into_iter().map(group).collect();
+        tell_namesakes_apart(&mut groups);
         groups.sort_by(|one, other| one.environment.cmp(&other.environment));
         Ok(Self { groups })
     }
@@ -116,6 +117,20 @@ impl Group {
             values.filter(|_| place < points).map(|values| self.bootstrap.estimate(values))
         };
         grid.iter().enumerate().map(at).collect()
+    }
+}
+
+/// A model that has changed keeps its name, but its runs cannot be ranked beside the old one's.
+fn tell_namesakes_apart(groups: &mut [Group]) {
+    let variant = |group: &Group| group.runs.iter().find_map(Logged::variant).map(String::from);
+    let mut variants = HashMap::<_, BTreeSet<_>>::new();
+    for group in &*groups {
+        variants.entry(group.environment.clone()).or_default().extend(variant(group));
+    }
+    for group in groups {
+        if let Some(variant) = variant(group).filter(|_| variants[&group.environment].len() > 1) {
+            group.environment += &format!(" ({variant})");
+        }
     }
 }
 

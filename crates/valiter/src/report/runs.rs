@@ -77,6 +77,11 @@ impl Logged {
         Ok(logged)
     }
 
+    /// What tells its environment from others of the same name, if a sweep recorded that.
+    pub fn variant(&self) -> Option<&str> {
+        self.outcome.as_ref().map(|outcome| outcome.variant.as_str()).filter(|it| !it.is_empty())
+    }
+
     fn planned(&self) -> f64 {
         self.settings.get("steps").and_then(toml::Value::as_integer).unwrap_or(0) as f64
     }

@@ -39,6 +39,8 @@ struct Arm {
     problem: Problem,
     /// That environment's place among the study's.
     number: usize,
+    /// What tells it from other environments of its name.
+    variant: String,
     algorithm: &'static str,
     settings: Table,
     /// The settings that came from a grid.
@@ -91,7 +93,7 @@ impl Study {
 
         let (mut arms, mut folders) = (Vec::new(), HashSet::new());
         for (number, problem) in problems.iter().enumerate() {
-            let identity = problem.identity();
+            let variant = variant(&problems[..number], problem);
             for &algorithm in &algorithms {
                 let (mut shared, mut grid) = (table.clone(), grid.clone());
                 for (_, own) in sections.iter().filter(|section| section.0 == algorithm) {
@@ -101,7 +103,7 @@ impl Study {
                     shared.extend(own);
                 }
                 for varied in combinations(&grid, MOST_RUNS / seeds.len() - arms.len())? {
-                    let arm = Arm::new((number, problem), &identity, algorithm, &shared, varied)?;
+                    let arm = Arm::new((number, problem), &variant, algorithm, &shared, varied)?;
                     arms.extend(folders.insert(arm.folder.clone()).then_some(arm));
                 }
             }
@@ -120,13 +122,13 @@ impl Arm {
     /// Checks the settings as far as a run does before its first step.
     fn new(
         (number, problem): (usize, &Problem),
-        identity: &str,
+        variant: &str,
         algorithm: Algorithm,
         shared: &Table,
         varied: Table,
     ) -> Result<Self> {
-        let (algorithm, mut settings) = (algorithm.name(), shared.clone());
-        settings.extend(varied.clone());
+        let given = shared.clone().into_iter().chain(varied.clone()).collect();
+        let (algorithm, settings) = (algorithm.name(), Config::spell_out(algorithm, given)?);
         if settings.contains_key("seed") {
             return refuse("give the seeds at the top of the study, as seeds".into());
         }
@@ -145,8 +147,7 @@ impl Arm {
         let telling = settings.iter().filter(|(name, _)| !Run::PRACTICAL.contains(&name.as_str()));
         let mut telling: Vec<_> = telling.map(|(name, value)| format!("{name}={value}")).collect();
         telling.sort();
-        let start = if let Problem::Model { mdp, .. } = problem { mdp.start() } else { Vec::new() };
-        let whole = format!("{algorithm} {} {identity} {telling:?} {start:?}", problem.name());
+        let whole = format!("{algorithm} {} {variant} {telling:?}", problem.name());
 
         let environment = problem.name().rsplit(['/', '\\']).next().unwrap_or_default();
         let parts = varied.iter().map(|(name, value)| format!(" {name}={value}"));
@@ -154,8 +155,18 @@ impl Arm {
         let kept = |letter: char| letter.is_ascii_alphanumeric() || "=._".contains(letter);
         let words: Vec<_> = readable.split(|it| !kept(it)).filter(|it| !it.is_empty()).collect();
         let folder = format!("{:.100}-{:08x}", words.join("-"), crc32fast::hash(whole.as_bytes()));
-        Ok(Self { problem: problem.clone(), number, algorithm, settings, varied, folder })
+        let (problem, variant) = (problem.clone(), variant.into());
+        Ok(Self { problem, number, variant, algorithm, settings, varied, folder })
     }
+}
+
+/// A model's contents tell it from others of its name. Of an object, only its place is known.
+fn variant(earlier: &[Problem], problem: &Problem) -> String {
+    if !matches!(problem, Problem::Foreign(factory) if factory.source().is_none()) {
+        return problem.identity();
+    }
+    let namesakes = earlier.iter().filter(|other| other.name() == problem.name());
+    format!("number {}", namesakes.count() + 1)
 }
 
 /// Takes the word or list of words under `key`, or under its plural.

@@ -28,6 +28,9 @@ pub struct Outcome {
     pub steps: u64,
     /// The time that they took.
     pub seconds: f64,
+    /// What tells its environment from others of the same name.
+    #[serde(default)]
+    pub variant: String,
     /// How its policy did afterwards, by name.
     pub evaluation: Table,
 }
@@ -67,6 +70,11 @@ impl<'a> Trial<'a> {
         self.arm.problem.name()
     }
 
+    /// What tells its environment from others of the same name.
+    pub fn variant(&self) -> &str {
+        &self.arm.variant
+    }
+
     /// The settings that it took from a grid.
     pub fn varied(&self) -> &Table {
         &self.arm.varied
@@ -77,12 +85,18 @@ impl<'a> Trial<'a> {
         let mut settings = self.arm.settings.clone();
         settings.insert("seed".into(), self.seed.into());
         settings.entry("threads").or_insert((threads as i64).into());
-        Job { algorithm: self.arm.algorithm.into(), folder: self.folder.clone(), settings }
+        Job {
+            algorithm: self.arm.algorithm.into(),
+            variant: self.variant().into(),
+            folder: self.folder.clone(),
+            settings,
+        }
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Job {
+    pub variant: String,
     pub algorithm: String,
     pub folder: PathBuf,
     pub settings: Table,
@@ -91,7 +105,7 @@ pub(super) struct Job {
 impl Job {
     /// Starts or resumes the run, and records its outcome.
     pub fn finish(&self, problem: &Problem, poll: Poll<'_>) -> Result<()> {
-        let Self { algorithm, folder, settings } = self;
+        let Self { variant, algorithm, folder, settings } = self;
         let mut run = if folder.join(CONFIG).exists() {
             let mut changes = settings.clone();
             changes.retain(|name, _| Run::PRACTICAL.contains(&name));
@@ -104,8 +118,8 @@ impl Job {
         run.learn(Hooks { poll: Some(poll), ..Hooks::default() })?;
         let figures = run.verdict().iter().map(|&(name, number)| (name.into(), number.into()));
         let (steps, seconds) = (run.config().settings.steps, run.seconds());
-        let outcome =
-            Outcome { version: Outcome::VERSION, steps, seconds, evaluation: figures.collect() };
+        let (variant, evaluation) = (variant.clone(), figures.collect());
+        let outcome = Outcome { version: Outcome::VERSION, steps, seconds, variant, evaluation };
         let text = toml::to_string(&outcome).map_err(|error| Error::Failed(error.to_string()))?;
         folder::write(&folder.join(RESULT), text.as_bytes())
     }

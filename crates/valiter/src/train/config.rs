@@ -55,18 +55,7 @@ impl Config {
         {
             config.set("gamma", &gamma.into())?;
         }
-        let mut given = given.clone();
-        if !algorithm.is_classical()
-            && let Some(Value::String(name)) = given.get("net_arch")
-        {
-            if !name.eq_ignore_ascii_case(NATURE) {
-                return Err(Error::Input(format!(
-                    "net_arch must be a list of widths, such as [64, 64], or \"{NATURE}\", not \"{name}\""
-                )));
-            }
-            given.remove("net_arch");
-            given = sections(&PIXELS[NATURE], algorithm).into_iter().chain(given).collect();
-        }
+        let given = Self::spell_out(algorithm, given.clone())?;
         config.apply(&given)?;
         super::tailoring::tailor(&mut config, problem, &given)?;
         for (name, count) in SPACINGS {
@@ -81,6 +70,26 @@ impl Config {
     /// ones. `log_every` and `eval_every` apply too, and follow from `steps`.
     pub fn defaults(algorithm: Algorithm) -> Table {
         sections(&DEFAULTS, algorithm)
+    }
+
+    /// Replaces the name of a network by the settings that it stands for.
+    pub(crate) fn spell_out(algorithm: Algorithm, mut given: Table) -> Result<Table> {
+        let word =
+            |name| given.get(name).and_then(Value::as_str).filter(|_| !algorithm.is_classical());
+        match (word("net_arch"), word("convolutions")) {
+            (None, None) => Ok(given),
+            (Some(name), None) if name.eq_ignore_ascii_case(NATURE) => {
+                given.remove("net_arch");
+                Ok(sections(&PIXELS[NATURE], algorithm).into_iter().chain(given).collect())
+            }
+            (_, Some(word)) => Err(Error::Input(format!(
+                "convolutions must be a list of [filters, kernel, stride], or [] for none, not \
+                 \"{word}\"; net_arch \"{NATURE}\" is the Atari network"
+            ))),
+            (Some(word), _) => Err(Error::Input(format!(
+                "net_arch must be a list of widths, such as [64, 64], or \"{NATURE}\", not \"{word}\""
+            ))),
+        }
     }
 
     /// Where the observations are images, takes the settings for their size.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use valiter_env::{Action, Environment, Episodes, Rows, Space, Stream};
+use valiter_learn::neural::Picture;
 use valiter_learn::{Figures, Settings};
 
 use super::{Agent, Poll};
@@ -96,6 +97,13 @@ fn play_on(
         return Err(Error::Input(format!(
             "the policy maps {} to {}, but {} has {} and {}",
             ours.observations, ours.actions, spec.name, spec.observations, spec.actions
+        )));
+    }
+    let image = Picture::by_default(&ours.observations);
+    if image.is_some() && image != Picture::by_default(&spec.observations) {
+        return Err(Error::Input(format!(
+            "the policy learned on images of {}, but those of {}, {}, have another layout or range",
+            ours.observations, spec.name, spec.observations
         )));
     }
     ours.check_labels(spec.labels).map_err(Error::Input)?;

@@ -201,11 +201,20 @@ impl Problem {
             Self::Foreign(_) => "not built in".into(),
             Self::Model { mdp, .. } => {
                 let mut sum = crc32fast::Hasher::new();
-                sum.update(bytemuck::cast_slice(mdp.rewards()));
-                let mut block = Vec::new();
-                for pair in 0..mdp.pair_count() {
-                    block.extend(mdp.outcomes(pair).map(|it| [it.probability, it.next as f64]));
-                    if block.len() >= 1024 || pair + 1 == mdp.pair_count() {
+                let Mdp { minimize, gamma, max_episode_steps: limit, .. } = **mdp;
+                let labels = Simulator::label_checksum(mdp);
+                sum.update(format!("{minimize} {gamma:?} {limit:?} {labels:?}").as_bytes());
+                sum.update(bytemuck::cast_slice(&mdp.start()));
+                let (mut block, states) = (Vec::new(), mdp.states().len());
+                for state in 0..states {
+                    for pair in mdp.pairs(state) {
+                        block.push([state as f64, mdp.action(pair) as f64, mdp.rewards()[pair]]);
+                        block.extend(mdp.outcomes(pair).map(|it| {
+                            let next = 2.0 * f64::from(it.next) + f64::from(it.terminated);
+                            [next, it.probability, it.reward]
+                        }));
+                    }
+                    if block.len() >= 1024 || state + 1 == states {
                         sum.update(bytemuck::cast_slice(&block));
                         block.clear();
                     }

@@ -30,7 +30,8 @@ impl<const RESUMED: bool> clap::Args for Flags<RESUMED> {
                     flag.num_args(0..=1).default_missing_value("true").value_name("true|false");
                 command.arg(flag).arg(off.action(ArgAction::SetTrue).overrides_with(key.name))
             } else {
-                command.arg(if key.name == "net_arch" { flag.num_args(0..) } else { flag })
+                let layers = ["net_arch", "convolutions"].contains(&key.name);
+                command.arg(if layers { flag.num_args(0..) } else { flag })
             }
         })
     }
