@@ -230,7 +230,7 @@ def from_id(id: str, here: bool) -> Source:
         if not f"{module}.".startswith(f"{missing}."):
             raise
         raise Refusal(f"cannot make '{id}': there is no module '{module}'") from error
-    spec = gymnasium.spec(first.unwrapped.spec.id)
+    spec = gymnasium.spec(getattr(first.unwrapped.spec, "id", id))
     make: Callable[..., Any] = partial(gymnasium.make, spec, disable_env_checker=True)
     if atari := _atari.is_plain_game(spec):
         make = partial(_atari.Game, spec)

@@ -105,19 +105,26 @@ impl Layer {
         let (input_step, step) = (self.input_step(), self.output_step());
         let finish = activation.map_or(Finish::Keep, Finish::Activate);
         let product = |rows, terms, left, right: &[f32], result: &mut [f32], start, finish| {
-            let (result, ahead) = (&mut result[..rows * step], self.after(&right[..terms * step]));
-            Product { start, finish, ahead, ..Product::adding(left, terms, (right, step), result) }
-                .run();
+            let ahead = self.after(&right[..terms * step]);
+            Product {
+                rows,
+                start,
+                finish,
+                ahead,
+                ..Product::adding(left, terms, (right, step), result)
+            }
+            .run();
         };
         match self.layout {
             Layout::Wide => {
-                let block = self.block();
-                for first in (0..self.inputs).step_by(block) {
-                    let terms = block.min(self.inputs - first);
+                let mut first = 0;
+                while first < self.inputs {
+                    let terms = self.block().min(self.inputs - first);
                     let left = Left { values: &inputs[first..], rows: input_step, terms: 1 };
                     let start = if first == 0 { Start::Bias(bias) } else { Start::Result };
                     let finish = if first + terms == self.inputs { finish } else { Finish::Keep };
                     product(rows, terms, left, &weights[first * step..], outputs, start, finish);
+                    first += terms;
                 }
             }
             Layout::Narrow => {

@@ -59,7 +59,7 @@ pub(super) fn run<O: Offsets>(product: Product<'_, O>) {
     if let pulp::Arch::V4(simd) = *super::ARCH {
         #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512bf16")]
         fn compute<O: Offsets>(product: Product<'_, O>, simd: pulp::x86::V4) {
-            product.compute::<_, true>(simd);
+            product.compute::<_, { super::product::PAIRS }>(simd);
         }
         // SAFETY: the processor has all of these, as asserted above.
         unsafe { compute(product, simd) };

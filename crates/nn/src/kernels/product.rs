@@ -11,6 +11,11 @@ use pulp::{Simd, WithSimd};
 use super::{ARCH, Activation, bf16};
 use crate::aligned::LINE;
 
+/// The ways to compute a product, each compiled apart so that none slows the others.
+const PLAIN: u8 = 0;
+const FETCHING: u8 = 1;
+pub(super) const PAIRS: u8 = 2;
+
 /// The left factor, whose entry (row, term) lies in `values` at the sum of their two offsets.
 #[derive(Clone, Copy)]
 pub struct Left<'a, O = usize> {
@@ -158,21 +163,25 @@ impl<'a, O: Offsets> Product<'a, O> {
         assert!(extent <= self.result.len());
         assert!(!matches!(self.start, Start::Bias(bias) if bias.len() < self.columns));
         assert!(!matches!(self.finish, Finish::Chain(_, values) if values.len() < extent));
-        if pairs { bf16::run(self) } else { ARCH.dispatch(self) }
+        match (pairs, self.ahead.is_empty()) {
+            (true, _) => bf16::run(self),
+            (false, true) => ARCH.dispatch(Way::<O, PLAIN>(self)),
+            (false, false) => ARCH.dispatch(Way::<O, FETCHING>(self)),
+        }
     }
 
     #[inline(always)]
-    pub(super) fn compute<S: Simd, const PAIRS: bool>(mut self, simd: S) {
+    pub(super) fn compute<S: Simd, const WAY: u8>(mut self, simd: S) {
         // Six rows of four vectors need 29 registers.
         let widest = if S::REGISTER_COUNT >= 32 || self.rows == 1 { 4 } else { 2 };
         let mut column = 0;
         while column < self.columns {
             let vectors = ((self.columns - column) / S::F32_LANES).min(widest);
             match vectors {
-                4 => self.panel::<S, 4, PAIRS>(simd, column),
-                3 => self.panel::<S, 3, PAIRS>(simd, column),
-                2 => self.panel::<S, 2, PAIRS>(simd, column),
-                _ => self.panel::<S, 1, PAIRS>(simd, column),
+                4 => self.panel::<S, 4, WAY>(simd, column),
+                3 => self.panel::<S, 3, WAY>(simd, column),
+                2 => self.panel::<S, 2, WAY>(simd, column),
+                _ => self.panel::<S, 1, WAY>(simd, column),
             }
             column += vectors * S::F32_LANES;
         }
@@ -187,14 +196,14 @@ impl<'a, O: Offsets> Product<'a, O> {
 
     /// All rows of the `N` vectors from `column` on.
     #[inline(always)]
-    fn panel<S: Simd, const N: usize, const PAIRS: bool>(&mut self, simd: S, column: usize) {
+    fn panel<S: Simd, const N: usize, const WAY: u8>(&mut self, simd: S, column: usize) {
         let mut row = 0;
         while row < self.rows {
             row += match self.rows - row {
-                1 => self.tile::<S, 1, N, PAIRS>(simd, row, column),
-                2 | 3 => self.tile::<S, 2, N, PAIRS>(simd, row, column),
-                4 | 5 | 8 => self.tile::<S, 4, N, PAIRS>(simd, row, column),
-                _ => self.tile::<S, 6, N, PAIRS>(simd, row, column),
+                1 => self.tile::<S, 1, N, WAY>(simd, row, column),
+                2 | 3 => self.tile::<S, 2, N, WAY>(simd, row, column),
+                4 | 5 | 8 => self.tile::<S, 4, N, WAY>(simd, row, column),
+                _ => self.tile::<S, 6, N, WAY>(simd, row, column),
             };
         }
     }
@@ -202,7 +211,7 @@ impl<'a, O: Offsets> Product<'a, O> {
     /// `M` rows of `N` vectors. Returns `M`.
     #[inline(always)]
     #[allow(clippy::needless_range_loop)]
-    fn tile<S: Simd, const M: usize, const N: usize, const PAIRS: bool>(
+    fn tile<S: Simd, const M: usize, const N: usize, const WAY: u8>(
         &mut self,
         simd: S,
         row: usize,
@@ -230,37 +239,32 @@ impl<'a, O: Offsets> Product<'a, O> {
                 lefts[m] = lefts[m].add(rows.at(row + m));
             }
             let mut right = self.right.as_ptr().add(column);
-            macro_rules! add {
-                ($term:expr) => {
-                    let offset = terms.at($term);
-                    let mut vectors = [simd.splat_f32s(0.0); N];
+            let mut ahead = self.ahead.clone();
+            for term in 0..self.terms {
+                // Only full tiles are slow enough to hide the fetching.
+                if WAY == FETCHING && N == 4 && ahead.start < ahead.end {
+                    fetch(ahead.start);
+                    fetch(ahead.start.wrapping_add(LINE));
+                    ahead.start = ahead.start.wrapping_add(2 * LINE);
+                }
+                let offset = terms.at(term);
+                let mut vectors = [simd.splat_f32s(0.0); N];
+                for n in 0..N {
+                    vectors[n] = right.cast::<S::f32s>().add(n).read_unaligned();
+                }
+                for m in 0..M {
+                    let factor = simd.splat_f32s(*lefts[m].add(offset));
                     for n in 0..N {
-                        vectors[n] = right.cast::<S::f32s>().add(n).read_unaligned();
+                        sums[m][n] = match WAY == PAIRS {
+                            true => bf16::multiply_add::<S>(factor, vectors[n], sums[m][n]),
+                            false => simd.mul_add_e_f32s(factor, vectors[n], sums[m][n]),
+                        };
                     }
-                    for m in 0..M {
-                        let factor = simd.splat_f32s(*lefts[m].add(offset));
-                        for n in 0..N {
-                            sums[m][n] = match PAIRS {
-                                true => bf16::multiply_add::<S>(factor, vectors[n], sums[m][n]),
-                                false => simd.mul_add_e_f32s(factor, vectors[n], sums[m][n]),
-                            };
-                        }
-                    }
-                    right = right.wrapping_add(self.right_step);
-                };
+                }
+                right = right.wrapping_add(self.right_step);
             }
-            // Only full tiles are slow enough to hide the fetching.
-            let wanted =
-                (self.ahead.end.addr() - self.ahead.start.addr()) / size_of::<[f32; 2 * LINE]>();
-            let fetching = if N == 4 { wanted.min(self.terms) } else { 0 };
-            for term in 0..fetching {
-                fetch(self.ahead.start.wrapping_add(2 * LINE * term));
-                fetch(self.ahead.start.wrapping_add(2 * LINE * term + LINE));
-                add!(term);
-            }
-            self.ahead.start = self.ahead.start.wrapping_add(2 * LINE * fetching);
-            for term in fetching..self.terms {
-                add!(term);
+            if WAY == FETCHING {
+                self.ahead = ahead;
             }
             macro_rules! store {
                 (|$sum:ident, $at:ident| $value:expr) => {
@@ -291,12 +295,14 @@ impl<'a, O: Offsets> Product<'a, O> {
     }
 }
 
-impl<O: Offsets> WithSimd for Product<'_, O> {
+struct Way<'a, O, const WAY: u8>(Product<'a, O>);
+
+impl<O: Offsets, const WAY: u8> WithSimd for Way<'_, O, WAY> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        self.compute::<S, false>(simd);
+        self.0.compute::<S, WAY>(simd);
     }
 }
 

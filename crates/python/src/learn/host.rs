@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use valiter::env::Environment;
-use valiter::film::{Camera, Picture};
+use valiter::train::film::{Camera, Picture};
 use valiter::train::{Factory, Host, Settings};
 
 use super::gymnasium::Gymnasium;

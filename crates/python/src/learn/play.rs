@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use valiter::film::Gif;
 use valiter::train::Play;
+use valiter::train::film::Gif;
 
 use super::agent::Policy;
 use super::host::{LIBRARY, foreign};

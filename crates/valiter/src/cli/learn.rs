@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering;
 use serde_json::{Value, json};
 
 use super::{Interrupt, output};
-use crate::film::Gif;
 use crate::report::Report;
 use crate::source::ModelOptions;
+use crate::train::film::Gif;
 use crate::train::folder::{CONFIG, POLICY};
 use crate::train::{self, Agent, ConfigFile, Hooks, Host, Problem, Run};
 use crate::{Error, Result};

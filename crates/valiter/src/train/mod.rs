@@ -15,6 +15,7 @@
 mod agent;
 mod checkpoint;
 mod config;
+pub mod film;
 pub(crate) mod folder;
 #[doc(hidden)]
 pub mod grading;

@@ -8,9 +8,9 @@ use valiter_mdp::{Mdp, Simulator, did_you_mean};
 use valiter_problems::envs;
 use valiter_problems::models::{Grid, Model};
 
-use crate::film::Camera;
 use crate::source::{self, ModelOptions};
 use crate::study::{Cargo, Cluster};
+use crate::train::film::Camera;
 use crate::{Error, Result};
 
 /// A source of copies of one environment.

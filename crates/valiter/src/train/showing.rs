@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{Agent, ConfigFile, Host, Play, Poll, Problem, Score, Settings, folder, play};
-use crate::film::{Filmed, Gif};
 use crate::source::ModelOptions;
+use crate::train::film::{Filmed, Gif};
 use crate::{Error, Result};
 
 impl Problem {
