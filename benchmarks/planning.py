@@ -203,7 +203,8 @@ def measure_growth(name, size, parameters, pipe):
 
 def growth():
     print("\n| growth, γ 0.99 | valiter, ms | Model, MB | Peak, MB |\n|---|---|---|---|")
-    for name, parameters in [("garnet", {"actions": 2, "branching": 5}), ("maze", {})]:
+    families = {"garnet": {"actions": 2, "branching": 5}, "maze": {}, "queue": {}}
+    for name, parameters in families.items():
         for size in (10**4, 10**5, 10**6, 10**7):
             receiver, sender = multiprocessing.Pipe(duplex=False)
             task = (name, size, parameters, sender)

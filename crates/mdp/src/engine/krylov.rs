@@ -35,7 +35,9 @@ pub fn policy_iteration(
     // A rough evaluation would talk a good policy out of its choices.
     let mut is_good = iterate.is_warm;
     let mut sweeps_suffice = drift.is_some() && has_choices && !is_good;
-    let (mut round, mut first_size) = (0, 0.0);
+    let (mut round, mut first_size, is_warm) = (0, 0.0, iterate.is_warm);
+    let top = (problem.gamma == 1.0).then(|| problem.rewards.iter().fold(0.0, |a, b| b.max(a)));
+    let limit = top.filter(|&top| top > 0.0).map_or(f64::INFINITY, |top| MOST_STEPS * top);
     loop {
         round += 1;
         if !sweeps_suffice {
@@ -64,10 +66,9 @@ pub fn policy_iteration(
                 watchdog.observe(change, values);
             }
             first_size = if round == 1 { size } else { first_size };
-            if problem.gamma == 1.0 && size > 1e6 * first_size {
-                let most = problem.rewards.iter().fold(0.0, |most, reward| reward.max(most));
-                run.is_endless |= most > 0.0 && size > MOST_STEPS * most;
-            }
+            // A cold start may be endless and recover, but improving should not lead there.
+            run.is_endless |= size > limit
+                && (size > 1e6 * first_size || is_warm && values.iter().any(|&v| v > limit));
             let is_over = watchdog.has_stalled() || run.is_exhausted() || run.is_endless;
             if !(is_over || problem.is_settled(change, 2.0 * target / pace.min(1.0))) {
                 if !is_fast && seesaw.take_if(|seesaw| seesaw.swings_to(policy)).is_some() {

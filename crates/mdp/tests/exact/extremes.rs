@@ -135,3 +135,25 @@ fn a_bias_that_takes_ages_to_settle_is_noted() {
         assert_eq!(solve(&wells, &average).unwrap().notes.len(), notes);
     }
 }
+
+#[test]
+fn a_prize_that_takes_ages_to_win_leaves_the_values_of_a_long_horizon() {
+    // The prize is certain for whoever waits for 30 lucky steps in a row; giving up pays a little.
+    let ladder = model(31, |state| match state {
+        30 => vec![],
+        _ => {
+            let prize = if state == 29 { 0.25 } else { 0.0 };
+            vec![(0.125, vec![(30, 1.0)]), (prize, vec![(state + 1, 0.25), (0, 0.75)])]
+        }
+    });
+    match solve(&ladder, &Options::with_gamma(1.0)) {
+        Ok(found) => assert_value(&found, 0, 1.0),
+        Err(Error::Uncertified { best, .. }) => {
+            assert!(
+                best.values[..30].iter().all(|value| (0.124..=1.0).contains(value)),
+                "{best:?}"
+            );
+        }
+        Err(error) => panic!("{error}"),
+    }
+}
