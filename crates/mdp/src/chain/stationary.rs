@@ -4,7 +4,7 @@ use super::flow;
 use crate::engine::linear::{Band, Widths};
 use crate::engine::{Derived, Problem, Run};
 use crate::model::Rows;
-use crate::{Result, graph, memory};
+use crate::{Result, graph};
 
 /// The share of time in each of the `states`. `places` is scratch, with an entry for every state.
 pub fn of_class(
@@ -46,24 +46,15 @@ fn by_sweeps(rows: &Rows, run: &mut Run) -> Result<Option<Vec<f64>>> {
     if narrow_band(rows).is_some() {
         return Ok(None);
     }
-    // Each of a fixed number of parts sends its shares to a vector of its own.
-    let parts = if rows.probabilities.len() > 1 << 18 { 4 } else { 1 };
-    let (mut shares, length) = (vec![1.0 / states as f64; states], states.div_ceil(parts));
-    let mut arrivals = memory::zeros(parts * states);
+    let (mut shares, mut next) = (vec![1.0 / states as f64; states], vec![0.0; states]);
     let mut changes = [f64::INFINITY; 2];
     loop {
-        let sources = shares.chunks(length).zip((0..).step_by(length));
-        run.team.map(sources.zip(arrivals.chunks_mut(states)), |((shares, first), next)| {
-            next.fill(0.0);
-            for (state, &share) in (first..).zip(shares) {
-                rows.entries(state).for_each(|(to, probability)| next[to] += share * probability);
-            }
-        });
-        let mut change = 0.0;
-        for (state, share) in shares.iter_mut().enumerate() {
-            let next: f64 = (0..parts).map(|part| arrivals[part * states + state]).sum();
-            change += (next - std::mem::replace(share, next)).abs();
+        next.fill(0.0);
+        for (state, &share) in shares.iter().enumerate() {
+            rows.entries(state).for_each(|(to, probability)| next[to] += share * probability);
         }
+        let change: f64 = shares.iter().zip(&next).map(|(old, new)| (new - old).abs()).sum();
+        std::mem::swap(&mut shares, &mut next);
         run.worked(rows.probabilities.len())?;
         if change < 1e-12 {
             normalize(&mut shares);

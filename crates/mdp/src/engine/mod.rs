@@ -29,14 +29,14 @@ use std::cell::LazyCell;
 use crate::{Method, Result, graph};
 use reorder::Order;
 
-/// `auto` looks for a wavefront once it foresees more sweeps under a policy than this.
-const WAVEFRONT_COST: f64 = 15.0;
 /// The sweeps under a policy that cost about as much as Krylov policy iteration on a large model.
 const KRYLOV_COST: f64 = 800.0;
 /// The natural logarithm of the factor by which a solve usually has to shrink the residual.
 const DIGITS: f64 = 15.0;
 /// A model with this many outcomes keeps all threads busy.
 const LARGE: usize = 1 << 18;
+/// The values of this many states fit in one core's cache.
+const CACHED: usize = 1 << 17;
 
 /// Improves `iterate` until the span of its residual is at most `target`, rounding stops all
 /// progress, or the sweeps run out. Its last step is a backup, whose residual it returns.
@@ -97,22 +97,33 @@ fn choose(problem: Problem, iterate: &mut Iterate, target: f64, run: &mut Run) -
     let (rows, method, is_warm) = (problem.rows, run.method, iterate.is_warm);
     let proper = (problem.gamma == 1.0).then(|| iterate.policy.clone());
     let layers = LazyCell::new(|| if is_warm { None } else { wavefront::layers(problem, method) });
+    let has_choices = problem.has_choices();
     let has_many_actions = rows.pair_count() >= shortlist::MANY_ACTIONS * rows.states();
-    let is_line = graph::is_line(rows);
-    let patience = match (is_line, problem.outcome_count() > LARGE) {
+    let (is_line, is_large) = (graph::is_line(rows), problem.outcome_count() > LARGE);
+    let patience = match (is_line, is_large) {
         // Along a line a few sweeps in place do, but they read every outcome, on one thread.
         (true, true) => (1.5 * (problem.outcome_count() / rows.states()) as f64).min(KRYLOV_COST),
         (true, false) => 0.0,
-        (false, true) => KRYLOV_COST,
+        (false, true) if has_choices => KRYLOV_COST,
+        (false, true) => KRYLOV_COST / 6.0,
         (false, false) => KRYLOV_COST / 4.0,
     };
     // A line hardly mixes, which leaves only the discount to shrink the residual.
     let is_hopeless = is_line && patience * (1.0 - problem.gamma) < DIGITS;
     let tries_sweeps = method == Method::Auto && !is_hopeless;
-    let is_too_many = |sweeps| sweeps > patience || sweeps > WAVEFRONT_COST && layers.is_some();
+    // Sweeps are cheap beside the other methods if they use all threads and stay in the caches.
+    let is_cheap = is_large && !is_line && !has_many_actions && has_choices;
+    let is_cheap = is_cheap && (rows.states() <= CACHED || !graph::is_scattered(rows));
+    let patience = modified::Patience { sweeps: patience, policies: if is_cheap { 2 } else { 0 } };
     if (tries_sweeps || method == Method::ModifiedPolicyIteration)
-        && let Some(residual) =
-            modified::policy_iteration(problem, iterate, target, is_too_many, run)?
+        && let Some(residual) = modified::policy_iteration(
+            problem,
+            iterate,
+            target,
+            patience,
+            || layers.is_some(),
+            run,
+        )?
     {
         return Ok(residual);
     }

@@ -14,16 +14,28 @@ const MOST_ROUNDS: usize = 40;
 const STRIDE: usize = 6;
 /// With fewer sweeps than this to go, neither leaping nor copying a lone policy's rows would pay.
 const FEW_SWEEPS: f64 = 30.0;
+/// With more than this, it is worth looking for a shortcut.
+const MANY_SWEEPS: f64 = 60.0;
 /// The most by which leaps are hoped to cut the number of sweeps, before any has been tried.
 const HOPE: f64 = 4.0;
 
+/// How long `auto` stays with sweeps.
+#[derive(Clone, Copy)]
+pub struct Patience {
+    /// The most further sweeps that it may foresee.
+    pub sweeps: f64,
+    /// The policies that may exceed that: the first ones can mix far more slowly than the best.
+    pub policies: usize,
+}
+
 /// Returns the last residual, or nothing if `auto` had better go on by another method: that is
-/// when it foresees a number of further sweeps that `is_too_many`.
+/// when it foresees more sweeps than its `patience`, or a few and there `is_a_shortcut`.
 pub fn policy_iteration(
     problem: Problem,
     iterate: &mut Iterate,
     target: f64,
-    is_too_many: impl Fn(f64) -> bool,
+    patience: Patience,
+    is_a_shortcut: impl Fn() -> bool,
     run: &mut Run,
 ) -> Result<Option<Residual>> {
     let (is_auto, has_choices) = (run.method == Method::Auto, problem.has_choices());
@@ -31,12 +43,12 @@ pub fn policy_iteration(
     // Where there is nothing to choose, a challenge is only the last step.
     let (reduction, most_sweeps) = if has_choices { (REDUCTION, MOST_SWEEPS) } else { (0.0, 300) };
     let (mut process, mut anderson) = (Process::new(problem), Anderson::default());
-    let mut is_slow = false;
+    let (mut is_slow, mut slow_policies, mut sweeps, mut widest) = (false, 0, 0.0, 0.0_f64);
     for _ in 0..if is_auto { MOST_ROUNDS } else { usize::MAX } {
         if has_choices {
             process.adopt(&iterate.policy, run);
         }
-        let (mut spans, mut followed) = (Vec::new(), 0);
+        let (mut spans, mut followed, mut is_excused) = (Vec::new(), 0, false);
         loop {
             if is_slow && is_auto && followed % STRIDE == 0 {
                 let values = &mut iterate.values[..iterate.policy.len()];
@@ -51,12 +63,22 @@ pub fn policy_iteration(
                 break;
             }
             iterate.advance();
-            let Some(to_go) = foresee(&spans, target.max(problem.noise(residual.size))) else {
-                continue;
-            };
+            let (span, goal) = (spans[spans.len() - 1], target.max(problem.noise(residual.size)));
+            (sweeps, widest) = (sweeps + 1.0, widest.max(span));
+            let Some(to_go) = foresee(&spans, goal) else { continue };
             let has_leapt = followed > 4 * STRIDE;
             let is_due = if has_leapt { followed % STRIDE == 0 } else { followed <= STRIDE };
-            if is_auto && is_due && is_too_many(if has_leapt { to_go } else { to_go / HOPE }) {
+            let mut hoped = if has_leapt { to_go } else { to_go / HOPE };
+            // One stalled stretch says little where the whole run has kept a good pace.
+            if slow_policies > 0 {
+                hoped = hoped.min(sweeps * (span / goal).ln() / (widest / span).ln());
+            }
+            if is_auto && is_due && hoped > patience.sweeps && !is_excused {
+                (slow_policies, is_excused) = (slow_policies + 1, true);
+            }
+            if is_auto
+                && (slow_policies > patience.policies || to_go > MANY_SWEEPS && is_a_shortcut())
+            {
                 return Ok(None);
             }
             if !is_slow && to_go > FEW_SWEEPS {

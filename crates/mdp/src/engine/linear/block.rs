@@ -183,14 +183,17 @@ impl Block {
     /// typical row reaches both ways.
     fn iterations_per_factorisation(&self) -> usize {
         const OVERHEAD: usize = 60;
-        let width = |row: usize| {
-            let columns = || self.matrix.row(row).map(|(column, _)| column).chain([row]);
-            let (first, last) = (columns().min().unwrap_or(row), columns().max().unwrap_or(row));
-            (row - first).min(last - row) as f64
-        };
         let size = self.order.len();
         let rows = (0..size).step_by(size / 61 + 1);
-        let square = rows.clone().map(|row| width(row).powi(2)).sum::<f64>() / rows.len() as f64;
+        let (mut below, mut above, mut square, count) = (0.0, 0.0, 0.0, rows.len() as f64);
+        for row in rows {
+            let columns = || self.matrix.row(row).map(|(column, _)| column).chain([row]);
+            let down = (row - columns().min().unwrap_or(row)) as f64;
+            let up = (columns().max().unwrap_or(row) - row) as f64;
+            (below, above, square) = (below + down, above + up, square + down.min(up).powi(2));
+        }
+        // In a flow that goes round, some rows reach only down and others only up.
+        let square = f64::max(square / count, below * above / (count * count));
         OVERHEAD + (square * size as f64 / (32 * self.outcomes()) as f64) as usize
     }
 
