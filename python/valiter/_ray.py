@@ -95,7 +95,8 @@ def _connect(address: str) -> None:
 
 def _own_modules() -> list[str]:
     """What has been imported from the working folder or the script's, which no worker can see."""
-    folders, found = {Path.cwd(), Path(sys.path[0]).absolute()}, []
+    script = getattr(sys.modules["__main__"], "__file__", "none")
+    folders, found = {Path.cwd(), Path(script).absolute().parent}, []
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         if isinstance(file, str) and "." not in name and name not in ("__main__", "valiter"):
