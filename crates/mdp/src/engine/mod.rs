@@ -99,7 +99,9 @@ fn choose(problem: Problem, iterate: &mut Iterate, target: f64, run: &mut Run) -
     let layers = LazyCell::new(|| if is_warm { None } else { wavefront::layers(problem, method) });
     let has_choices = problem.has_choices();
     let has_many_actions = rows.pair_count() >= shortlist::MANY_ACTIONS * rows.states();
-    let (is_line, is_large) = (graph::is_line(rows), problem.outcome_count() > LARGE);
+    let is_large = problem.outcome_count() > LARGE;
+    // On a large model, going without the other threads takes stronger evidence.
+    let is_line = graph::is_line(rows, if is_large { 10.0 } else { 5.0 });
     let patience = match (is_line, is_large) {
         // Along a line a few sweeps in place do, but they read every outcome, on one thread.
         (true, true) => (1.5 * (problem.outcome_count() / rows.states()) as f64).min(KRYLOV_COST),

@@ -108,14 +108,15 @@ pub fn drift(rows: &Rows) -> Option<bool> {
     leaning(rows, 10.0)
 }
 
-/// Whether the states lie along a line, as the steps either are all short or mostly go one way.
-pub fn is_line(rows: &Rows) -> bool {
+/// Whether the states lie along a line, as the steps either are all short or go one way so many
+/// `times` more often than the other.
+pub fn is_line(rows: &Rows, times: f64) -> bool {
     let reach = (rows.states() / 2).isqrt();
     let is_short = |state: usize| {
         let is_near = |&next: &u32| state.abs_diff(next as usize) <= reach || next == rows.end();
         rows.neighbours(state).iter().take(256).all(is_near)
     };
-    sample(rows.states()).take(16).all(is_short) || leaning(rows, 5.0).is_some()
+    sample(rows.states()).take(16).all(is_short) || leaning(rows, times).is_some()
 }
 
 /// [`drift`], where one way must be so many `times` likelier than the other.
