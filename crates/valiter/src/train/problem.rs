@@ -149,7 +149,8 @@ impl Problem {
                 "'{name}' is no file and no built-in environment or model{advice}\n{more}"
             ))
         };
-        const PACKAGE: &str = "Gymnasium environments need the Python package: in valiter's clone, pip install '.[gym]'";
+        const PACKAGE: &str = "Gymnasium environments need the Python package: in valiter's clone, \
+            pip install '.[gym]', or '.[atari]' for Atari games";
         match (listing, id, host.gymnasium) {
             (Some(listing), ..) => Ok(Self::BuiltIn(listing)),
             (_, Some(id), Some(find)) => find(id).map(Self::Foreign),
