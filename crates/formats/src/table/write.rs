@@ -1,5 +1,6 @@
 //! Writes a model as a transition table.
 
+use std::hint::black_box;
 use std::io::{self, Write};
 
 use valiter_mdp::{Labels, Mdp, Outcome};
@@ -7,70 +8,98 @@ use valiter_mdp::{Labels, Mdp, Outcome};
 use crate::label;
 use crate::number::shortest;
 
+/// The next states of so many rows are looked up together, so that their cache misses overlap.
+const BATCH: usize = 1024;
+
+/// A state, one of its pairs, and one outcome of that.
+type Row = (usize, usize, Outcome);
+
 /// Writes one row for each outcome, with `separator` between the cells.
 pub fn write(mdp: &Mdp, separator: u8, mut output: impl Write) -> io::Result<()> {
-    let outcomes = || (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair));
     let has_actions = mdp.actions().len() > 1 || !mdp.actions().get(0).is_empty();
-    let has_endings = outcomes().any(|outcome| outcome.terminated);
+    let mut outcomes = (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair));
+    let has_endings = outcomes.any(|outcome| outcome.terminated);
     let reward = if mdp.minimize { "cost" } else { "reward" };
     let wanted = [true, has_actions, true, true, true, has_endings];
-    let mut line = Vec::new();
-    let mut row = |cells: [&str; 6]| {
-        line.clear();
+    let add_line = |text: &mut Vec<u8>, cells: [&[u8]; 6]| {
         for (cell, _) in cells.iter().zip(wanted).filter(|cell| cell.1) {
-            line.extend_from_slice(cell.as_bytes());
-            line.push(separator);
+            text.extend_from_slice(cell);
+            text.push(separator);
         }
-        line.pop();
-        line.push(b'\n');
-        output.write_all(&line)
+        text.pop();
+        text.push(b'\n');
     };
-    row(["state", "action", "next_state", "probability", reward, "terminated"])?;
+    let header = ["state", "action", "next_state", "probability", reward, "terminated"];
+    let mut text = Vec::new();
+    add_line(&mut text, header.map(str::as_bytes));
 
-    let (states, actions) = (cells(mdp.states(), separator), cells(mdp.actions(), separator));
-    let mut buffers = [zmij::Buffer::new(), zmij::Buffer::new()];
-    let mut write = |state: usize, pair: usize, outcome: Outcome| {
-        let [probability, reward] = &mut buffers;
-        row([
-            &states.get(state),
-            &actions.get(mdp.action(pair)),
-            &states.get(outcome.next as usize),
-            shortest(outcome.probability, probability),
-            shortest(outcome.reward, reward),
-            if outcome.terminated { "true" } else { "false" },
-        ])
-    };
-    let mut named: Vec<bool> =
-        (0..states.len()).map(|state| !mdp.pairs(state).is_empty()).collect();
-    let mut last = None;
-    for state in 0..states.len() {
-        for pair in mdp.pairs(state) {
-            for outcome in mdp.outcomes(pair) {
-                write(state, pair, outcome)?;
-                named[outcome.next as usize] = true;
-                last = Some((state, pair, outcome));
-            }
+    let (states, actions) =
+        (Cells::new(mdp.states(), separator), Cells::new(mdp.actions(), separator));
+    let mut write_out = |batch: &mut Vec<Row>| {
+        let next_states: Vec<_> = batch.iter().map(|row| states.get(row.2.next as usize)).collect();
+        black_box(next_states.iter().fold(0, |all, cell| all ^ cell.first().unwrap_or(&0)));
+        let [probability, reward] = &mut [zmij::Buffer::new(), zmij::Buffer::new()];
+        for ((state, pair, outcome), next_state) in batch.drain(..).zip(next_states) {
+            let cells = [
+                states.get(state),
+                actions.get(mdp.action(pair)),
+                next_state,
+                shortest(outcome.probability, probability).as_bytes(),
+                shortest(outcome.reward, reward).as_bytes(),
+                if outcome.terminated { b"true" } else { b"false" },
+            ];
+            add_line(&mut text, cells);
         }
+        output.write_all(&text).map(|()| text.clear())
+    };
+    let mut batch = Vec::new();
+    rows(mdp).try_for_each(|row| {
+        batch.push(row);
+        if batch.len() < BATCH { Ok(()) } else { write_out(&mut batch) }
+    })?;
+    write_out(&mut batch)
+}
+
+fn rows(mdp: &Mdp) -> impl Iterator<Item = Row> {
+    let states = 0..mdp.states().len();
+    let of_pair = |state, pair| mdp.outcomes(pair).map(move |outcome| (state, pair, outcome));
+    let of_state = move |state| mdp.pairs(state).flat_map(move |pair| of_pair(state, pair));
+    let mut named: Vec<bool> = states.clone().map(|state| !mdp.pairs(state).is_empty()).collect();
+    if named.contains(&false) {
+        states.clone().flat_map(of_state).for_each(|row| named[row.2.next as usize] = true);
     }
     // A terminal state that nothing leads to is kept by a row of probability 0.
-    if let Some((state, pair, outcome)) = last {
-        for (next, _) in (0..).zip(named).filter(|(_, named)| !named) {
-            write(state, pair, Outcome { next, probability: 0.0, ..outcome })?;
-        }
-    }
-    Ok(())
+    let last = states.clone().rev().find_map(|state| of_state(state).last());
+    let strays = (0..).zip(named).filter(|(_, named)| !named).filter_map(move |(next, _)| {
+        last.map(|(state, pair, last)| (state, pair, Outcome { next, probability: 0.0, ..last }))
+    });
+    states.flat_map(of_state).chain(strays)
 }
 
 /// Each label as it stands in the file. It is quoted once here, and not again in each of its rows.
-fn cells(labels: &Labels, separator: u8) -> Labels {
-    let writer = csv_core::WriterBuilder::new().delimiter(separator).build();
-    let cell = |label| match label::to_cell(label) {
-        cell if writer.should_quote(cell.as_bytes()) => {
-            format!("\"{}\"", cell.replace('"', "\"\"")).into()
+struct Cells {
+    text: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Cells {
+    fn new(labels: &Labels, separator: u8) -> Self {
+        let writer = csv_core::WriterBuilder::new().delimiter(separator).build();
+        let (mut text, mut starts) = (Vec::new(), vec![0]);
+        for mut cell in labels.iter().map(label::to_cell) {
+            if writer.should_quote(cell.as_bytes()) {
+                cell = format!("\"{}\"", cell.replace('"', "\"\"")).into();
+            }
+            text.extend_from_slice(cell.as_bytes());
+            starts.push(text.len());
         }
-        cell => cell,
-    };
-    labels.iter().map(cell).collect()
+        Self { text, starts }
+    }
+
+    #[inline]
+    fn get(&self, index: usize) -> &[u8] {
+        &self.text[self.starts[index]..self.starts[index + 1]]
+    }
 }
 
 /// A note on what `mdp` has that a table cannot hold, if anything.

@@ -35,6 +35,7 @@ impl Labels {
     }
 
     /// The name of `index`.
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Cow<'_, str> {
         if self.is_numbered() {
             return index.to_string().into();
