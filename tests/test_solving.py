@@ -155,6 +155,13 @@ def test_a_plain_matrix_is_a_chain():
     assert first.log_probability == chain.log_probability(first.states, first.actions)
 
 
+def test_an_episode_does_not_depend_on_its_limit_or_on_the_others():
+    chain = valiter.Chain([[0.5, 0.499, 0.001], [0.3, 0.7, 0], [0, 0, 1]])
+    short, long = chain.sample(150, 5, seed=3), chain.sample(200, 1000, seed=3)
+    assert [list(path.states) for path in short] == [list(path.states[:6]) for path in long[:150]]
+    assert {len(path.actions) for path in long} == {1000}
+
+
 def test_other_threads_run_during_a_solve_and_ctrl_c_stops_it():
     timer = threading.Timer(0.2, signal.raise_signal, [signal.SIGINT])
     cycle = valiter.model("cycle")

@@ -1,11 +1,23 @@
 //! Episodes drawn from a chain, with their returns and their probabilities.
 
-use rand::{Rng, RngExt};
+use std::hint::black_box;
+
+use rand::{Rng, RngExt, SeedableRng};
+use valiter_env::{Random, Stream};
 
 use super::Chain;
 use crate::check_memory;
 use crate::engine::Run;
 use crate::error::{Result, refuse};
+
+/// How many episodes advance in step. On a large model each step waits for memory several times,
+/// and these all wait at once.
+const ABREAST: usize = 64;
+/// The steps that they may take together. A longer episode goes on alone.
+const STEPS_ABREAST: usize = 256;
+const MOST_STEPS: usize = 50_000_000;
+/// With its return, its label, and the room that a growing vector keeps.
+const STEP_BYTES: f64 = 128.0;
 
 /// One episode, or its first steps.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,57 +43,109 @@ impl Trajectory {
     }
 }
 
+/// An episode under way. It has its own random stream, so the others change nothing in it.
+struct Walk {
+    path: Trajectory,
+    state: usize,
+    pair: usize,
+    random: Random,
+}
+
 impl Chain<'_> {
     /// Draws trajectories from `start` without end, each of at most `steps` steps.
     pub fn sample(
         &self,
         start: &[f64],
         steps: usize,
-        mut rng: impl Rng,
+        seed: u64,
     ) -> Result<impl Iterator<Item = Result<Trajectory>>> {
         let (start, mut run) = (self.mdp.checked_start(start.to_vec())?, Run::new(self.options));
-        let mut below = start.clone();
+        let mut below = crate::memory::collect(start.iter().copied());
         (1..below.len()).for_each(|state| below[state] += below[state - 1]);
+        let (mut seeds, mut walks) = (Stream::Sampling.of(seed), Vec::new());
         Ok(std::iter::repeat_with(move || {
-            let draw = rng.random::<f64>() * below[below.len() - 1];
-            let state = below.partition_point(|&below| below <= draw).min(below.len() - 1);
-            let mut path = self.walk(state, steps, &mut rng, &mut run)?;
-            path.log_probability =
-                self.log_probability(&start, &path.states, Some(&path.actions))?;
-            Ok(path)
+            if walks.is_empty() {
+                walks = self.begin(&start, &below, steps, &mut seeds);
+                for _ in 0..steps.min(STEPS_ABREAST) {
+                    if !self.advance(&mut walks) {
+                        break;
+                    }
+                }
+            }
+            self.finish(walks.pop().expect("some have begun"), steps, &mut run)
         }))
     }
 
-    fn walk(
-        &self,
-        mut state: usize,
-        steps: usize,
-        rng: &mut impl Rng,
-        run: &mut Run,
-    ) -> Result<Trajectory> {
-        const MOST_STEPS: usize = 50_000_000;
-        /// With its return, its label, and the room that a growing vector keeps.
-        const STEP_BYTES: f64 = 128.0;
+    /// New episodes. `below` holds the running sums of `start`.
+    fn begin(&self, start: &[f64], below: &[f64], steps: usize, seeds: &mut Random) -> Vec<Walk> {
+        let draws: [f64; ABREAST] = std::array::from_fn(|_| seeds.random());
+        let draws = draws.map(|draw| draw * below[below.len() - 1]);
+        // One binary search for all of them.
+        let (mut states, mut size) = ([0; ABREAST], below.len());
+        while size > 1 {
+            let half = size / 2;
+            for (state, &draw) in states.iter_mut().zip(&draws) {
+                *state += half * usize::from(below[*state + half - 1] <= draw);
+            }
+            size -= half;
+        }
+        let room = steps.min(16);
+        let walk = |state: usize| {
+            let mut path = Trajectory {
+                states: Vec::with_capacity(room + 1),
+                actions: Vec::with_capacity(room),
+                rewards: Vec::with_capacity(room),
+                terminated: self.mdp.pairs(state).is_empty(),
+                log_probability: start[state].ln(),
+            };
+            path.states.push(state as u32);
+            Walk { path, state, pair: 0, random: Random::from_rng(seeds) }
+        };
+        states.map(walk).into()
+    }
+
+    /// Takes a step in each of `walks` that has not ended, and returns whether any goes on.
+    fn advance(&self, walks: &mut [Walk]) -> bool {
         let (mdp, weights) = (self.mdp, self.policy.weights());
-        let mut path = Trajectory { states: vec![state as u32], ..Trajectory::default() };
-        path.terminated = mdp.pairs(state).is_empty();
-        while !path.terminated && path.actions.len() < steps {
-            let taken = path.actions.len();
+        fetch(walks, |walk| {
+            let pair = mdp.pairs(walk.state).start;
+            weights[pair] + (mdp.rows.outcomes(pair).start + mdp.action(pair)) as f64
+        });
+        for Walk { state, pair, random, .. } in going(walks) {
+            *pair = pick(mdp.pairs(*state).map(|pair| (pair, weights[pair])), random);
+        }
+        fetch(walks, |walk| {
+            let (successors, probabilities) = mdp.rows.row(walk.pair);
+            f64::from(successors[0]) + probabilities[0]
+        });
+        fetch(walks, |walk| mdp.outcomes(walk.pair).next().map_or(0.0, |first| first.reward));
+        for Walk { path, state, pair, random } in going(walks) {
+            let outcome = pick(mdp.outcomes(*pair).map(|it| (it, it.probability)), random);
+            *state = outcome.next as usize;
+            path.states.push(outcome.next);
+            path.actions.push(mdp.action(*pair) as u32);
+            path.rewards.push(outcome.reward);
+            path.terminated = outcome.terminated;
+        }
+        fetch(walks, |walk| mdp.pairs(walk.state).start as f64);
+        going(walks).for_each(|walk| walk.path.terminated = mdp.pairs(walk.state).is_empty());
+        going(walks).next().is_some()
+    }
+
+    fn finish(&self, mut walk: Walk, steps: usize, run: &mut Run) -> Result<Trajectory> {
+        while !walk.path.terminated && walk.path.actions.len() < steps {
+            let taken = walk.path.actions.len();
             if taken == MOST_STEPS {
                 refuse!("an episode can hold {MOST_STEPS} steps; ask for fewer");
             } else if taken.is_power_of_two() {
                 check_memory(STEP_BYTES * taken as f64, || format!("an episode of {taken} steps"))?;
             }
-            let pair = pick(mdp.pairs(state).map(|pair| (pair, weights[pair])), rng);
-            let outcome = pick(mdp.outcomes(pair).map(|it| (it, it.probability)), rng);
-            state = outcome.next as usize;
-            path.states.push(outcome.next);
-            path.actions.push(mdp.action(pair) as u32);
-            path.rewards.push(outcome.reward);
-            path.terminated = outcome.terminated || mdp.pairs(state).is_empty();
+            self.advance(std::slice::from_mut(&mut walk));
             run.worked(0)?;
         }
-        run.worked(0).map(|()| path)
+        let mut path = walk.path;
+        path.log_probability += self.log_of_steps(&path.states, Some(&path.actions));
+        run.worked(path.actions.len()).map(|()| path)
     }
 
     /// log μ(s_0) + Σ log π(a_t|s_t) + Σ log p(s_(t+1)|s_t,a_t), which is −∞ for an impossible
@@ -99,6 +163,12 @@ impl Chain<'_> {
         if states.is_empty() || actions.is_some_and(|actions| actions.len() + 1 != states.len()) {
             refuse!("a trajectory needs one more state than it has actions");
         }
+        let first = start.get(states[0] as usize).map_or(f64::NEG_INFINITY, |chance| chance.ln());
+        Ok(first + self.log_of_steps(states, actions))
+    }
+
+    fn log_of_steps(&self, states: &[u32], actions: Option<&[u32]>) -> f64 {
+        let mdp = self.mdp;
         let step = |(step, ends): (usize, &[u32])| {
             let taken =
                 |&pair: &usize| actions.is_none_or(|all| mdp.action(pair) == all[step] as usize);
@@ -110,8 +180,19 @@ impl Chain<'_> {
             };
             mdp.pairs(ends[0] as usize).filter(taken).map(chance).sum::<f64>().ln()
         };
-        let first = start.get(states[0] as usize).map_or(f64::NEG_INFINITY, |chance| chance.ln());
-        Ok(first + states.windows(2).enumerate().map(step).sum::<f64>())
+        states.windows(2).enumerate().map(step).sum()
+    }
+}
+
+fn going(walks: &mut [Walk]) -> impl Iterator<Item = &mut Walk> {
+    walks.iter_mut().filter(|walk| !walk.path.terminated)
+}
+
+/// Brings into the cache what `read` reads for each walk. No read waits for another's result.
+#[inline(always)]
+fn fetch(walks: &mut [Walk], read: impl Fn(&Walk) -> f64) {
+    for walk in going(walks) {
+        black_box(read(walk));
     }
 }
 

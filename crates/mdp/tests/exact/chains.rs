@@ -181,7 +181,7 @@ fn samples_follow_their_probabilities_and_average_to_the_value() {
         let (policy, start) = (stochastic_policy(&mdp, &mut rng), mdp.start());
         let options = Options { horizon: Some(3), ..Options::with_gamma(0.5) };
         let chain = Chain::new(&mdp, &policy, &options).unwrap();
-        let paths = chain.sample(&start, 3, &mut rng).unwrap().take(EPISODES);
+        let paths = chain.sample(&start, 3, rng.random()).unwrap().take(EPISODES);
         let paths: Vec<_> = paths.map(Result::unwrap).collect();
 
         let first = &paths[0];

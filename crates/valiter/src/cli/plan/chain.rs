@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use rand::SeedableRng;
-use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
 use valiter_mdp::{Chain, Mdp, Options, Trajectory};
 
@@ -108,10 +106,8 @@ impl Arguments {
 
     /// Prints each episode as it is drawn, so that their number takes no memory.
     fn sample(&self, mdp: &Mdp, chain: &Chain, episodes: usize, gamma: f64) -> Result<()> {
-        let (rng, steps) =
-            (Xoshiro256PlusPlus::seed_from_u64(self.seed), self.steps.unwrap_or(100));
         let (start, mut failure) = (mdp.start(), Ok(()));
-        let paths = chain.sample(&start, steps as usize, rng)?;
+        let paths = chain.sample(&start, self.steps.unwrap_or(100) as usize, self.seed)?;
         let paths =
             paths.take(episodes).map_while(|path| path.map_err(|it| failure = Err(it)).ok());
         let mut episodes = paths.map(|path| Episode::new(mdp, path, gamma));
