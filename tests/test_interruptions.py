@@ -28,10 +28,11 @@ def cut_off(words, folder, pattern, how):
     return process.returncode
 
 
-def test_ctrl_c_during_a_write_keeps_the_old_file_and_leaves_no_other(tmp_path):
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_a_write_keeps_the_old_file_and_leaves_no_other(how, tmp_path):
     (tmp_path / "model.csv").write_text("old")
     words = "convert forest:states=2000000 model.csv"
-    assert cut_off(words, tmp_path, ".valiter*", signal.SIGINT) == 130
+    assert cut_off(words, tmp_path, ".valiter*", how) == 128 + how
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"model.csv": "old"}
 
 

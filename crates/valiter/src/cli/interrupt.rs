@@ -13,18 +13,26 @@ use crate::{Error, Result};
 pub struct Interrupt {
     exit_at_once: Arc<AtomicBool>,
     requested: Arc<AtomicBool>,
+    terminated: Arc<AtomicBool>,
 }
 
 impl Interrupt {
     pub fn install() -> Result<Self> {
         let refuse = |error| Error::Failed(format!("cannot listen for Ctrl-C: {error}"));
-        let [heard, requested, exit_at_once] =
-            [false, false, true].map(|it| Arc::new(AtomicBool::new(it)));
+        let [heard, requested, terminated, exit_at_once] =
+            [false, false, false, true].map(|it| Arc::new(AtomicBool::new(it)));
         flag::register(SIGINT, heard.clone()).map_err(refuse)?;
-        let interrupt = Self { exit_at_once: exit_at_once.clone(), requested: requested.clone() };
+        let interrupt = Self {
+            exit_at_once: exit_at_once.clone(),
+            requested: requested.clone(),
+            terminated: terminated.clone(),
+        };
         // A thread answers, since a signal handler cannot wait its turn to remove files.
         let answer = move || loop {
             std::thread::sleep(Duration::from_millis(5));
+            if terminated.load(Ordering::SeqCst) {
+                valiter_formats::abandon_writes(|| low_level::exit(128 + SIGTERM));
+            }
             if heard.swap(false, Ordering::SeqCst) {
                 // A second Ctrl-C does not wait for the save.
                 if exit_at_once.swap(true, Ordering::SeqCst) {
@@ -36,16 +44,22 @@ impl Interrupt {
         std::thread::Builder::new().spawn(answer).map(|_| interrupt).map_err(refuse)
     }
 
-    /// From now on the first Ctrl-C only sets the returned flag, which the caller polls.
-    pub fn defer(&self) -> &AtomicBool {
-        self.exit_at_once.store(false, Ordering::SeqCst);
-        &self.requested
+    /// Lets a request to terminate clear unfinished files away too. It is not for a command that runs
+    /// a user's code, whose forked children would keep the handler and lose the thread.
+    pub fn tidy_on_termination(&self) -> Result<()> {
+        on_termination(&self.terminated)
     }
 
-    /// As [`defer`](Self::defer), and a request to terminate sets the flag too.
-    pub fn defer_with_termination(&self) -> Result<&AtomicBool> {
-        flag::register(SIGTERM, self.requested.clone())
-            .map_err(|error| Error::Failed(format!("cannot listen for SIGTERM: {error}")))?;
-        Ok(self.defer())
+    /// From now on the first Ctrl-C, or a request to terminate, only sets the returned flag, which
+    /// the caller polls.
+    pub fn defer(&self) -> Result<&AtomicBool> {
+        on_termination(&self.requested)?;
+        self.exit_at_once.store(false, Ordering::SeqCst);
+        Ok(&self.requested)
     }
+}
+
+fn on_termination(set: &Arc<AtomicBool>) -> Result<()> {
+    let refuse = |error| Error::Failed(format!("cannot listen for SIGTERM: {error}"));
+    flag::register(SIGTERM, set.clone()).map(drop).map_err(refuse)
 }

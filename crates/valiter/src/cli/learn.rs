@@ -125,6 +125,7 @@ impl Command {
             Self::Resume(command) => command.run(host, interrupt),
             Self::Play(command) => command.run(host),
             Self::Export { run, out, mask, json } => {
+                interrupt.tidy_on_termination()?;
                 best_in(run)?.export(&out, mask)?;
                 output::wrote(out.display(), json!({"out": out.display().to_string()}), json)
             }
@@ -186,7 +187,7 @@ fn best_in(path: PathBuf) -> Result<Agent> {
 fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) -> Result<()> {
     let tell = |run: &mut Run| output::notes(&std::mem::take(&mut run.notes));
     tell(&mut run);
-    let requested = interrupt.defer_with_termination()?;
+    let requested = interrupt.defer()?;
     let mut poll =
         || if requested.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
     let outcome =

@@ -57,8 +57,10 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &Host) -> u8 {
         }
     };
     let outcome = Interrupt::install().and_then(|interrupt| match arguments.command {
-        Command::Plan(command) => command.run(),
-        Command::Convert(arguments) => arguments.run(),
+        Command::Plan(command) => interrupt.tidy_on_termination().and_then(|()| command.run()),
+        Command::Convert(arguments) => {
+            interrupt.tidy_on_termination().and_then(|()| arguments.run())
+        }
         Command::List(arguments) => arguments.run(),
         Command::Completions { shell } => help::completions(shell, Arguments::command()),
         Command::Study(command) => command.run(host, &interrupt),

@@ -56,13 +56,14 @@ pub(super) enum Command {
 impl Command {
     pub(super) fn run(self, host: &Host, interrupt: &Interrupt) -> Result<()> {
         let listen = || {
-            let requested = interrupt.defer_with_termination()?;
+            let requested = interrupt.defer()?;
             let go_on = || !requested.load(Ordering::Relaxed);
             Ok::<_, Error>(move || go_on().then_some(()).ok_or(Error::Interrupted))
         };
         match self {
             Self::Work => study::serve(host, &mut listen()?),
             Self::Report { runs, out, json } => {
+                interrupt.tidy_on_termination()?;
                 let report = Report::read(&runs)?;
                 report.write(&out)?;
                 output::tell(format_args!("wrote {}", out.display()));
