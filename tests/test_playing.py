@@ -93,6 +93,13 @@ def test_observations_are_drawn_with_their_channels_first_or_last(axes, channels
     assert np.array_equal(shown, wanted.repeat(32, 1).repeat(32, 2))
 
 
+def test_an_opaque_fourth_channel_is_alpha(tmp_path):
+    pictures = np.random.default_rng(1).integers(0, 256, (3, 8, 10, 4), np.uint8)
+    pictures[..., 3] = 255
+    shown, _ = film(Slides(pictures, high=255), tmp_path)
+    assert np.array_equal(shown, pictures[..., :3].repeat(32, 1).repeat(32, 2))
+
+
 def test_the_walk_in_a_grid_world_is_drawn(tmp_path):
     maze = valiter.model("grid", map="S.#/#.G")
     agent = valiter.train("q-learning", maze, steps=5000, progress=False)

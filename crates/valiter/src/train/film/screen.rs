@@ -15,8 +15,9 @@ const PINK: [u8; 3] = [204, 121, 167];
 const PLANES: [[u8; 3]; 7] = [BLUE, ORANGE, GREEN, RED, PINK, [86, 180, 233], [240, 228, 66]];
 pub const DARK: [u8; 3] = [68; 3];
 
-/// Planes of bits get a colour each, and three channels are red, green and blue. Any other channels,
-/// and a fourth axis, are taken for a stack of frames, of which the last is shown.
+/// Planes of bits get a colour each. Three channels are red, green and blue, and so are four if the
+/// last is opaque throughout. Any other channels, and a fourth axis, are taken for a stack of frames,
+/// of which the last is shown.
 pub fn of_image(observations: &Space) -> Option<Camera> {
     let (shape, bits) = match observations {
         Space::Image { shape, high } => (shape, *high == 1),
@@ -31,15 +32,17 @@ pub fn of_image(observations: &Space) -> Option<Camera> {
     let between_channels = if depth == 1 { image.area() } else { 1 };
     let draw = move |observation: &[f32]| {
         let frame = &observation[observation.len() - size..];
+        let level = |pixel: usize, channel: usize| {
+            (frame[pixel * depth + channel * between_channels] * scale * 255.0).round() as u8
+        };
+        let has_alpha = channels == 4 && (0..size / 4).all(|pixel| level(pixel, 3) == 255);
         let colour = |pixel: usize| {
-            let level = |channel: usize| {
-                (frame[pixel * depth + channel * between_channels] * scale * 255.0).round() as u8
-            };
+            let level = |channel: usize| level(pixel, channel);
             match channels {
                 2.. if bits => (0..channels)
                     .rfind(|&plane| level(plane) > 0)
                     .map_or([0; 3], |plane| PLANES[plane % PLANES.len()]),
-                3 => [0, 1, 2].map(level),
+                _ if channels == 3 || has_alpha => [0, 1, 2].map(level),
                 _ => [level(channels - 1); 3],
             }
         };
