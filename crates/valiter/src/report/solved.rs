@@ -11,7 +11,9 @@ use super::page::{self, number};
 use crate::Result;
 
 /// Limits on the sweeps that are replayed: their number, the values kept and the outcomes visited.
-const MOST_SWEEPS: [usize; 3] = [2000, 20_000_000, 500_000_000];
+const MOST_SWEEPS: [usize; 3] = [2000, 20_000_000, 100_000_000];
+/// The replay ends this near the solution.
+const CLOSE: f64 = 1e-6;
 /// Limits on the maps under the slider: their number and their cells.
 const MOST_FRAMES: [usize; 2] = [200, 1_000_000];
 
@@ -50,6 +52,10 @@ pub fn write_solution(
 fn replay(mdp: &Mdp, solution: &Solution) -> Option<Solution> {
     let [sweeps, values, outcomes] = MOST_SWEEPS;
     let sweeps = sweeps.min(values / mdp.states().len()).min(outcomes / mdp.outcome_count());
+    // From zero, each sweep shrinks by γ a bound that starts below this.
+    let largest = solution.values.iter().fold(CLOSE, |largest, value| value.abs().max(largest));
+    let enough = (CLOSE * (1.0 - solution.gamma) / (2.0 * largest)).log(solution.gamma);
+    let sweeps = if enough.is_finite() { sweeps.min(enough as usize + 2) } else { sweeps };
     let (gamma, minimize) = (Some(solution.gamma), Some(solution.minimize));
     let options = Options { gamma, minimize, horizon: Some(sweeps), ..Options::default() };
     let iterates = matches!(solution.criterion, Criterion::Discounted | Criterion::Total);
@@ -79,7 +85,7 @@ impl Progress {
             progress.errors.push(error);
             progress.bounds.push(bound);
             before = values;
-            if error.max(bound) <= (2.0 * solution.bound).max(1e-6) {
+            if error.max(bound) <= (2.0 * solution.bound).max(CLOSE) {
                 break;
             }
         }
