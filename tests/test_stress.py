@@ -73,6 +73,38 @@ def test_python_gets_an_exception_for_what_cannot_fit(call, tmp_path):
     assert "ValueError" in done.stderr.splitlines()[-1] and " GB" in done.stderr, done.stderr
 
 
+# Its first picture is blank, which makes the estimate before the run fall short.
+OUTGROWING = """
+import resource, sys, gymnasium, numpy as np, valiter
+
+class Noise(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 255, (16, 40, 40), np.uint8)
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros((16, 40, 40), np.uint8), {}
+
+    def step(self, action):
+        return self.np_random.integers(256, size=(16, 40, 40), dtype=np.uint8), 0, False, False, {}
+
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 300_000_000, 2_000_000 * 1024))
+own = dict(learning_starts=30_000) if sys.argv[1] == "dqn" else dict(max_episode_steps=30_000)
+small = dict(net_arch=[], threads=1, eval_every=0, progress=False)
+valiter.train(sys.argv[1], Noise, steps=30_000, out="run", **own, **small)
+"""
+
+
+@pytest.mark.parametrize("algorithm, named", [("dqn", "buffer_size"), ("reinforce", "n_episodes")])
+def test_a_run_that_outgrows_memory_stops_and_keeps_its_policy(algorithm, named, tmp_path):
+    done = capped([sys.executable, "-c", OUTGROWING, algorithm], tmp_path)
+    last = done.stderr.splitlines()[-1]
+    assert "ValueError" in last and "has grown to" in last and named in last, done.stderr
+    assert valiter.load(tmp_path / "run").algorithm == algorithm
+    assert (tmp_path / "run" / "checkpoint.bin").stat().st_size > 50_000_000
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     """One file of every kind that valiter reads."""
