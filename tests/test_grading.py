@@ -131,3 +131,14 @@ def test_a_model_with_an_action_for_each_state_needs_no_table_of_both():
         valiter.evaluate(mdp, np.r_[-1, chosen]).values
     )
     assert train("td", mdp, steps=1000, eval_every=1000).evaluation["regret"] > 0
+    with pytest.raises(ValueError, match="states × actions"):
+        _ = valiter.evaluate(mdp, "uniform").gradient
+
+    def leaning(city):
+        return {city - 1: 0.75, city - 2: 0.25} if city > 1 else 0
+
+    agent, worth = train("td", mdp, policy=leaning, steps=1000), valiter.evaluate(mdp, leaning)
+    assert valiter.evaluate(mdp, agent).values == pytest.approx(worth.values)
+    assert set(cities - agent.predict(cities)[0]) == {1}
+    score = valiter.play(agent, mdp, episodes=20, deterministic=False, max_episode_steps=10**6)
+    assert score["mean_return"] == pytest.approx(worth.start_value, rel=0.5)

@@ -95,10 +95,7 @@ class Agent:
 
     def policy_table(self, mdp: MDP, deterministic: bool = True) -> NDArray[Any]:
         """What it does in each state of `mdp`: an action, or a row of probabilities if it mixes."""
-        import numpy as np
-
-        policy = _native.policy_in(self._native, mdp._native, deterministic)
-        return np.array(_native.listed(policy, mdp._native))
+        return _native.policy_table(self._native, mdp._native, deterministic)
 
     def seed(self, seed: int) -> None:
         """Restart the stream from which `predict` draws."""

@@ -26,7 +26,7 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
     if policy is None or isinstance(policy, str | PathLike):
         return _native.Policies(model, None if policy is None else fspath(policy))
     if agent := agent_of(policy):
-        return _native.policy_in(agent, model, True)
+        return _native.policy_in(agent, model)
     policy = by_label(getattr(policy, "policy", policy))
     if callable(policy):
         acting = compress(mdp.states, ~model.is_terminal())

@@ -2,6 +2,7 @@
 
 use valiter_env::Random;
 
+use crate::classical::Given;
 use crate::{Error, Result};
 
 /// What a learner has learned. Observations and actions are flat rows of their spaces, and a mask
@@ -27,10 +28,10 @@ pub trait Policy: Send + Sync {
         false
     }
 
-    /// Writes the probability of each of the `legal` actions, if this policy was given and only its
-    /// values were learned. Returns false for any other.
-    fn given_chances(&self, _observation: &[f32], _legal: &[u32], _out: &mut [f64]) -> bool {
-        false
+    /// The policy that was given, if only its values were learned. It can choose from a list of
+    /// legal actions, which may be far shorter than a mask.
+    fn given(&self) -> Option<&Given> {
+        None
     }
 
     /// Writes the value of each discrete action, in reward units. Returns false if it has no Q.

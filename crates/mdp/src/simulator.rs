@@ -1,6 +1,7 @@
 //! Any model as an environment. Outcomes are drawn in constant time by Walker's alias method, with
 //! the tables built as in Vose (1991).
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rand::Rng;
@@ -21,7 +22,9 @@ pub struct Simulator {
     spec: Spec,
     legal: Arc<Legal>,
     outcomes: Arc<Lotteries>,
-    start: Arc<[Column]>,
+    start: Arc<Vec<Column>>,
+    /// Whether the tables lie mostly outside the caches.
+    is_large: bool,
     state: usize,
     observation: [f32; 1],
 }
@@ -57,9 +60,9 @@ impl Simulator {
                 Space::MOST_CHOICES
             );
         }
-        let first = (0..states).map(|state| mdp.pairs(state).start).chain([mdp.pair_count()]);
-        let listed = (0..mdp.pair_count()).map(|pair| mdp.action(pair) as u32).collect();
-        let legal = Legal::new(first.map(|pair| pair as u32).collect(), listed, actions);
+        let first = memory::collect(mdp.rows.first_pair.iter().copied());
+        let listed = memory::collect((0..mdp.pair_count()).map(|pair| mdp.action(pair) as u32));
+        let legal = Legal::new(first, listed, actions);
         let legal = Arc::new(legal.expect("a model keeps its pairs in order"));
         Ok(Spec {
             masked: (0..states).any(|state| (1..actions).contains(&mdp.pairs(state).len())),
@@ -80,12 +83,21 @@ impl Simulator {
         let (starts, weights): (Vec<_>, Vec<_>) = (0..).zip(mdp.start()).filter(usable).unzip();
         let mut dealer = Dealer::default();
         let start = dealer.deal(weights, 0).iter().map(|column| column.leading_to(|at| starts[at]));
-        let start: Vec<Column> = start.collect();
+        let start = memory::collect(start);
         if start.is_empty() {
             refuse!("every start state of {name} is terminal, so there is nothing to learn");
         }
         let (outcomes, state) = (Arc::new(Lotteries::new(mdp)), start[0].next[0] as usize);
-        Ok(Self { spec, legal, outcomes, start: start.into(), state, observation: [state as f32] })
+        let is_large = size_of_val(&outcomes.columns[..]) > 8 << 20;
+        Ok(Self {
+            spec,
+            legal,
+            outcomes,
+            start: start.into(),
+            is_large,
+            state,
+            observation: [state as f32],
+        })
     }
 
     /// What [`Spec::labels`] holds for `mdp`.
@@ -124,6 +136,9 @@ impl Simulator {
     #[inline(always)]
     fn enter(&mut self, state: u32) {
         (self.state, self.observation) = (state as usize, [state as f32]);
+        if self.is_large {
+            self.outcomes.fetch(self.legal.pairs(self.state));
+        }
     }
 
     #[cold]
@@ -238,6 +253,21 @@ impl Lotteries {
             }
         }
         Self { columns, stride, first, rewards, random_rewards }
+    }
+
+    /// Asks for the first columns of `pairs`, so that they arrive while the learner waits for its
+    /// own row.
+    #[inline(always)]
+    fn fetch(&self, pairs: Range<usize>) {
+        let place = |pair: usize| match self.stride {
+            0 => self.first[pair] as usize,
+            stride => pair * stride,
+        };
+        let columns = &self.columns[place(pairs.start)..place(pairs.end)];
+        let bytes: *const u8 = columns.as_ptr().cast();
+        for line in 0..4 {
+            memory::prefetch(bytes.wrapping_add(size_of_val(columns).min(64 * line)));
+        }
     }
 
     #[inline(always)]
@@ -366,7 +396,7 @@ mod tests {
     fn episodes_end_where_nothing_more_can_happen_and_never_start_in_a_terminal_state() {
         let mut mdp = model(3, &[(0, 0, 1, 1.0, 1.0), (0, 1, 2, 1.0, 1.0), (1, 0, 1, 1.0, 0.0)]);
         mdp.set_start(vec![0.1, 0.0, 0.9]).unwrap();
-        let mut simulator = Simulator::new(&mdp, "fork").unwrap();
+        let mut simulator = Simulator { is_large: true, ..Simulator::new(&mdp, "fork").unwrap() };
         let mut random = Stream::Environment(0).of(0);
         for action in [0, 1, 0, 1] {
             simulator.reset(&mut random).unwrap();

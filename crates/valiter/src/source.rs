@@ -67,7 +67,7 @@ impl ModelOptions {
 }
 
 /// Whether `source` is meant as a model: it is a file, looks like one, or names a built-in.
-pub fn is_model(source: &str) -> bool {
+pub(crate) fn is_model(source: &str) -> bool {
     is_file(source) || models::find(name(source)).is_some()
 }
 

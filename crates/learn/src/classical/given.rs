@@ -72,13 +72,22 @@ impl Given {
                 return Self::new(key, &picks, spec, names);
             }
             Listed::Rows(rows) => {
-                if let Some(state) = rows.iter().position(|row| row.len() != actions) {
+                // A model's row may hold only the state's own actions.
+                let own = |state: usize| {
+                    let legal = spec.legal.as_ref().filter(|legal| state < legal.states())?;
+                    Some(legal.of(state)).filter(|own| own.len() == rows[state].len())
+                };
+                let misfits = |&state: &usize| rows[state].len() != actions && own(state).is_none();
+                if let Some(state) = (0..rows.len()).find(misfits) {
                     let (found, state) = (rows[state].len(), names.state(state));
                     return Err(refuse(format!(
                         "state {state} has {found} probabilities for {actions} actions"
                     )));
                 }
-                (rows.len(), &|state| (0..).zip(rows[state].iter().copied()).collect())
+                (rows.len(), &move |state| {
+                    let entry = |(at, &chance)| (nth(own(state), at) as i64, chance);
+                    rows[state].iter().enumerate().map(entry).collect()
+                })
             }
         };
         match spec.observations.count() {
@@ -150,6 +159,22 @@ impl Given {
                 rows.row(state).find(|&(at, _)| at == action).map_or(0.0, |e| e.1)
             }
         }
+    }
+
+    /// Its likeliest action, or with `random` a draw.
+    pub fn act(
+        &self,
+        observation: &[f32],
+        legal: Option<&[u32]>,
+        random: Option<&mut Random>,
+    ) -> usize {
+        let state = self.state(observation);
+        if let Some(random) = random {
+            return self.draw(state, legal, random);
+        }
+        let likelier =
+            |top: (usize, f64), other: (_, f64)| if other.1 > top.1 { other } else { top };
+        self.chances(state, legal).reduce(likelier).map_or(0, |(action, _)| action)
     }
 
     /// Draws an action.

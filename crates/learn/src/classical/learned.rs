@@ -177,16 +177,7 @@ impl Policy for Evaluated {
         random: Option<&mut Random>,
         action: &mut [f32],
     ) {
-        let (state, legal) = (self.given.state(observation), listed(mask));
-        action[0] = match random {
-            Some(random) => self.given.draw(state, legal.as_deref(), random),
-            None => {
-                let chances = self.given.chances(state, legal.as_deref());
-                let likeliest =
-                    chances.reduce(|top, other| if other.1 > top.1 { other } else { top });
-                likeliest.map_or(0, |(action, _)| action)
-            }
-        } as f32;
+        action[0] = self.given.act(observation, listed(mask).as_deref(), random) as f32;
     }
 
     fn probabilities(
@@ -203,12 +194,8 @@ impl Policy for Evaluated {
         true
     }
 
-    fn given_chances(&self, observation: &[f32], legal: &[u32], out: &mut [f64]) -> bool {
-        out.fill(0.0);
-        for (action, chance) in self.given.chances(self.given.state(observation), Some(legal)) {
-            legal.binary_search(&(action as u32)).into_iter().for_each(|at| out[at] = chance);
-        }
-        true
+    fn given(&self) -> Option<&Given> {
+        Some(&self.given)
     }
 
     fn q_values(&mut self, _: &[f32], _: &mut [f64]) -> bool {

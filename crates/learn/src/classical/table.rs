@@ -67,12 +67,13 @@ impl Table {
     }
 
     fn new(spec: &Spec, lengths: Vec<u32>, initial: f64) -> Self {
-        let (mut heads, mut owners) = (Vec::with_capacity(lengths.len()), Vec::new());
+        let (mut heads, mut owners) = (valiter_memory::room(lengths.len()), Vec::new());
         for (state, length) in (0..).zip(lengths) {
             heads.push(Head { first: owners.len() as u32, length, ..Head::default() });
             owners.extend(std::iter::repeat_n(state, length as usize));
         }
-        let (space, values) = (spec.observations.clone(), vec![initial; owners.len()]);
+        let values = valiter_memory::collect(std::iter::repeat_n(initial, owners.len()));
+        let space = spec.observations.clone();
         let mut table =
             Self { space, values, heads, owners, pairs: None, ragged: false, masked: false };
         table.scan_all();

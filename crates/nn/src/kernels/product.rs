@@ -243,8 +243,8 @@ impl<'a, O: Offsets> Product<'a, O> {
             for term in 0..self.terms {
                 // Only full tiles are slow enough to hide the fetching.
                 if WAY == FETCHING && N == 4 && ahead.start < ahead.end {
-                    fetch(ahead.start);
-                    fetch(ahead.start.wrapping_add(LINE));
+                    valiter_memory::prefetch(ahead.start);
+                    valiter_memory::prefetch(ahead.start.wrapping_add(LINE));
                     ahead.start = ahead.start.wrapping_add(2 * LINE);
                 }
                 let offset = terms.at(term);
@@ -303,17 +303,5 @@ impl<O: Offsets, const WAY: u8> WithSimd for Way<'_, O, WAY> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         self.0.compute::<S, WAY>(simd);
-    }
-}
-
-/// Asks for a line of memory to be brought into the cache.
-#[inline(always)]
-#[allow(unused_variables)]
-fn fetch(line: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction, and it cannot fault.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(line.cast());
     }
 }

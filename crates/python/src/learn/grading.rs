@@ -1,12 +1,13 @@
 //! Where agents meet models.
 
+use numpy::{IntoPyArray, PyArrayMethods};
 use pyo3::prelude::*;
 use valiter::train::grading::{self, Conduct};
 
 use super::agent::Policy;
 use crate::error::raise;
 use crate::model::Model;
-use crate::plan::{Answer, Policies};
+use crate::plan::{Answer, Policies, by_action};
 
 fn conduct(
     py: Python<'_>,
@@ -20,13 +21,24 @@ fn conduct(
 
 /// What `agent` does in each state of `model`.
 #[pyfunction]
-fn policy_in(
-    py: Python<'_>,
+fn policy_in(py: Python<'_>, agent: &Policy, model: &Model) -> PyResult<Policies> {
+    Ok(Policies(vec![conduct(py, agent, &model.mdp, true)?.policy]))
+}
+
+/// The same as an array: of actions, or of states × actions if it mixes them.
+#[pyfunction]
+fn policy_table<'py>(
+    py: Python<'py>,
     agent: &Policy,
     model: &Model,
     deterministic: bool,
-) -> PyResult<Policies> {
-    Ok(Policies(vec![conduct(py, agent, &model.mdp, deterministic)?.policy]))
+) -> PyResult<Bound<'py, PyAny>> {
+    let (mdp, conduct) = (&model.mdp, conduct(py, agent, &model.mdp, deterministic)?);
+    if let Some(actions) = conduct.actions(mdp) {
+        return Ok(actions.into_pyarray(py).into_any());
+    }
+    let table = by_action(mdp, conduct.policy.weights(), 0.0)?.into_pyarray(py);
+    Ok(table.reshape([mdp.states().len(), mdp.actions().len()])?.into_any())
 }
 
 /// The first of `policies`, as a list of actions or of rows of probabilities.
@@ -47,6 +59,7 @@ fn value_error(py: Python<'_>, agent: &Policy, own: &Answer, best: &Answer) -> P
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(policy_in, module)?)?;
+    module.add_function(wrap_pyfunction!(policy_table, module)?)?;
     module.add_function(wrap_pyfunction!(listed, module)?)?;
     module.add_function(wrap_pyfunction!(regret, module)?)?;
     module.add_function(wrap_pyfunction!(value_error, module)?)

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use rand::SeedableRng;
-use rand_xoshiro::Xoshiro256PlusPlus;
 use valiter::mdp::{self, Chain, Matrix, Mdp, Options};
 
 use super::{Answer, Floats, Integers, Policies, by_action, watched};
@@ -123,7 +121,7 @@ impl Process {
     ) -> PyResult<Floats<'py>> {
         let start = start.as_slice()?;
         let gradient = self.ask(py, |chain| chain.gradient(start, &answer.solution))?;
-        Ok(by_action(&self.mdp, &gradient).into_pyarray(py))
+        Ok(by_action(&self.mdp, &gradient, f64::NAN)?.into_pyarray(py))
     }
 
     fn sample<'py>(
@@ -137,13 +135,13 @@ impl Process {
     ) -> PyResult<Vec<Episode<'py>>> {
         /// What Python's objects take for one episode, and both languages' arrays for one step.
         const BYTES: (usize, usize) = (800, 48);
-        let (start, rng) = (start.as_slice()?, Xoshiro256PlusPlus::seed_from_u64(seed));
+        let start = start.as_slice()?;
         let drawn = self.ask(py, |chain| {
             let fits =
                 |bytes| mdp::check_memory(bytes, || format!("a sample of {episodes} episodes"));
             mdp::check_discount(gamma).and_then(|()| fits(episodes as f64 * BYTES.0 as f64))?;
             let (mut paths, mut taken) = (Vec::new(), 0);
-            for path in chain.sample(start, steps, rng)?.take(episodes) {
+            for path in chain.sample(start, steps, seed)?.take(episodes) {
                 paths.push(path?);
                 taken += paths[paths.len() - 1].actions.len();
                 // The episodes so far show what all of them will take.

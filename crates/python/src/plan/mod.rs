@@ -165,14 +165,20 @@ fn answer(
     }
 }
 
-/// One entry for each pair, as a flat table of states × actions with NaN for the rest.
-fn by_action(mdp: &Mdp, entries: &[f64]) -> Vec<f64> {
+/// One entry for each pair, as a flat table of states × actions with `blank` for the rest.
+pub fn by_action(mdp: &Mdp, entries: &[f64], blank: f64) -> PyResult<Vec<f64>> {
+    check_tables(mdp, 1)?;
     let actions = mdp.actions().len();
-    let mut table = vec![f64::NAN; mdp.states().len() * actions];
+    let mut table = vec![blank; mdp.states().len() * actions];
     for (state, row) in table.chunks_mut(actions).enumerate() {
         mdp.pairs(state).for_each(|pair| row[mdp.action(pair)] = entries[pair]);
     }
-    table
+    Ok(table)
+}
+
+fn check_tables(mdp: &Mdp, count: usize) -> PyResult<()> {
+    let entries = count as f64 * mdp.states().len() as f64 * mdp.actions().len() as f64;
+    mdp::check_memory(8.0 * entries, || "a table of states × actions".into()).map_err(raise)
 }
 
 impl Answer {
@@ -182,11 +188,9 @@ impl Answer {
         stage: impl Fn(usize) -> Vec<f64>,
     ) -> PyResult<Floats<'py>> {
         let (mdp, stages) = (&self.mdp, self.solution.stages());
-        let entries = self.solution.values.len() as f64 * mdp.actions().len() as f64;
-        mdp::check_memory(16.0 * entries, || "a table of states × actions".into())
-            .map_err(raise)?;
-        let table: Vec<f64> = (0..stages).flat_map(|at| by_action(mdp, &stage(at))).collect();
-        Ok(table.into_pyarray(py))
+        check_tables(mdp, 2 * stages)?;
+        let tables = (0..stages).map(|at| by_action(mdp, &stage(at), f64::NAN));
+        Ok(tables.collect::<PyResult<Vec<_>>>()?.concat().into_pyarray(py))
     }
 }
 

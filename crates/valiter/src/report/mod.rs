@@ -21,7 +21,7 @@ use statistics::Bootstrap;
 pub use statistics::Estimate;
 
 /// The figures that a report shows, where runs have them, with their titles.
-pub const FIGURES: [(&str, &str); 6] = [
+pub(crate) const FIGURES: [(&str, &str); 6] = [
     ("regret", "exact regret"),
     ("exact_value", "exact value"),
     ("value_error", "value error"),

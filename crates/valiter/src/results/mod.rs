@@ -62,6 +62,7 @@ pub fn write(path: &Path, mdp: &Mdp, solution: &Solution, figures: &[(&str, f64)
 }
 
 /// The columns of the table that `solution` makes, in order.
+#[doc(hidden)]
 pub fn columns(solution: &Solution) -> Vec<&'static str> {
     let decides = !solution.policy.is_empty();
     let columns = [
@@ -78,12 +79,14 @@ pub fn columns(solution: &Solution) -> Vec<&'static str> {
 }
 
 /// How the actions compare in each state, stage after stage. Nothing after an evaluation.
+#[doc(hidden)]
 pub fn choices<'a>(mdp: &'a Mdp, solution: &'a Solution) -> impl Iterator<Item = Choice> + 'a {
     let stages = if solution.policy.is_empty() { 0 } else { solution.stages() };
     (0..stages).flat_map(|stage| solution.choices(mdp, stage))
 }
 
 /// The cell for the tied best actions: empty, unless there are several.
+#[doc(hidden)]
 pub fn tied_actions(actions: &Labels, choice: &Choice) -> String {
     let tied = if choice.tied.len() > 1 { &choice.tied[..] } else { &[] };
     tied.iter().map(|&action| actions.get(action)).collect::<Vec<_>>().join(TIE)

@@ -99,10 +99,16 @@ impl Agent {
         action: &mut [f32],
     ) -> Result<()> {
         let masked = self.admit(observation, mask)?;
-        if self.is_terminal(observation) {
+        let is_terminal = self.is_terminal(observation);
+        let random = (!deterministic).then_some(&mut self.random);
+        if is_terminal {
             action.fill(-1.0);
+        } else if let (Some(given), Some(legal), None) =
+            (self.policy.given(), &self.spec.legal, mask)
+        {
+            let legal = legal.of(observation[0] as usize);
+            action[0] = given.act(observation, Some(legal), random) as f32;
         } else {
-            let random = (!deterministic).then_some(&mut self.random);
             self.policy.act(observation, masked.then_some(&self.mask), random, action);
         }
         Ok(())

@@ -32,7 +32,8 @@ impl Conduct {
         let (sign, actions) = (sign(agent.spec().costs), agent.spec().actions.choices());
         let (mut mask, mut chances) = (vec![false; actions], vec![0.0; actions]);
         let (mut weights, mut estimates) = (vec![0.0; mdp.pair_count()], Some(Vec::new()));
-        let (policy, mut own, mut predicts) = (agent.policy(), Vec::new(), false);
+        let (policy, mut own) = (agent.policy(), Vec::new());
+        let predicts = policy.given().is_some();
         for state in 0..mdp.states().len() {
             let (observation, weights) = ([state as f32], &mut weights[mdp.pairs(state)]);
             if weights.is_empty() {
@@ -42,8 +43,11 @@ impl Conduct {
             own.splice(.., mdp.pairs(state).map(|pair| mdp.action(pair) as u32));
             own.iter().for_each(|&action| mask[action as usize] = true);
             let legal = (own.len() < actions).then_some(&mask[..]);
-            predicts = policy.given_chances(&observation, &own, weights);
-            if !predicts {
+            if let Some(given) = policy.given() {
+                for (action, chance) in given.chances(state, Some(&own)) {
+                    own.binary_search(&(action as u32)).iter().for_each(|&at| weights[at] = chance);
+                }
+            } else {
                 let mut best = [f32::NAN];
                 if deterministic || !policy.probabilities(&observation, legal, &mut chances) {
                     policy.act(&observation, legal, None, &mut best);

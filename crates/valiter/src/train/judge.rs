@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use valiter_env::{Action, Environment, Episodes, Rows, Space, Stream};
+use valiter_env::{Action, Environment, Episodes, Random, Rows, Space, Spec, Stream};
 use valiter_learn::neural::Picture;
-use valiter_learn::{Figures, Settings};
+use valiter_learn::{Figures, Policy, Settings};
 
 use super::{Agent, Poll};
 use crate::{Error, Result};
@@ -110,20 +110,25 @@ fn play_on(
     let limit = how.limit.or(spec.max_episode_steps);
     environment.reseed();
     let mut episodes = Episodes::new(environment, stream.of(how.seed), limit.or(Some(LONGEST)))?;
-    let (mut rows, mut action) = (Rows::new(&spec, 1), vec![0.0; spec.actions.width()]);
+    let mut rows = Rows::new(&Spec { masked: false, ..spec.clone() }, 1);
+    let (mut mask, mut action) = (vec![false; spec.mask_width()], vec![0.0; spec.actions.width()]);
     let (mut random, mut score) = (Stream::Acting.of(how.seed), Score::default());
     let discrete = matches!(spec.actions, Space::Discrete { .. });
-    let mut polled = Instant::now();
+    // Reading the clock takes longer than a model's step.
+    let between_looks = if spec.legal.is_some() { 64 } else { 1 };
+    let (mut polled, mut steps) = (Instant::now(), 0_u64);
     loop {
         rows.read(0, episodes.environment())?;
         let random = (!how.deterministic).then_some(&mut random);
-        agent.policy().act(rows.observation(0), rows.mask(0), random, &mut action);
+        let legal = episodes.environment().legal().filter(|_| spec.masked);
+        act(agent.policy(), rows.observation(0), legal, &mut mask, random, &mut action);
         let step = episodes.step(if discrete {
             Action::Index(action[0] as usize)
         } else {
             Action::Row(&action)
         })?;
-        if polled.elapsed() > POLL_EVERY {
+        steps += 1;
+        if steps % between_looks == 0 && polled.elapsed() > POLL_EVERY {
             poll()?;
             polled = Instant::now();
         }
@@ -137,6 +142,25 @@ fn play_on(
             episodes.restart()?;
         }
     }
+}
+
+/// Acts in time that grows with the `legal` actions, and not with all. `mask` is blank, and stays so.
+fn act(
+    policy: &mut dyn Policy,
+    observation: &[f32],
+    legal: Option<&[u32]>,
+    mask: &mut [bool],
+    random: Option<&mut Random>,
+    action: &mut [f32],
+) {
+    if let Some(given) = policy.given() {
+        action[0] = given.act(observation, legal, random) as f32;
+        return;
+    }
+    let open = || legal.into_iter().flatten().map(|&action| action as usize);
+    open().for_each(|at| mask[at] = true);
+    policy.act(observation, legal.map(|_| &*mask), random, action);
+    open().for_each(|at| mask[at] = false);
 }
 
 /// Judges by playing. Every ranking starts from the same seed, which makes comparisons fairer.

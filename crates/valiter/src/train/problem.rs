@@ -238,7 +238,7 @@ impl Problem {
     }
 
     /// One new copy, in this process.
-    pub fn open_one(&self, settings: &Settings) -> Result<Box<dyn Environment>> {
+    pub(crate) fn open_one(&self, settings: &Settings) -> Result<Box<dyn Environment>> {
         Ok(self.open(&Settings { processes: false, ..settings.clone() }, 1)?.remove(0))
     }
 }

@@ -5,6 +5,7 @@
 
 mod keeping;
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -44,6 +45,8 @@ pub struct Hooks<'a> {
 pub struct Run {
     config: Config,
     problem: Problem,
+    /// What a checkpoint knows the problem by. It takes a pass over a model, so it is kept.
+    fingerprint: OnceLock<String>,
     spec: Spec,
     learner: Box<dyn Learner>,
     judge: Option<Box<dyn Judge>>,
@@ -86,6 +89,7 @@ impl Run {
             },
             config,
             problem,
+            fingerprint: OnceLock::new(),
             spec,
             learner,
             judge,

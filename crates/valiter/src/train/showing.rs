@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 impl Problem {
     /// The environment of the run in `folder`, or the one `named` in its place.
-    pub fn of_run(folder: &Path, named: Option<String>, host: &Host) -> Result<Self> {
+    pub(crate) fn of_run(folder: &Path, named: Option<String>, host: &Host) -> Result<Self> {
         let mut file = ConfigFile::read(&folder.join(folder::CONFIG))?;
         if named.is_none() {
             return file.stored_problem(host);

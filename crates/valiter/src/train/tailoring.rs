@@ -142,7 +142,11 @@ impl Tailor<'_> {
         let (states, outcomes) = (mdp.states().len() as f64, mdp.outcome_count() as f64);
         let pairs = mdp.pair_count() as f64;
         let solving = 1e5 + 250.0 * pairs + 15.0 * outcomes;
-        let asking = states * (look + 2.0 * mdp.actions().len() as f64);
+        // Prediction and a table's best actions take only each state's own actions.
+        let is_table = !neural && settings.features.is("table");
+        let is_sparse = self.config.algorithm.predicts() || is_table && settings.eval_deterministic;
+        let columns = if is_sparse { pairs } else { states * mdp.actions().len() as f64 };
+        let asking = states * look + 2.0 * columns;
         let each = 5e4 + asking + states * (400.0 + 40.0 * outcomes / pairs);
         let steps = settings.steps;
         let budget = GRADING_SHARE * (15.0 * outcomes + step * steps as f64);
@@ -156,16 +160,11 @@ impl Tailor<'_> {
 }
 
 /// `policy` in the form of the setting of that name: an action for each state (−1 where it is
-/// terminal), or a row of probabilities for each.
+/// terminal), or a row for each with the probabilities of its own actions.
 pub fn as_setting(policy: &Policy, mdp: &Mdp) -> Value {
     if let Some(actions) = super::grading::only_actions(policy, mdp) {
         return actions.into();
     }
-    let (weights, states) = (policy.weights(), 0..mdp.states().len());
-    let row = |state| {
-        let mut row = vec![0.0; mdp.actions().len()];
-        mdp.pairs(state).for_each(|pair| row[mdp.action(pair)] = weights[pair]);
-        row
-    };
-    states.map(row).collect::<Vec<_>>().into()
+    let row = |state| policy.weights()[mdp.pairs(state)].to_vec();
+    (0..mdp.states().len()).map(row).collect::<Vec<_>>().into()
 }

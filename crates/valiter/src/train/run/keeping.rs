@@ -12,11 +12,12 @@ use crate::{Error, Result};
 
 impl Run {
     /// The settings that a resumed run may change.
-    pub const CHANGEABLE: [&str; 6] =
+    pub(crate) const CHANGEABLE: [&str; 6] =
         ["steps", "threads", "processes", "checkpoint_every", "log_every", "tensorboard"];
 
     /// The settings that change no result.
-    pub const PRACTICAL: [&str; 4] = ["threads", "processes", "checkpoint_every", "tensorboard"];
+    pub(crate) const PRACTICAL: [&str; 4] =
+        ["threads", "processes", "checkpoint_every", "tensorboard"];
 
     /// Keeps the run in the folder `path`. An earlier run there is refused, unless `overwrite`.
     pub fn keep_in(&mut self, path: &Path, overwrite: bool) -> Result<()> {
@@ -122,7 +123,7 @@ impl Run {
         add("algorithm", self.config.algorithm.name().into());
         add("the observation space", self.spec.observations.to_string());
         add("the action space", self.spec.actions.to_string());
-        add("the environment", self.problem.identity());
+        add("the environment", self.fingerprint.get_or_init(|| self.problem.identity()).clone());
         identity
     }
 }
