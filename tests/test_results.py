@@ -214,6 +214,17 @@ def test_a_solution_saves_the_page_of_the_command(tmp_path):
     assert page == (tmp_path / "shell.html").read_text()
 
 
+def test_an_evaluation_is_plotted_with_its_policy_and_fits_a_small_panel():
+    from matplotlib.figure import Figure
+
+    cliff = valiter.model("cliff")
+    ax = valiter.evaluate(cliff, lambda _: "up", gamma=0.9).plot(Figure().subplots(1, 2)[0])
+    assert [len(arrows.get_offsets()) > 0 for arrows in ax.collections] == [True] + [False] * 3
+    ax.figure.draw_without_rendering()
+    left, right = (text.get_window_extent() for text in ax.texts[:2])
+    assert left.x1 < right.x0
+
+
 def test_a_plot_shows_the_values_and_every_tied_arrow():
     from matplotlib.figure import Figure
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import colormaps, colors, pyplot
 
+from ._chains import Chain
+
 if TYPE_CHECKING:
     from ._solving import Floats, Result
 
@@ -20,12 +22,12 @@ def plot(result: Result, ax: Any, stage: int, sweep: int | None) -> Any:
     if not 0 <= stage < (result.horizon or 1):
         raise ValueError(f"the last stage is {(result.horizon or 1) - 1}")
     values = np.atleast_2d(result.values)[stage]
-    actions = tied[stage] if tied and result.horizon else tied
+    actions = (tied[stage] if result.horizon else tied) if tied else _likeliest(result, stage)
     if sweep is not None:
         if not 1 <= sweep <= len(result.history):
             raise ValueError(f"{len(result.history)} sweeps were recorded; record=True keeps them")
         values, chosen = result.history[sweep - 1]
-        actions = [[action] * (action >= 0) for action in chosen.tolist()] if tied else []
+        actions = [[action] * (action >= 0) for action in chosen.tolist()] if tied else actions
     if ax is None:
         size = None if rows is None else _size(len(rows), len(rows[0]))
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
@@ -34,6 +36,18 @@ def plot(result: Result, ax: Any, stage: int, sweep: int | None) -> Any:
     else:
         _on_map(ax, np.array([list(row) for row in rows]), values, actions)
     return ax
+
+
+def _likeliest(evaluation: Any, stage: int) -> list[list[int]]:
+    """The actions to which the policy that was evaluated gives the most probability."""
+    stages, mdp = evaluation._policies.weights(), evaluation.mdp
+    weights, pairs = stages[min(stage, len(stages) - 1)], Chain(mdp, "uniform").pairs
+    most = np.zeros(mdp.n_states)
+    np.maximum.at(most, pairs[:, 0], weights)
+    actions: list[list[int]] = [[] for _ in most]
+    for state, action in pairs[weights == most[pairs[:, 0]]].tolist():
+        actions[state].append(action)
+    return actions
 
 
 def _size(rows: int, columns: int) -> tuple[float, float]:
@@ -47,17 +61,22 @@ def _on_map(ax: Any, letters: Any, values: Floats, actions: list[list[int]]) -> 
     pale = colors.ListedColormap(colormaps["YlGn"](np.linspace(0, 0.6, 256)))
     ax.imshow(shades, cmap=pale.with_extremes(bad="0.55"))
     ax.set(xticks=[], yticks=[])
+    # In a small panel, text and arrows shrink with the cells.
+    box, (height, width) = ax.get_position(original=True), letters.shape
+    inches = ax.figure.bbox.size / ax.figure.dpi * box.size
+    scale = min(1, inches[0] / width / 0.55, inches[1] / height / 0.4)
     places = 2 if np.abs(values[np.isfinite(values)]).max(initial=0) < 10 else 1
     for (row, column), letter in np.ndenumerate(letters) if letters.size <= _MOST_WRITTEN else ():
         if not closed[row, column]:
             text = f"{round(float(shades[row, column]), places) + 0:.{places}f}"
-            ax.text(column, row, text, ha="center", va="center", size="small")
+            ax.text(column, row, text, ha="center", va="center", size=8.5 * scale)
         if letter not in ".F#":
-            ax.text(column - 0.45, row - 0.43, letter, va="top", size="x-small", weight="bold")
+            ax.text(column - 0.45, row - 0.43, letter, va="top", size=7 * scale, weight="bold")
+    area = 14 * max(scale, 0.25) ** 2
     for action, (right, down) in enumerate(_MOVES if letters.size <= _MOST_ARROWS else []):
         cells = [cell for cell, best in enumerate(actions) if action in best]
         rows, columns = np.divmod(np.array(cells, int), letters.shape[1])
-        ax.scatter(columns + 0.38 * right, rows + 0.34 * down, 14, "0.15", marker="^>v<"[action])
+        ax.scatter(columns + 0.38 * right, rows + 0.34 * down, area, "0.15", marker="^>v<"[action])
 
 
 def _by_state(ax: Any, result: Result, values: Floats, actions: list[list[int]]) -> None:
