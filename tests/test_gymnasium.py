@@ -233,6 +233,17 @@ def test_an_id_an_instance_a_factory_and_worker_processes_give_one_result():
 
 
 @pytest.mark.filterwarnings("ignore:.*ERROR")
+def test_a_class_needs_no_id():
+    by_name, by_class = (train("a2c", env, steps=80) for env in ["gym:probes:Troubled", Troubled])
+    assert by_name.value([0, 0]) == by_class.value([0, 0])
+    with pytest.raises(ValueError, match="gym:MODULE:CLASS"):
+        train("a2c", __file__)
+    with pytest.raises(ValueError, match=r"leave out \.py"):
+        train("a2c", "gym:probes.py:Troubled")
+    with pytest.raises(ValueError, match="learning_rate_schedule"):
+        train("a2c", Troubled, learning_rate=lambda left: left / 1000)
+
+
 def test_an_exception_in_a_worker_process_reaches_the_user():
     with pytest.raises(KeyError, match="the simulator broke") as caught:
         train("a2c", "gym:Exploding-v0", processes=True)

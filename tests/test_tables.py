@@ -57,6 +57,9 @@ SPELLINGS = {
     "index column": frame().to_csv(),
     "all quoted": frame().to_csv(index=False, quoting=1, lineterminator="\r\n"),
     "any order": frame().iloc[::-1, ::-1].to_csv(index=False),
+    "header in words": CLEAN.replace(
+        HEADER, "Current State,Decision,Next State,Transition Probability,Reward\n"
+    ),
     "craam": CLEAN.replace(HEADER, '"idstatefrom","idaction","idstateto",probability,reward\n'),
 }
 

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from types import FunctionType
 from typing import Any
 
@@ -207,7 +208,8 @@ def from_object(env: Any) -> Source:
 
 
 def from_id(id: str, here: bool) -> Source:
-    """The source for `ID` or `module:ID`. With `here`, the module may be in the working folder."""
+    """The source for `ID`, `module:ID` or `module:Class`. With `here`, the module may be in the
+    working folder."""
     try:
         import gymnasium
     except ImportError as error:
@@ -215,22 +217,27 @@ def from_id(id: str, here: bool) -> Source:
         raise Refusal(f"Gymnasium is not installed: {install}") from error
     from . import _atari
 
-    module = id.rpartition(":")[0]
+    module, _, name = id.rpartition(":")
     if module and here:
         sys.path.append(os.getcwd())
 
     try:
         if not module and id not in gymnasium.registry:
             _register(id)
-        first = gymnasium.make(id, disable_env_checker=True)
+        own = getattr(import_module(module), name, None) if module else None
+        unregistered = None
+        if isinstance(own, type) and name not in gymnasium.registry:
+            unregistered = gymnasium.envs.registration.EnvSpec(name, id)
+        first = gymnasium.make(unregistered or id, disable_env_checker=True)
     except gymnasium.error.Error as error:
         raise Refusal(f"Gymnasium cannot make '{id}': {error}") from error
     except ModuleNotFoundError as error:
         missing = getattr(error.__cause__, "name", None) or error.name
         if not f"{module}.".startswith(f"{missing}."):
             raise
-        raise Refusal(f"cannot make '{id}': there is no module '{module}'") from error
-    spec = gymnasium.spec(getattr(first.unwrapped.spec, "id", id))
+        advice = "; leave out .py" if module.endswith(".py") else ""
+        raise Refusal(f"cannot make '{id}': there is no module '{module}'{advice}") from error
+    spec = unregistered or gymnasium.spec(getattr(first.unwrapped.spec, "id", id))
     make: Callable[..., Any] = partial(gymnasium.make, spec, disable_env_checker=True)
     if atari := _atari.is_plain_game(spec):
         make = partial(_atari.Game, spec)

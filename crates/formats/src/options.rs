@@ -53,6 +53,7 @@ impl Format {
                 "save it as CSV, or in Python read it into a data frame and call MDP.from_table"
             ),
             "prism" | "nm" | "pm" | "jani" => refuse!("export it to DRN with Storm or stormpy"),
+            "py" => refuse!("it is a program; name an environment in it as gym:MODULE:CLASS"),
             "gz" | "zip" | "bz2" | "xz" | "zst" => refuse!("unpack it first"),
             _ => Ok(Self::named_by(path).unwrap_or(Self::Csv)),
         }

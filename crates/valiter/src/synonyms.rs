@@ -13,7 +13,7 @@ const SYNONYMS: &[(&[&str], &[&str])] = &[
     (&["v_term"], &["final_values"]),
     (&["n", "t"], &["horizon", "n_steps"]),
     (&["alpha", "lr", "step_size"], &["learning_rate"]),
-    (&["lambda"], &["trace_decay", "gae_lambda"]),
+    (&["lambda", "lam", "lmbda"], &["trace_decay", "gae_lambda"]),
     (&["total_timesteps", "n_timesteps", "timesteps", "episodes", "n_iter"], &["steps"]),
     (&["policy_kwargs", "hidden", "layers"], &["net_arch"]),
     (&["output", "save"], &["out"]),

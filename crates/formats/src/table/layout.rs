@@ -30,7 +30,11 @@ const ROLES: [(Role, &str, &[&str]); 7] = [
         "next_state",
         &["nextstate", "idstateto", "stateto", "tostate", "next", "to"],
     ),
-    (Role::Probability, "probability", &["probability", "probabilities", "prob"]),
+    (
+        Role::Probability,
+        "probability",
+        &["probability", "probabilities", "prob", "transitionprobability", "transitionprob"],
+    ),
     (Role::Reward, "reward", &["reward", "rewards"]),
     (Role::Cost, "cost", &["cost", "costs"]),
     (Role::Terminated, "terminated", &["terminated", "terminal", "done"]),

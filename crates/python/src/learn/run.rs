@@ -146,6 +146,11 @@ pub fn table(settings: &Bound<'_, PyDict>) -> PyResult<Table> {
     given
         .map(|(name, object)| match value(&object, 0) {
             Some(value) => Ok((name.to_string(), value)),
+            None if object.is_callable() && matches!(&*name.to_string(), "learning_rate" | "clip_range") => {
+                Err(PyValueError::new_err(format!(
+                    "{name} cannot be a function; give its first value, and {name}_schedule=\"linear\""
+                )))
+            }
             None => Err(PyValueError::new_err(format!(
                 "{name} cannot be {}; a setting is a number below 2**63, a word, True, False or a list",
                 object.repr()?

@@ -45,7 +45,7 @@ pub(super) struct Train {
     /// Such as q-learning, dqn or ppo; `valiter list` shows all, and `valiter list ppo` its settings
     #[arg(required_unless_present = "config")]
     algorithm: Option<String>,
-    /// A built-in environment or model, a model file, gym:ID or gym:module:ID
+    /// A built-in environment or model, a model file, gym:ID, gym:module:ID or gym:module:Class
     #[arg(required_unless_present = "config")]
     environment: Option<String>,
     /// A TOML file of settings, such as an earlier run's config.toml; flags come before it

@@ -251,7 +251,8 @@ impl ConfigFile {
         match (&self.environment, &self.environment_object) {
             (Some(name), _) => Problem::named(name, &self.model, host),
             (None, Some(name)) => Err(Error::Input(format!(
-                "this run's environment, {name}, was an object in a program; give it again, as env"
+                "this run's environment, {name}, was an object in a program; give it again, as env= \
+                 in Python or with --env gym:MODULE:CLASS"
             ))),
             (None, None) => Err(Error::Input("name an environment, such as CartPole-v1".into())),
         }

@@ -156,7 +156,9 @@ pub fn summary(
         let remark = if is_mean { " (the mean over the states; --start names one)" } else { "" };
         writeln!(output, "{}: {figure}{remark}", name.replace('_', " "))?;
     }
-    if *bound < f64::EPSILON.powi(2) {
+    if solution.values.iter().all(|value| value.is_infinite()) {
+        return Ok(());
+    } else if *bound < f64::EPSILON.powi(2) {
         return writeln!(output, "every {proven} is exact to 30 places ({method})");
     }
     // Rounded up, so that the sentence stays true.
