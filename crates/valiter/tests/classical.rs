@@ -66,7 +66,7 @@ fn learner(&(algorithm, name, settings): &(&str, &str, &str)) -> Box<dyn Learner
             algorithm.predicts().then(|| Prediction::new(&settings, spec, &Numbered).unwrap());
         Plan::new(algorithm, &settings, spec, task).unwrap()
     };
-    let environment = problem.open_one(&settings).unwrap();
+    let environment = problem.open(&settings, 1).unwrap().remove(0);
     let plan = plan(environment.spec());
     match &problem {
         Problem::Model { mdp, .. } => {
