@@ -1,24 +1,31 @@
 //! Threads for one call. They end with it, so a process may fork afterwards.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// Outcomes in one part of a job: about 50 microseconds of work, several times a hand-over.
 const PART: usize = 1 << 16;
 
+/// Starting the helpers pays only once this many parts have come.
+const FIRST_PARTS: usize = 16;
+/// How often a thread that has run out of parts gives way before it sleeps.
+const WAITS: usize = 300;
+
 /// The calling thread and, once a job is large enough to need them, its helpers.
 pub struct Team {
     threads: Option<usize>,
+    parts_seen: Cell<usize>,
     helpers: OnceCell<Option<ThreadPool>>,
 }
 
 impl Team {
     /// A team of at most `threads` threads, or of one for each core.
     pub fn new(threads: Option<usize>) -> Self {
-        Self { threads, helpers: OnceCell::new() }
+        Self { threads, parts_seen: Cell::new(0), helpers: OnceCell::new() }
     }
 
     /// Does `work` on every part, and returns the results in the order of the parts.
@@ -28,7 +35,9 @@ impl Team {
         work: impl Fn(P) -> R + Sync,
     ) -> Vec<R> {
         let parts: Vec<P> = parts.collect();
-        let Some(helpers) = (parts.len() > 3).then(|| self.helpers()).flatten() else {
+        self.parts_seen.set(self.parts_seen.get() + if parts.len() > 3 { parts.len() } else { 0 });
+        let is_shared = parts.len() > 3 && self.parts_seen.get() > FIRST_PARTS;
+        let Some(helpers) = is_shared.then(|| self.helpers()).flatten() else {
             return parts.into_iter().map(work).collect();
         };
         let mut results: Vec<Option<R>> = parts.iter().map(|_| None).collect();
@@ -45,9 +54,18 @@ impl Team {
                     *result = Some(work(part));
                 }
             };
+            let busy = AtomicUsize::new(helpers.current_num_threads() + 1);
+            let share = |from_front| {
+                drain(from_front);
+                // Waking a thread takes longer than the last part mostly does, so none sleeps yet.
+                busy.fetch_sub(1, Ordering::Relaxed);
+                for _ in (0..WAITS).take_while(|_| busy.load(Ordering::Relaxed) > 0) {
+                    std::thread::yield_now();
+                }
+            };
             helpers.in_place_scope(|scope| {
-                scope.spawn_broadcast(|_, _| drain(false));
-                drain(true);
+                scope.spawn_broadcast(|_, _| share(false));
+                share(true);
             });
         }
         results.into_iter().flatten().collect()

@@ -130,17 +130,27 @@ fn extrapolate(problem: Problem, iterate: Iterate, residual: Residual, aim: f64)
     Answer { values, policy, bound: ((above - below) / 2.0 + rounding) * SAFETY }
 }
 
-/// The error per unit of residual, where every step pays or every step costs: a value then limits
-/// the number of steps.
+/// The error per unit of residual, where every step pays or every step costs, but for a free last
+/// one: a value then limits the number of steps.
 fn factor_from_sign(problem: Problem, values: &[f64], residual: f64) -> Option<f64> {
-    let widen = |(low, high): (f64, f64), &r: &f64| (low.min(r), high.max(r));
-    let (low, high) = problem.rewards.iter().fold((f64::INFINITY, f64::NEG_INFINITY), widen);
+    let rows = problem.rows;
+    let (mut low, mut high, mut ends_free) = (f64::INFINITY, f64::NEG_INFINITY, false);
+    for (pair, &reward) in problem.rewards.iter().enumerate() {
+        if reward != 0.0 {
+            (low, high) = (low.min(reward), high.max(reward));
+        } else if rows.row(pair).0.iter().all(|&next| rows.is_terminal(next as usize)) {
+            ends_free = true;
+        } else {
+            return None;
+        }
+    }
     let least = low.max(-high) - problem.slack;
     let size = largest(values);
     // Rows that sum to more than 1 must not make up for the cost of a step.
     let margin = least - residual - size * problem.rows.defect;
     // A tiny reward somewhere would make this bound far looser than the general one.
-    (margin * 1e3 > high.max(-low)).then(|| size / margin)
+    let most = if ends_free { size + least + residual } else { size };
+    (low <= high && margin * 1e3 > high.max(-low)).then(|| most / margin)
 }
 
 /// The error per unit of residual in general: twice the most steps that near-best actions can take.

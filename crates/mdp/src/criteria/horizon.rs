@@ -1,6 +1,6 @@
 //! A finite horizon, by backward induction. The only error is rounding.
 
-use crate::engine::{Iterate, Problem, Process, ROUNDING, Run};
+use crate::engine::{Ceilings, Iterate, Problem, ROUNDING, Run};
 use crate::error::{Result, refuse};
 use crate::memory;
 use crate::team::Pieces;
@@ -47,21 +47,17 @@ pub fn solve(
     }
     // Skipping actions pays only where each has a fair number of outcomes.
     let is_heavy = problem.outcome_count() >= 5 * problem.rows.pair_count();
-    let mut process = is_heavy.then(|| Process::new(problem));
+    let mut ceilings = is_heavy.then(|| Ceilings::new(problem));
     let growth = problem.gamma * (1.0 + problem.rows.defect + f64::EPSILON * 2.0);
     let mut error = 0.0;
     for (done, stage) in (0..stages).rev().enumerate() {
         run.progress.share = done as f64 / stages as f64;
-        let residual = match &mut process {
-            Some(process) => {
-                process.adopt(&iterate.policy, run);
-                process.sweep(&mut iterate, run)?;
-                process.challenge(&mut iterate, run)?
-            }
+        let residual = match &mut ceilings {
+            Some(ceilings) => ceilings.backup(&mut iterate, run)?,
             None => problem.backup(&mut iterate, run)?,
         };
         // ... and only while most of them can be skipped.
-        process.take_if(|process| done >= 4 && process.rivals * 3 > problem.rows.pair_count());
+        ceilings.take_if(|ceilings| done >= 4 && ceilings.share > 0.9);
         // A sum of k products, the discount and the reward make k + 2 roundings.
         let rounding = (problem.rows.longest as f64 + 2.01) * ROUNDING * residual.size;
         error = error * growth + rounding + problem.slack;

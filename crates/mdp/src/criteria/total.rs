@@ -9,6 +9,9 @@ use crate::engine::{Derived, Iterate, NONE, Problem, Run};
 use crate::error::{Result, refuse};
 use crate::graph::{self, EndComponents, Reverse};
 
+/// A guess at how many steps an episode takes, where the graph has not been searched.
+const STEPS: f64 = 1000.0;
+
 /// The terms of one solve.
 pub struct Total<'a> {
     pub states: &'a Labels,
@@ -35,6 +38,10 @@ impl Total<'_> {
         let reverse = Reverse::new(rows);
         if graph::always_ends(rows, &reverse) {
             let problem = Problem { always_ends: true, ..problem };
+            // Only where steps cost can a start that heads for the end be the better one.
+            if problem.rewards.iter().all(|&reward| reward >= 0.0) {
+                return self.shortest_path(problem, problem.best_rewarded(), guess, STEPS, run);
+            }
             return self.without_free_loops(problem, &reverse, guess, run);
         }
         let free: Vec<bool> = problem.rewards.iter().map(|&reward| reward == 0.0).collect();

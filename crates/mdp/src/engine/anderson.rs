@@ -3,33 +3,34 @@
 //! can stand in for many of them.
 
 use super::Run;
+use super::lanes::LANES;
 use crate::memory;
 
 /// The states that one thread takes at a time.
-const PART: usize = 1 << 14;
+const PART: usize = 1 << 15;
 /// No leap stands in for more strides than this: it may be rounding that asks for more.
 const LONGEST_LEAP: f64 = 200.0;
 
 #[derive(Default)]
 pub struct Anderson {
     /// The values from which the present stride began.
-    start: Vec<f64>,
+    start: Vec<f32>,
     /// What the last stride added to each value, and where it ended.
-    stride: Vec<f64>,
-    end: Vec<f64>,
+    stride: Vec<f32>,
+    end: Vec<f32>,
 }
 
 impl Anderson {
-    /// Takes `values` to end the `count`th stride under one policy, or for 0 to begin the first.
-    /// From the second on, it moves them to the blend of the last two ends whose own stride would
-    /// be shortest. If `is_relative`, a change that all states share counts for nothing.
-    pub fn leap(&mut self, values: &mut [f64], count: usize, is_relative: bool, run: &Run) {
+    /// Takes `values`, which come in whole groups, to end the `count`th stride under one policy, or
+    /// for 0 to begin the first. From the second on, it moves them to the blend of the last two ends
+    /// whose own stride would be shortest. If `is_relative`, a change that all share counts for nothing.
+    pub fn leap(&mut self, values: &mut [f32], count: usize, is_relative: bool, run: &Run) {
         if self.start.is_empty() {
             [self.start, self.stride, self.end] = [(); 3].map(|()| memory::zeros(values.len()));
         }
         let length = if count > 0 { self.measure(values, is_relative, run) } else { 0.0 };
         let length = if count > 1 && length.is_finite() { length } else { 0.0 };
-        let length = length.clamp(-1.0, LONGEST_LEAP);
+        let length = length.clamp(-1.0, LONGEST_LEAP) as f32;
         let kept = self.start.chunks_mut(PART).zip(self.end.chunks_mut(PART));
         run.team.map(values.chunks_mut(PART).zip(kept), |(values, (start, end))| {
             for ((value, start), end) in values.iter_mut().zip(start).zip(end) {
@@ -40,19 +41,30 @@ impl Anderson {
     }
 
     /// Notes the stride that ended at `values`, and finds the best length of a leap by least squares.
-    fn measure(&mut self, values: &[f64], is_relative: bool, run: &Run) -> f64 {
+    fn measure(&mut self, values: &[f32], is_relative: bool, run: &Run) -> f64 {
         // A shared change can dwarf the rest, so most of it goes before anything is squared.
         let shared = if is_relative { values[0] - self.start[0] } else { 0.0 };
         let kept = self.start.chunks(PART).zip(self.stride.chunks_mut(PART));
         let parts = run.team.map(values.chunks(PART).zip(kept), |(values, (start, strides))| {
-            let mut sums = [0.0; 4];
-            for ((value, start), last) in values.iter().zip(start).zip(strides) {
-                let stride = value - start - shared;
-                let fall = std::mem::replace(last, stride) - stride;
-                let terms = [stride * fall, fall * fall, stride, fall];
-                sums = std::array::from_fn(|term| sums[term] + terms[term]);
-            }
-            sums
+            let ((values, _), (start, _)) =
+                (values.as_chunks::<LANES>(), start.as_chunks::<LANES>());
+            let groups = values.iter().zip(start).zip(strides.as_chunks_mut::<LANES>().0);
+            let sums = crate::vectorized(
+                #[inline(always)]
+                || {
+                    let mut sums = [[0.0; LANES]; 4];
+                    for ((values, start), last) in groups {
+                        for lane in 0..LANES {
+                            let stride = values[lane] - start[lane] - shared;
+                            let fall = std::mem::replace(&mut last[lane], stride) - stride;
+                            let terms = [stride * fall, fall * fall, stride, fall];
+                            sums.iter_mut().zip(terms).for_each(|(sum, term)| sum[lane] += term);
+                        }
+                    }
+                    sums
+                },
+            );
+            sums.map(|lanes| lanes.into_iter().map(f64::from).sum::<f64>())
         });
         let [product, square, stride, fall] =
             std::array::from_fn(|term| parts.iter().map(|sums| sums[term]).sum::<f64>());
@@ -67,17 +79,18 @@ mod tests {
 
     #[test]
     fn a_leap_lands_on_the_limit_of_a_geometric_series() {
-        let (run, limit) = (Run::new(&crate::Options::default()), [3.0, -1.0, 8.0]);
-        for shared in [0.0, 1e3] {
-            let (mut anderson, mut values) = (Anderson::default(), [0.0; 3]);
+        let run = Run::new(&crate::Options::default());
+        let limit: [f32; LANES] = std::array::from_fn(|state| (state * state % 7) as f32 - 2.0);
+        for shared in [0.0, 8.0] {
+            let (mut anderson, mut values) = (Anderson::default(), [0.0; LANES]);
             anderson.leap(&mut values, 0, shared > 0.0, &run);
             for count in 1..=2 {
-                let level = shared * count as f64;
-                values = limit.map(|limit| level + limit * (1.0 - 0.9_f64.powi(count as i32)));
+                let level = shared * count as f32;
+                values = limit.map(|limit| level + limit * (1.0 - 0.9_f32.powi(count as i32)));
                 anderson.leap(&mut values, count, shared > 0.0, &run);
             }
             let level = if shared > 0.0 { values[0] - limit[0] } else { 0.0 };
-            assert!(values.iter().zip(limit).all(|(v, limit)| (v - level - limit).abs() < 1e-9));
+            assert!(values.iter().zip(limit).all(|(v, limit)| (v - level - limit).abs() < 1e-3));
         }
     }
 }

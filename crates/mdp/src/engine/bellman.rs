@@ -149,6 +149,15 @@ impl<'a> Problem<'a> {
         )
     }
 
+    /// Sets `next` to the q of each pair in `policy`.
+    #[inline(never)]
+    pub fn follow(&self, policy: &[u32], values: &[f64], next: &mut [f64]) {
+        for (index, (next, &pair)) in next.iter_mut().zip(policy).enumerate() {
+            self.rows.prefetch(&policy[index..]);
+            *next = if pair == NONE { 0.0 } else { self.q(pair as usize, values) };
+        }
+    }
+
     /// The greedy policy for values of 0.
     pub fn best_rewarded(&self) -> Vec<u32> {
         let best = |state| first_best(self.rows.pairs(state), |pair| self.rewards[pair]).0;

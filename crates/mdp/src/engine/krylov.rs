@@ -47,7 +47,8 @@ pub fn policy_iteration(
             let accuracy = Accuracy::Within { share, floor };
             evaluator.evaluate(&mut iterate.policy, &mut iterate.values, accuracy, run)?;
         }
-        if has_choices {
+        // A good policy is often the best, which a backup alone can show.
+        if has_choices && !(is_warm && round == 1) {
             let with_drift = drift.filter(|_| sweeps_suffice || round % 4 != 0);
             let forwards = with_drift.unwrap_or(round % 2 == 1);
             let margin = target.max(problem.noise(size)) / 4.0;

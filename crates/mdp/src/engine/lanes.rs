@@ -1,120 +1,284 @@
-//! The rows of one policy, eight states abreast. A sweep then has eight sums under way at once and
-//! no row's end to guess, which makes it several times faster than one over the model's own rows.
+//! The rows of one policy in single precision, sixteen states abreast. A sweep then has sixteen
+//! sums under way at once and no row's end to guess, and reads a fraction of the model's bytes.
 
+use std::array::from_fn;
 use std::ops::Range;
 
-use super::{NONE, Problem};
+use super::{NONE, Problem, Residual};
 use crate::memory;
 
-const LANES: usize = 8;
+pub const LANES: usize = 16;
+/// A number for each state of a group.
+pub type Abreast = [f32; LANES];
 
+/// A smaller chance would make subnormal products, which some processors are very slow at.
+const NEGLIGIBLE: f64 = 1e-15;
+
+/// Some groups of states. A slot holds one outcome of each row of a group.
 pub struct Lanes {
-    pub states: Range<usize>,
-    /// One for each eight states, once a policy is adopted.
-    groups: Vec<Group>,
-    slots: Vec<Slot>,
+    pub groups: Range<usize>,
+    /// The adopted pairs of each group.
+    pairs: Vec<[u32; LANES]>,
+    spans: Vec<Span>,
+    /// Each slot's chances times γ; 0 for a row that has run out.
+    chances: Vec<Abreast>,
+    successors: Vec<[u32; LANES]>,
+    /// Each slot's first successor if the others follow it, as they often do on a grid, or [`NONE`].
+    runs: Vec<u32>,
 }
 
-struct Group {
-    pairs: [u32; LANES],
-    rewards: [f64; LANES],
-    /// Its slots; none where the model's own rows serve better.
+/// The slots of a group.
+#[derive(Clone, Default)]
+struct Span {
+    /// None where the model's own rows serve better, being dense or of very different lengths.
     used: Range<u32>,
     /// How far `used` may reach without moving.
     limit: u32,
 }
 
-/// One outcome of each row of a group. A row that has run out has a chance of 0.
-#[derive(Clone, Copy, Default)]
-struct Slot {
-    chances: [f64; LANES],
-    successors: [u32; LANES],
-}
-
 impl Lanes {
-    pub fn new(states: Range<usize>) -> Self {
-        Self { states, groups: Vec::new(), slots: Vec::new() }
+    pub fn new(groups: Range<usize>) -> Self {
+        let (pairs, spans) =
+            (vec![[NONE; LANES]; groups.len()], vec![Span::default(); groups.len()]);
+        Self { groups, pairs, spans, chances: Vec::new(), successors: Vec::new(), runs: Vec::new() }
     }
 
     /// Copies the rows in which `policy`, which covers all states, differs from the last one.
     pub fn adopt(&mut self, problem: Problem, policy: &[u32]) {
-        let (rows, policy) = (problem.rows, policy[self.states.clone()].as_chunks::<LANES>().0);
+        let rows = problem.rows;
         let outcomes = |pair: u32| if pair == NONE { 0..0 } else { rows.outcomes(pair as usize) };
+        let pairs_of = |group: usize| abreast(problem, group, NONE, |state| policy[state]);
         let width = |pairs: &[u32; LANES]| {
-            let lengths = pairs.map(|pair| outcomes(pair).len());
-            let longest = lengths.into_iter().fold(0, usize::max);
-            let is_even = longest * LANES <= 3 * lengths.iter().sum::<usize>();
-            if is_even { longest as u32 } else { 0 }
+            let lengths = pairs.iter().map(|&pair| outcomes(pair).len());
+            let (longest, all) =
+                lengths.fold((0, 0), |(most, all), len| (len.max(most), all + len));
+            if longest * LANES <= 4 * all && !rows.dense { longest as u32 } else { 0 }
         };
-        if self.groups.is_empty() {
-            let idle =
-                |_| Group { pairs: [NONE; LANES], rewards: [0.0; LANES], used: 0..0, limit: 0 };
-            self.groups = policy.iter().map(idle).collect();
-            let slots = policy.iter().map(|pairs| width(pairs) as usize).sum::<usize>();
-            self.slots = memory::room(slots + slots / 4);
+        if self.runs.capacity() == 0 {
+            let slots: u32 = self.groups.clone().map(|group| width(&pairs_of(group))).sum();
+            let room = slots as usize * 5 / 4 + 1;
+            (self.chances, self.successors) = (memory::room(room), memory::room(room));
+            self.runs = memory::room(room);
         }
-        for (group, pairs) in self.groups.iter_mut().zip(policy).filter(|it| it.0.pairs != *it.1) {
-            let (width, old_width) = (width(pairs), group.used.len() as u32);
-            if group.used.start + width > group.limit {
-                group.used.start = self.slots.len() as u32;
-                group.limit = group.used.start + width;
-                self.slots.resize(group.limit as usize, Slot::default());
+        for ((group, adopted), span) in
+            self.groups.clone().zip(&mut self.pairs).zip(&mut self.spans)
+        {
+            let pairs = pairs_of(group);
+            if pairs == *adopted {
+                continue;
             }
-            group.used.end = group.used.start + width;
-            let slots = &mut self.slots[group.used.start as usize..group.used.end as usize];
-            for (lane, &pair) in pairs.iter().enumerate() {
-                if width > old_width || width > 0 && pair != group.pairs[lane] {
-                    let row = outcomes(pair);
-                    let (filled, spare) = slots.split_at_mut(row.len());
-                    let row = rows.successors[row.clone()].iter().zip(&rows.probabilities[row]);
-                    for (slot, (&next, &chance)) in filled.iter_mut().zip(row) {
-                        (slot.successors[lane], slot.chances[lane]) = (next, chance);
-                    }
-                    spare.iter_mut().for_each(|slot| slot.chances[lane] = 0.0);
-                    group.rewards[lane] = *problem.rewards.get(pair as usize).unwrap_or(&0.0);
+            let (width, old_width) = (width(&pairs), span.used.len() as u32);
+            if span.used.start + width > span.limit {
+                span.used.start = self.runs.len() as u32;
+                span.limit = span.used.start + width;
+                self.chances.resize(span.limit as usize, [0.0; LANES]);
+                self.successors.resize(span.limit as usize, [0; LANES]);
+                self.runs.resize(span.limit as usize, NONE);
+            }
+            span.used.end = span.used.start + width;
+            let slots = span.used.start as usize..span.used.end as usize;
+            let (chances, successors) =
+                (&mut self.chances[slots.clone()], &mut self.successors[slots.clone()]);
+            let differs =
+                |lanes: u32, lane: usize| lanes | u32::from(pairs[lane] != adopted[lane]) << lane;
+            let mut changed =
+                if width > old_width { (1 << LANES) - 1 } else { (0..LANES).fold(0, differs) };
+            while changed != 0 && width > 0 {
+                let lane = changed.trailing_zeros() as usize % LANES;
+                changed &= changed - 1;
+                rows.prefetch(policy.get(group * LANES + lane..).unwrap_or(&[]));
+                let row = outcomes(pairs[lane]);
+                let (filled, spare) = chances.split_at_mut(row.len());
+                let row = rows.successors[row.clone()].iter().zip(&rows.probabilities[row]);
+                for (slot, (&next, &chance)) in successors.iter_mut().zip(filled).zip(row) {
+                    let chance = if chance > NEGLIGIBLE { problem.gamma * chance } else { 0.0 };
+                    (slot.0[lane], slot.1[lane]) = (next, chance as f32);
                 }
+                spare.iter_mut().for_each(|chances| chances[lane] = 0.0);
             }
-            group.pairs = *pairs;
+            for (run, next) in self.runs[slots].iter_mut().zip(successors) {
+                let is_run = (0..LANES).fold(true, |is, l| is & (next[l] == next[0] + l as u32));
+                *run = if is_run { next[0] } else { NONE };
+            }
+            *adopted = pairs;
         }
     }
 
-    /// Sets `next` to the q of each state's pair in `policy`: the adopted one, if there is any.
+    /// Sets `new`, which covers these groups, to `given` + γP `old`, which cover all.
     #[inline(never)]
-    pub fn follow(&self, problem: Problem, policy: &[u32], values: &[f64], next: &mut [f64]) {
-        let one_by_one = |pairs: &[u32], next: &mut [f64]| {
-            for (next, &pair) in next.iter_mut().zip(pairs) {
-                *next = if pair == NONE { 0.0 } else { problem.q(pair as usize, values) };
-            }
-        };
-        let (grouped, rest) = next.split_at_mut(self.groups.len() * LANES);
-        one_by_one(&policy[self.states.clone()][grouped.len()..], rest);
-        for (group, next) in self.groups.iter().zip(grouped.as_chunks_mut::<LANES>().0) {
-            if group.used.is_empty() {
-                one_by_one(&group.pairs, next);
-                continue;
-            }
-            // The sums are taken as in `Rows::expect`, so that equal actions tie to the last bit.
-            let slots = &self.slots[group.used.start as usize..group.used.end as usize];
-            let (mut even, mut odd) = ([0.0; LANES], [0.0; LANES]);
-            for slot in slots {
-                (even, odd) = (odd, slot.added_to(even, values));
-            }
-            let q = |lane: usize| group.rewards[lane] + problem.gamma * (even[lane] + odd[lane]);
-            *next = std::array::from_fn(q);
+    pub fn sweep(
+        &self,
+        problem: Problem,
+        given: &[Abreast],
+        old: &[Abreast],
+        new: &mut [Abreast],
+    ) -> Residual {
+        // Processors without this feature may have a slow gather, or one slowed against a leak.
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx512bf16")
+            && let Some(simd) = pulp::x86::V4::try_new()
+        {
+            return simd.vectorize(
+                #[inline(always)]
+                || {
+                    self.sweep_by(
+                        problem,
+                        given,
+                        old,
+                        new,
+                        #[inline(always)]
+                        |all, at| gather_at_once(simd, all, at),
+                    )
+                },
+            );
         }
+        crate::vectorized(
+            #[inline(always)]
+            || self.sweep_by(problem, given, old, new, gather),
+        )
+    }
+
+    #[inline(always)]
+    fn sweep_by(
+        &self,
+        problem: Problem,
+        given: &[Abreast],
+        old: &[Abreast],
+        new: &mut [Abreast],
+        gather: impl Fn(&[f32], &[u32; LANES]) -> Abreast,
+    ) -> Residual {
+        let groups = given[self.groups.clone()].iter().zip(&old[self.groups.clone()]).zip(new);
+        let (values, larger) = (old.as_flattened(), |a: f32, b: f32| if b > a { b } else { a });
+        let [mut falls, mut rises, mut sizes] = [[f32::NEG_INFINITY; LANES]; 3];
+        for ((span, pairs), ((&given, &value), new)) in
+            self.spans.iter().zip(&self.pairs).zip(groups)
+        {
+            let slots = span.used.start as usize..span.used.end as usize;
+            let mut sums =
+                if slots.is_empty() { one_by_one(problem, pairs, values) } else { [0.0; LANES] };
+            let (runs, chances) = (&self.runs[slots.clone()], &self.chances[slots.clone()]);
+            for ((&run, chances), successors) in
+                runs.iter().zip(chances).zip(&self.successors[slots])
+            {
+                let found = match values.get(run as usize..).and_then(<[f32]>::first_chunk) {
+                    Some(&run) => run,
+                    None => gather(values, successors),
+                };
+                for lane in 0..LANES {
+                    sums[lane] += chances[lane] * found[lane];
+                }
+            }
+            for lane in 0..LANES {
+                sums[lane] += given[lane];
+                falls[lane] = larger(falls[lane], value[lane] - sums[lane]);
+                rises[lane] = larger(rises[lane], sums[lane] - value[lane]);
+                sizes[lane] = larger(sizes[lane], value[lane].abs());
+            }
+            *new = sums;
+        }
+        let [fall, high, size] =
+            [falls, rises, sizes].map(|lanes| f64::from(lanes.into_iter().fold(lanes[0], larger)));
+        Residual { low: -fall, high, size }
     }
 }
 
-impl Slot {
-    #[inline(always)]
-    fn added_to(&self, mut sums: [f64; LANES], values: &[f64]) -> [f64; LANES] {
-        let mut found = [0.0; LANES];
-        for (found, &next) in found.iter_mut().zip(&self.successors) {
-            *found = values[next as usize];
+#[inline(always)]
+fn gather(values: &[f32], places: &[u32; LANES]) -> Abreast {
+    // No place is past `last`, but saying so spares a branch for each.
+    let (last, mut found) = (values.len().checked_sub(1).expect("there is a state"), [0.0; LANES]);
+    for lane in 0..LANES {
+        found[lane] = values[last.min(places[lane] as usize)];
+    }
+    found
+}
+
+/// [`gather`] in one instruction, which makes whole solves about an eighth faster.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn gather_at_once(simd: pulp::x86::V4, values: &[f32], places: &[u32; LANES]) -> Abreast {
+    let last = values.len().checked_sub(1).expect("there is a state").min(i32::MAX as usize);
+    let places = simd.min_u32x16(pulp::cast(*places), simd.splat_u32x16(last as u32));
+    // SAFETY: `simd` shows that the processor has the instruction, and each place is in `values`.
+    pulp::cast(unsafe {
+        std::arch::x86_64::_mm512_i32gather_ps::<4>(pulp::cast(places), values.as_ptr())
+    })
+}
+
+#[inline(never)]
+fn one_by_one(problem: Problem, pairs: &[u32; LANES], values: &[f32]) -> Abreast {
+    pairs.map(|pair| match pair {
+        NONE => 0.0,
+        pair => (problem.gamma * problem.rows.expect(pair as usize, values)) as f32,
+    })
+}
+
+/// What `of` gives for each state of a group. The lanes past the last state stand for the end, and
+/// are `idle`, if there is one; otherwise they repeat the last state, so that they widen no range.
+#[inline(always)]
+pub fn abreast<T: Copy>(
+    problem: Problem,
+    group: usize,
+    idle: T,
+    of: impl Fn(usize) -> T,
+) -> [T; LANES] {
+    let (first, states) = (group * LANES, problem.rows.states());
+    if first + LANES <= states {
+        return from_fn(|lane| of(first + lane));
+    }
+    let spare = if problem.rows.ends { idle } else { of(states - 1) };
+    from_fn(|lane| if first + lane < states { of(first + lane) } else { spare })
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::{Builder, Labels, Outcome};
+
+    #[test]
+    fn a_sweep_is_the_product_with_each_policy_in_turn() {
+        let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
+        for states in 1..100 {
+            // The first action makes runs, the second scatters, and the third is now and then long.
+            let mut builder = Builder::new(Labels::numbered(states), Labels::numbered(3));
+            for (state, action) in (0..states).flat_map(|s| (0..3).map(move |a| (s, a))) {
+                let count = [2, 4, if state % 20 == 0 { 64 } else { 1 }][action];
+                for step in 0..count {
+                    let next = if action == 0 { state + step } else { rng.random_range(0..states) };
+                    let (next, probability) = ((next % states) as u32, 1.0 / count as f64);
+                    let terminated = states % 2 == 0 && step == 3;
+                    builder.add(
+                        state,
+                        action,
+                        Outcome { next, probability, reward: 0.0, terminated },
+                    );
+                }
+            }
+            let mdp = builder.build().unwrap();
+            let (problem, groups) =
+                (Problem::new(&mdp.rows, &mdp.rewards, 0.5), states / LANES + 1);
+            let mut values: Vec<f64> = (0..states).map(|_| rng.random()).collect();
+            values.push(0.0);
+            let group = |group| abreast(problem, group, 0.0, |state| values[state] as f32);
+            let (old, mut lanes) = (Vec::from_iter((0..groups).map(group)), Lanes::new(0..groups));
+            for actions in [0..1, 0..3, 2..3, 1..2, 0..2, 0..1] {
+                let mut pair = |state| (3 * state + rng.random_range(actions.clone())) as u32;
+                let policy: Vec<u32> = (0..states).map(&mut pair).collect();
+                lanes.adopt(problem, &policy);
+                let [mut new, mut plain] = [old.clone(), old.clone()];
+                let met = lanes.sweep(problem, &old, &old, &mut new);
+                lanes.sweep_by(problem, &old, &old, &mut plain, gather);
+                assert_eq!(new, plain);
+                let mut steps = Residual::of_end(problem.rows);
+                for (state, &pair) in policy.iter().enumerate() {
+                    let step = problem.q(pair as usize, &values);
+                    let found = f64::from(new.as_flattened()[state]);
+                    assert!((found - values[state] - step).abs() < 1e-5, "{state} of {states}");
+                    steps.add(0.0, step);
+                }
+                assert!((met.low - steps.low).abs() + (met.high - steps.high).abs() < 1e-5);
+            }
         }
-        for ((sum, chance), found) in sums.iter_mut().zip(self.chances).zip(found) {
-            *sum += chance * found;
-        }
-        sums
     }
 }

@@ -4,6 +4,8 @@
 mod acyclic;
 mod anderson;
 mod bellman;
+mod ceilings;
+mod correction;
 mod derived;
 mod exact;
 mod focus;
@@ -11,7 +13,7 @@ mod krylov;
 mod lanes;
 pub mod linear;
 mod modified;
-mod process;
+mod patience;
 mod reorder;
 mod run;
 mod shortlist;
@@ -19,24 +21,16 @@ mod textbook;
 mod wavefront;
 
 pub use bellman::{Iterate, NONE, Problem, ROUNDING, Residual, largest};
+pub use ceilings::Ceilings;
 pub use derived::Derived;
 pub use exact::Mixture;
-pub use process::Process;
 pub use run::Run;
 
 use std::cell::LazyCell;
 
 use crate::{Method, Result, graph};
+use patience::Patience;
 use reorder::Order;
-
-/// The sweeps under a policy that cost about as much as Krylov policy iteration on a large model.
-const KRYLOV_COST: f64 = 800.0;
-/// The natural logarithm of the factor by which a solve usually has to shrink the residual.
-const DIGITS: f64 = 15.0;
-/// A model with this many outcomes keeps all threads busy.
-const LARGE: usize = 1 << 18;
-/// The values of this many states fit in one core's cache.
-const CACHED: usize = 1 << 17;
 
 /// Improves `iterate` until the span of its residual is at most `target`, rounding stops all
 /// progress, or the sweeps run out. Its last step is a backup, whose residual it returns.
@@ -97,32 +91,14 @@ fn choose(problem: Problem, iterate: &mut Iterate, target: f64, run: &mut Run) -
     let (rows, method, is_warm) = (problem.rows, run.method, iterate.is_warm);
     let proper = (problem.gamma == 1.0).then(|| iterate.policy.clone());
     let layers = LazyCell::new(|| if is_warm { None } else { wavefront::layers(problem, method) });
-    let has_choices = problem.has_choices();
-    let has_many_actions = rows.pair_count() >= shortlist::MANY_ACTIONS * rows.states();
-    let is_large = problem.outcome_count() > LARGE;
-    // On a large model, going without the other threads takes stronger evidence.
-    let is_line = graph::is_line(rows, if is_large { 10.0 } else { 5.0 });
-    let patience = match (is_line, is_large) {
-        // Along a line a few sweeps in place do, but they read every outcome, on one thread.
-        (true, true) => (1.5 * (problem.outcome_count() / rows.states()) as f64).min(KRYLOV_COST),
-        (true, false) => 0.0,
-        (false, true) if has_choices => KRYLOV_COST,
-        (false, true) => KRYLOV_COST / 6.0,
-        (false, false) => KRYLOV_COST / 4.0,
-    };
-    // A line hardly mixes, which leaves only the discount to shrink the residual.
-    let is_hopeless = is_line && patience * (1.0 - problem.gamma) < DIGITS;
-    let tries_sweeps = method == Method::Auto && !is_hopeless;
-    // Sweeps are cheap beside the other methods if they use all threads and stay in the caches.
-    let is_cheap = is_large && !is_line && !has_many_actions && has_choices;
-    let is_cheap = is_cheap && (rows.states() <= CACHED || !graph::is_scattered(rows));
-    let patience = modified::Patience { sweeps: patience, policies: if is_cheap { 2 } else { 0 } };
+    let patience = Patience::new(problem);
+    let tries_sweeps = method == Method::Auto && !patience.is_hopeless();
     if (tries_sweeps || method == Method::ModifiedPolicyIteration)
         && let Some(residual) = modified::policy_iteration(
             problem,
             iterate,
             target,
-            patience,
+            &patience,
             || layers.is_some(),
             run,
         )?
@@ -141,16 +117,18 @@ fn choose(problem: Problem, iterate: &mut Iterate, target: f64, run: &mut Run) -
     }
     drop(layers);
     if method == Method::Auto
-        && has_many_actions
+        && shortlist::pays(rows)
         && let Some(residual) = shortlist::policy_iteration(problem, iterate, target, run)?
     {
         return Ok(residual);
     }
     run.reached = Method::Krylov;
-    if !graph::is_scattered(problem.rows) {
+    let order = graph::is_scattered(rows).then(|| Order::new(graph::breadth_first_order(rows)));
+    // A random graph has no better order, and the copy would double the memory.
+    let helps = |order: &Order| !graph::is_scattered_by(rows, |state| order.places[state] as usize);
+    let Some(order) = order.filter(helps) else {
         return krylov::policy_iteration(problem, iterate, target, run);
-    }
-    let order = Order::new(graph::breadth_first_order(problem.rows));
+    };
     let (rows, rewards) = order.copy(problem, 0, |_, _| 1.0, run);
     order.within(problem.rows, &rows, iterate, |inner| {
         krylov::policy_iteration(

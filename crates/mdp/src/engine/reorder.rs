@@ -32,7 +32,13 @@ impl Order {
         let old = problem.rows;
         let mut rows = Rows::like(old, old.states(), old.pair_count(), 0);
         let mut end = 0;
-        for &state in &self.states {
+        for (place, &state) in self.states.iter().enumerate() {
+            if let Some(&[near, .., far]) = self.states.get(place + 12..place + 24) {
+                memory::prefetch(old.first_pair.as_ptr().wrapping_add(far as usize));
+                memory::prefetch(
+                    old.first_outcome.as_ptr().wrapping_add(old.first_pair[near as usize] as usize),
+                );
+            }
             rows.first_outcome.extend(old.pairs(state as usize).map(|pair| {
                 end += if width > 0 { width } else { old.outcomes(pair).len() };
                 end as u32
@@ -56,7 +62,14 @@ impl Order {
                 sources.extend(old.pairs(state as usize).map(source));
             }
             let mut start = 0;
-            for ((place, state, pair, row), reward) in sources.into_iter().zip(rewards) {
+            for (index, (&(place, state, pair, row), reward)) in
+                sources.iter().zip(rewards).enumerate()
+            {
+                if let Some(&(_, _, pair, (successors, chances))) = sources.get(index + 16) {
+                    memory::prefetch(problem.rewards.as_ptr().wrapping_add(pair));
+                    memory::prefetch(successors.as_ptr());
+                    memory::prefetch(chances.as_ptr());
+                }
                 let (repeats, end) = (repeats(state, pair), start + row.0.len().max(width));
                 let own_scale = if repeats > 1.0 { 0.0 } else { 1.0 };
                 *reward = problem.rewards[pair] * repeats;

@@ -4,13 +4,18 @@
 
 use super::{Derived, Iterate, NONE, Problem, Residual, Run};
 use crate::Result;
+use crate::model::Rows;
 use crate::team::Pieces;
 
 /// The mean number of actions from which a shortlist pays.
-pub const MANY_ACTIONS: usize = 64;
+const MANY_ACTIONS: usize = 64;
 /// A shortlist has a sixteenth of the actions, up to this many.
 const LONGEST: usize = 16;
 const MOST_ROUNDS: usize = 100;
+
+pub fn pays(rows: &Rows) -> bool {
+    rows.pair_count() >= MANY_ACTIONS * rows.states()
+}
 
 /// Returns the last residual, or nothing if the rounds have run out.
 pub fn policy_iteration(
@@ -37,8 +42,10 @@ pub fn policy_iteration(
         }
 
         // The last policy stays on the lists, as it is sure to end.
-        short = Derived::new(rows, states, lists.len() + states, lists.len());
-        for (list, &last) in lists.chunks_mut(length).zip(&last_policy) {
+        let (pairs, mean) = (lists.len() + states, problem.outcome_count() / rows.pair_count());
+        short = Derived::new(rows, states, pairs, pairs * (mean + 1));
+        for (state, (list, &last)) in lists.chunks(length).zip(&last_policy).enumerate() {
+            (0..length).for_each(|place| rows.prefetch(&lists[state * length + place..]));
             let mut pairs = [last; LONGEST + 1];
             pairs[..length].copy_from_slice(list);
             pairs.sort_unstable();

@@ -4,6 +4,7 @@
 use super::reorder::Order;
 use super::{Iterate, NONE, Problem, Run, largest};
 use crate::graph::{self, Layers, Reverse};
+use crate::model::Rows;
 use crate::{LIMIT, Method, Result};
 
 /// Fewer layers than this are crossed by a handful of ordinary sweeps.
@@ -25,6 +26,9 @@ pub fn layers(problem: Problem, method: Method) -> Option<Layers> {
         return None;
     }
     let goal = Some(goal(problem, insist)).filter(|goal| !goal.is_empty())?;
+    if !insist && is_near_all(rows, &goal) {
+        return None;
+    }
     let layers = Reverse::new(rows).layers(goal.into_iter(), |_| true);
     let (mut steps, mut far_steps) = (0, 0);
     for state in graph::sample(rows.states()).take(64).filter(|&state| layers.reaches(state)) {
@@ -35,6 +39,25 @@ pub fn layers(problem: Problem, method: Method) -> Option<Layers> {
         }
     }
     (insist || layers.starts.len() > FEWEST_LAYERS && far_steps * 50 <= steps).then_some(layers)
+}
+
+/// Whether short searches from a few states all find the `goal`, which is sorted. The layers would
+/// then be few, and this is far cheaper than counting them.
+fn is_near_all(rows: &Rows, goal: &[u32]) -> bool {
+    let finds_goal = |start: usize| {
+        let mut reached = vec![start as u32];
+        for index in 0..rows.states() / 256 {
+            let Some(&state) = reached.get(index) else { break };
+            if goal.binary_search(&state).is_ok() {
+                return true;
+            }
+            if reached.len() < rows.states() / 256 && state != rows.end() {
+                reached.extend(rows.neighbours(state as usize));
+            }
+        }
+        false
+    };
+    graph::sample(rows.states()).take(16).filter(|&start| finds_goal(start)).count() >= 8
 }
 
 /// The few states whose reward stands out or, failing that, those where episodes end.

@@ -7,6 +7,7 @@ mod layers;
 pub use ends::{EndComponents, almost_surely, always_ends};
 pub use layers::{Layers, Reverse};
 
+use crate::engine::NONE;
 use crate::model::Rows;
 use crate::{Result, memory};
 
@@ -91,11 +92,16 @@ pub fn sample(states: usize) -> impl Iterator<Item = usize> {
 
 /// Whether the numbers of the states say little about which are neighbours.
 pub fn is_scattered(rows: &Rows) -> bool {
+    is_scattered_by(rows, |state| state)
+}
+
+/// [`is_scattered`], were each state given another `number`.
+pub fn is_scattered_by(rows: &Rows, number: impl Fn(usize) -> usize) -> bool {
     let reach = rows.states() / 32;
     let (mut steps, mut near) = (0, 0);
     for state in sample(rows.states()).take(rows.states() / 16) {
         for &next in rows.neighbours(state).iter().take(64) {
-            let distance = state.abs_diff(next as usize);
+            let distance = number(state).abs_diff(number(next as usize));
             steps += usize::from(distance > 0 && next != rows.end());
             near += usize::from(distance > 0 && distance <= reach);
         }
@@ -137,6 +143,31 @@ fn leaning(rows: &Rows, times: f64) -> Option<bool> {
     (most > 0.1 * all && most > times * least).then_some(down > up)
 }
 
+/// Whether short walks under `policy` seldom come back to a state that they have left.
+pub fn flows(rows: &Rows, policy: &[u32]) -> bool {
+    let mut chance = 0.0_f64;
+    let mut comes_back = |start: usize| {
+        let mut path = vec![start];
+        for _ in 0..32 {
+            let state = path[path.len() - 1];
+            let Some(&pair) = policy.get(state).filter(|&&pair| pair != NONE) else { break };
+            chance = (chance + 0.618_034).fract();
+            let mut left = chance;
+            let is_drawn = |&(_, probability): &(usize, f64)| {
+                left -= probability;
+                left < 0.0
+            };
+            let next = rows.entries(pair as usize).find(is_drawn).map_or(state, |drawn| drawn.0);
+            if next != state && path.contains(&next) {
+                return true;
+            }
+            path.push(next);
+        }
+        false
+    };
+    sample(rows.states()).take(32).filter(|&start| comes_back(start)).count() < 4
+}
+
 /// Whether short steps nearly always lead to higher numbers.
 pub fn rises(rows: &Rows) -> bool {
     drift(rows) == Some(false)
@@ -153,23 +184,31 @@ pub fn search<'a>(
     roots: impl Iterator<Item = u32>,
     successors: impl Fn(usize) -> &'a [u32],
 ) -> Vec<u32> {
+    /// The states whose successors are fetched together.
+    const BATCH: usize = 16;
     let mut seen = vec![false; states + 1];
     seen[states] = true;
     let mut order = memory::zeros(states + 1);
     let (mut done, mut found) = (0, 0);
     for root in roots {
-        let mut arrivals = std::slice::from_ref(&root);
-        loop {
+        if seen[root as usize] {
+            continue;
+        }
+        let mut lists = [std::slice::from_ref(&root); BATCH];
+        let mut count = 1;
+        while count > 0 {
             // Every arrival is written down and only a new one is kept, which spares a branch.
-            for &state in arrivals {
+            for &state in lists[..count].iter().copied().flatten() {
                 order[found] = state;
                 found += usize::from(!std::mem::replace(&mut seen[state as usize], true));
             }
-            if done == found {
-                break;
+            count = BATCH.min(found - done);
+            for (list, &state) in lists.iter_mut().zip(&order[done..done + count]) {
+                *list = successors(state as usize);
+                memory::prefetch(list.as_ptr());
+                memory::prefetch(list.as_ptr().wrapping_add(list.len().wrapping_sub(1)));
             }
-            arrivals = successors(order[done] as usize);
-            done += 1;
+            done += count;
         }
     }
     order.truncate(found);

@@ -107,6 +107,12 @@ fn shapes_among(states: usize, seed: u64, named: &[&str]) -> Vec<(&'static str, 
             let action = |_| (rng.random(), vec![(later(rng), 0.75), (later(rng), 0.25)]);
             (0..3).filter(|_| state != last).map(action).collect()
         });
+        add("ring", &|state, rng| {
+            let ahead =
+                |rng: &mut Rng| ((state / side + 1) % side) * side + rng.random_range(0..side);
+            let row = |rng: &mut Rng| [0.5, 0.25, 0.25].map(|p| (ahead(rng), p)).to_vec();
+            (0..3).map(|_| (rng.random::<f64>().powi(64), row(rng))).collect()
+        });
         add("hubs", &|state, rng| {
             let links = if state % 50 == 0 { 64 } else { 1 << rng.random_range(0..3) };
             let row = |rng: &mut Rng| {
@@ -174,6 +180,22 @@ fn every_method_stays_within_its_bound() {
         [Method::InPlace, Method::ModifiedPolicyIteration, Method::Krylov, Method::Wavefront]
     {
         assert!(finishers.contains(&method.name()), "auto never ended in {method:?}");
+    }
+}
+
+#[test]
+fn models_that_keep_all_threads_busy_solve_their_equations() {
+    for (name, mdp) in shapes_among(40_000, 7, &["ring", "diffusion", "stock", "many actions"]) {
+        for gamma in [0.9, 0.99] {
+            let found = solve(&mdp, &Options::with_gamma(gamma)).unwrap();
+            let (best, chosen) = residuals(&mdp, gamma, &found.values, &found.policy);
+            // Values within the bound of the optimum cannot have a larger residual than this.
+            assert!(best.max(chosen) <= 4.0 * found.bound && found.bound <= 1e-6, "{name}");
+            let fine =
+                Options { tol: Some(1e-10), method: Method::Krylov, ..Options::with_gamma(gamma) };
+            let truth = solve(&mdp, &fine).unwrap();
+            assert!(gap(&found.values, &truth.values) <= found.bound + 1e-10, "{name}, {gamma}");
+        }
     }
 }
 
