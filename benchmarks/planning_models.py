@@ -223,6 +223,56 @@ def epidemic(size):
     return packed(np.repeat(events[:, None], 3, axis=1), chances, rewards)
 
 
+def servers(size):
+    """A ring of servers, each up or down. Failures spread, and one server at a time is repaired."""
+    count = round(np.log2(size))
+    state = np.arange(2**count)
+    up = state[:, None] >> np.arange(count) & 1
+    fails = up * (0.05 + 0.25 * (1 - np.roll(up, 1, axis=1)))
+    flips = (fails[:, None] + 3 * (1 - up[:, None]) * np.eye(count)) / (3 + 0.3 * count)
+    chances = np.concatenate([flips, 1 - flips.sum(axis=2, keepdims=True)], axis=2)
+    events = state[:, None] ^ np.append(1 << np.arange(count), 0)
+    legal = (up == 0) | (np.arange(count) == 0)
+    successors = np.repeat(events[:, None], count, axis=1)
+    return packed(successors, chances, (up @ np.linspace(1, 2, count))[:, None] / count, legal)
+
+
+def battery(size):
+    """A battery that trades over the 24 hours of a day, at a price that tends to its mean."""
+    side = round((size / 24) ** 0.5)
+    hour, charge, price = np.indices((24, side, side)).reshape(3, -1, 1)
+    bought = np.arange(-3, 4) * max(1, side // 12)
+    shocks = np.arange(-2, 3) * max(1, side // 20)
+    later = np.clip(np.rint(0.9 * price + 0.05 * side) + shocks, 0, side - 1).astype(int)
+    held = np.clip(charge + bought, 0, side - 1)
+    successors = (((hour + 1) % 24 * side + held) * side)[:, :, None] + later[:, None]
+    cost = (1 + price / side + 0.5 * np.sin(hour * np.pi / 12)) * (bought + 0.05 * abs(bought))
+    chances = [0.1, 0.2, 0.4, 0.2, 0.1]
+    return packed(successors, chances, -10 * cost / side, held == charge + bought)
+
+
+def dice(size):
+    """Games of Pig in a row: roll for a larger stake, which a one loses, or add it to the score."""
+    side, points = lattice(size, 2)
+    score, stake = points.T[:, :, None]
+    wins = score + stake >= side
+    rolled = score * side + np.minimum(stake + np.arange(1, 7), side - 1) * (np.arange(6) > 0)
+    banked = np.where(wins, 0, (score + stake) * side).repeat(6, axis=1)
+    rewards = np.hstack([0 * stake - 0.01, 10 * wins + stake / side - 0.06])
+    return packed(np.stack([rolled, banked], axis=1), 1 / 6, rewards)
+
+
+def careers(size):
+    """A skill that grows at work and fades without, and a wage that may be given up for offers."""
+    skill, wage = np.divmod(np.arange(size // 50 * 50)[:, None], 50)
+    top, offers = size // 50 - 1, np.arange(50)
+    works = np.hstack([np.minimum(skill + 1, top) * 50 + wage, skill * 50 + wage, skill * 50])
+    successors = np.stack([works[:, offers % 3], np.maximum(skill - 2, 0) * 50 + offers], axis=1)
+    drawn = np.exp(-(((offers - 15) / 10) ** 2))
+    chances = np.stack([np.pad([0.2, 0.77, 0.03], (0, 47)), drawn / drawn.sum()])
+    return packed(successors, chances, np.hstack([wage / 25 * (1 + skill / top), 0 * wage + 0.4]))
+
+
 def shuffled(model):
     """The same model with its states numbered at random."""
     place = np.random.default_rng(1).permutation(model.size).astype(model.P.indices.dtype)
@@ -261,4 +311,8 @@ FAMILIES = {
     "pendulum": (pendulum, 90_000, 1024),
     "products": (products, 22_500, 1024),
     "epidemic": (epidemic, 90_000, 1024),
+    "servers": (servers, 32_768, 1024),
+    "battery": (battery, 60_000, 1176),
+    "dice": (dice, 160_000, 1024),
+    "careers": (careers, 50_000, 1000),
 }

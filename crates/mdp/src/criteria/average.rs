@@ -54,7 +54,7 @@ fn gains(problem: Problem, aim: f64, run: &mut Run) -> Result<(Answer, Option<Ve
     // Most models have one gain, and a round or two shows that sooner than the graph does.
     while !can_end && run.method == Method::Auto && !run.is_exhausted() {
         let before = (bracket.high - bracket.low).min(largest(problem.rewards));
-        bracket.round(problem, 2.0 * aim, FIRST_LEAK, run)?;
+        bracket.round(problem, 2.0 * aim, bracket.blur(problem), FIRST_LEAK, run)?;
         match bracket.high - bracket.low {
             width if width <= 1.99 * aim => return Ok(bracket.into_answer()),
             width if width >= before / 20.0 => break,
@@ -193,14 +193,18 @@ fn bias(
     }
     bracket.narrow(followed, fine, run)?;
 
-    let mut bias = bracket.potential;
     let closed = chain::closed_sets(rows)?;
-    if settling_time(rows, &closed, run)? > SLOW {
+    let time = settling_time(rows, &closed, run)?;
+    if time > SLOW {
         run.notes.push(format!(
             "the policy takes over {SLOW:e} steps to settle, so its bias (the values) may be far \
              off; the bound on the gain holds"
         ));
+    } else if time * (bracket.high - bracket.low) > 10.0 * aim {
+        // Rounding hides any further progress from the bracket, but not from the advantages.
+        bracket.round(followed, aim / time, 0.0, FIRST_LEAK.min(1e-4 / time), run)?;
     }
+    let mut bias = bracket.potential;
     if let ([class], false) = (&closed[..], rows.ends) {
         let shares =
             chain::stationary_of_class(followed, class, &mut vec![NONE; rows.states()], run)?;
@@ -251,7 +255,7 @@ impl Bracket {
         let mut stalls = 0;
         while self.high - self.low > width * 0.995 && stalls < 2 && !run.is_exhausted() {
             let before = self.high - self.low;
-            self.round(problem, width, leak, run)?;
+            self.round(problem, width, self.blur(problem), leak, run)?;
             let after = self.high - self.low;
             if after <= 4.0 * self.noise(problem) {
                 break;
@@ -267,7 +271,14 @@ impl Bracket {
 
     /// Adds to the potential the slightly discounted value of its advantages. Unlike relative value
     /// iteration, this is untroubled by periods and by slow mixing.
-    fn round(&mut self, problem: Problem, width: f64, leak: f64, run: &mut Run) -> Result<()> {
+    fn round(
+        &mut self,
+        problem: Problem,
+        width: f64,
+        blur: f64,
+        leak: f64,
+        run: &mut Run,
+    ) -> Result<()> {
         let rows = problem.rows;
         let can_end = rows.ends || self.policy.contains(&NONE);
         let mut shaped = None;
@@ -284,7 +295,7 @@ impl Bracket {
         let discounted = Problem::new(lazy.as_ref().unwrap_or(rows), rewards, 1.0 - leak);
         let mut iterate = Iterate::new(self.policy.clone());
         iterate.is_warm = shaped.is_some();
-        let target = (width / 2.0).max(problem.noise(largest(&self.potential)) / 4.0);
+        let target = (width / 2.0).max(blur);
         let floor = if width == 0.0 { 1e-13 * largest(rewards) } else { 0.0 };
         engine::converge(discounted, &mut iterate, target.max(floor), run)?;
 
@@ -315,6 +326,11 @@ impl Bracket {
         let noise = self.noise(problem) + problem.noise(residual.magnitude());
         (self.low, self.high) = (residual.low - rounding - noise, residual.high + noise);
         Ok(())
+    }
+
+    /// A residual too small to show in the bracket.
+    fn blur(&self, problem: Problem) -> f64 {
+        problem.noise(largest(&self.potential)) / 4.0
     }
 
     /// The rounding of a backup, and the effect of rows that do not sum to exactly 1.

@@ -22,7 +22,8 @@ const REWARDS: [&[f64]; 6] = [
 /// `count` models with their seeds. `VALITER_SEED` moves on to others.
 pub fn models(count: u64, inexact: bool) -> impl Iterator<Item = (u64, Mdp, Rng)> {
     let first = std::env::var("VALITER_SEED").map_or(0, |seed| seed.parse().unwrap());
-    (first..first + count).map(move |seed| {
+    // Under this seed's stochastic policy the process takes long to end, and has a bias of 2e7.
+    (first..first + count).chain([70_908]).map(move |seed| {
         let mut rng = Rng::seed_from_u64(seed);
         (seed, model(&mut rng, inexact), rng)
     })
