@@ -273,6 +273,39 @@ def careers(size):
     return packed(successors, chances, np.hstack([wage / 25 * (1 + skill / top), 0 * wage + 0.4]))
 
 
+def fishery(size):
+    """A stock of fish that regrows by Ricker's curve, with noise, after one of eight harvests."""
+    stock, share = np.arange(size)[:, None] / size, np.arange(8) / 10
+    left = stock * (1 - share)
+    grown = (left * np.exp(0.8 * (1 - 1.4 * left)))[:, :, None] * np.exp(np.linspace(-0.2, 0.2, 5))
+    successors = np.minimum(np.ceil(grown * size), size - 1).astype(int)
+    return packed(successors, [0.1, 0.2, 0.4, 0.2, 0.1], share * (10 * stock - 1))
+
+
+def courier(size):
+    """A van on a grid with slips drives to one of 12 addresses, and is then given another."""
+    side, cell = lattice(size / 12, 2)
+    addresses = np.random.default_rng(0).choice(side**2, 12, replace=False)
+    target, place = np.divmod(np.arange(12 * side**2)[:, None, None], side**2)
+    steps = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])[:, None] * np.array([[1], [1], [0]])
+    driven = target * side**2 + cells(side, cell[place] + steps)
+    arrived = place == addresses[target]
+    successors = np.where(arrived, (target + [1, 5, 7]) % 12 * side**2 + place, driven)
+    return packed(successors, [0.5, 0.3, 0.2], np.where(arrived[:, 0], side, -1))
+
+
+def radio(size):
+    """A sensor's packets and harvested energy, with a channel of four states and four powers."""
+    side = round((size / 4) ** 0.5)
+    packets, energy, channel = np.indices((side, side, 4)).reshape(3, -1, 1, 1)
+    power, (arrives, harvest, turn) = np.arange(4)[:, None], np.indices((2, 2, 2)).reshape(3, -1)
+    waiting = np.clip(packets - power * (1 + channel) // 2 + 3 * arrives, 0, side - 1)
+    stored = np.clip(energy - power + 2 * harvest, 0, side - 1)
+    successors = (waiting * side + stored) * 4 + (channel + turn) % 4
+    rewards = -(packets[:, 0] / side) - 0.01 * power.T
+    return packed(successors, np.where(turn, 0.05, 0.2), rewards, energy[:, 0] >= power.T)
+
+
 def shuffled(model):
     """The same model with its states numbered at random."""
     place = np.random.default_rng(1).permutation(model.size).astype(model.P.indices.dtype)
@@ -315,4 +348,7 @@ FAMILIES = {
     "battery": (battery, 60_000, 1176),
     "dice": (dice, 160_000, 1024),
     "careers": (careers, 50_000, 1000),
+    "fishery": (fishery, 100_000, 1000),
+    "courier": (courier, 120_000, 972),
+    "radio": (radio, 90_000, 1024),
 }

@@ -206,7 +206,7 @@ fn judge(mut solution: Solution, tol: Option<f64>, exhausted: bool) -> Result<So
             "{method} proved only a bound of {reached} in {sweeps} sweeps; raise max_sweeps, or \
              leave it and the method out"
         ),
-        _ if !is_rounding && bound > DEFAULT_TOL => format!(
+        _ if !is_rounding && bound > DEFAULT_TOL && solution.horizon.is_none() => format!(
             "the best bound that could be proved is {reached}, as the process takes too long to \
              end or to settle for 64-bit numbers; use a horizon, or a discount further from 1"
         ),

@@ -60,7 +60,7 @@ pub fn solve(
         }
     }
     // The attempt has left values that mean nothing, and those of a long horizon are some use.
-    if std::mem::take(&mut run.is_endless) && answer.bound > 1e-4 * largest(&answer.values) {
+    if std::mem::take(&mut run.is_endless) && !answer.is_useful(0.0) {
         let patient = Problem { gamma: 1.0 - 1e-7, ..problem };
         let mut iterate = Iterate::new(problem.best_rewarded());
         run.aside(|run| engine::converge(patient, &mut iterate, 1e-7 * aim, run))?;

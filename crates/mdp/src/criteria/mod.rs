@@ -7,7 +7,7 @@ mod quotient;
 pub mod total;
 
 use crate::Method;
-use crate::engine::{Problem, Run};
+use crate::engine::{Problem, Run, largest};
 
 /// Values with a proven bound, and the pair that each state chooses.
 pub struct Answer {
@@ -15,6 +15,13 @@ pub struct Answer {
     pub values: Vec<f64>,
     pub policy: Vec<u32>,
     pub bound: f64,
+}
+
+impl Answer {
+    /// Whether the bound meets `aim`, or at least leaves the values a few digits.
+    pub fn is_useful(&self, aim: f64) -> bool {
+        self.bound <= aim.max(1e-4 * largest(&self.values))
+    }
 }
 
 /// Where to start from, if the caller has a guess.

@@ -3,14 +3,17 @@
 
 use super::quotient::Quotient;
 use super::{Answer, Guess, average, certify};
-use crate::Labels;
 use crate::engine::linear::Evaluator;
-use crate::engine::{Derived, Iterate, NONE, Problem, Run};
+use crate::engine::{Derived, Iterate, NONE, Problem, Run, largest};
 use crate::error::{Result, refuse};
 use crate::graph::{self, EndComponents, Reverse};
+use crate::{Labels, Method};
 
 /// A guess at how many steps an episode takes, where the graph has not been searched.
 const STEPS: f64 = 1000.0;
+/// A model with this many outcomes can afford so many steps of exact policy iteration.
+const SMALL: usize = 1 << 19;
+const EXACT_STEPS: u64 = 100;
 
 /// The terms of one solve.
 pub struct Total<'a> {
@@ -38,7 +41,7 @@ impl Total<'_> {
         let reverse = Reverse::new(rows);
         if graph::always_ends(rows, &reverse) {
             let problem = Problem { always_ends: true, ..problem };
-            // Only where steps cost can a start that heads for the end be the better one.
+            // Where no step costs, a start that heads for the end is no better than any other.
             if problem.rewards.iter().all(|&reward| reward >= 0.0) {
                 return self.shortest_path(problem, problem.best_rewarded(), guess, STEPS, run);
             }
@@ -168,7 +171,8 @@ impl Total<'_> {
         steps: f64,
         run: &mut Run,
     ) -> Result<Answer> {
-        if problem.rewards.iter().all(|&reward| reward == 0.0) && !run.recording {
+        let is_free = problem.slack == 0.0 && problem.rewards.iter().all(|&reward| reward == 0.0);
+        if is_free && !run.recording {
             return Ok(Answer { values: vec![0.0; proper.len() + 1], policy: proper, bound: 0.0 });
         }
         for (state, value) in guess.values.iter_mut().flatten().enumerate() {
@@ -186,7 +190,33 @@ impl Total<'_> {
                 guess.policy = Some(iterate.policy);
             }
         }
-        certify::solve(problem, guess, self.aim, steps, run)
+        let (is_warm, may_retry) = (guess.is_warm, run.method == Method::Auto && !run.recording);
+        // An aim above every reward would pass values at which a loop looks as good as the way out.
+        let top = largest(problem.rewards);
+        let (aim, first_note) =
+            (if top < self.aim { top / 1e3 } else { self.aim }, run.notes.len());
+        let answer = certify::solve(problem, guess, aim, steps, run)?;
+        let is_small = problem.outcome_count() <= SMALL;
+        if answer.is_useful(self.aim) || !(may_retry && (is_warm || is_small)) || run.is_exhausted()
+        {
+            return Ok(answer);
+        }
+
+        // Values that are too high can lure the search to a policy that all but never ends. A
+        // start without the guess is safer, and exact steps from there only ever rise.
+        let (notes, guess) =
+            (run.notes.split_off(first_note), Guess { policy: Some(proper), ..Guess::default() });
+        let second = run.aside(|run| {
+            if is_small {
+                (run.method, run.max_sweeps) = (Method::PolicyIteration, run.sweeps + EXACT_STEPS);
+            }
+            certify::solve(problem, guess, aim, steps, run)
+        })?;
+        if second.bound < answer.bound {
+            return Ok(second);
+        }
+        run.notes.splice(first_note.., notes);
+        Ok(answer)
     }
 
     /// Among the policies that end, a loop whose rewards cancel is as harmless as a free one.

@@ -4,21 +4,16 @@
 
 use super::focus::Activity;
 use super::linear::{Accuracy, Evaluator};
-use super::{Iterate, NONE, Problem, Residual, Run, largest};
-use crate::{Result, graph};
+use super::watch::{Runaway, Seesaw, Watchdog};
+use super::{Iterate, NONE, Problem, Residual, Run, largest, wavefront};
+use crate::{Method, Result, graph};
 
-/// The share of the residual that an evaluation may leave, at first.
-const LOOSENESS: f64 = 0.05;
 /// While each sweep shrinks the residual by this factor, nothing needs evaluating.
 const FAST: f64 = 30.0;
-/// Rounds without progress, at full accuracy, after which only rounding is left.
-const MOST_IDLE_ROUNDS: usize = 4;
-/// Rounds after which rising values no longer excuse a residual that has not halved.
-const MOST_SLOW_ROUNDS: usize = 1000;
 /// Rounds that are left to settle the broad shape of the policy, before any part gets a focus.
 const EARLY_ROUNDS: usize = 4;
-/// The values of a policy that takes more steps than this to end are lost in rounding.
-const MOST_STEPS: f64 = 1e14;
+/// After this many rounds, the news of a distant goal may be what is slow to spread.
+const CREEPING: usize = 24;
 
 pub fn policy_iteration(
     problem: Problem,
@@ -31,13 +26,13 @@ pub fn policy_iteration(
     let drift = graph::drift(problem.rows);
     let mut watchdog = Watchdog::new();
     let mut seesaw = (problem.gamma > 0.998).then(Seesaw::default);
+    let mut may_seek_goal = run.method == Method::Auto;
     let (mut size, mut last_change) = (largest(&iterate.values), f64::INFINITY);
     // A rough evaluation would talk a good policy out of its choices.
     let mut is_good = iterate.is_warm;
     let mut sweeps_suffice = drift.is_some() && has_choices && !is_good;
-    let (mut round, mut first_size, is_warm) = (0, 0.0, iterate.is_warm);
-    let top = (problem.gamma == 1.0).then(|| problem.rewards.iter().fold(0.0, |a, b| b.max(a)));
-    let limit = top.filter(|&top| top > 0.0).map_or(f64::INFINITY, |top| MOST_STEPS * top);
+    let (mut round, is_warm) = (0, iterate.is_warm);
+    let mut runaway = Runaway::new(problem, is_warm);
     loop {
         round += 1;
         if !sweeps_suffice {
@@ -66,16 +61,24 @@ pub fn policy_iteration(
             if !sweeps_suffice {
                 watchdog.observe(change, values);
             }
-            first_size = if round == 1 { size } else { first_size };
-            // A cold start may be endless and recover, but improving should not lead there.
-            run.is_endless |= size > limit
-                && (size > 1e6 * first_size || is_warm && values.iter().any(|&v| v > limit));
+            run.is_endless |= runaway.is_hopeless(size, values);
             let is_over = watchdog.has_stalled() || run.is_exhausted() || run.is_endless;
             if !(is_over || problem.is_settled(change, 2.0 * target / pace.min(1.0))) {
-                if !is_fast && seesaw.take_if(|seesaw| seesaw.swings_to(policy)).is_some() {
+                let swings =
+                    !is_fast && seesaw.take_if(|seesaw| seesaw.swings_to(policy)).is_some();
+                let seeks_goal =
+                    (swings || round == CREEPING) && std::mem::take(&mut may_seek_goal);
+                if seeks_goal && let Some(layers) = wavefront::deep_layers(problem, 16 * CREEPING) {
+                    wavefront::settle(problem, iterate, &layers, target, run)?;
+                    (watchdog, is_good) = (Watchdog::new(), true);
+                } else if swings {
                     *policy = short_sighted_policy(problem, run)?;
                     (watchdog, is_good) = (Watchdog::new(), true);
-                } else if !is_fast && round > EARLY_ROUNDS && watchdog.looseness > 0.0 {
+                } else if !is_fast
+                    && round > EARLY_ROUNDS
+                    && watchdog.looseness > 0.0
+                    && !runaway.is_lost(size)
+                {
                     evaluator.mend(policy)?;
                     activity.solve_busiest(problem, iterate, target, run)?;
                 }
@@ -93,29 +96,6 @@ pub fn policy_iteration(
     }
 }
 
-/// With a long horizon, policy iteration can overshoot like Newton's method, and swing between two
-/// poor policies that close in only slowly.
-#[derive(Default)]
-struct Seesaw {
-    /// The last two policies, the newer first.
-    policies: [Vec<u32>; 2],
-    last_swing: usize,
-}
-
-impl Seesaw {
-    /// Whether `policy` takes much of the model back to the policy before the last, and hardly
-    /// less of it than the last one did.
-    fn swings_to(&mut self, policy: &[u32]) -> bool {
-        let choices = policy.iter().zip(&self.policies[0]).zip(&self.policies[1]);
-        let swing =
-            choices.filter(|((now, last), earlier)| (now != last) & (now == earlier)).count();
-        self.policies.swap(0, 1);
-        policy.clone_into(&mut self.policies[0]);
-        let last_swing = std::mem::replace(&mut self.last_swing, swing);
-        last_swing > policy.len() / 8 + 64 && swing > last_swing / 10 * 9
-    }
-}
-
 /// The best policy for a shorter horizon, found by lengthening a short one tenfold at a time.
 fn short_sighted_policy(problem: Problem, run: &mut Run) -> Result<Vec<u32>> {
     let mut iterate = Iterate::new(problem.best_rewarded());
@@ -128,49 +108,6 @@ fn short_sighted_policy(problem: Problem, run: &mut Run) -> Result<Vec<u32>> {
     Ok(iterate.policy)
 }
 
-/// Exact evaluations always make progress, so a lack of it calls for better ones.
-struct Watchdog {
-    looseness: f64,
-    least_residual: f64,
-    best_total: f64,
-    idle_rounds: usize,
-    slow_rounds: usize,
-}
-
-impl Watchdog {
-    fn new() -> Self {
-        Self {
-            looseness: LOOSENESS,
-            least_residual: f64::INFINITY,
-            best_total: f64::NEG_INFINITY,
-            idle_rounds: 0,
-            slow_rounds: 0,
-        }
-    }
-
-    fn observe(&mut self, change: Residual, values: &[f64]) {
-        let (residual, total) = (change.magnitude(), values.iter().sum::<f64>());
-        // A real improvement adds at least its residual, and rounding does not.
-        let has_risen = total > self.best_total + (residual / 2.0).max(1e-12 * total.abs());
-        self.best_total = self.best_total.max(total);
-        self.slow_rounds += 1;
-        if residual < self.least_residual / 2.0 {
-            (self.least_residual, self.slow_rounds, self.idle_rounds) = (residual, 0, 0);
-        } else if has_risen && self.slow_rounds < MOST_SLOW_ROUNDS {
-            self.idle_rounds = 0;
-        } else if self.looseness > 0.0 {
-            self.looseness = if self.looseness > 1e-5 { self.looseness / 10.0 } else { 0.0 };
-            self.best_total = f64::NEG_INFINITY;
-        } else {
-            self.idle_rounds += 1;
-        }
-    }
-
-    fn has_stalled(&self) -> bool {
-        self.idle_rounds >= MOST_IDLE_ROUNDS
-    }
-}
-
 /// One Gauss-Seidel sweep. An action gives way only to one that is better by `margin`.
 #[inline(never)]
 fn improve(
@@ -181,8 +118,13 @@ fn improve(
     margin: f64,
 ) -> (Residual, Activity) {
     let (mut change, mut activity) = (Residual::of_end(problem.rows), Activity::new(policy.len()));
+    let has_long_rows = problem.outcome_count() > (16 * policy.len()).max(1 << 17);
     for step in 0..policy.len() {
         let state = if forwards { step } else { policy.len() - 1 - step };
+        // The processor does not foresee a walk that goes up each row and down the states.
+        if has_long_rows && !forwards && state >= 4 {
+            problem.rows.prefetch_state(state - 4);
+        }
         let ((best, q), value) = (problem.best(state, values), values[state]);
         let mut settled = q;
         if best != policy[state] && best != NONE {

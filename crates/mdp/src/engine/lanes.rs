@@ -30,10 +30,11 @@ pub struct Lanes {
 /// The slots of a group.
 #[derive(Clone, Default)]
 struct Span {
-    /// None where the model's own rows serve better, being dense or of very different lengths.
     used: Range<u32>,
     /// How far `used` may reach without moving.
     limit: u32,
+    /// A bit for each lane whose row is too long for them, and is read from the model.
+    apart: u16,
 }
 
 impl Lanes {
@@ -48,14 +49,11 @@ impl Lanes {
         let rows = problem.rows;
         let outcomes = |pair: u32| if pair == NONE { 0..0 } else { rows.outcomes(pair as usize) };
         let pairs_of = |group: usize| abreast(problem, group, NONE, |state| policy[state]);
-        let width = |pairs: &[u32; LANES]| {
-            let lengths = pairs.iter().map(|&pair| outcomes(pair).len());
-            let (longest, all) =
-                lengths.fold((0, 0), |(most, all), len| (len.max(most), all + len));
-            if longest * LANES <= 4 * all && !rows.dense { longest as u32 } else { 0 }
-        };
+        let lengths = |pairs: &[u32; LANES]| from_fn(|lane| outcomes(pairs[lane]).len() as u32);
+        let width = |lengths| if rows.dense { 0 } else { cheapest_width(lengths) };
         if self.runs.capacity() == 0 {
-            let slots: u32 = self.groups.clone().map(|group| width(&pairs_of(group))).sum();
+            let slots: u32 =
+                self.groups.clone().map(|group| width(lengths(&pairs_of(group)))).sum();
             let room = slots as usize * 5 / 4 + 1;
             (self.chances, self.successors) = (memory::room(room), memory::room(room));
             self.runs = memory::room(room);
@@ -67,7 +65,9 @@ impl Lanes {
             if pairs == *adopted {
                 continue;
             }
-            let (width, old_width) = (width(&pairs), span.used.len() as u32);
+            let lengths = lengths(&pairs);
+            let (width, old_width) = (width(lengths), span.used.len() as u32);
+            span.apart = marked(|lane| lengths[lane] > width);
             if span.used.start + width > span.limit {
                 span.used.start = self.runs.len() as u32;
                 span.limit = span.used.start + width;
@@ -79,15 +79,10 @@ impl Lanes {
             let slots = span.used.start as usize..span.used.end as usize;
             let (chances, successors) =
                 (&mut self.chances[slots.clone()], &mut self.successors[slots.clone()]);
-            let differs =
-                |lanes: u32, lane: usize| lanes | u32::from(pairs[lane] != adopted[lane]) << lane;
-            let mut changed =
-                if width > old_width { (1 << LANES) - 1 } else { (0..LANES).fold(0, differs) };
-            while changed != 0 && width > 0 {
-                let lane = changed.trailing_zeros() as usize % LANES;
-                changed &= changed - 1;
+            let changed = marked(|lane| width != old_width || pairs[lane] != adopted[lane]);
+            for lane in lanes(if width > 0 { changed } else { 0 }) {
                 rows.prefetch(policy.get(group * LANES + lane..).unwrap_or(&[]));
-                let row = outcomes(pairs[lane]);
+                let row = outcomes(if lengths[lane] > width { NONE } else { pairs[lane] });
                 let (filled, spare) = chances.split_at_mut(row.len());
                 let row = rows.successors[row.clone()].iter().zip(&rows.probabilities[row]);
                 for (slot, (&next, &chance)) in successors.iter_mut().zip(filled).zip(row) {
@@ -154,8 +149,7 @@ impl Lanes {
             self.spans.iter().zip(&self.pairs).zip(groups)
         {
             let slots = span.used.start as usize..span.used.end as usize;
-            let mut sums =
-                if slots.is_empty() { one_by_one(problem, pairs, values) } else { [0.0; LANES] };
+            let mut sums = [0.0; LANES];
             let (runs, chances) = (&self.runs[slots.clone()], &self.chances[slots.clone()]);
             for ((&run, chances), successors) in
                 runs.iter().zip(chances).zip(&self.successors[slots])
@@ -168,8 +162,13 @@ impl Lanes {
                     sums[lane] += chances[lane] * found[lane];
                 }
             }
+            let rest = if span.apart == 0 {
+                given
+            } else {
+                with_rows(given, problem, pairs, span.apart, values)
+            };
             for lane in 0..LANES {
-                sums[lane] += given[lane];
+                sums[lane] += rest[lane];
                 falls[lane] = larger(falls[lane], value[lane] - sums[lane]);
                 rises[lane] = larger(rises[lane], sums[lane] - value[lane]);
                 sizes[lane] = larger(sizes[lane], value[lane].abs());
@@ -204,11 +203,48 @@ fn gather_at_once(simd: pulp::x86::V4, values: &[f32], places: &[u32; LANES]) ->
     })
 }
 
+/// `sums`, plus the step from each of the `apart` lanes.
 #[inline(never)]
-fn one_by_one(problem: Problem, pairs: &[u32; LANES], values: &[f32]) -> Abreast {
-    pairs.map(|pair| match pair {
-        NONE => 0.0,
-        pair => (problem.gamma * problem.rows.expect(pair as usize, values)) as f32,
+fn with_rows(
+    mut sums: Abreast,
+    problem: Problem,
+    pairs: &[u32; LANES],
+    apart: u16,
+    values: &[f32],
+) -> Abreast {
+    for lane in lanes(apart) {
+        sums[lane] += (problem.gamma * problem.rows.expect(pairs[lane] as usize, values)) as f32;
+    }
+    sums
+}
+
+/// The number of slots that makes a sweep over rows of these `lengths` fastest.
+fn cheapest_width(lengths: [u32; LANES]) -> u32 {
+    let longest = lengths.into_iter().fold(0, u32::max);
+    if longest as usize * LANES <= 2 * lengths.into_iter().sum::<u32>() as usize {
+        return longest;
+    }
+    // In nanoseconds, roughly.
+    let cost = |&width: &u32| {
+        let apart =
+            lengths.iter().map(|&length| if length > width { 20 + u64::from(length) } else { 0 });
+        4 * u64::from(width) + apart.sum::<u64>()
+    };
+    lengths.into_iter().min_by_key(cost).unwrap_or(longest)
+}
+
+/// A bit for each lane that `is_marked`.
+#[inline(always)]
+fn marked(is_marked: impl Fn(usize) -> bool) -> u16 {
+    (0..LANES).fold(0, |bits, lane| bits | u16::from(is_marked(lane)) << lane)
+}
+
+#[inline(always)]
+fn lanes(mut bits: u16) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = bits.trailing_zeros() as usize;
+        bits &= bits.wrapping_sub(1);
+        (lane < LANES).then_some(lane)
     })
 }
 

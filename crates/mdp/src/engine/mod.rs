@@ -13,11 +13,13 @@ mod krylov;
 mod lanes;
 pub mod linear;
 mod modified;
+mod pace;
 mod patience;
 mod reorder;
 mod run;
 mod shortlist;
 mod textbook;
+mod watch;
 mod wavefront;
 
 pub use bellman::{Iterate, NONE, Problem, ROUNDING, Residual, largest};
@@ -89,16 +91,17 @@ fn check(
 /// the method, the model and their progress call for.
 fn choose(problem: Problem, iterate: &mut Iterate, target: f64, run: &mut Run) -> Result<Residual> {
     let (rows, method, is_warm) = (problem.rows, run.method, iterate.is_warm);
+    // Without a discount, unfinished sweeps favour a policy that takes very long to end, or never does.
     let proper = (problem.gamma == 1.0).then(|| iterate.policy.clone());
     let layers = LazyCell::new(|| if is_warm { None } else { wavefront::layers(problem, method) });
-    let patience = Patience::new(problem);
+    let mut patience = Patience::new(problem);
     let tries_sweeps = method == Method::Auto && !patience.is_hopeless();
     if (tries_sweeps || method == Method::ModifiedPolicyIteration)
         && let Some(residual) = modified::policy_iteration(
             problem,
             iterate,
             target,
-            &patience,
+            &mut patience,
             || layers.is_some(),
             run,
         )?

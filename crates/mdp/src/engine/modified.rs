@@ -2,12 +2,16 @@
 //! it. Only the span of the residual has to shrink, and it does so as fast as the process mixes.
 
 use super::correction::Correction;
+use super::pace::Pace;
+use super::patience::Stint;
 use super::{Ceilings, Iterate, NONE, Patience, Problem, Residual, Run, largest};
 use crate::{Method, Result};
 
 /// A policy is followed until the span has fallen by this factor, or for so many sweeps.
 const REDUCTION: f64 = 0.09;
 const MOST_SWEEPS: usize = 72;
+/// Where there is nothing to choose, a backup only wins back the digits that sweeps lack.
+const MOST_SWEEPS_WITHOUT_CHOICES: usize = 300;
 /// The factor after a backup that found next to nothing to improve.
 const CALM_REDUCTION: f64 = 0.003;
 /// A residual below this share of the correction is lost in single precision.
@@ -20,77 +24,60 @@ const STRIDE: usize = 6;
 const FEW_SWEEPS: f64 = 30.0;
 /// With more than this, it is worth looking for a shortcut.
 const MANY_SWEEPS: f64 = 60.0;
-/// The most by which leaps are hoped to cut the number of sweeps, before any has been tried.
-const HOPE: f64 = 4.0;
 
 /// Returns the last residual, or nothing if `auto` had better go on by another method: that is
-/// when it foresees more sweeps than its `patience`, or a few and there `is_a_shortcut`.
+/// when its `patience` runs out, or it foresees a few sweeps and there `is_a_shortcut`.
 pub fn policy_iteration(
     problem: Problem,
     iterate: &mut Iterate,
     target: f64,
-    patience: &Patience,
+    patience: &mut Patience,
     is_a_shortcut: impl Fn() -> bool,
     run: &mut Run,
 ) -> Result<Option<Residual>> {
     let (is_auto, has_choices) = (run.method == Method::Auto, problem.has_choices());
     let is_relative = !problem.rows.ends && !iterate.policy.contains(&NONE);
-    // Where there is nothing to choose, a backup only wins back the digits that sweeps lack.
     let (mut reduction, most_sweeps) =
-        if has_choices { (REDUCTION, MOST_SWEEPS) } else { (0.0, 300) };
+        if has_choices { (REDUCTION, MOST_SWEEPS) } else { (0.0, MOST_SWEEPS_WITHOUT_CHOICES) };
     let (mut correction, mut ceilings) = (Correction::new(problem), Ceilings::new(problem));
-    let (mut is_slow, mut slow_policies, mut sweeps, mut widest) = (false, 0, 0.0, 0.0_f64);
-    let (mut residual, mut has_flowed) = (start(problem, iterate), false);
+    let (mut residual, mut pace, mut leaps) = (start(problem, iterate), Pace::default(), false);
     for round in 0..if is_auto { MOST_ROUNDS } else { usize::MAX } {
-        let (mut span, goal) = (residual.span(), target.max(problem.noise(residual.size)));
-        let enough = (span * reduction).max(goal / 2.0);
-        let most_to_go = patience.sweeps(ceilings.share);
-        let (mut spans, mut followed, mut is_excused, mut flows) = (vec![span], 0, false, false);
+        let goal = target.max(problem.noise(residual.size));
+        let enough = (residual.span() * reduction).max(goal / 2.0);
+        pace.begin_policy(residual.span(), goal);
         correction.begin(iterate, residual, run);
-        while span > enough && spans.len() <= most_sweeps {
-            if is_slow && is_auto && followed % STRIDE == 0 {
-                correction.leap(followed / STRIDE, is_relative, run);
+        // The sweeps under this policy since leaping began.
+        let mut leaping = 0;
+        while pace.span() > enough && pace.sweeps() < most_sweeps {
+            if leaps && leaping % STRIDE == 0 {
+                correction.leap(leaping / STRIDE, is_relative, run);
             }
-            followed += usize::from(is_slow);
+            leaping += usize::from(leaps);
             let left = correction.sweep(run)?;
-            // A leap may widen the span for a few sweeps.
-            span = span.min(left.span());
-            spans.push(span);
+            pace.observe(left.span());
             if left.span() <= PRECISION * left.size {
                 break;
             }
-            (sweeps, widest) = (sweeps + 1.0, widest.max(span));
-            let Some(to_go) = foresee(&spans, goal).filter(|_| is_auto) else { continue };
-            let has_leapt = followed > 4 * STRIDE;
-            let is_due = if has_leapt { followed % STRIDE == 0 } else { followed <= STRIDE };
-            let mut hoped = if has_leapt { to_go } else { to_go / HOPE };
-            if is_due && has_leapt && round > 0 && !flows {
-                flows = patience.prefers_substitution(&iterate.policy, hoped);
-            }
-            // One stalled stretch says little where the whole run has kept a good pace.
-            if slow_policies > 0 {
-                hoped = hoped.min(sweeps * (span / goal).ln() / (widest / span).ln());
-            }
-            if is_due && hoped > most_to_go && !is_excused {
-                (slow_policies, is_excused) = (slow_policies + 1, true);
-            }
-            if slow_policies > patience.policies
-                || flows && has_flowed
+            let Some(to_go) = pace.to_go().filter(|_| is_auto) else { continue };
+            // The pace says most before any leap, and at the end of a stride after several.
+            let has_leapt = leaping > 4 * STRIDE && leaping % STRIDE == 0;
+            let stint = Stint { round, policy: &iterate.policy, share: ceilings.share, has_leapt };
+            if (leaping <= STRIDE || has_leapt) && patience.runs_out(to_go, &pace, stint)
                 || to_go > MANY_SWEEPS && is_a_shortcut()
             {
                 correction.add_to(&mut iterate.values);
                 return Ok(None);
             }
-            is_slow |= to_go > FEW_SWEEPS;
+            leaps |= to_go > FEW_SWEEPS;
         }
         correction.add_to(&mut iterate.values);
         residual = ceilings.backup(iterate, run)?;
         if problem.is_settled(residual, target) || run.is_exhausted() {
             return Ok(Some(residual));
         }
-        has_flowed |= flows;
         if has_choices {
-            reduction = if residual.span() < 1.5 * span { CALM_REDUCTION } else { REDUCTION };
+            reduction =
+                if residual.span() < 1.5 * pace.span() { CALM_REDUCTION } else { REDUCTION };
         }
     }
     Ok(None)
@@ -107,11 +94,4 @@ fn start(problem: Problem, iterate: &mut Iterate) -> Residual {
     }
     Residual::between(&values[..policy.len()], &next[..policy.len()])
         .merge(Residual::of_end(problem.rows))
-}
-
-/// The sweeps that are left until `goal`, at the pace of the later half of `spans`.
-fn foresee(spans: &[f64], goal: f64) -> Option<f64> {
-    let (last, back) = (spans.len() - 1, (spans.len() / 2).max(2));
-    let earlier = spans[last.checked_sub(back)?];
-    Some(back as f64 * (spans[last] / goal).ln() / (earlier / spans[last]).ln())
 }

@@ -1,6 +1,7 @@
 //! How long `auto` stays with sweeps under a policy: while those that it foresees would cost less
 //! than the methods that come next.
 
+use super::pace::Pace;
 use super::{Problem, shortlist};
 use crate::graph;
 
@@ -14,14 +15,32 @@ const DIGITS: f64 = 15.0;
 const LARGE: usize = 1 << 18;
 /// The values of this many states fit in one core's cache.
 const CACHED: usize = 1 << 18;
+/// The most by which leaps are hoped to cut the number of sweeps, before any has been tried.
+const HOPE: f64 = 4.0;
+/// A poor pace over this many sweeps has no excuse.
+const LONG_STRETCH: usize = 140;
 
 pub struct Patience<'a> {
     problem: Problem<'a>,
     is_large: bool,
     is_line: bool,
     has_choices: bool,
-    /// The policies that may exhaust it: the first ones can mix far more slowly than the best.
-    pub policies: usize,
+    /// The policies that may yet exhaust it: the first ones can mix far more slowly than the best.
+    excuses: usize,
+    /// The last policy that was excused, and the first that was slow and flowed.
+    excused: Option<usize>,
+    flowed: Option<usize>,
+}
+
+/// What is known of the present policy.
+pub struct Stint<'a> {
+    /// How many came before it.
+    pub round: usize,
+    pub policy: &'a [u32],
+    /// The share of all pairs that the last backup had to work out.
+    pub share: f64,
+    /// Whether leaps have had time to show what they gain.
+    pub has_leapt: bool,
 }
 
 impl<'a> Patience<'a> {
@@ -37,12 +56,12 @@ impl<'a> Patience<'a> {
         };
         let is_line = graph::is_line(rows, times);
         // Sweeps are cheap beside the other methods if they use all threads and stay in the caches.
-        let policies = match is_large && !is_line && has_choices {
+        let excuses = match is_large && !is_line && has_choices {
             true if shortlist::pays(rows) => 1,
             true if rows.states() <= CACHED || !graph::is_scattered(rows) => 2,
             _ => 0,
         };
-        Self { problem, is_large, is_line, has_choices, policies }
+        Self { problem, is_large, is_line, has_choices, excuses, excused: None, flowed: None }
     }
 
     /// Whether sweeps are not worth starting. A line hardly mixes, which leaves only the discount
@@ -51,8 +70,33 @@ impl<'a> Patience<'a> {
         self.is_line && self.along_a_line() * (1.0 - self.problem.gamma) < DIGITS
     }
 
+    /// Whether to move on, with so many sweeps `to_go` at the present policy's pace.
+    pub fn runs_out(&mut self, to_go: f64, pace: &Pace, stint: Stint) -> bool {
+        let (most, round) = (self.sweeps(stint.share), Some(stint.round));
+        let hoped = if stint.has_leapt { to_go } else { to_go / HOPE };
+        if stint.has_leapt && stint.round > 0 {
+            if to_go > most && pace.to_go_over(LONG_STRETCH).is_some_and(|to_go| to_go > most) {
+                return true;
+            }
+            // A single policy may flow on the way to one that mixes fast.
+            if self.flowed != round && self.prefers_substitution(stint.policy, to_go) {
+                if self.flowed.is_some() {
+                    return true;
+                }
+                self.flowed = round;
+            }
+        }
+        // One stalled stretch says little where the whole run has kept a good pace.
+        let is_stalled = hoped > most && (self.excused.is_none() || pace.to_go_overall() > most);
+        if is_stalled && self.excused != round {
+            let Some(fewer) = self.excuses.checked_sub(1) else { return true };
+            (self.excuses, self.excused) = (fewer, round);
+        }
+        false
+    }
+
     /// The most further sweeps that may be foreseen, when a backup works out this `share` of the pairs.
-    pub fn sweeps(&self, share: f64) -> f64 {
+    fn sweeps(&self, share: f64) -> f64 {
         match (self.is_large, self.has_choices) {
             _ if self.is_line => self.along_a_line(),
             (true, _) if shortlist::pays(self.problem.rows) => SHORTLIST_COST / share.max(0.1),
@@ -63,7 +107,7 @@ impl<'a> Patience<'a> {
     }
 
     /// Whether `policy` has so few short cycles that substitution beats the sweeps still `to_go`.
-    pub fn prefers_substitution(&self, policy: &[u32], to_go: f64) -> bool {
+    fn prefers_substitution(&self, policy: &[u32], to_go: f64) -> bool {
         let is_long = to_go > self.along_a_line().max(KRYLOV_COST / 2.0);
         is_long && self.is_large && graph::flows(self.problem.rows, policy)
     }

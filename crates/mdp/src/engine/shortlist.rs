@@ -10,7 +10,7 @@ use crate::team::Pieces;
 /// The mean number of actions from which a shortlist pays.
 const MANY_ACTIONS: usize = 64;
 /// A shortlist has a sixteenth of the actions, up to this many.
-const LONGEST: usize = 16;
+const LONGEST: usize = 8;
 const MOST_ROUNDS: usize = 100;
 
 pub fn pays(rows: &Rows) -> bool {

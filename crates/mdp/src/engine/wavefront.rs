@@ -26,7 +26,7 @@ pub fn layers(problem: Problem, method: Method) -> Option<Layers> {
         return None;
     }
     let goal = Some(goal(problem, insist)).filter(|goal| !goal.is_empty())?;
-    if !insist && is_near_all(rows, &goal) {
+    if !insist && is_near_most(rows, &goal) {
         return None;
     }
     let layers = Reverse::new(rows).layers(goal.into_iter(), |_| true);
@@ -41,9 +41,16 @@ pub fn layers(problem: Problem, method: Method) -> Option<Layers> {
     (insist || layers.starts.len() > FEWEST_LAYERS && far_steps * 50 <= steps).then_some(layers)
 }
 
-/// Whether short searches from a few states all find the `goal`, which is sorted. The layers would
-/// then be few, and this is far cheaper than counting them.
-fn is_near_all(rows: &Rows, goal: &[u32]) -> bool {
+/// The layers around the goal, wherever the steps lead, if there are more than `fewest`.
+pub fn deep_layers(problem: Problem, fewest: usize) -> Option<Layers> {
+    let goal = Some(goal(problem, false)).filter(|goal| !goal.is_empty() && !problem.rows.dense)?;
+    let layers = Reverse::new(problem.rows).layers(goal.into_iter(), |_| true);
+    (layers.starts.len() > fewest).then_some(layers)
+}
+
+/// Whether short searches from a few states mostly find the `goal`, which is sorted. The layers
+/// are then likely to be few, and this is far cheaper than counting them.
+fn is_near_most(rows: &Rows, goal: &[u32]) -> bool {
     let finds_goal = |start: usize| {
         let mut reached = vec![start as u32];
         for index in 0..rows.states() / 256 {
@@ -61,7 +68,7 @@ fn is_near_all(rows: &Rows, goal: &[u32]) -> bool {
 }
 
 /// The few states whose reward stands out or, failing that, those where episodes end.
-pub fn goal(problem: Problem, insist: bool) -> Vec<u32> {
+fn goal(problem: Problem, insist: bool) -> Vec<u32> {
     let rows = problem.rows;
     let best_reward = |state| problem.rewards[rows.pairs(state)].iter().copied().reduce(f64::max);
     let rewards = (0..rows.states()).map(|state| best_reward(state).unwrap_or(0.0));

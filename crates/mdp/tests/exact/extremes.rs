@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use valiter_mdp::{Criterion, Error, Method, Options, Solution, solve};
+use valiter_mdp::{Criterion, Error, Method, Options, Policy, Solution, evaluate, solve};
 
 use crate::large::model;
+use crate::oracle::{distance, exact};
 
 const DEEP: usize = 1_000_000;
 
@@ -156,4 +157,56 @@ fn a_prize_that_takes_ages_to_win_leaves_the_values_of_a_long_horizon() {
         }
         Err(error) => panic!("{error}"),
     }
+}
+
+#[test]
+fn a_mix_whose_reward_rounds_to_zero_keeps_its_bound() {
+    let bet = |reward| (reward, vec![(1, 1.0)]);
+    let mdp = model(2, |state| if state == 0 { vec![bet(9e15), bet(-1e15)] } else { vec![] });
+    let policy = Policy::from_pairs(&mdp, vec![0.1, 0.9]).unwrap();
+    let truth = exact(policy.weights()[0]) * exact(9e15) - exact(policy.weights()[1]) * exact(1e15);
+    let found = evaluate(&mdp, &policy, &Options::with_gamma(1.0)).unwrap();
+    assert!(distance(found.values[0], &truth) <= found.bound && found.bound <= 1e-6);
+}
+
+#[test]
+fn neither_the_unit_of_cost_nor_a_wild_guess_stops_a_shortest_path() {
+    for (unit, guess) in [(1.0, 1e20), (1.0, -1e100), (1e-30, 0.0), (1e200, 0.0)] {
+        let paths = model(3, |state| match state {
+            2 => vec![],
+            _ => vec![
+                (-unit * (1 + state) as f64, vec![(state, 0.5), (1 - state, 0.25), (2, 0.25)]),
+                (-unit, vec![(1 - state, 1.0)]),
+            ],
+        });
+        let initial_values = (guess != 0.0).then(|| vec![guess, guess, 0.0]);
+        let found = solve(&paths, &Options { initial_values, ..Options::with_gamma(1.0) }).unwrap();
+        assert_value(&found, 0, -5.0 * unit);
+        assert!(found.bound <= 0.01 * unit);
+    }
+}
+
+#[test]
+fn vast_rewards_are_discounted_like_any_others() {
+    let cycle = model(3, |state| vec![(1e200 * (1 << state) as f64, vec![((state + 1) % 3, 1.0)])]);
+    let gamma = 1.0 - 1.0 / 1024.0;
+    let found = solve(&cycle, &Options::with_gamma(gamma)).unwrap();
+    let truth = 1e200 * (1.0 + 2.0 * gamma + 4.0 * gamma * gamma) / (1.0 - gamma * gamma * gamma);
+    assert!((found.values[0] / truth - 1.0).abs() < 1e-14);
+}
+
+#[test]
+fn a_long_corridor_behind_a_crowded_hall_takes_few_rounds() {
+    let (hall, goal) = (16_000, 19_999);
+    let mdp = model(goal + 1, |state| {
+        let step = |by: isize| state.saturating_add_signed(by).clamp(hall, goal);
+        let action = |by: isize| match state < hall {
+            true => (-1.0, vec![(goal, 0.75), ((7 * state + usize::from(by > 0)) % goal, 0.25)]),
+            false => (-1.0, vec![(step(by), 0.75), (step(-by), 0.25)]),
+        };
+        [-1, 1].into_iter().filter(|_| state != goal).map(action).collect()
+    });
+    let found = solve(&mdp, &Options::with_gamma(0.999)).unwrap();
+    assert!(found.sweeps < 50, "{}", found.sweeps);
+    assert!(found.policy[hall + 1..goal].iter().all(|&action| action == 1));
 }

@@ -95,7 +95,11 @@ impl Block {
             Accuracy::Within { floor, .. } if residual <= floor => return Ok(()),
             Accuracy::Within { share, floor } => Some(floor.max(residual * share.max(1e-15))),
         };
-        if self.correct(widths, tolerance, run)? {
+        // Without a discount the equations can be all but singular, and their solution worthless.
+        let limit = if problem.gamma < 1.0 { f64::INFINITY } else { (1e30 * residual).max(1e150) };
+        if self.correct(widths, tolerance, run)?
+            && self.vector.iter().all(|step| step.abs() < limit)
+        {
             self.order.iter().zip(&self.vector).for_each(|(&s, step)| values[s as usize] += step);
         }
         Ok(())
@@ -176,7 +180,7 @@ impl Block {
         }
         let rows = (0..self.order.len()).map(|row| self.matrix.row(row));
         Band::new(widths, rows, true).solve(&mut self.vector, run)?;
-        Ok(self.vector.iter().all(|step| step.abs() < 1e150))
+        Ok(true)
     }
 
     /// About how many iterations cost as much as a sparse factorisation, judged by how far a
