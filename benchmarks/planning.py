@@ -6,6 +6,7 @@ Peers run in forked processes, so that a slow one can be cut off; this needs Lin
 """
 
 import argparse
+import ctypes
 import multiprocessing
 import signal
 import statistics
@@ -14,6 +15,7 @@ import time
 import warnings
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import planning_peers as peers
@@ -69,14 +71,38 @@ def race(candidates, truth, accuracy):
     return *best, whole if whole < float("inf") else FIRST_LIMIT
 
 
-def compare(label, ours, candidates, truth, accuracy=1.01e-6, building=None):
+class Result(NamedTuple):
+    """Our time, the fastest peer and its time, and the best peer's time with its building."""
+
+    ours: float
+    peer: str
+    theirs: float
+    whole: float
+
+    @property
+    def ratio(self):
+        return self.theirs / self.ours
+
+
+def measure(label, ours, candidates, truth, accuracy=1.01e-6):
     seconds, result = fastest(ours)
     assert np.abs(result - truth).max() <= accuracy, f"our answer is wrong for {label}"
-    name, theirs, whole = race(candidates, truth, accuracy)
-    cells = [label, f"{seconds * 1e3:.3g}", name, f"{theirs * 1e3:.3g}", f"{theirs / seconds:.1f}"]
-    cells += [] if building is None else [f"{whole / (building + seconds):.1f}"]
-    print("|", " | ".join(f"{float(c):g}" if "e+" in c else c for c in cells), "|", flush=True)
-    return theirs / seconds
+    return Result(seconds, *race(candidates, truth, accuracy))
+
+
+def milliseconds(seconds):
+    return f"{float(f'{seconds * 1e3:.3g}'):g}"
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def compare(label, *task, **options):
+    found = measure(label, *task, **options)
+    ours, theirs = milliseconds(found.ours), milliseconds(found.theirs)
+    row(label, ours, found.peer, theirs, f"**{found.ratio:.1f}**")
+    return found.ratio
 
 
 def optimum(model, mdp, gamma):
@@ -89,7 +115,7 @@ def optimum(model, mdp, gamma):
 
 def discounted(models, gammas):
     for name, model in models:
-        building, mdp = fastest(model.ours)
+        (building, mdp), results = fastest(model.ours), []
         for gamma in gammas:
             candidates = {
                 "QuantEcon mpi": partial(peers.quantecon, model, gamma, "mpi"),
@@ -99,9 +125,14 @@ def discounted(models, gammas):
                 "Storm topological": partial(peers.storm, model, gamma, "TOPOLOGICAL"),
                 "Storm pi": partial(peers.storm, model, gamma, "POLICY_ITERATION"),
             }
+            # The last winner goes first, so that the others can be cut off sooner.
+            if results and results[-1].peer in candidates:
+                candidates = {results[-1].peer: None} | candidates
             ours = partial(lambda mdp, gamma: valiter.solve(mdp, gamma).values, mdp, gamma)
-            truth = optimum(model, mdp, gamma)
-            yield compare(f"{name}, γ {gamma}", ours, candidates, truth, building=building)
+            results.append(measure(name, ours, candidates, optimum(model, mdp, gamma)))
+        cells = [f"**{it.ratio:.1f}** ({milliseconds(it.ours)} ms; {it.peer})" for it in results]
+        row(name, *cells, f"{min(it.whole / (building + it.ours) for it in results):.1f}")
+        yield from (it.ratio for it in results)
 
 
 def sound_storm(problem, formula):
@@ -189,31 +220,37 @@ def chains(models, gamma=0.99):
             yield compare(f"{name}, stationary", chain.stationary, candidates, truth, 1e-9)
 
 
-def measure_growth(name, size, parameters, pipe):
+def measure_growth(name, size, is_shuffled, method, pipe):
     def megabytes(field):
         return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
+    arrays = shuffled(FAMILIES[name][0](size)) if is_shuffled else None
+    ctypes.CDLL(None).malloc_trim(0)  # Freed memory that the model reused would not be counted.
     before = megabytes("VmRSS")
-    mdp = valiter.model(name, states=size, **parameters)
+    parameters = {"actions": 2, "branching": 5} if name == "garnet" else {}
+    mdp = arrays.ours() if is_shuffled else valiter.model(name, states=size, **parameters)
     stored = megabytes("VmRSS") - before
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
-    seconds, _ = fastest(lambda: valiter.solve(mdp, 0.99).bound)
-    pipe.send((repr(mdp)[6:-1], seconds * 1e3, stored, megabytes("VmHWM") - before))
+    started = time.perf_counter()
+    valiter.solve(mdp, 0.99, method=method)
+    spent, peak = time.perf_counter() - started, megabytes("VmHWM") - before
+    transitions = int(repr(mdp).split()[-2].replace(",", ""))
+    pipe.send((mdp.n_states, transitions, spent * 1e3, stored, peak))
 
 
 def growth():
-    print("\n| growth, γ 0.99 | valiter, ms | Model, MB | Peak, MB |\n|---|---|---|---|")
-    families = {"garnet": {"actions": 2, "branching": 5}, "maze": {}, "queue": {}}
-    for name, parameters in families.items():
-        for size in (10**4, 10**5, 10**6, 10**7):
-            receiver, sender = multiprocessing.Pipe(duplex=False)
-            task = (name, size, parameters, sender)
-            multiprocessing.get_context("spawn").Process(target=measure_growth, args=task).start()
-            sender.close()
-            sizes, *figures = receiver.recv()
-            print(
-                f"| {name}: {sizes} |", " | ".join(f"{it:,.0f}" for it in figures), "|", flush=True
-            )
+    print("\n| growth | States | Transitions | ms | Model, MB | Peak, MB |\n" + "|---" * 6 + "|")
+    names, sizes = ("garnet", "maze", "queue"), (10**4, 10**5, 10**6, 10**7)
+    tasks = [(name, size, False, "auto") for name in names for size in sizes]
+    # The paths that take the most memory.
+    tasks += [("garnet", 10**7, False, "krylov"), ("queue", 10**6, True, "krylov")]
+    for name, size, is_shuffled, method in tasks:
+        receiver, sender = multiprocessing.Pipe(duplex=False)
+        task = (name, size, is_shuffled, method, sender)
+        multiprocessing.get_context("spawn").Process(target=measure_growth, args=task).start()
+        sender.close()
+        label = name + ", shuffled" * is_shuffled + f", method `{method}`" * (method != "auto")
+        row(label, *(f"{figure:,.0f}" for figure in receiver.recv()))
 
 
 def main():
@@ -249,9 +286,12 @@ def main():
         if section == "growth":
             growth()
             continue
-        builds = " With building |" if section in ("small", "large", "shuffled") else ""
-        print(f"\n| {section} | valiter, ms | Fastest peer | Its ms | Ratio |{builds}")
-        print("|---" * (5 + bool(builds)) + "|")
+        columns = ["valiter, ms", "Fastest peer", "Its ms", "Ratio"]
+        if section in ("small", "large", "shuffled"):
+            columns = [*(f"γ {gamma}" for gamma in gammas), "With building, at least"]
+        print()
+        row(section, *columns)
+        print("|---" * (1 + len(columns)) + "|")
         ratios = list(sections[section])
         print(f"\nGeometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}")
 

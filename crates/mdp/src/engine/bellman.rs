@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Mixture, Run};
 use crate::error::{Error, Result};
 use crate::memory;
-use crate::model::Rows;
+use crate::model::{Rows, sparse_dot};
 use crate::team::Pieces;
 
 /// The pair that a terminal state chooses.
@@ -142,11 +142,40 @@ impl<'a> Problem<'a> {
     /// The first of the best pairs of `state`, with its q.
     #[inline(always)]
     pub fn best(&self, state: usize, values: &[f64]) -> (u32, f64) {
-        first_best(
-            self.rows.pairs(state),
-            #[inline(always)]
-            |pair| self.q(pair, values),
-        )
+        self.best_noting(state, values, |_, _| {})
+    }
+
+    /// [`Problem::best`], which also lets `note` see each pair's q.
+    #[inline(always)]
+    pub fn best_noting(
+        &self,
+        state: usize,
+        values: &[f64],
+        mut note: impl FnMut(usize, f64),
+    ) -> (u32, f64) {
+        let (rows, pairs) = (self.rows, self.rows.pairs(state));
+        if rows.dense || pairs.is_empty() {
+            return first_best(pairs, |pair| {
+                let q = self.q(pair, values);
+                note(pair, q);
+                q
+            });
+        }
+        // Cutting the arrays once for the state spares several checks of bounds for each pair.
+        let (rewards, ends) =
+            (&self.rewards[pairs.clone()], &rows.first_outcome[pairs.start + 1..=pairs.end]);
+        let (probabilities, mut start) =
+            (&rows.probabilities[..], rows.first_outcome[pairs.start] as usize);
+        let successors = &rows.successors[..probabilities.len()];
+        let (mut best, mut most) = (pairs.start, f64::NEG_INFINITY);
+        for (pair, (reward, &end)) in (pairs.start..).zip(rewards.iter().zip(ends)) {
+            let row = std::mem::replace(&mut start, end as usize)..end as usize;
+            let q = reward
+                + self.gamma * sparse_dot(&successors[row.clone()], &probabilities[row], values);
+            note(pair, q);
+            (best, most) = (std::hint::select_unpredictable(q > most, pair, best), larger(most, q));
+        }
+        (best as u32, most)
     }
 
     /// Sets `next` to the q of each pair in `policy`.
@@ -242,7 +271,7 @@ impl<'a> Problem<'a> {
 }
 
 #[inline(always)]
-pub fn first_best(pairs: Range<usize>, q: impl Fn(usize) -> f64) -> (u32, f64) {
+pub fn first_best(pairs: Range<usize>, mut q: impl FnMut(usize) -> f64) -> (u32, f64) {
     if pairs.is_empty() {
         return (NONE, 0.0);
     }

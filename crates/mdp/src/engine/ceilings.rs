@@ -1,11 +1,10 @@
 //! Backups for a policy that changes little from one to the next. Another action is looked at only
 //! if its ceiling says that it might win.
 
-use std::cell::Cell;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::bellman::{first_best, larger};
+use super::bellman::larger;
 use super::{Iterate, NONE, Problem, Residual, Run};
 use crate::team::{self, Pieces};
 use crate::{Result, graph, memory};
@@ -64,7 +63,7 @@ impl<'a> Ceilings<'a> {
                 ceilings.copy_from_slice(&problem.rewards[rows.pairs_of(&states)]);
             }
             let mut part = Part { problem, values, drift, states, first, ceilings, next, policy };
-            let rivals = if part.is_open() { part.rank_all() } else { part.challenge() };
+            let rivals = if part.is_open() { part.try_all() } else { part.challenge() };
             (Residual::between(&values[part.states], part.next), rivals)
         });
         self.share =
@@ -102,27 +101,20 @@ impl Part<'_> {
         rivals as f64 * (length + LISTING) > all as f64 * length
     }
 
+    /// Works out every pair, and returns their number.
     #[inline(never)]
-    fn rank_all(&mut self) -> usize {
+    fn try_all(&mut self) -> usize {
         let Self { problem, values, drift, first, .. } = *self;
-        let ceilings = Cell::from_mut(&mut *self.ceilings).as_slice_of_cells();
-        for ((state, next), choice) in
-            self.states.clone().zip(&mut *self.next).zip(&mut *self.policy)
-        {
-            (*choice, *next) = first_best(
-                problem.rows.pairs(state),
-                #[inline(always)]
-                |pair| {
-                    let q = problem.q(pair, values);
-                    ceilings[pair - first].set(q - drift);
-                    q
-                },
-            );
+        let ceilings = &mut *self.ceilings;
+        let slots = self.next.iter_mut().zip(&mut *self.policy);
+        for (state, (next, choice)) in self.states.clone().zip(slots) {
+            (*choice, *next) =
+                problem.best_noting(state, values, |pair, q| ceilings[pair - first] = q - drift);
         }
         ceilings.len()
     }
 
-    /// Works out the policy's pairs, and then those that might beat them.
+    /// Works out the policy's pairs, and then those that might beat them, whose number it returns.
     #[inline(never)]
     fn challenge(&mut self) -> usize {
         let Self { problem, values, drift, first, .. } = *self;
