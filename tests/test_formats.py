@@ -60,6 +60,7 @@ def test_drn_names_may_repeat_and_labels_may_be_quoted(read):
         ("@nr_states\n3", "@nr_states\n4", "cut short"),
         ("@nr_states\n3", "@nr_states\n90000000000", "too large"),
         ("\t\t0 : 1\n", "", "line 19 has no transitions"),
+        ("\n", "\r", "CR alone"),
     ],
 )
 def test_drn_faults(read, old, new, message):

@@ -232,7 +232,6 @@ def test_an_id_an_instance_a_factory_and_worker_processes_give_one_result():
     assert outcome("gym:CartPole-v1", seed=1) != expected
 
 
-@pytest.mark.filterwarnings("ignore:.*ERROR")
 def test_a_class_needs_no_id():
     by_name, by_class = (train("a2c", env, steps=80) for env in ["gym:probes:Troubled", Troubled])
     assert by_name.value([0, 0]) == by_class.value([0, 0])
@@ -244,6 +243,12 @@ def test_a_class_needs_no_id():
         train("a2c", Troubled, learning_rate=lambda left: left / 1000)
 
 
+def test_a_class_that_is_no_environment_is_never_made():
+    with pytest.raises(ValueError, match=r"Counter is not a subclass of gymnasium\.Env"):
+        train("a2c", "gym:collections:Counter")
+
+
+@pytest.mark.filterwarnings("ignore:.*ERROR")
 def test_an_exception_in_a_worker_process_reaches_the_user():
     with pytest.raises(KeyError, match="the simulator broke") as caught:
         train("a2c", "gym:Exploding-v0", processes=True)

@@ -227,6 +227,8 @@ def from_id(id: str, here: bool) -> Source:
         own = getattr(import_module(module), name, None) if module else None
         unregistered = None
         if isinstance(own, type) and name not in gymnasium.registry:
+            if not issubclass(own, gymnasium.Env):
+                raise Refusal(f"cannot make '{id}': {name} is not a subclass of gymnasium.Env")
             unregistered = gymnasium.envs.registration.EnvSpec(name, id)
         first = gymnasium.make(unregistered or id, disable_env_checker=True)
     except gymnasium.error.Error as error:

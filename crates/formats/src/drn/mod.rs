@@ -56,6 +56,9 @@ impl<R: BufRead> Lines<R> {
                 return Ok(None);
             }
             self.line = self.line.saturating_add(1);
+            if self.line == 1 && self.text.trim_ascii().contains(&b'\r') {
+                refuse!("its lines end in CR alone; save it with Unix or Windows line ends");
+            }
             if !matches!(self.text.trim_ascii(), [] | [b'/', b'/', ..]) {
                 return match str::from_utf8(self.text.trim_ascii()) {
                     Ok(text) => Ok(Some((self.line, text))),
