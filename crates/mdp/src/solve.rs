@@ -200,7 +200,8 @@ fn judge(mut solution: Solution, tol: Option<f64>, exhausted: bool) -> Result<So
     let reached = format!("{:.1e}", bound * 1.06);
     let proven =
         solution.gain.as_ref().unwrap_or(&solution.values).iter().filter(|v| v.is_finite());
-    let is_rounding = bound <= 1e-4 * proven.fold(0.0, |size, value| value.abs().max(size));
+    let is_rounding =
+        bound <= criteria::USEFUL * proven.fold(0.0, |size, value| value.abs().max(size));
     let message = match tol {
         _ if exhausted => format!(
             "{method} proved only a bound of {reached} in {sweeps} sweeps; raise max_sweeps, or \

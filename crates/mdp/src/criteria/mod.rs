@@ -9,6 +9,9 @@ pub mod total;
 use crate::Method;
 use crate::engine::{Problem, Run, largest};
 
+/// A bound of this share of the largest value still leaves it a few digits.
+pub const USEFUL: f64 = 1e-4;
+
 /// Values with a proven bound, and the pair that each state chooses.
 pub struct Answer {
     /// One for each state, and 0 for the end.
@@ -18,9 +21,9 @@ pub struct Answer {
 }
 
 impl Answer {
-    /// Whether the bound meets `aim`, or at least leaves the values a few digits.
+    /// Whether the bound meets `aim`, or is at least [`USEFUL`].
     pub fn is_useful(&self, aim: f64) -> bool {
-        self.bound <= aim.max(1e-4 * largest(&self.values))
+        self.bound <= aim.max(USEFUL * largest(&self.values))
     }
 }
 

@@ -47,7 +47,7 @@ pub struct Iterate {
 
 // Plain comparisons compile to one instruction, which `f64::max` does not.
 #[inline(always)]
-pub fn larger(a: f64, b: f64) -> f64 {
+pub fn larger<T: PartialOrd>(a: T, b: T) -> T {
     if b > a { b } else { a }
 }
 
@@ -154,12 +154,12 @@ impl<'a> Problem<'a> {
         mut note: impl FnMut(usize, f64),
     ) -> (u32, f64) {
         let (rows, pairs) = (self.rows, self.rows.pairs(state));
+        let mut noted = |pair, q| {
+            note(pair, q);
+            q
+        };
         if rows.dense || pairs.is_empty() {
-            return first_best(pairs, |pair| {
-                let q = self.q(pair, values);
-                note(pair, q);
-                q
-            });
+            return first_best(pairs, |pair| noted(pair, self.q(pair, values)));
         }
         // Cutting the arrays once for the state spares several checks of bounds for each pair.
         let (rewards, ends) =
@@ -167,15 +167,17 @@ impl<'a> Problem<'a> {
         let (probabilities, mut start) =
             (&rows.probabilities[..], rows.first_outcome[pairs.start] as usize);
         let successors = &rows.successors[..probabilities.len()];
-        let (mut best, mut most) = (pairs.start, f64::NEG_INFINITY);
-        for (pair, (reward, &end)) in (pairs.start..).zip(rewards.iter().zip(ends)) {
-            let row = std::mem::replace(&mut start, end as usize)..end as usize;
-            let q = reward
-                + self.gamma * sparse_dot(&successors[row.clone()], &probabilities[row], values);
-            note(pair, q);
-            (best, most) = (std::hint::select_unpredictable(q > most, pair, best), larger(most, q));
-        }
-        (best as u32, most)
+        first_best(
+            pairs.clone(),
+            #[inline(always)]
+            |pair| {
+                let (reward, end) =
+                    (rewards[pair - pairs.start], ends[pair - pairs.start] as usize);
+                let row = std::mem::replace(&mut start, end)..end;
+                let mean = sparse_dot(&successors[row.clone()], &probabilities[row], values);
+                noted(pair, reward + self.gamma * mean)
+            },
+        )
     }
 
     /// Sets `next` to the q of each pair in `policy`.
@@ -270,6 +272,7 @@ impl<'a> Problem<'a> {
     }
 }
 
+/// The first of the best `pairs`, with its q. `q` sees each of them once, in order.
 #[inline(always)]
 pub fn first_best(pairs: Range<usize>, mut q: impl FnMut(usize) -> f64) -> (u32, f64) {
     if pairs.is_empty() {

@@ -4,6 +4,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use super::bellman::larger;
 use super::{NONE, Problem, Residual};
 use crate::memory;
 
@@ -143,7 +144,7 @@ impl Lanes {
         gather: impl Fn(&[f32], &[u32; LANES]) -> Abreast,
     ) -> Residual {
         let groups = given[self.groups.clone()].iter().zip(&old[self.groups.clone()]).zip(new);
-        let (values, larger) = (old.as_flattened(), |a: f32, b: f32| if b > a { b } else { a });
+        let values = old.as_flattened();
         let [mut falls, mut rises, mut sizes] = [[f32::NEG_INFINITY; LANES]; 3];
         for ((span, pairs), ((&given, &value), new)) in
             self.spans.iter().zip(&self.pairs).zip(groups)

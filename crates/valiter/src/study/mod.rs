@@ -15,7 +15,6 @@ use toml::{Table, Value};
 use valiter_mdp::did_you_mean;
 
 #[doc(hidden)]
-#[doc(hidden)]
 pub use cluster::{Cargo, Cluster, Files, News, Worker, finish_job};
 pub use pool::Sweeping;
 pub(crate) use process::serve;
