@@ -130,6 +130,11 @@ class Source:
             return opened, None
         return opened, (getattr(env, "metadata", {}).get("render_fps"), lambda: _picture(env))
 
+    def fingerprint(self) -> str | None:
+        from ._fingerprints import fingerprint
+
+        return fingerprint(self._first, self._make)
+
     def pack(self) -> bytes:
         from ._ray import pack
 

@@ -115,6 +115,10 @@ impl Factory for Source {
         self.atari
     }
 
+    fn fingerprint(&self) -> Option<String> {
+        Python::attach(|py| self.object.call_method0(py, "fingerprint").ok()?.extract(py).ok())
+    }
+
     fn pack(&self) -> valiter::Result<Vec<u8>> {
         Python::attach(|py| {
             let packed = self.object.call_method0(py, "pack").and_then(|it| it.extract(py));

@@ -164,7 +164,7 @@ impl Config {
     }
 
     /// The text of `config.toml`.
-    pub(super) fn to_text(&self, problem: &Problem) -> String {
+    pub(crate) fn to_text(&self, problem: &Problem) -> String {
         let mut head = Table::new();
         head.insert("algorithm".into(), self.algorithm.name().into());
         let mut rest = self.table.clone();

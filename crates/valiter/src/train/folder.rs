@@ -13,9 +13,11 @@ pub const METRICS: &str = "metrics.csv";
 pub const CHECKPOINT: &str = "checkpoint.bin";
 /// Only the runs of a sweep have one.
 pub const RESULT: &str = "result.toml";
+/// Why the run last failed, until it is taken up again.
+pub const FAILURE: &str = "failure.txt";
 /// All of a run's files. A copy that is made in this order can be resumed wherever it breaks off.
-pub const FILES: [&str; 7] =
-    [CONFIG, CHECKPOINT, POLICY, LAST, METRICS, super::tensorboard::FILE, RESULT];
+pub const FILES: [&str; 8] =
+    [CONFIG, CHECKPOINT, POLICY, LAST, METRICS, super::tensorboard::FILE, FAILURE, RESULT];
 const LOCK: &str = ".lock";
 
 pub struct Folder {
@@ -78,6 +80,15 @@ impl Folder {
     /// Replaces a file, whole or not at all.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         write(&self.path.join(name), bytes)
+    }
+
+    /// Records why the run failed, or with `None` forgets that it did. A full disk must not hide the
+    /// failure itself, so this cannot fail.
+    pub fn set_failure(&self, failure: Option<&Error>) {
+        match failure.filter(|error| !error.is_interruption()) {
+            Some(error) => drop(self.write(FAILURE, format!("{error}\n").as_bytes())),
+            None => drop(fs::remove_file(self.path.join(FAILURE))),
+        }
     }
 
     pub fn append(&self, name: &str, bytes: &[u8]) -> Result<()> {

@@ -48,6 +48,12 @@ pub trait Factory: Send + Sync {
         false
     }
 
+    /// What tells it from every other environment, in this process and in the next. Without one, a
+    /// sweep reuses none of its runs.
+    fn fingerprint(&self) -> Option<String> {
+        None
+    }
+
     /// What a cluster's workers make it from, where it has no [`source`](Self::source).
     fn pack(&self) -> Result<Vec<u8>> {
         Err(Error::Input(format!("{} cannot be sent to another machine", self.name())))

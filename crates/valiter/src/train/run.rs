@@ -106,6 +106,13 @@ impl Run {
 
     /// Learns to the end, or until a hook stops it. However it ends, its folder is saved first.
     pub fn learn(&mut self, hooks: Hooks<'_>) -> Result<()> {
+        self.folder.iter().for_each(|folder| folder.set_failure(None));
+        let ending = self.learn_and_save(hooks);
+        self.folder.iter().for_each(|folder| folder.set_failure(ending.as_ref().err()));
+        ending
+    }
+
+    fn learn_and_save(&mut self, hooks: Hooks<'_>) -> Result<()> {
         let Hooks { progress, poll, callback } = hooks;
         let (mut go_on, mut carry_on) = (|| Ok(()), |_: &[_]| Ok(true));
         let poll: Poll<'_> = match poll {
