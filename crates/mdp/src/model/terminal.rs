@@ -1,0 +1,90 @@
+//! Terminal states, and what each is worth.
+
+use super::{Builder, Mdp};
+use crate::error::{Result, refuse};
+
+/// The reward that forbids an action: −∞, or +∞ where rewards are costs.
+pub(super) fn forbidding(minimize: bool) -> f64 {
+    if minimize { f64::INFINITY } else { f64::NEG_INFINITY }
+}
+
+impl Mdp {
+    /// The terminal states that are not worth 0, in order, each with its worth: a cost in a model
+    /// that minimises. The worth is that state's value, and is discounted as any value is.
+    ///
+    /// A state whose every action is forbidden is worth −∞, or costs +∞. An outcome that is
+    /// `terminated` ends the episode by itself, and earns no worth.
+    pub fn terminal_values(&self) -> &[(u32, f64)] {
+        &self.terminal_values
+    }
+
+    /// What `state` is worth if it is terminal; 0 for any other.
+    pub fn terminal_value(&self, state: usize) -> f64 {
+        let found = self.terminal_values.binary_search_by_key(&state, |it| it.0 as usize);
+        found.map_or(0.0, |at| self.terminal_values[at].1)
+    }
+
+    /// Refuses an infinite worth that would be a gain when rewards are, or are not, taken as costs.
+    /// Whoever fixes the sense asks this, as `minimize` can change after the worths are set.
+    pub fn check_terminal_values(&self, minimize: bool) -> Result<()> {
+        if let Some(&(state, worth)) =
+            self.terminal_values.iter().find(|it| it.1 == -forbidding(minimize))
+        {
+            refuse!(
+                "state '{}' is worth {worth}, which is an endless gain when {}; a state to avoid \
+                 at any price has a reward of -inf, or a cost of inf",
+                self.states.get(state as usize),
+                if minimize { "costs are minimised" } else { "rewards are maximised" }
+            );
+        }
+        Ok(())
+    }
+
+    /// Replaces the worths of all terminal states.
+    pub fn set_terminal_values(
+        &mut self,
+        values: impl IntoIterator<Item = (usize, f64)>,
+    ) -> Result<()> {
+        let mut checked = Vec::new();
+        for (state, worth) in values {
+            if state >= self.states.len() {
+                refuse!("there is no state {state}; the model has {}", self.states.len());
+            }
+            let name = || self.states.get(state);
+            if !self.pairs(state).is_empty() {
+                refuse!("state '{}' has actions, so it cannot have a terminal worth", name());
+            }
+            if worth.is_nan() {
+                refuse!("the worth of terminal state '{}' is not a number", name());
+            }
+            checked.push((state as u32, worth));
+        }
+        checked.sort_by_key(|it| it.0);
+        checked.dedup();
+        if let Some([(state, one), (_, other)]) = checked.array_windows().find(|[a, b]| a.0 == b.0)
+        {
+            let name = self.states.get(*state as usize);
+            refuse!("terminal state '{name}' is given two worths, {one} and {other}");
+        }
+        checked.retain(|it| it.1 != 0.0);
+        self.terminal_values = checked;
+        Ok(())
+    }
+
+    /// The same model with the actions of the states that are `terminal` removed. States that were
+    /// terminal already keep their worths.
+    pub fn with_terminal(&self, terminal: impl Fn(usize) -> bool) -> Result<Self> {
+        let mut builder = Builder::new(self.states.clone(), self.actions.clone());
+        for state in (0..self.states.len()).filter(|&state| !terminal(state)) {
+            for pair in self.pairs(state) {
+                self.outcomes(pair)
+                    .for_each(|outcome| builder.add(state, self.action(pair), outcome));
+            }
+        }
+        let (start, notes) = (self.start.clone(), self.notes.clone());
+        let terminal_values = self.terminal_values.clone();
+        let Self { minimize, gamma, max_episode_steps, .. } = *self;
+        let rest = builder.build()?;
+        Ok(Self { start, terminal_values, notes, minimize, gamma, max_episode_steps, ..rest })
+    }
+}
