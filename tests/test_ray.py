@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import secrets
 import shutil
 import signal
 import socket
@@ -19,9 +20,10 @@ from test_studies import COMMAND, MACHINE, MOODY, command
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Ray has no clusters on Windows")
 
-# It replaces the second node, without warning, for each line that it reads.
+# It replaces the second node, without warning, for each line that it reads. The new one looks
+# for modules first in the folder on that line.
 CLUSTER = """
-import sys
+import os, sys
 from ray.cluster_utils import Cluster
 
 node = dict(num_cpus=1, node_ip_address="127.0.0.1", resources={"TPU": 0})
@@ -31,7 +33,9 @@ cluster = Cluster()
 cluster.add_node(include_dashboard=False, no_monitor=True, _system_config=alert, **node)
 second = cluster.add_node(**node)
 print(cluster.address, flush=True)
-for _ in sys.stdin:
+path = os.environ.get("PYTHONPATH", "")
+for line in sys.stdin:
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [line.strip(), path]))
     cluster.remove_node(second, allow_graceful=False)
     second = cluster.add_node(**node)
     print("replaced", flush=True)
@@ -51,6 +55,7 @@ def cluster():
             "HOME": home,
             "TMPDIR": home,
             "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(),
             # Or Ray finds its own address by routing to a public name server.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
@@ -63,6 +68,11 @@ def cluster():
             assert address.startswith("127.0.0.1:")
             closed = f"127.0.0.1:{deaf.getsockname()[1]}"
             yield SimpleNamespace(address=address, closed=closed, env=env, nodes=nodes)
+
+
+def replace_node(cluster, modules=""):
+    print(modules, file=cluster.nodes.stdin, flush=True)
+    assert cluster.nodes.stdout.readline() == "replaced\n"
 
 
 def sweep(cluster, folder, *words):
@@ -126,8 +136,7 @@ def test_runs_survive_a_lost_node_and_a_stopped_sweep(cluster, tmp_path):
     with subprocess.Popen(line, cwd=tmp_path, env=cluster.env) as process:
         await_checkpoints()
         assert all(old <= new < 500_000_000 for old, new in zip(before, steps(), strict=True))
-        print(file=cluster.nodes.stdin, flush=True)
-        assert cluster.nodes.stdout.readline() == "replaced\n"
+        replace_node(cluster)
     assert process.returncode == 0
     assert_same_as_here(tmp_path, 2)
 
@@ -144,6 +153,47 @@ def test_a_module_travels_with_the_study_and_its_failures_stop_no_other_run(clus
     assert (status, result["finished"]) == (1, 1), errors
     fatal, cross = (failure["error"] for failure in result["failed"])
     assert "lost 3 workers in a row" in fatal and "no such step" in cross
+    assert {it.read_text().strip() for it in tmp_path.rglob("failure.txt")} == {fatal, cross}
+
+
+WIDE = """
+import gymnasium as gym, numpy as np
+
+class Wide(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, (4000,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        return self.np_random.random(4000, np.float32), 0.0, False, False, {}
+"""
+
+
+def test_a_large_checkpoint_arrives_whole(cluster, tmp_path):
+    (tmp_path / "wide.py").write_text(WIDE)
+    (tmp_path / "study.toml").write_text(
+        "environment = 'gym:wide:Wide'\nalgorithm = 'dqn'\nsteps = 6000\nlearning_starts = 5990\n"
+        "eval_every = 0"
+    )
+    status, _, errors = sweep(cluster, tmp_path)
+    assert status == 0, errors
+    (checkpoint,) = tmp_path.glob("far/*/*/checkpoint.bin")
+    assert checkpoint.stat().st_size > 90e6
+    again = ["resume", checkpoint.parent, "--env", "gym:wide:Wide"]
+    assert command(*again, cwd=tmp_path)[1]["steps"] == 6000
+
+
+def test_one_node_with_another_version_is_refused(cluster, tmp_path):
+    (tmp_path / "study.toml").write_text("environment = 'taxi'\nalgorithm = 'sarsa'")
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old" / "valiter.py").write_text("__version__ = '0.0.0'")
+    replace_node(cluster, tmp_path / "old")
+    status, _, errors = sweep(cluster, tmp_path)
+    replace_node(cluster)
+    assert status == 2 and "the node 127.0.0.1 has valiter 0.0.0" in errors
+    assert not (tmp_path / "far").exists()
 
 
 def test_every_kind_of_model_arrives_unchanged(cluster, tmp_path):

@@ -21,12 +21,15 @@ from ._environments import Refusal, Source, from_object
 
 try:
     import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 except ImportError as error:
     raise Refusal("Ray is not installed: pip install 'valiter[ray]'") from error
 
 Files = list[tuple[str, bytes]]
 #: "working", "ended" or "lost"; the run's folder, if there is anything new; and what went wrong.
 News = tuple[str, Files, str | None]
+#: The same, with only whether there is anything new.
+Status = tuple[str, bool, str | None]
 MOMENT = 0.2
 PATIENCE = 30
 
@@ -57,7 +60,7 @@ class Cluster:
                 undo.enter_context(redirect_stdout(sys.stderr))
                 _connect(address)
                 undo.callback(ray.shutdown)
-            _check_version()
+            _check_versions()
             self.cargo = [ray.put(one) for one in cargo]
             self.cores = max(1, int(ray.cluster_resources().get("CPU", 0)))
             self.close = undo.pop_all().close
@@ -76,7 +79,7 @@ def _connect(address: str) -> None:
             # Ray itself would keep trying for minutes.
             place = urlsplit(address if "//" in address else f"//{address}")
             if not (place.hostname and place.port):
-                raise ValueError("give HOST:PORT, ray://HOST:PORT or auto")
+                raise ValueError("give HOST:PORT or auto")
             socket.create_connection((place.hostname, place.port), timeout=10).close()
         modules = _own_modules()
         ray.init(
@@ -107,18 +110,30 @@ def _own_modules() -> list[str]:
     return found
 
 
-def _check_version() -> None:
+def _check_versions() -> None:
+    """Asks every node that can take a run. One that joins later is checked by its `Runner`."""
+
     def version() -> str | None:
         with suppress(ImportError):
             return str(__import__("valiter").__version__)
         return None
 
-    theirs = ray.get(ray.remote(num_cpus=0)(version).remote())
-    if theirs != _native.__version__:
-        raise Refusal(
-            f"the cluster has {f'valiter {theirs}' if theirs else 'no valiter'}; install valiter "
-            f"{_native.__version__} on every node"
-        )
+    ask = ray.remote(num_cpus=0, max_retries=0)(version)
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
+    answers = [ask.options(scheduling_strategy=place).remote() for place in places]
+    for node, answer in zip(nodes, answers, strict=True):
+        # A node that has just gone will take no run.
+        with suppress(ray.exceptions.RayError):
+            if fault := _mismatch(node["NodeManagerAddress"], ray.get(answer), _native.__version__):
+                raise Refusal(fault)
+
+
+def _mismatch(node: str, theirs: str | None, wanted: str) -> str | None:
+    if theirs == wanted:
+        return None
+    found = f"valiter {theirs}" if theirs else "no valiter"
+    return f"the node {node} has {found}; install valiter {wanted} on every node"
 
 
 class Worker:
@@ -132,25 +147,31 @@ class Worker:
 
     def start(self, cargo: int, job: str, files: Files) -> None:
         if self._runner is None:
-            self._runner, self._placed = self._cluster.runner.remote(self._cluster.cargo), False
+            self._runner = self._cluster.runner.remote(self._cluster.cargo, _native.__version__)
+            self._placed = False
         self._asked = self._runner.start.remote(cargo, job, files)
 
     def news(self, stop: bool) -> News:
-        self._asked = self._asked or self._runner.news.remote(stop)
+        self._asked = self._asked or self._runner.status.remote(stop)
         try:
-            news: News = ray.get(self._asked, timeout=2 * MOMENT)
-        except ray.exceptions.GetTimeoutError:
-            if stop and not self._placed:
-                return "lost", [], None
-            if not self._placed and time.monotonic() > self._cluster.heard + PATIENCE:
-                self._cluster.heard = time.monotonic()
-                print("note: waiting for a free core in the cluster", file=sys.stderr)
-            return "working", [], None
+            if not ray.wait([self._asked], timeout=2 * MOMENT)[0]:
+                return self._no_answer(stop)
+            state, has_files, failure = ray.get(self._asked)
+            # With a timeout, Ray would break a large transfer off and begin it again, for ever.
+            files = ray.get(self._runner.files.remote()) if has_files else []
         except ray.exceptions.RayError as error:
             self.close()
             return "lost", [], str(error).strip().splitlines()[-1]
         self._asked, self._placed, self._cluster.heard = None, True, time.monotonic()
-        return news
+        return state, files, failure
+
+    def _no_answer(self, stop: bool) -> News:
+        if stop and not self._placed:
+            return "lost", [], None
+        if not self._placed and time.monotonic() > self._cluster.heard + PATIENCE:
+            self._cluster.heard = time.monotonic()
+            print("note: waiting for a free core in the cluster", file=sys.stderr)
+        return "working", [], None
 
     def close(self) -> None:
         runner, self._runner = self._runner, None
@@ -161,34 +182,38 @@ class Worker:
 class Runner:
     """An actor that works on one run at a time, in a folder on its own machine."""
 
-    def __init__(self, cargo: list[Any]) -> None:
-        self._cargo = cargo
+    def __init__(self, cargo: list[Any], version: str) -> None:
+        self._cargo, self._version = cargo, version
         self._unpacked: dict[int, _native.Unpacked] = {}
         self._thread = ThreadPoolExecutor(1)
 
-    def start(self, cargo: int, job: str, files: Files) -> News:
+    def start(self, cargo: int, job: str, files: Files) -> Status:
+        if fault := _mismatch(socket.gethostname(), _native.__version__, self._version):
+            return "ended", False, fault
         self._place, self._stop = tempfile.TemporaryDirectory(prefix="valiter-"), threading.Event()
         self._folder = Path(self._place.name)
         for name, contents in files:
             (self._folder / name).write_bytes(contents)
         self._sent = self._checkpoint()
         self._work: Future[str | None] = self._thread.submit(self._finish, cargo, job)
-        return self.news(stop=False)
+        return self.status(stop=False)
 
-    def news(self, stop: bool) -> News:
+    def status(self, stop: bool) -> Status:
         if stop:
             self._stop.set()
-        ended = bool(wait([self._work], MOMENT).done)
-        files, checkpoint = [], self._checkpoint()
-        if ended or checkpoint != self._sent:
-            self._sent = checkpoint
-            # Until the end, the result stays here: it would pass off older files as the last ones.
-            paths = [path for path in self._folder.iterdir() if not path.name.startswith(".")]
-            files = [(it.name, it.read_bytes()) for it in paths if ended or it.stem != "result"]
-        if not ended:
-            return "working", files, None
-        self._place.cleanup()
-        return "ended", files, self._work.result()
+        self._ended = bool(wait([self._work], MOMENT).done)
+        if self._ended:
+            return "ended", True, self._work.result()
+        return "working", self._checkpoint() != self._sent, None
+
+    def files(self) -> Files:
+        self._sent = self._checkpoint()
+        paths = [path for path in self._folder.iterdir() if not path.name.startswith(".")]
+        # Until the end, the result stays here: it would pass off older files as the last ones.
+        files = [(it.name, it.read_bytes()) for it in paths if self._ended or it.stem != "result"]
+        if self._ended:
+            self._place.cleanup()
+        return files
 
     def _checkpoint(self) -> int | None:
         with suppress(FileNotFoundError):
