@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from test_reports import DIVERGING
 from test_studies import LAKE, MACHINE, command, sweep
 
 import valiter
@@ -33,6 +34,7 @@ CanvasRenderingContext2D.prototype.fillText = function (text, x, y, ...rest) {
 };
 """
 BLUE, RED = [0, 114, 178], [213, 94, 0]
+DESK, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +52,7 @@ def show(browser):
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: line.type == "error" and faults.append(line.text))
     page.on("request", lambda it: it.is_navigation_request() or faults.append(it.url))
-    yield lambda path: page.goto(path.as_uri()) and page
+    yield lambda path, size=DESK: page.set_viewport_size(size) or page.goto(path.as_uri()) and page
     page.close()
     assert not faults
 
@@ -140,6 +142,40 @@ def test_a_large_map_has_a_close_up_and_its_table_has_pages_and_a_search(show, t
     page.get_by_placeholder("Find a state").fill(name)
     expect(page.locator("tr").last).to_contain_text(f"{name}right-1")
     expect(page.get_by_role("button", name="Next")).to_be_disabled()
+
+
+def test_failed_and_missing_runs_are_shown_with_their_causes(show, tmp_path):
+    with pytest.warns(UserWarning, match="diverged"):
+        shutil.rmtree(sweep(DIVERGING, tmp_path).folder[0])
+    valiter.report(tmp_path, out=tmp_path / "report.html")
+    page = show(tmp_path / "report.html")
+    expect(page.get_by_text("4 planned, 1 finished, 2 failed, 1 not started")).to_be_visible()
+    good, bad = page.locator("tr.switch").all()
+    expect(good).to_contain_text("1 not started, too few seeds1 of 2")
+    expect(bad).to_have_text("sarsa learning_rate=50.02 failed0 of 2")
+    expect(page.get_by_text("learning_rate=50.0, seed 1: learning diverged")).to_be_visible()
+    expect(page.get_by_text("scores the policy that each run returned")).to_be_visible()
+
+
+def fits(page, locator):
+    box, width = locator.bounding_box(), page.viewport_size["width"]
+    spills = page.evaluate("document.documentElement.scrollWidth") > width
+    return box["x"] + box["width"] <= width and not spills
+
+
+def test_many_groups_keep_their_legend_even_on_a_phone(show, tmp_path):
+    rates = [rate / 100 for rate in range(1, 9)] + [50]
+    with pytest.warns(UserWarning, match="diverged"):
+        sweep(LAKE | {"environment": "forest", "grid": {"learning_rate": rates}}, tmp_path)
+    valiter.report(tmp_path, out=tmp_path / "report.html")
+    page = show(tmp_path / "report.html", PHONE)
+    chart = page.locator(".uplot").first
+    lines = chart.locator(".u-series:visible path").evaluate_all(
+        "all => all.map(it => it.outerHTML)"
+    )
+    assert len(set(lines)) == 18
+    first_figure = page.locator("tr.switch").first.locator("td").nth(2)
+    assert all(fits(page, part) for part in (chart, first_figure, page.locator(".failures")))
 
 
 def test_the_names_of_runs_stay_text(show, tmp_path):

@@ -115,6 +115,7 @@ def test_worker_processes_survive_chatter_exceptions_and_crashes(tmp_path):
     assert all("no such step" in cause for cause in causes[:2])
     assert all(re.search("worker process failed.*7", cause) for cause in causes[2:])
     assert "4 of 6 runs failed" in errors and "Traceback" in errors
+    assert sorted(it.read_text().strip() for it in tmp_path.rglob("failure.txt")) == causes
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it sends signals")
@@ -175,7 +176,7 @@ def test_the_report_has_the_interquartile_mean_and_its_bootstrap_over_seeds(tmp_
     runs = sweep(LAKE | {"seeds": 23, "eval_every": 500}, tmp_path)
     status, result, _ = command("report", tmp_path, "--out", tmp_path / "report.html")
     assert status == 0
-    (section,) = page_data(tmp_path / "report.html")
+    (section,) = page_data(tmp_path / "report.html")["sections"]
     (chart, _), *_ = (it["charts"] for it in section["figures"] if it["title"] == "value error")
 
     def iqm(values, axis=0):
@@ -258,7 +259,10 @@ def test_a_solved_models_report_replays_value_iteration(tmp_path):
 def test_functions_that_make_one_id_are_all_run_and_told_apart(tmp_path):
     lakes = [partial(gymnasium.make, "FrozenLake-v1", map_name=name) for name in ["4x4", "8x8"]]
     runs = valiter.sweep(dict(environments=lakes, algorithm="sarsa", steps=100), tmp_path)
-    assert runs["variant"] == ["number 1", "number 2"]
+    assert [it.split(" #")[0] for it in runs["variant"]] == [
+        "'FrozenLake-v1', map_name='4x4'",
+        "'FrozenLake-v1', map_name='8x8'",
+    ]
     assert valiter.load(runs["folder"][1]).value(63) == 0
     status, _, errors = command("export", tmp_path, "--out", tmp_path / "best.onnx")
     assert status == 2 and "several environments" in errors

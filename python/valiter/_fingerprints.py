@@ -90,7 +90,7 @@ def _checksum(thing: object, seen: dict[int, tuple[int, object]] | None = None) 
         kind = type(item)
         if kind in _ATOMS:
             digest.update(f"{item!a};".encode())
-        elif isinstance(item, bytes) and kind is bytes:
+        elif type(item) is bytes:
             digest.update(b"bytes %d;" % len(item))
             digest.update(item)
         elif id(item) in visited:
@@ -178,11 +178,10 @@ def _installed_name(thing: Any) -> tuple[str, str] | None:
     hidden object count too, such as `random.randint`."""
     if not inspect.isroutine(thing):
         return None
-    owner = type(getattr(thing, "__self__", None))
-    for module in (getattr(thing, "__module__", None), owner.__module__):
-        if module and _is_installed(module):
-            if getattr(sys.modules[module], getattr(thing, "__name__", ""), None) is thing:
-                return module, thing.__name__
+    name, owner = getattr(thing, "__name__", ""), type(getattr(thing, "__self__", None))
+    for module in (getattr(thing, "__module__", None) or "", owner.__module__):
+        if _is_installed(module) and getattr(sys.modules[module], name, None) is thing:
+            return module, name
     return None
 
 

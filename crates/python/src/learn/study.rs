@@ -12,11 +12,12 @@ use super::host::{LIBRARY, foreign};
 use super::run::{object, problem, table};
 use crate::error::raise;
 
-/// Sweeps the study in a file, or in a dict with its `environments`. Returns a dict for each run.
+/// Sweeps the study in a file, or in a dict with its `environments` and their titles.
+/// Returns a dict for each run.
 #[pyfunction]
 fn sweep<'py>(
     study: &Bound<'py, PyAny>,
-    environments: Vec<Bound<'py, PyAny>>,
+    environments: Vec<(Bound<'py, PyAny>, Option<String>)>,
     out: PathBuf,
     workers: u16,
     ray: Option<&str>,
@@ -24,19 +25,24 @@ fn sweep<'py>(
 ) -> PyResult<Vec<Bound<'py, PyDict>>> {
     let py = study.py();
     let study = if let Ok(study) = study.cast::<PyDict>() {
-        let mut problems = environments.iter().map(problem).collect::<PyResult<Vec<_>>>()?;
-        for (number, problem) in (1..).zip(&mut problems) {
-            if let Problem::Model { name, .. } = problem {
+        let mut problems = Vec::new();
+        for (number, (environment, title)) in (1..).zip(environments) {
+            let mut problem = problem(&environment)?;
+            if let Problem::Model { name, .. } = &mut problem {
                 *name = format!("model {number}");
             }
+            problems.push((problem, title));
         }
         let table = table(study)?;
-        py.detach(|| Study::new(table, problems, &LIBRARY))
+        py.detach(|| Study::with_titles(table, problems, &LIBRARY))
     } else {
         let path: PathBuf = study.extract()?;
         py.detach(|| Study::read(&path, &LIBRARY))
     };
     let study = study.map_err(raise)?;
+    for note in study.notes() {
+        py.import("warnings")?.call_method1("warn", (note, py.None(), 2))?;
+    }
     let swept = py.detach(|| {
         let poll = &mut || Python::attach(|py| py.check_signals()).map_err(foreign);
         let cluster = ray.map(|address| study.connect(address, &LIBRARY)).transpose()?;
@@ -62,9 +68,11 @@ fn sweep<'py>(
     Ok(rows)
 }
 
+/// Writes the page, and returns the report as JSON.
 #[pyfunction]
-fn report(py: Python<'_>, runs: Vec<PathBuf>, out: PathBuf) -> PyResult<()> {
-    py.detach(|| Report::read(&runs)?.write(&out)).map_err(raise)
+fn report(py: Python<'_>, runs: Vec<PathBuf>, out: PathBuf) -> PyResult<String> {
+    let write = |report: Report| report.write(&out).map(|()| report.to_json().to_string());
+    py.detach(|| Report::read(&runs).and_then(write)).map_err(raise)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,14 +1,15 @@
 //! `valiter sweep` and `valiter report`.
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::Interrupt;
 use super::output::{self, Table};
-use crate::report::{Estimate, FIGURES, Group, Report};
-use crate::study::{self, Study, Sweeping};
+use crate::report::{Failure, Group, Report};
+use crate::study::{self, Study, Sweeping, Trial};
 use crate::train::Host;
 use crate::{Error, Result};
 
@@ -26,7 +27,7 @@ pub(super) enum Command {
         /// How many runs go on at once [default: one for each core]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
         workers: Option<u16>,
-        /// Run on the Ray cluster at HOST:PORT, ray://HOST:PORT or auto; it needs no shared disk
+        /// Run on the Ray cluster at HOST:PORT or auto; it needs no shared disk
         #[arg(long, value_name = "ADDRESS")]
         ray: Option<String>,
         /// Print the result as one JSON object
@@ -67,11 +68,13 @@ impl Command {
                 let report = Report::read(&runs)?;
                 report.write(&out)?;
                 output::tell(format_args!("wrote {}", out.display()));
-                print(&report.groups, json!({"out": out.display().to_string()}), json)
+                let failures: Vec<_> = report.failures().collect();
+                print(&report, json.then(|| facts(&report, &out)), &listed(&failures))
             }
             Self::Sweep { study, out, workers, ray, json, quiet } => {
                 let named = || PathBuf::from("runs").join(study.file_stem().unwrap_or_default());
                 let (out, study) = (out.unwrap_or_else(named), Study::read(&study, host)?);
+                output::notes(&study.notes());
                 let cluster = ray.map(|address| study.connect(&address, host)).transpose()?;
                 let (workers, poll) = (workers.unwrap_or(0).into(), &mut listen()?);
                 let (progress, cluster) = (!quiet, cluster.as_deref());
@@ -79,68 +82,85 @@ impl Command {
                 if let Err(Error::Interrupted) = swept {
                     output::tell("note: the runs are saved; the same command finishes them");
                 }
-                let (mut finished, mut failed) = (Vec::new(), Vec::new());
-                for (trial, outcome) in swept? {
-                    match outcome {
-                        Ok(_) => finished.push(trial.folder),
-                        Err(cause) => failed.push((trial.folder.display().to_string(), cause)),
-                    }
+                let (mut folders, mut failures) = (Vec::new(), Vec::new());
+                for (Trial { folder: run, seed, .. }, outcome) in swept? {
+                    folders.push(run.clone());
+                    failures.extend(outcome.err().map(|cause| Failure {
+                        run,
+                        seed: Some(seed),
+                        cause,
+                    }));
                 }
-                let failures =
-                    failed.iter().map(|(run, cause)| json!({"run": run, "error": cause}));
-                let (out, failures) = (out.display().to_string(), Vec::from_iter(failures));
-                let facts = json!({"out": out, "finished": finished.len(), "failed": failures});
-                print(&Report::read(&finished)?.groups, facts, json)?;
-                complain(&failed, finished.len())
+                let (planned, report) = (folders.len(), Report::of(folders));
+                // The sweep knows of runs that could not write to their folder, and the report of
+                // folders that were damaged after their run had finished.
+                let known: HashSet<_> = failures.iter().map(|it| it.run.clone()).collect();
+                failures.extend(report.failures().filter(|it| !known.contains(&it.run)).cloned());
+                let mut facts = facts(&report, &out);
+                facts["failed"] = failures.iter().map(Failure::to_json).collect();
+                print(&report, json.then_some(facts), "")?;
+                let (failed, causes) = (failures.len(), listed(&Vec::from_iter(&failures)));
+                match failed {
+                    0 => Ok(()),
+                    _ => Err(Error::Failed(format!("{failed} of {planned} runs failed{causes}"))),
+                }
             }
         }
     }
 }
 
-fn complain(failed: &[(String, String)], finished: usize) -> Result<()> {
-    if failed.is_empty() {
-        return Ok(());
-    }
-    let line = |(run, cause): &(String, String)| format!("\n{run}: {}", output::printable(cause));
-    let first: String = failed.iter().take(FAILURES_SHOWN).map(line).collect();
-    Err(Error::Failed(format!(
-        "{} of {} runs failed{first}",
-        failed.len(),
-        failed.len() + finished
-    )))
+fn facts(report: &Report, out: &Path) -> Value {
+    let mut facts = report.to_json();
+    facts["out"] = json!(out.display().to_string());
+    facts
 }
 
-fn print(groups: &[Group], mut facts: Value, json: bool) -> Result<()> {
-    if json {
-        let describe = |group: &Group| {
-            let Group { environment, label, unfinished, .. } = group;
-            let figure = |(name, _): (&str, _)| Some((name.into(), group.last(name)?.to_json()));
-            let figures: Map<_, _> = FIGURES.into_iter().filter_map(figure).collect();
-            json!({
-                "environment": environment, "label": label, "seeds": group.seeds(),
-                "unfinished": unfinished, "figures": figures,
-            })
-        };
-        facts["groups"] = groups.iter().map(describe).collect();
-        return output::print(|output| writeln!(output, "{facts}"));
+/// The first failures, each after a line break.
+fn listed(failures: &[&Failure]) -> String {
+    let line = |Failure { run, cause, .. }: &&Failure| {
+        format!("\n{}", output::printable(&format!("{}: {cause}", run.display())))
+    };
+    let mut lines: String = failures.iter().take(FAILURES_SHOWN).map(line).collect();
+    if failures.len() > FAILURES_SHOWN {
+        lines += &format!("\nand {} more; --json lists all", failures.len() - FAILURES_SHOWN);
     }
-    let header = ["environment", "algorithm", "seeds", "score", "IQM", "95% from", "to", "seconds"];
-    let mut table = Table::new(&header);
-    for group in groups {
-        let predicts = ["fit", "mc", "td"].contains(&group.label.split(' ').next().unwrap_or(""));
-        let scores = ["value_error", "regret", "eval_return", "episode_return"];
-        let mut scores = scores.into_iter().skip(usize::from(!predicts));
-        let mut row =
-            vec![group.environment.clone(), group.label.clone(), group.seeds().to_string()];
-        if let Some((name, Estimate { mean, low, high })) =
-            scores.find_map(|name| Some((name, group.last(name)?)))
-        {
-            let places = output::decimals(&[mean, low, high], 0.0).saturating_sub(2).max(1);
-            row.push(name.into());
-            row.extend([mean, low, high].map(|number| output::number(number, places)));
-            row.extend(group.last("seconds").map(|seconds| output::number(seconds.mean, 2)));
-        }
-        table.push(row);
+    lines
+}
+
+/// Prints `json` if there is any, and else the table, the counts and the `failures`.
+fn print(report: &Report, json: Option<Value>, failures: &str) -> Result<()> {
+    if let Some(json) = json {
+        return output::print(|output| writeln!(output, "{json}"));
     }
-    output::print(|output| if groups.is_empty() { Ok(()) } else { table.write(output) })
+    let mut table = Table::new(&[
+        "environment",
+        "algorithm",
+        "seeds",
+        "score",
+        "IQM",
+        "95% from",
+        "to",
+        "seconds",
+        "remarks",
+    ]);
+    report.groups.iter().for_each(|group| table.push(row(group)));
+    output::print(|output| {
+        table.write(output)?;
+        writeln!(output, "\nruns: {}{failures}", report.counts())
+    })?;
+    output::notes(&report.notes());
+    Ok(())
+}
+
+fn row(group: &Group) -> [String; 9] {
+    let predicts = ["fit", "mc", "td"].contains(&group.label.split(' ').next().unwrap_or(""));
+    let scores = ["value_error", "regret", "eval_return", "episode_return"];
+    let mut scores = scores.into_iter().skip(usize::from(!predicts));
+    let texts = |name| group.last(name).map(|estimate| estimate.texts());
+    let (score, [mean, low, high]) =
+        scores.find_map(|name| Some((name, texts(name)?))).unwrap_or_default();
+    let [seconds, ..] = texts("seconds").unwrap_or_default();
+    let (environment, label) = (group.environment.clone(), group.label.clone());
+    let seeds = group.seeds().to_string();
+    [environment, label, seeds, score.into(), mean, low, high, seconds, group.remarks()]
 }

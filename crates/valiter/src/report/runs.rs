@@ -1,37 +1,51 @@
-//! Finding and reading run folders.
+//! Finding and reading run folders. A damaged one is a failed run, and stops no report.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use toml::Table;
+use toml::{Table, Value};
 
-use crate::study::Outcome;
+use crate::study::plan::{self, Plan};
+use crate::study::{NoOutcome, Outcome};
 use crate::train::Run;
-use crate::train::folder::{CONFIG, METRICS};
+use crate::train::folder::{CONFIG, FAILURE, METRICS};
 use crate::{Error, Result};
 
 /// How far below a given folder runs are looked for.
 const DEPTH: usize = 4;
 
+/// How a run stands, from the most telling to the least.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Finished,
+    Failed(String),
+    /// Under way, stopped or killed.
+    Unfinished,
+    NotStarted,
+}
+
 /// What a run's folder tells.
 pub struct Logged {
     pub folder: PathBuf,
-    /// Its config without the seed, and without what changes no result.
+    pub status: Status,
+    pub seed: Option<i64>,
+    /// See [`telling`]. Empty if it has no config.
     pub settings: Table,
     columns: BTreeMap<String, Vec<f64>>,
-    outcome: Option<Outcome>,
+    pub outcome: Option<Outcome>,
 }
 
-fn refuse(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::Input(format!("cannot read {}: {cause}", path.display()))
-}
-
-/// The run folders at or below `paths`, each once.
+/// The folders of the runs at or below `paths`, each once, with those that are only planned.
 pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     fn search(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> std::io::Result<()> {
-        if path.join(CONFIG).is_file() && path.join(METRICS).is_file() {
+        let has = |name| path.join(name).is_file();
+        if has(CONFIG) && has(METRICS) || has(FAILURE) && plan::place_in_sweep(path).is_some() {
             found.push(path.canonicalize()?);
         } else if depth > 0 {
+            if let Some(Plan { seeds, .. }) = Plan::read(path) {
+                let arm = path.canonicalize()?;
+                found.extend(seeds.into_iter().map(|seed| plan::run_folder(&arm, seed)));
+            }
             for entry in path.read_dir()? {
                 let inner = entry?.path();
                 if inner.is_dir() {
@@ -44,50 +58,76 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for path in paths {
         let before = found.len();
-        search(path, DEPTH, &mut found).map_err(|error| refuse(path, error))?;
+        search(path, DEPTH, &mut found)
+            .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?;
         if found.len() == before {
             return Err(Error::Input(format!("{} holds no run", path.display())));
         }
     }
-    found.sort();
-    found.dedup();
     Ok(found)
 }
 
+/// A config without the seed, and without what changes no result.
+pub fn telling(mut config: Table) -> Table {
+    config.retain(|name, _| name != "seed" && !Run::PRACTICAL.contains(&name));
+    config
+}
+
 impl Logged {
-    pub fn read(folder: &Path) -> Result<Self> {
-        let text = |path: &Path| std::fs::read_to_string(path).map_err(|error| refuse(path, error));
-        let (config, metrics) = (folder.join(CONFIG), folder.join(METRICS));
-        let mut settings: Table = text(&config)?.parse().map_err(|error| refuse(&config, error))?;
-        settings.retain(|name, _| name != "seed" && !Run::PRACTICAL.contains(&name));
+    pub fn read(folder: PathBuf) -> Self {
+        let mut run = Self {
+            seed: plan::place_in_sweep(&folder).map(|(_, seed)| seed),
+            folder,
+            status: Status::NotStarted,
+            settings: Table::new(),
+            columns: BTreeMap::new(),
+            outcome: None,
+        };
+        let status = run.load().unwrap_or_else(Status::Failed);
+        run.status = match run.text(FAILURE) {
+            Ok(Some(cause)) if run.outcome.is_none() => Status::Failed(cause.trim_end().into()),
+            _ => status,
+        };
+        run
+    }
 
-        // A run that is going on, or was killed, may have written part of a last line.
-        let log = text(&metrics)?;
-        let mut reader = csv::Reader::from_reader(&log.as_bytes()[..log.rfind('\n').unwrap_or(0)]);
-        let names = reader.headers().map_err(|error| refuse(&metrics, error))?.clone();
-        let mut columns = vec![Vec::new(); names.len()];
-        for row in reader.deserialize::<Vec<Option<f64>>>() {
-            let cells = columns.iter_mut().zip(row.map_err(|error| refuse(&metrics, error))?);
-            cells.for_each(|(column, cell)| column.push(cell.unwrap_or(f64::NAN)));
+    fn text(&self, name: &str) -> std::result::Result<Option<String>, String> {
+        match std::fs::read_to_string(self.folder.join(name)) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            text => text.map(Some).map_err(|error| format!("cannot read its {name}: {error}")),
         }
-        let columns = names.iter().map(String::from).zip(columns).collect();
-        let mut logged = Self { folder: folder.into(), settings, columns, outcome: None };
-        // An outcome from before the run was extended is out of date.
-        logged.outcome = Outcome::read(folder)?.filter(|it| it.steps as f64 == logged.planned());
-        Ok(logged)
     }
 
-    /// What tells its environment from others of the same name, if a sweep recorded that.
-    pub fn variant(&self) -> Option<&str> {
-        self.outcome.as_ref().map(|outcome| outcome.variant.as_str()).filter(|it| !it.is_empty())
+    /// Takes in the files, as far as they are whole.
+    fn load(&mut self) -> std::result::Result<Status, String> {
+        let Some(config) = self.text(CONFIG)? else { return Ok(Status::NotStarted) };
+        let config = config.parse::<Table>().ok().filter(|it| it.contains_key("steps"));
+        let config = config.ok_or_else(|| format!("its {CONFIG} is damaged"))?;
+        self.seed = config.get("seed").and_then(Value::as_integer);
+        self.settings = telling(config);
+        let log = self.text(METRICS)?.unwrap_or_default();
+        self.columns =
+            columns(&log).map_err(|error| format!("its {METRICS} is damaged: {error}"))?;
+
+        let planned = self.settings["steps"].as_integer().unwrap_or(0) as f64;
+        let has_all_steps = self.last("steps").is_some_and(|steps| steps >= planned);
+        let is_finished = match Outcome::read(&self.folder) {
+            Ok(outcome) if outcome.steps as f64 == planned => {
+                self.outcome = Some(outcome);
+                true
+            }
+            // The run has been extended since.
+            Ok(_) => has_all_steps,
+            // A sweep's run still has its last evaluation to do.
+            Err(NoOutcome::Missing) => has_all_steps && self.arm().is_none(),
+            Err(fault) => return Err(fault.to_string()),
+        };
+        Ok(if is_finished { Status::Finished } else { Status::Unfinished })
     }
 
-    fn planned(&self) -> f64 {
-        self.settings.get("steps").and_then(toml::Value::as_integer).unwrap_or(0) as f64
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.last("steps").is_some_and(|steps| steps >= self.planned())
+    /// The folder that holds its arm, if it is a sweep's.
+    pub fn arm(&self) -> Option<&Path> {
+        plan::place_in_sweep(&self.folder).map(|(arm, _)| arm)
     }
 
     /// The rows that have a figure for `metric`, as pairs with `axis`.
@@ -102,4 +142,16 @@ impl Logged {
         let logged = || self.columns.get(metric)?.iter().copied().rfind(|it| !it.is_nan());
         recorded.or_else(logged).filter(|number| !number.is_nan())
     }
+}
+
+fn columns(log: &str) -> csv::Result<BTreeMap<String, Vec<f64>>> {
+    // A run that is going on, or was killed, may have written part of a last line.
+    let mut reader = csv::Reader::from_reader(&log.as_bytes()[..log.rfind('\n').unwrap_or(0)]);
+    let names = reader.headers()?.clone();
+    let mut columns = vec![Vec::new(); names.len()];
+    for row in reader.deserialize::<Vec<Option<f64>>>() {
+        let cells = columns.iter_mut().zip(row?);
+        cells.for_each(|(column, cell)| column.push(cell.unwrap_or(f64::NAN)));
+    }
+    Ok(names.iter().map(String::from).zip(columns).collect())
 }

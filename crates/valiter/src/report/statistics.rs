@@ -6,8 +6,11 @@ use valiter_env::Stream;
 const RESAMPLES: usize = 2000;
 /// What a 95% interval leaves out at each end.
 const TAIL: usize = RESAMPLES / 40;
+/// A bootstrap interval lies between the least and the greatest seed, and with fewer seeds than this
+/// even those two miss the median more than 5% of the time: 2 / 2ⁿ.
+pub const ENOUGH_SEEDS: usize = 6;
 
-/// An interquartile mean and its 95% interval.
+/// An interquartile mean and its 95% interval, whose ends are NaN for a single seed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[allow(missing_docs)]
 pub struct Estimate {
@@ -39,8 +42,11 @@ impl Bootstrap {
         Self { whole: weights(&Vec::from_iter(0..seeds as u32)), resamples }
     }
 
-    /// The estimate from one value for each seed.
-    pub fn estimate(&self, mut values: Vec<f64>) -> Estimate {
+    /// The estimate from one value for each seed, if there is any.
+    pub fn estimate(&self, mut values: Vec<f64>) -> Option<Estimate> {
+        if values.len() < 2 {
+            return values.first().map(|&mean| Estimate { mean, low: f64::NAN, high: f64::NAN });
+        }
         values.sort_by(f64::total_cmp);
         let mean = |weights: &Vec<(u32, f64)>| -> f64 {
             weights.iter().map(|&(rank, weight)| weight * values[rank as usize]).sum()
@@ -48,7 +54,7 @@ impl Bootstrap {
         let mut means: Vec<f64> = self.resamples.iter().map(mean).collect();
         let [low, high] = [TAIL, RESAMPLES - 1 - TAIL]
             .map(|place| *means.select_nth_unstable_by(place, f64::total_cmp).1);
-        Estimate { mean: mean(&self.whole), low, high }
+        Some(Estimate { mean: mean(&self.whole), low, high })
     }
 }
 
@@ -66,7 +72,7 @@ mod tests {
     #[test]
     fn outliers_do_not_move_the_mean_even_if_infinite() {
         let values = vec![3.0, f64::INFINITY, 1.0, 2.0, -1e9, 6.0];
-        let Estimate { mean, low, high } = Bootstrap::new(6).estimate(values);
+        let Estimate { mean, low, high } = Bootstrap::new(6).estimate(values).unwrap();
         assert_eq!((mean, high), (3.0, f64::INFINITY));
         assert!(low < 1.0);
     }

@@ -1,5 +1,7 @@
 //! An exact answer as a file: a table, JSON or NumPy arrays.
 
+#[doc(hidden)]
+pub mod digits;
 mod json;
 
 use std::io::{self, Seek, Write};

@@ -108,7 +108,8 @@ impl Study {
         const PACKAGE: &str =
             "Ray needs the Python package: in valiter's clone, pip install '.[ray]'";
         let connect = host.ray.ok_or_else(|| Error::Input(PACKAGE.into()))?;
-        connect(address, self.problems.iter().map(Cargo::pack).collect::<Result<_>>()?)
+        let cargo = self.subjects.iter().map(|subject| Cargo::pack(&subject.problem));
+        connect(address, cargo.collect::<Result<_>>()?)
     }
 }
 
@@ -130,9 +131,10 @@ pub(super) fn finish_on(
         None => slot.insert(cluster.worker()?),
     };
     let folder = Folder::claim(&trial.folder)?;
+    folder.set_failure(None);
     let job =
         toml::to_string(&Job { folder: Default::default(), ..trial.job(1) }).map_err(failed)?;
-    worker.start(trial.arm.number, &job, read(&folder)?)?;
+    worker.start(trial.arm.subject.number, &job, read(&folder)?)?;
     let mut losses = 0;
     loop {
         let stop = poll().is_err();
@@ -152,7 +154,7 @@ pub(super) fn finish_on(
             }
             News::Lost(_) => {
                 losses += 1;
-                worker.start(trial.arm.number, &job, read(&folder)?)?;
+                worker.start(trial.arm.subject.number, &job, read(&folder)?)?;
             }
         }
     }

@@ -1,9 +1,9 @@
 //! Sweeps: environments × algorithms × settings × seeds, each run in a folder of its own.
-//!
-//! A folder's name carries a checksum of all that the study says about its runs. So sweeping again
-//! finds the runs that it already has, and a changed study never mixes with the old one's results.
 
+mod arm;
 mod cluster;
+mod outcome;
+pub(crate) mod plan;
 mod pool;
 mod process;
 mod trial;
@@ -14,14 +14,16 @@ use std::path::Path;
 use toml::{Table, Value};
 use valiter_mdp::did_you_mean;
 
+use arm::{Arm, Subject};
 #[doc(hidden)]
 pub use cluster::{Cargo, Cluster, Files, News, Worker, finish_job};
+pub use outcome::{NoOutcome, Outcome};
 pub use pool::Sweeping;
 pub(crate) use process::serve;
-pub use trial::{Outcome, Trial};
+pub use trial::Trial;
 
 use crate::source::ModelOptions;
-use crate::train::{Algorithm, Config, Host, Problem, Run};
+use crate::train::{Config, Host, Problem};
 use crate::{Error, Result};
 
 /// The most runs in a study.
@@ -29,23 +31,9 @@ const MOST_RUNS: usize = 1_000_000;
 
 /// A study whose settings have all been checked.
 pub struct Study {
-    problems: Vec<Problem>,
+    subjects: Vec<Subject>,
     arms: Vec<Arm>,
     seeds: Vec<i64>,
-}
-
-/// One environment, algorithm and choice of settings, to be run with every seed.
-struct Arm {
-    problem: Problem,
-    /// That environment's place among the study's.
-    number: usize,
-    /// What tells it from other environments of its name.
-    variant: String,
-    algorithm: &'static str,
-    settings: Table,
-    /// The settings that came from a grid.
-    varied: Table,
-    folder: String,
 }
 
 fn refuse<T>(message: String) -> Result<T> {
@@ -65,11 +53,21 @@ impl Study {
     }
 
     /// The study that `table` describes, on `problems` as well as on the environments that it names.
-    pub fn new(mut table: Table, mut problems: Vec<Problem>, host: &Host) -> Result<Self> {
+    pub fn new(table: Table, problems: Vec<Problem>, host: &Host) -> Result<Self> {
+        Self::with_titles(table, problems.into_iter().map(|it| (it, None)).collect(), host)
+    }
+
+    /// As [`new`](Self::new), with what reports should call each problem if not by its name.
+    #[doc(hidden)]
+    pub fn with_titles(
+        mut table: Table,
+        mut problems: Vec<(Problem, Option<String>)>,
+        host: &Host,
+    ) -> Result<Self> {
         let options = table.remove("model").map_or(Ok(ModelOptions::default()), Value::try_into);
         let options = options.map_err(|error| Error::Input(format!("model: {error}")))?;
         for name in words(&mut table, "environment")? {
-            problems.push(Problem::named(&name, &options, host)?);
+            problems.push((Problem::named(&name, &options, host)?, None));
         }
         let algorithms =
             words(&mut table, "algorithm")?.into_iter().map(|name| Config::find(&name));
@@ -92,8 +90,9 @@ impl Study {
         }
 
         let (mut arms, mut folders) = (Vec::new(), HashSet::new());
-        for (number, problem) in problems.iter().enumerate() {
-            let variant = variant(&problems[..number], problem);
+        let subject = |(number, (problem, title))| Subject::new(problem, number, title);
+        let subjects: Vec<_> = problems.into_iter().enumerate().map(subject).collect();
+        for subject in &subjects {
             for &algorithm in &algorithms {
                 let (mut shared, mut grid) = (table.clone(), grid.clone());
                 for (_, own) in sections.iter().filter(|section| section.0 == algorithm) {
@@ -103,70 +102,32 @@ impl Study {
                     shared.extend(own);
                 }
                 for varied in combinations(&grid, MOST_RUNS / seeds.len() - arms.len())? {
-                    let arm = Arm::new((number, problem), &variant, algorithm, &shared, varied)?;
-                    arms.extend(folders.insert(arm.folder.clone()).then_some(arm));
+                    let arm = Arm::new(subject, algorithm, &shared, varied)?;
+                    arms.extend(folders.insert(arm.name.clone()).then_some(arm));
                 }
             }
         }
-        Ok(Self { problems, arms, seeds })
+        Ok(Self { subjects, arms, seeds })
+    }
+
+    /// What the user should know before it is swept.
+    pub fn notes(&self) -> Vec<String> {
+        let note = |Subject { title, .. }: &Subject| {
+            format!(
+                "{title} depends on something that cannot be examined, such as an open file or a \
+                 lock, so no later sweep can reuse or resume these runs"
+            )
+        };
+        self.subjects.iter().filter(|subject| !subject.is_identified).map(note).collect()
     }
 
     /// Every run, seed by seed, so that a sweep that is cut short has some of each arm.
-    pub fn trials<'a>(&'a self, out: &'a Path) -> impl Iterator<Item = Trial<'a>> {
-        let of_seed = move |&seed| self.arms.iter().map(move |arm| Trial::new(arm, seed, out));
-        self.seeds.iter().flat_map(of_seed)
+    pub fn trials<'a>(&'a self, out: &Path) -> impl Iterator<Item = Trial<'a>> + use<'a> {
+        let arms: Vec<_> = self.arms.iter().map(|arm| (arm, arm.folder(out))).collect();
+        self.seeds.iter().flat_map(move |&seed| {
+            Vec::from_iter(arms.iter().map(|(arm, folder)| Trial::new(arm, seed, folder)))
+        })
     }
-}
-
-impl Arm {
-    /// Checks the settings as far as a run does before its first step.
-    fn new(
-        (number, problem): (usize, &Problem),
-        variant: &str,
-        algorithm: Algorithm,
-        shared: &Table,
-        varied: Table,
-    ) -> Result<Self> {
-        let given = shared.clone().into_iter().chain(varied.clone()).collect();
-        let (algorithm, settings) = (algorithm.name(), Config::spell_out(algorithm, given)?);
-        if settings.contains_key("seed") {
-            return refuse("give the seeds at the top of the study, as seeds".into());
-        }
-        let run = Run::new(algorithm, problem.clone(), &settings).map_err(|error| match error {
-            Error::Input(cause) => {
-                Error::Input(format!("{algorithm} on {}: {cause}", problem.name()))
-            }
-            other => other,
-        })?;
-        // The run's own forms are the same however a value was typed, and hold a policy file's contents.
-        let complete = &run.config().table;
-        let plain = |given: &Table| -> Table {
-            given.keys().map(|name| (name.clone(), complete[name].clone())).collect()
-        };
-        let (settings, varied) = (plain(&settings), plain(&varied));
-        let telling = settings.iter().filter(|(name, _)| !Run::PRACTICAL.contains(&name.as_str()));
-        let mut telling: Vec<_> = telling.map(|(name, value)| format!("{name}={value}")).collect();
-        telling.sort();
-        let whole = format!("{algorithm} {} {variant} {telling:?}", problem.name());
-
-        let environment = problem.name().rsplit(['/', '\\']).next().unwrap_or_default();
-        let parts = varied.iter().map(|(name, value)| format!(" {name}={value}"));
-        let readable = format!("{algorithm} {environment}{}", parts.collect::<String>());
-        let kept = |letter: char| letter.is_ascii_alphanumeric() || "=._".contains(letter);
-        let words: Vec<_> = readable.split(|it| !kept(it)).filter(|it| !it.is_empty()).collect();
-        let folder = format!("{:.100}-{:08x}", words.join("-"), crc32fast::hash(whole.as_bytes()));
-        let (problem, variant) = (problem.clone(), variant.into());
-        Ok(Self { problem, number, variant, algorithm, settings, varied, folder })
-    }
-}
-
-/// A model's contents tell it from others of its name. Of an object, only its place is known.
-fn variant(earlier: &[Problem], problem: &Problem) -> String {
-    if !matches!(problem, Problem::Foreign(factory) if factory.source().is_none()) {
-        return problem.identity();
-    }
-    let namesakes = earlier.iter().filter(|other| other.name() == problem.name());
-    format!("number {}", namesakes.count() + 1)
 }
 
 /// Takes the word or list of words under `key`, or under its plural.

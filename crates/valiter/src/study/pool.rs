@@ -11,7 +11,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::cluster::{self, Cluster};
 use super::process::Process;
-use super::{Outcome, Study, Trial};
+use super::{NoOutcome, Outcome, Study, Trial};
+use crate::train::folder::Folder;
 use crate::train::{Host, Poll, Problem};
 use crate::{Error, Result};
 
@@ -34,26 +35,25 @@ pub struct Sweeping<'a> {
 
 impl Study {
     /// Finishes every run that is missing from the folder `out`, and tells how each run of the study
-    /// went. One that fails gives its message, and does not stop the others.
+    /// went. One that fails gives its message, also in its folder, and does not stop the others.
     pub fn sweep<'a>(
         &'a self,
         out: &'a Path,
         how: Sweeping<'_>,
     ) -> Result<Vec<(Trial<'a>, std::result::Result<Outcome, String>)>> {
-        std::fs::create_dir_all(out).map_err(|error| {
-            Error::Input(format!("cannot make the folder {}: {error}", out.display()))
-        })?;
+        self.arms.iter().try_for_each(|arm| arm.plan(&self.seeds).write(&arm.folder(out)))?;
         let trials: Vec<_> = self.trials(out).collect();
-        let is_missing = |&at: &usize| matches!(Outcome::read(&trials[at].folder), Ok(None));
+        let is_missing = |&at: &usize| {
+            Outcome::read(&trials[at].folder).is_err_and(|fault| fault != NoOutcome::Newer)
+        };
         let missing: Vec<_> = (0..trials.len()).filter(is_missing).collect();
         let mut failures = vec![None; trials.len()];
         for (at, failure) in run_all(&trials, &missing, how)? {
             failures[at] = Some(failure);
         }
         let outcome = |(trial, failure): (Trial<'a>, Option<String>)| {
-            let found = Outcome::read(&trial.folder).map_err(|error| error.to_string());
-            let lost = || failure.unwrap_or("its result has gone".into());
-            (trial, found.and_then(|found| found.ok_or_else(lost)))
+            let found = Outcome::read(&trial.folder);
+            (trial, found.map_err(|fault| failure.unwrap_or_else(|| fault.to_string())))
         };
         Ok(trials.into_iter().zip(failures).map(outcome).collect())
     }
@@ -79,7 +79,7 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
                     && !stopped()
                 {
                     let (trial, threads) = (&trials[at], (cores / workers).max(1));
-                    let (problem, job) = (&trial.arm.problem, trial.job(threads));
+                    let (problem, job) = (&trial.arm.subject.problem, trial.job(threads));
                     let ending = match (cluster, problem, problem.source(), launch) {
                         (Some(cluster), ..) => {
                             cluster::finish_on(cluster, &mut remote, trial, &mut poll)
@@ -90,6 +90,12 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
                         }
                         _ => job.finish(problem, &mut poll),
                     };
+                    // The run may not have got far enough to record it, or not have lived to.
+                    if let (Err(error), false) = (&ending, stopped()) {
+                        Folder::claim(&trial.folder)
+                            .iter()
+                            .for_each(|it| it.set_failure(Some(error)));
+                    }
                     let _ = sender.send((at, ending.err().map(|error| error.to_string())));
                 }
             };

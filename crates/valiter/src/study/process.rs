@@ -17,6 +17,7 @@ use crate::{Error, Result};
 
 /// Sets an answer apart from whatever an environment prints.
 const MARK: &str = "\u{1e}valiter:";
+const TIME_TO_SAVE: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 struct Order {
@@ -91,11 +92,24 @@ impl Drop for Process {
     }
 }
 
+/// Ends the process soon after its sweep has gone, even if its environment hangs.
+fn leave_once_orphaned() {
+    while writeln!(std::io::stdout()).is_ok() {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    std::thread::sleep(TIME_TO_SAVE);
+    valiter_formats::abandon_writes(|| signal_hook::low_level::exit(1));
+}
+
 /// Works through the jobs on standard input. `poll` can stop it too.
 pub fn serve(host: &Host, poll: Poll<'_>) -> Result<()> {
     let (sender, orders) = mpsc::channel();
     let lines = || std::io::stdin().lines().map_while(std::io::Result::ok);
-    std::thread::spawn(move || lines().try_for_each(|line| sender.send(line)));
+    std::thread::spawn(move || {
+        let _ = lines().try_for_each(|line| sender.send(line));
+        drop(sender);
+        leave_once_orphaned();
+    });
     let mut problems = HashMap::new();
     while let Ok(line) = orders.recv() {
         let text: String = serde_json::from_str(&line).map_err(failed)?;

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
-use super::Arm;
-use crate::train::folder::{self, CONFIG, RESULT};
+use super::{Arm, Outcome, plan};
+use crate::Result;
+use crate::train::folder::CONFIG;
 use crate::train::{Hooks, Host, Poll, Problem, Run};
-use crate::{Error, Result};
 
 /// One seed of one arm.
 #[derive(Clone)]
@@ -20,44 +20,9 @@ pub struct Trial<'a> {
     pub folder: PathBuf,
 }
 
-/// What a finished run of a study leaves in `result.toml`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Outcome {
-    version: u32,
-    /// The steps that the run was asked to take.
-    pub steps: u64,
-    /// The time that they took.
-    pub seconds: f64,
-    /// What tells its environment from others of the same name.
-    #[serde(default)]
-    pub variant: String,
-    /// How its policy did afterwards, by name.
-    pub evaluation: Table,
-}
-
-impl Outcome {
-    const VERSION: u32 = 1;
-
-    /// The outcome of the run in `folder`, if it has finished.
-    pub fn read(folder: &Path) -> Result<Option<Self>> {
-        let path = folder.join(RESULT);
-        let refuse = |cause: &dyn ToString| {
-            Error::Input(format!("cannot read {}: {}", path.display(), cause.to_string()))
-        };
-        let text = match std::fs::read_to_string(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-            text => text.map_err(|error| refuse(&error))?,
-        };
-        match toml::from_str::<Self>(&text).map_err(|error| refuse(&error))? {
-            outcome @ Self { version: ..=Self::VERSION, .. } => Ok(Some(outcome)),
-            _ => Err(refuse(&"it is from a newer valiter")),
-        }
-    }
-}
-
 impl<'a> Trial<'a> {
-    pub(super) fn new(arm: &'a Arm, seed: i64, out: &Path) -> Self {
-        Self { arm, seed, folder: out.join(&arm.folder).join(format!("seed-{seed}")) }
+    pub(super) fn new(arm: &'a Arm, seed: i64, arm_folder: &Path) -> Self {
+        Self { arm, seed, folder: plan::run_folder(arm_folder, seed) }
     }
 
     /// Its algorithm.
@@ -67,12 +32,12 @@ impl<'a> Trial<'a> {
 
     /// Its environment's name.
     pub fn environment(&self) -> &str {
-        self.arm.problem.name()
+        &self.arm.subject.title
     }
 
     /// What tells its environment from others of the same name.
     pub fn variant(&self) -> &str {
-        &self.arm.variant
+        &self.arm.subject.variant
     }
 
     /// The settings that it took from a grid.
@@ -116,11 +81,6 @@ impl Job {
             run
         };
         run.learn(Hooks { poll: Some(poll), ..Hooks::default() })?;
-        let figures = run.verdict().iter().map(|&(name, number)| (name.into(), number.into()));
-        let (steps, seconds) = (run.config().settings.steps, run.seconds());
-        let (variant, evaluation) = (variant.clone(), figures.collect());
-        let outcome = Outcome { version: Outcome::VERSION, steps, seconds, variant, evaluation };
-        let text = toml::to_string(&outcome).map_err(|error| Error::Failed(error.to_string()))?;
-        folder::write(&folder.join(RESULT), text.as_bytes())
+        Outcome::write(&run, variant, folder)
     }
 }

@@ -1,0 +1,142 @@
+//! One environment, algorithm and choice of settings, and the folder that holds its seeds.
+//!
+//! The folder's name carries a checksum of all that the study says about its runs. So sweeping again
+//! finds the runs that it already has, and a changed study never mixes with the old one's results.
+
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use toml::Table;
+
+use super::plan::Plan;
+use crate::train::{Algorithm, Config, ConfigFile, Problem, Run};
+use crate::{Error, Result};
+
+/// One of a study's environments.
+#[derive(Clone)]
+pub(super) struct Subject {
+    pub problem: Problem,
+    /// Its place among the study's.
+    pub number: usize,
+    /// What tables and reports call it.
+    pub title: String,
+    /// What tells it from other environments of its name.
+    pub variant: String,
+    /// Whether the variant will be the same in the next sweep.
+    pub is_identified: bool,
+}
+
+impl Subject {
+    pub fn new(problem: Problem, number: usize, title: Option<String>) -> Self {
+        let known = match &problem {
+            Problem::Foreign(factory) => factory.fingerprint(),
+            _ => Some(problem.identity()),
+        };
+        let unique = || {
+            let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+            format!("unidentified {}-{}", now.as_micros(), number + 1)
+        };
+        let title = title.unwrap_or_else(|| problem.name().into());
+        let (is_identified, variant) = (known.is_some(), known.unwrap_or_else(unique));
+        Self { problem, number, title, variant, is_identified }
+    }
+
+    /// Whether it is a Gymnasium id that names no module, and so belongs to a library.
+    fn is_plain_id(&self) -> bool {
+        let Problem::Foreign(factory) = &self.problem else { return false };
+        factory.source().is_some_and(|name| !ConfigFile::imports_module(&name))
+    }
+}
+
+pub(super) struct Arm {
+    pub subject: Subject,
+    pub algorithm: &'static str,
+    pub settings: Table,
+    /// The settings that came from a grid.
+    pub varied: Table,
+    pub name: String,
+    /// The name of its folder in sweeps that knew a library's environment by its id alone.
+    name_by_id: Option<String>,
+    config: String,
+}
+
+impl Arm {
+    /// Checks the settings as far as a run does before its first step.
+    pub fn new(
+        subject: &Subject,
+        algorithm: Algorithm,
+        shared: &Table,
+        varied: Table,
+    ) -> Result<Self> {
+        let Subject { problem, title, variant, .. } = subject;
+        let given = shared.clone().into_iter().chain(varied.clone()).collect();
+        let (algorithm, settings) = (algorithm.name(), Config::spell_out(algorithm, given)?);
+        if settings.contains_key("seed") {
+            return Err(Error::Input("give the seeds at the top of the study, as seeds".into()));
+        }
+        let open = |settings: &Table| Run::new(algorithm, problem.clone(), settings);
+        let mut run = open(&settings).map_err(|error| match error {
+            Error::Input(cause) => Error::Input(format!("{algorithm} on {title}: {cause}")),
+            other => other,
+        })?;
+        // The run's own forms are the same however a value was typed, and hold a policy file's contents.
+        let complete = &run.config().table;
+        let plain = |given: &Table| -> Table {
+            given.keys().map(|name| (name.clone(), complete[name].clone())).collect()
+        };
+        let (mut settings, varied) = (plain(&settings), plain(&varied));
+        let telling = settings.iter().filter(|(name, _)| !Run::PRACTICAL.contains(&name.as_str()));
+        let mut telling: Vec<_> = telling.map(|(name, value)| format!("{name}={value}")).collect();
+        telling.sort();
+        if let Some(spacing) =
+            grades_for_a_curve(&run).filter(|_| !settings.contains_key("eval_every"))
+        {
+            settings.insert("eval_every".into(), spacing.into());
+            run = open(&settings)?;
+        }
+
+        let environment = problem.name().rsplit(['/', '\\']).next().unwrap_or_default();
+        let parts = varied.iter().map(|(name, value)| format!(" {name}={value}"));
+        let readable = format!("{algorithm} {environment}{}", parts.collect::<String>());
+        let kept = |letter: char| letter.is_ascii_alphanumeric() || "=._".contains(letter);
+        let words: Vec<_> = readable.split(|it| !kept(it)).filter(|it| !it.is_empty()).collect();
+        let name = |variant: &str| {
+            let whole = format!("{algorithm} {} {variant} {telling:?}", problem.name());
+            format!("{:.100}-{:08x}", words.join("-"), crc32fast::hash(whole.as_bytes()))
+        };
+        Ok(Self {
+            name: name(variant),
+            name_by_id: subject.is_plain_id().then(|| name("not built in")),
+            config: run.config().to_text(problem),
+            subject: subject.clone(),
+            algorithm,
+            settings,
+            varied,
+        })
+    }
+
+    /// Its folder in `out`. One that was named by id is taken over, until the environment changes.
+    pub fn folder(&self, out: &Path) -> PathBuf {
+        let is_ours = |folder: &PathBuf| match Plan::read(folder) {
+            Some(plan) => plan.variant == self.subject.variant,
+            None => folder.is_dir(),
+        };
+        let by_id = self.name_by_id.as_ref().map(|name| out.join(name));
+        by_id.filter(is_ours).unwrap_or_else(|| out.join(&self.name))
+    }
+
+    pub fn plan(&self, seeds: &[i64]) -> Plan {
+        let Subject { title, variant, .. } = self.subject.clone();
+        Plan { title, variant, seeds: seeds.into(), config: self.config.clone() }
+    }
+}
+
+/// A short run on its own is graded only once, but a sweep is there for its curves. On a small model
+/// the grades take less time than writing the folder, and they change nothing that a table learns.
+fn grades_for_a_curve(run: &Run) -> Option<i64> {
+    const SMALL_OUTCOMES: usize = 5000;
+    let Config { algorithm, settings, .. } = run.config();
+    let Problem::Model { mdp, .. } = run.problem() else { return None };
+    let is_cheap = settings.grade && mdp.outcome_count() <= SMALL_OUTCOMES;
+    (is_cheap && algorithm.is_classical()).then(|| settings.steps.div_ceil(20) as i64)
+}
