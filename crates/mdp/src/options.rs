@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::error::{Error, Result, did_you_mean, refuse};
-use crate::{Mdp, Policy};
+use crate::{Labels, Mdp, Policy};
 
 /// The settings of [`solve`](crate::solve) and [`evaluate`](crate::evaluate).
 #[derive(Clone, Default)]
@@ -157,7 +157,12 @@ impl Options {
 
     /// Checks the settings against `mdp`, and returns the criterion and the discount they mean.
     pub fn resolve(&self, mdp: &Mdp) -> Result<(Criterion, f64)> {
-        let (criterion, gamma) = self.criterion_for(mdp)?;
+        self.resolve_for(mdp.states(), mdp.gamma)
+    }
+
+    /// As [`Options::resolve`], for any model with these `states` and its own `gamma`.
+    pub fn resolve_for(&self, states: &Labels, gamma: Option<f64>) -> Result<(Criterion, f64)> {
+        let (criterion, gamma) = self.criterion_for(gamma)?;
         if let Some(tol) = self.tol.filter(|tol| !(tol.is_finite() && *tol > 0.0)) {
             refuse!("tol is {tol}; it must be a positive number");
         }
@@ -185,21 +190,21 @@ impl Options {
         if self.method == Method::InPlace && criterion == Criterion::Average {
             refuse!("in-place sweeps do not converge for average reward; use value-iteration");
         }
-        let states = mdp.states().len();
+        let (labels, states) = (states, states.len());
         for (name, values) in [("initial", &self.initial_values), ("final", &self.final_values)] {
             if let Some(values) = values.as_ref().filter(|values| values.len() != states) {
                 refuse!("there are {} {name} values for {states} states", values.len());
             }
         }
         if let Some(state) = self.final_values.iter().flatten().position(|v| !v.is_finite()) {
-            refuse!("the final value of state '{}' is not finite", mdp.states().get(state));
+            refuse!("the final value of state '{}' is not finite", labels.get(state));
         }
         Ok((criterion, gamma))
     }
 
-    fn criterion_for(&self, mdp: &Mdp) -> Result<(Criterion, f64)> {
+    fn criterion_for(&self, own_gamma: Option<f64>) -> Result<(Criterion, f64)> {
         use Criterion::{Average, Discounted, FiniteHorizon, Total};
-        let gamma = self.gamma.or(mdp.gamma);
+        let gamma = self.gamma.or(own_gamma);
         gamma.map_or(Ok(()), check_discount)?;
         match (self.criterion, self.horizon, gamma) {
             (Some(Average), Some(_), _) => refuse!("the average criterion has no horizon"),
