@@ -2,6 +2,8 @@
 
 use crate::error::quoted;
 
+const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
+
 /// What a lone point or comma means where it could mean either, as in `1.234`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mark {
@@ -15,6 +17,9 @@ enum Mark {
 pub struct Notation {
     point: Mark,
     comma: Mark,
+    /// Whether a sum of money has shown the decimal mark. Money seldom has three decimals, so other
+    /// numbers cannot vouch for it.
+    is_shown_by_money: bool,
 }
 
 enum Fault {
@@ -24,27 +29,29 @@ enum Fault {
 
 impl Notation {
     /// The notation of programs.
-    pub const POINT: Self = Self { point: Mark::Decimal, comma: Mark::Unknown };
+    pub const POINT: Self = Self::new(Mark::Decimal, Mark::Unknown);
+
+    const fn new(point: Mark, comma: Mark) -> Self {
+        Self { point, comma, is_shown_by_money: false }
+    }
 
     /// The notation that goes with a table's `separator`.
     pub fn usual(separator: u8) -> Self {
-        if separator == b';' {
-            Self { point: Mark::Unknown, comma: Mark::Decimal }
-        } else {
-            Self::POINT
-        }
+        if separator == b';' { Self::new(Mark::Unknown, Mark::Decimal) } else { Self::POINT }
     }
 
     /// The notation that a sample of a file's numbers shows, if any of them settles it.
     pub fn shown<'a>(sample: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
-        let (mut point, mut comma) = (false, false);
+        let (mut point, mut comma, mut money) = (false, false, false);
         for cell in sample.filter_map(|cell| str::from_utf8(cell).ok()) {
-            if (point || !cell.contains('.')) && (comma || !cell.contains(',')) {
+            let is_news = !money && is_money(cell);
+            if !is_news && (point || !cell.contains('.')) && (comma || !cell.contains(',')) {
                 continue;
             }
-            let unknown = Self { point: Mark::Unknown, comma: Mark::Unknown };
+            let unknown = Self::new(Mark::Unknown, Mark::Unknown);
             if let Ok((_, Some(mark))) = unknown.spelled(cell) {
                 *if mark == '.' { &mut point } else { &mut comma } = true;
+                money |= is_news;
             }
         }
         let (point, comma) = match (point, comma) {
@@ -53,7 +60,7 @@ impl Notation {
             (true, true) => (Mark::Unknown, Mark::Unknown),
             (false, false) => return None,
         };
-        Some(Self { point, comma })
+        Some(Self { point, comma, is_shown_by_money: money })
     }
 
     /// The number in `cell`, or the end of a sentence that says why there is none.
@@ -145,7 +152,8 @@ impl Notation {
 
     /// The number that `text` spells, and its decimal mark if it has one.
     fn spelled(self, text: &str) -> Result<(f64, Option<char>), Fault> {
-        let padding = |c: char| c.is_whitespace() || "$€£¥₹".contains(c);
+        let padding = |c: char| c.is_whitespace() || CURRENCIES.contains(&c);
+        let is_doubtful = !self.is_shown_by_money && is_money(text);
         let mut text = text.trim_matches(padding);
         let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
         let negative = bracketed.or_else(|| text.strip_prefix(['-', '−', '–']));
@@ -155,7 +163,7 @@ impl Notation {
             Some(digits) => (digits.trim_end(), "e-2"),
             None => text.split_at(text.find(['e', 'E']).unwrap_or(text.len())),
         };
-        let mark = self.decimal_mark(digits)?;
+        let mark = self.decimal_mark(digits, is_doubtful)?;
         let (whole, fraction) = mark.and_then(|at| digits.rsplit_once(at)).unwrap_or((digits, ""));
         let separator = whole.chars().find(|c| !c.is_ascii_digit());
         if separator.is_some_and(|separator| !is_grouped(whole, separator))
@@ -170,18 +178,22 @@ impl Notation {
         Ok((if negative.is_some() { -number } else { number }, mark))
     }
 
-    fn decimal_mark(self, digits: &str) -> Result<Option<char>, Fault> {
+    fn decimal_mark(self, digits: &str, is_doubtful: bool) -> Result<Option<char>, Fault> {
         let Some(last) = digits.chars().rfind(|c| matches!(c, '.' | ',')) else { return Ok(None) };
         if !is_grouped(digits, last) {
             return Ok(Some(last));
         }
         match if last == '.' { self.point } else { self.comma } {
             _ if digits.matches(last).count() > 1 => Ok(None),
-            Mark::Decimal => Ok(Some(last)),
+            Mark::Decimal if !is_doubtful => Ok(Some(last)),
             Mark::Thousands => Ok(None),
-            Mark::Unknown => Err(Fault::Ambiguous),
+            _ => Err(Fault::Ambiguous),
         }
     }
+}
+
+fn is_money(cell: &str) -> bool {
+    cell.contains(CURRENCIES)
 }
 
 /// Whether `digits` is a whole number with `separator` between its thousands.

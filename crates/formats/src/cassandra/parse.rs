@@ -126,7 +126,7 @@ impl<'a> File<'a> {
                     refuse!("line {line}: start must follow states")
                 }
                 // As it is when there is none, which takes no memory.
-                b"start" if listed.is_none() && tokens.accept("uniform") => file.start = None,
+                b"start" if listed.is_none() && file.takes_uniform(tokens)? => file.start = None,
                 b"start" => file.start = Some(file.read_start(tokens, listed)?),
                 b"o" if file.observations.len() == 0 => {
                     refuse!("line {line}: there is an O entry, but no observations")
@@ -145,6 +145,18 @@ impl<'a> File<'a> {
             refuse!("the file has no T entries, so there are no transitions");
         }
         Ok(file)
+    }
+
+    /// Keywords are in lower case. Another spelling passes for one only if no state has that name.
+    fn takes_uniform(&self, tokens: &mut Tokens) -> Result<bool> {
+        match self.states.find(tokens.next) {
+            Some(state) if tokens.next == b"uniform" => refuse!(
+                "line {}: 'uniform' is both a keyword and a state; for the state, write {state}",
+                tokens.line
+            ),
+            Some(_) => Ok(false),
+            None => Ok(tokens.accept("uniform")),
+        }
     }
 
     /// `listed` says whether the states that follow are included or excluded, if it is either.
@@ -182,12 +194,18 @@ impl<'a> File<'a> {
         };
         let (mut key, mut given) = ([ANY; 4], 0);
         while given == 0 || given < rules.rank && tokens.accept(":") {
+            if sets[given].find(tokens.next).is_none() {
+                tokens.split();
+            }
             key[given] = if tokens.accept("*") { ANY } else { sets[given].member(tokens)? };
             given += 1;
         }
         // Some MDPs keep a POMDP's place for the observation.
-        if table == b'r' && given == rules.rank && tokens.accept(":") && !tokens.accept("*") {
-            return tokens.expected("'*'");
+        if table == b'r' && given == rules.rank && tokens.accept(":") {
+            tokens.split();
+            if !tokens.accept("*") {
+                return tokens.expected("'*'");
+            }
         }
         let (width, is_chance) = (sets[rules.rank - 1].len(), table != b'r');
         let uniform = Value::Constant(1.0 / f64::from(width));

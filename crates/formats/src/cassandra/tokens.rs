@@ -9,6 +9,7 @@ pub struct Tokens<'a> {
     pub next: &'a [u8],
     /// The line of that token.
     pub line: u32,
+    /// The text from that token on.
     rest: &'a [u8],
 }
 
@@ -20,7 +21,8 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn take(&mut self) -> &'a [u8] {
-        let (mut rest, mut line, mut in_comment) = (self.rest, self.line, false);
+        let (mut rest, mut line, mut in_comment) =
+            (&self.rest[self.next.len()..], self.line, false);
         while let [byte, after @ ..] = rest {
             let ends_line = *byte == b'\n' || *byte == b'\r' && after.first() != Some(&b'\n');
             in_comment = *byte == b'#' || in_comment && !ends_line;
@@ -33,8 +35,22 @@ impl<'a> Tokens<'a> {
         }
         let ends = |byte: &u8| byte.is_ascii_whitespace() || matches!(byte, b':' | b'#');
         let len = rest.iter().position(ends).map_or(rest.len(), |len| len.max(1));
-        self.rest = &rest[len..];
+        self.rest = rest;
         std::mem::replace(&mut self.next, &rest[..len])
+    }
+
+    /// Cuts the next token short where the grammar needs no space: around `*`, and before the sign
+    /// of a second number. It is not done at once, as people also use these in names.
+    pub fn split(&mut self) {
+        let is_numeric = matches!(self.next, [b'0'..=b'9' | b'.' | b'-' | b'+', ..]);
+        let ends = |pair: &[u8]| match *pair {
+            [b'*', _] | [_, b'*'] => true,
+            [b'0'..=b'9' | b'.', b'-' | b'+'] => is_numeric,
+            _ => false,
+        };
+        if let Some(last) = self.next.windows(2).position(ends) {
+            self.next = &self.next[..=last];
+        }
     }
 
     /// Takes the next token if it is `word`.
@@ -57,6 +73,7 @@ impl<'a> Tokens<'a> {
         // The grammar lets a sign stand apart from its number.
         let sign = if self.accept("-") { -1.0 } else { 1.0 };
         self.accept("+");
+        self.split();
         match Notation::strict(self.next) {
             Ok(number) => {
                 self.take();

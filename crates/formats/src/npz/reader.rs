@@ -116,6 +116,10 @@ impl<R: Read + Seek> Reader<R> {
         let unit = match array.kind {
             'U' => 4,
             'S' => 1,
+            // A float64 has too few digits for these, and too many for a float32.
+            'i' if size == 8 => return array.spelled(i64::from_le_bytes),
+            'u' if size == 8 => return array.spelled(u64::from_le_bytes),
+            'f' if size == 4 => return array.spelled(f32::from_le_bytes),
             _ => {
                 drop(array);
                 return self.numbers(name, "a label", |number| Some(number.to_string()));
@@ -173,6 +177,17 @@ impl<'a, R: Read> Array<'a, R> {
         let is_matrix = sides.iter().filter(|&&side| side > 1).count() > 1;
         let (len, big_endian) = (len as usize, order == Some('>'));
         Ok(Self { file, kind, is_matrix, size, big_endian, len })
+    }
+
+    /// Each item as text, after `decode` has made a number of it.
+    fn spelled<const SIZE: usize, T: ToString>(
+        &mut self,
+        decode: fn([u8; SIZE]) -> T,
+    ) -> Result<Vec<String>> {
+        let mut texts = Vec::new();
+        let spell = |&item: &[u8; SIZE]| decode(item).to_string();
+        self.chunks(SIZE, |bytes| texts.extend(bytes.as_chunks().0.iter().map(spell)))?;
+        Ok(texts)
     }
 
     /// Hands over whole items, with each `unit` of bytes made little-endian.
