@@ -236,3 +236,46 @@ def test_version_1_opens_whole():
         assert (mdp.gamma, mdp.minimize, list(mdp.start)) == (0.5, True, [1, 0])
         assert mdp._native.max_episode_steps == 7
         np.testing.assert_allclose(valiter.solve(mdp).q[0], [3 + 4 / 3, 8 / 3], atol=1e-6)
+
+
+@pytest.mark.parametrize("names, named", [("time  ", 1.5 / 0.75), (" time ", 3)])
+def test_drn_may_have_an_unnamed_reward_model_beside_a_named_one(read, names, named):
+    text = DRN.replace("time energy", names)
+    both = {
+        valiter.solve(read("drn", DRN, terminal="delivered", reward=name), 1).start_value
+        for name in ("time", "energy")
+    }
+    found = [
+        valiter.solve(read("drn", text, terminal="delivered", reward=name), 1).start_value
+        for name in ("time", "")
+    ]
+    assert found[0] == pytest.approx(named) and set(found) == both
+    with pytest.raises(ValueError, match="pick one"):
+        read("drn", text)
+
+
+def test_a_cassandra_state_may_look_like_a_keyword(read):
+    text = "states: Normal Uniform actions: 1 start: Uniform T: 0 identity"
+    assert list(read("mdp", text).start) == [0, 1]
+    with pytest.raises(ValueError, match="both a keyword and a state"):
+        read("mdp", text.replace("Uniform", "uniform"))
+
+
+def test_cassandra_needs_no_spaces_around_stars_and_signs(read):
+    text = "states: a-1 2-3 actions: 2 T:*:*:*0.5 R:0:*:*-1e-1 R:1:a-1 -4-2 R:1:2-3:0-8 R:1:1:1:*+2"
+    assert valiter.solve(read("mdp", text), 0).q == pytest.approx(np.array([[-0.1, -3]] * 2))
+
+
+def test_cassandra_sums_may_miss_by_its_own_tolerance(read):
+    text = "states: 2 actions: 1 start: 0.5 0.499991 T: 0 : * 0.5 {} R: * : * : * 1"
+    assert valiter.solve(read("mdp", text.format(0.499991)), 0.5).start_value == pytest.approx(2)
+    with pytest.raises(ValueError, match="sum to"):
+        read("mdp", text.format(0.499981))
+
+
+@pytest.mark.parametrize(
+    "labels", [np.array([2**62, 2**62 + 1]), np.uint64([2**64 - 1, 3]), np.float32([0.1, 0.7])]
+)
+def test_npz_labels_keep_their_digits(tmp_path, labels):
+    np.savez(tmp_path / "a.npz", **ARRAYS, state_labels=labels)
+    assert valiter.read(tmp_path / "a.npz").states == list(map(str, labels))

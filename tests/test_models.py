@@ -2,8 +2,11 @@
 
 from fractions import Fraction
 
+import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium import wrappers
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -102,6 +105,10 @@ def test_pairs_in_any_order_with_labels():
         (lambda: MDP.from_arrays(P, MEAN, "ssa"), "state '0', action '0'.* sum to"),
         (lambda: MDP.from_arrays(P + 0j, MEAN, "ass"), "complex"),
         (lambda: MDP.from_arrays(P, MEAN * np.nan, "ass"), "finite"),
+        (lambda: MDP.from_arrays(matrices(P), MEAN, "sas"), "one for each action"),
+        (lambda: MDP.from_arrays(list(P), list(R), "sas"), r"np.array\(R\)"),
+        (lambda: MDP.from_arrays(P, np.ma.masked_less(MEAN, 0), "ass"), "R has masked"),
+        (lambda: MDP.from_arrays(list(np.ma.masked_less(P, 0.2)), MEAN, "ass"), "P has masked"),
         (lambda: MDP.from_arrays([], []), "layout"),
         (lambda: MDP.from_pairs(P[0], [1, 2], [0, 1, 2], [0, 0, 0]), "2 rewards"),
         (lambda: MDP.from_pairs(P[0], [1, 2, 3], [0, 1, 1], [0, 0, 0]), "both for state 1"),
@@ -194,3 +201,38 @@ def test_a_map_may_have_gaps_between_its_cells(text):
 def test_a_blank_that_may_be_a_cell_is_never_dropped(text):
     with pytest.raises(ValueError, match="line [12] of the map has a blank cell"):
         valiter.model("grid", map=text)
+
+
+class Bonus(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, 10 * reward, *rest
+
+
+class Counted(FrozenLakeEnv):
+    steps = 0
+
+    def step(self, action):
+        self.steps += 1
+        return super().step(action)
+
+
+@pytest.mark.parametrize(
+    "make, message",
+    [
+        (lambda: wrappers.TransformReward(gym.make("FrozenLake-v1"), abs), "TransformReward"),
+        (lambda: wrappers.TimeLimit(wrappers.StickyAction(FrozenLakeEnv(), 0.5), 9), "Sticky"),
+        (lambda: gym.make("Taxi-v4", fickle_passenger=True), "fickle"),
+        (lambda: Bonus(map_name="8x8", is_slippery=False), "state 63 with reward 10"),
+    ],
+)
+def test_an_environment_that_is_not_its_table_is_refused(make, message):
+    with pytest.raises(ValueError, match=message):
+        MDP.from_gymnasium(make())
+
+
+def test_an_environment_that_only_watches_its_table_is_read_and_left_alone():
+    env = wrappers.RecordEpisodeStatistics(wrappers.TimeLimit(Counted(), 7))
+    mdp = MDP.from_gymnasium(env)
+    assert_allclose(q(mdp), q(MDP.from_gymnasium(env.unwrapped.P, start=0)))
+    assert (mdp._native.max_episode_steps, env.unwrapped.steps) == (7, 0)

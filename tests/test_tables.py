@@ -200,6 +200,16 @@ FRAMES = {
     "arrow": lambda: pa.Table.from_pandas(frame()),
     "arrow slices": lambda: pa.concat_tables([pa.Table.from_pandas(frame())] * 2).slice(3),
     "arrow categories": lambda: pa.Table.from_pandas(frame().astype({"state": "category"})),
+    "polars categories in arrow": lambda: (
+        pl.from_pandas(frame())
+        .cast({"state": pl.Categorical})
+        .to_arrow(compat_level=pl.CompatLevel.newest())
+    ),
+    "unused Int128": lambda: pl.from_pandas(frame()).with_columns(index=pl.lit(2**100, pl.Int128)),
+    "index and column": lambda: (
+        frame().set_index("state", drop=False).set_index("action", append=True)
+    ),
+    "series in two orders": lambda: dict(frame().items()) | {"reward": frame().reward[::-1]},
     "lists": lambda: frame().to_dict("list"),
     "arrays": lambda: {name: np.array(list(column)) for name, column in frame().items()},
 }
@@ -258,3 +268,65 @@ def test_every_model_survives_saving(tmp_path, name, ending):
     if ending == "npz":
         assert (again.states, again.actions, again.gamma) == (mdp.states, mdp.actions, mdp.gamma)
         assert list(again.start) == list(mdp.start)
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["# worn,sell,good,1,7", "#worn,sell,good,1,7", '# "worn",sell,sold,1,7', "## new,a,b,1,?"],
+)
+def test_a_row_may_be_commented_out(read, row):
+    text = CLEAN + row
+    for mdp in (read(text), valiter.MDP.from_table(pd.read_csv(io.StringIO(text)))):
+        assert list(values(mdp).values()) == pytest.approx(VALUES)
+    assert read(frame().to_csv() + "#3,worn,sell,good,1,7").actions == ["run", "fix"]
+
+
+@pytest.mark.parametrize("names", [["#1", "#2"], ["# of jobs: 0", "# of jobs: 1"], ["#start", "a"]])
+def test_a_label_may_start_as_a_remark_does(read, tmp_path, names):
+    mdp = read(HEADER + "{0},go,{1},1,1\n{1},go,{1},1,2\n# {1},stay,{1},1,9".format(*names))
+    mdp.save(tmp_path / "saved.csv")
+    for copy in (mdp, valiter.read(tmp_path / "saved.csv")):
+        assert values(copy) == pytest.approx(dict(zip(names, [3, 4], strict=True)))
+
+
+@pytest.mark.parametrize("rows", ["#s0,b,s0,1,0", "s0,b,# x,1,0\n# x,a,s0,1,5"])
+def test_a_doubtful_remark_deep_in_a_file_is_refused(read, rows):
+    with pytest.raises(ValueError, match="the state '#"):
+        read(HEADER + "".join(f"s{n},a,s{n},1,0\n" for n in range(30_000)) + rows)
+
+
+@pytest.mark.parametrize(
+    "separator, chance, sums, expected",
+    [
+        (";", "1", ["$1,200", "$900"], None),
+        (",", "1.0", ["1.200 €", "900 €"], None),
+        (";", "1.0", ["$1,200", "$900"], 1200),
+        (";", "1,0", ["1.200 €", "900 €"], 1200),
+        (";", "1", ["1,659 €", "0,50 €"], 1.659),
+    ],
+)
+def test_only_money_shows_that_money_has_three_decimals(read, separator, chance, sums, expected):
+    rows = [HEADER.split(","), *(["a", name, "a", chance, name + "\n"] for name in sums)]
+    text = "".join(map(separator.join, rows))
+    if expected is None:
+        with pytest.raises(ValueError, match="line 2: .*decimals or thousands"):
+            read(text)
+    else:
+        assert values(read(text), 0) == pytest.approx({"a": expected})
+
+
+@pytest.mark.parametrize("column, cells", [("reward", [1, None, 2]), ("action", ["a", None, "b"])])
+def test_a_missing_cell_is_never_filled(column, cells):
+    masked = np.ma.array([cell or cells[0] for cell in cells], mask=[0, 1, 0])
+    encoded = pa.array(cells).dictionary_encode()
+    for gappy in (masked, list(masked), encoded, pa.chunked_array([encoded[:1], encoded[1:]])):
+        with pytest.raises(ValueError, match="row 2: .*(empty|NaN)"):
+            valiter.MDP.from_table(frame().to_dict("list") | {column: gappy})
+
+
+@pytest.mark.parametrize("kind", [lambda it: pd.Series(it, dtype="Int64"), pl.Series, pa.array])
+def test_large_integers_stay_apart_beside_a_gap(kind):
+    states = [2**60, 2**60 + 1]
+    columns = dict(state=states, next_state=kind([states[1], None]), terminated=[False, True])
+    mdp = valiter.MDP.from_table(columns | dict(probability=[1, 1], reward=[1, 2]))
+    assert list(values(mdp).values()) == pytest.approx([2, 2])

@@ -1,84 +1,218 @@
 """Rearranges other libraries' arrays into one row for each state-action pair."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
+from . import _labels, _matrices, _native
+from ._frames import cells, is_frame, is_pandas, text
+from ._labels import Axis, Floats, Indices
 
 _SHAPES = {"ass": "(A, S, S)", "sas": "(S, A, S)", "ssa": "(S, S, A)"}
+Ends = list[tuple[int, float | None]]
 
 
-def from_pairs(P: Any, r: Any, states: Any, actions: Any, n_actions: int = 0) -> _native.Model:
+class Given(NamedTuple):
+    """What a caller says of a model beyond its arrays."""
+
+    states: Axis | None
+    actions: Axis | None
+    terminal: Any
+    minimize: bool
+
+    @classmethod
+    def of(cls, state_labels: Any, action_labels: Any, terminal: Any, minimize: bool) -> "Given":
+        def axis(kind: str, labels: Any) -> Axis | None:
+            names = _labels.names(labels, f"{kind}_labels")
+            return None if names is None else Axis(kind, names)
+
+        axes = axis("state", state_labels), axis("action", action_labels)
+        return cls(*axes, terminal, bool(minimize))
+
+    def state_axis(self, count: int) -> Axis:
+        if self.states is not None and len(self.states) != count:
+            raise ValueError(f"{len(self.states)} state labels were given for {count} states")
+        return Axis("state", range(count)) if self.states is None else self.states
+
+    def ends(self, count: int) -> Ends:
+        states = self.state_axis(count)
+        ends = _labels.ends(self.terminal, states)
+        found = states.indices([state for state, _ in ends], or_position=True).tolist()
+        return list(zip(found, [worth for _, worth in ends], strict=True))
+
+
+def from_pairs(P: Any, r: Any, states: Any, actions: Any, given: Given) -> _native.Model:
     """``r`` is a vector with a reward for each row of ``P``, or a matrix shaped like ``P``."""
+    is_alone = is_pandas(r) and not any(map(is_pandas, (P, states, actions)))
+    if is_alone and r.index.dtype.kind not in "iu":
+        raise ValueError("r has labels, but the rows of P have none to match; pass r.to_numpy()")
+    parts = _labels.same_rows({"P": P, "r": r, "states": states, "actions": actions})
+    P, r, states, actions = parts.values()
+    if is_frame(P):
+        columns = _labels.grid(P).columns
+        numbered = Axis("state", range(len(columns)))
+        is_numbered = _labels.only_counts(columns) or None not in map(numbered.find, columns)
+        if given.states is None and not is_numbered:
+            given = given._replace(states=Axis("state", list(map(text, cells(columns)))))
+        P = _columns_in_order(P, given.states or numbered, "P")
     P = P.tocsr() if _is_sparse(P) else _floats("P", P)
     if P.ndim != 2:
         raise ValueError(f"P has shape {P.shape}; it must be pairs x states (see from_arrays)")
-    pattern = None
-    if _is_sparse(P):
-        index = np.result_type(P.indptr, P.indices)
-        pattern = (np.ascontiguousarray(P.indptr, index), np.ascontiguousarray(P.indices, index))
+    if is_frame(r) and len(_labels.grid(r).columns) > 1:
+        r = _columns_in_order(r, given.state_axis(P.shape[1]), "r")
+    r = _labels.grid(r).numbers if is_frame(r) else r.to_numpy() if is_pandas(r) else r
     r = r if _is_sparse(r) else _floats("r", r)
-    each_entry = r.shape == P.shape
-    if each_entry and _is_sparse(P):
-        rows = np.repeat(np.arange(P.shape[0]), np.diff(P.indptr))
-        r = (r.tocsr() if _is_sparse(r) else r)[rows, P.indices]
-    elif not each_entry and r.shape[1:] not in [(), (1,)]:
+    if r.shape != P.shape and r.shape[1:] not in [(), (1,)]:
         raise ValueError(f"r has shape {r.shape}; it must be {P.shape[:1]} or {P.shape}")
-    return _native.from_pairs(
-        (P.shape[1], n_actions),
-        (_indices("states", states), _indices("actions", actions)),
-        pattern,
-        _floats("P", P.data if _is_sparse(P) else P).ravel(),
-        _floats("r", r).ravel(),
-        each_entry,
-    )
+    pairs = _indices("states", states), _indices("actions", actions)
+    return _build(P, r, pairs, 0, given, given.ends(P.shape[1]))
 
 
-def from_arrays(P: Any, R: Any, layout: str | None, minimize: bool) -> _native.Model:
-    """Leaves out the pairs whose reward is -inf, or whose cost is +inf."""
+def from_arrays(P: Any, R: Any, layout: str | None, given: Given) -> _native.Model:
     if layout not in (None, *_SHAPES):
         raise ValueError(f"layout is {layout!r}; it must be 'ass', 'sas' or 'ssa'")
-    if _holds_sparse(P):
-        layout = "ass"
-    else:
+    has_row, is_by_action = None, False
+    if not is_frame(P):
+        listed, labelled = _matrices.by_action(P, given.actions, "P")
+        P, given, is_by_action = listed, given._replace(actions=labelled), listed is not P
+    if is_by_action or _holds(P, _is_sparse) or _holds(P, is_frame) and layout is None:
+        if layout not in (None, "ass"):
+            raise ValueError(
+                f"layout is {layout!r}, but a list of sparse matrices, or a dict, holds one for "
+                "each action, which is 'ass'; stack one for each state, and use from_pairs"
+            )
+        layout = "ass" if not _holds(P, is_frame) or _holds(P, _labels.carries_labels) else layout
+    if layout == "ass" and _holds(P, is_frame):
+        P, named, has_row = _matrices.over_states(list(P), given.states, "P")
+        given = given._replace(states=named)
+    is_list = isinstance(P, list | tuple)
+    if not _holds(P, _is_sparse):
         P = _floats("P", P)
         layout = _only_layout(P.shape) if layout is None else layout
+    assert layout is not None
     rows = _rows("P", P, layout)
     n_states = rows.shape[1]
     n_actions = rows.shape[0] // max(n_states, 1)
-    pairs = np.arange(rows.shape[0])
     if layout == "ass":
-        actions, states = np.divmod(pairs, n_states)
+        actions, states = np.divmod(np.arange(rows.shape[0]), n_states)
     else:
-        states, actions = np.divmod(pairs, n_actions)
+        states, actions = np.divmod(np.arange(rows.shape[0]), n_actions)
 
-    forbidding = np.inf if minimize else -np.inf
-    is_list = isinstance(R, list | tuple) and all(getattr(each, "ndim", 0) == 2 for each in R)
-    R = R if _holds_sparse(R) else _floats("R", R)
-    if _holds_sparse(R) or R.ndim == 3:
-        # A list holds one matrix for each action, whatever the layout of P.
-        own = "ass" if is_list or _holds_sparse(R) else layout
+    ends = given.ends(n_states)
+    acts = np.ones(n_states, bool) if has_row is None else has_row.sum(axis=0) > 0
+    acts[[state for state, _ in ends]] = False
+    R = _rewards_in_order(R, given, n_actions, acts)
+    is_by_action = isinstance(R, list | tuple) and all(getattr(it, "ndim", 0) == 2 for it in R)
+    R = R if _holds(R, _is_sparse) else _floats("R", R)
+    if _holds(R, _is_sparse) or R.ndim == 3:
+        own = "ass" if is_by_action or _holds(R, _is_sparse) else layout
+        if own != layout and is_list and n_states == n_actions:
+            raise ValueError(
+                f"P is a list in the layout {layout!r}, but a list R holds a matrix for each "
+                "action; if R is laid out like P, pass np.array(R)"
+            )
         r = _rows("R", R, own)
         if r.shape != rows.shape:
             raise ValueError("R has a reward for each transition, but not the shape of P")
         r = r if own == layout else r[actions * n_states + states]
-        legal = np.asarray((r == forbidding).sum(axis=1)).ravel() < n_states
     elif R.shape in [(n_states,), (n_states, n_actions)]:
-        r = R[states] if R.ndim == 1 else R[states, actions]
-        legal = r != forbidding
+        _check_state_rewards(R.reshape(n_states, -1), acts, ends, given)
+        r = R[states] if R.ndim == 1 else (R.T if layout == "ass" else R).ravel()
     else:
         raise ValueError(
             f"R has shape {R.shape}; for {n_states} states and {n_actions} actions it must be "
             f"({n_states},), ({n_states}, {n_actions}) or the shape of P"
         )
-    if not legal.all():
-        rows, r, states, actions = (each[pairs[legal]] for each in (rows, r, states, actions))
-    return from_pairs(rows, r, states, actions, n_actions)
+    if has_row is not None:
+        rows, r, states, actions = (it[has_row.ravel()] for it in (rows, r, states, actions))
+    return _build(rows, r, (states, actions), n_actions, given, ends)
+
+
+def _rewards_in_order(R: Any, given: Given, n_actions: int, acts: NDArray[np.bool_]) -> Any:
+    if R is None and n_actions == 1:
+        return np.zeros(len(acts))
+    states = given.state_axis(len(acts))
+    actions = Axis("action", range(n_actions)) if given.actions is None else given.actions
+    if is_frame(R):
+        columns = _labels.grid(R).columns
+        if len(columns) > 1 or _labels.only_counts(columns) and n_actions == 1:
+            return _labels.matrix(states, actions, R, "R", acts)
+        if (
+            not _labels.only_counts(columns)
+            and n_actions > 1
+            and actions.find(columns[0]) is not None
+        ):
+            raise ValueError(
+                f"R has a column only for {actions.describe(actions.index(columns[0]))}"
+            )
+    else:
+        R, _ = _matrices.by_action(R, actions, "R")
+    if _holds(R, is_frame):
+        R, _, has_row = _matrices.over_states(list(R), states, "R")
+        for rows in [] if has_row is None else has_row:
+            states.require(np.flatnonzero(rows), "R", acts)
+        return R
+    if is_pandas(R) or _labels.carries_labels(R):
+        return _labels.vector(states, R, "R", "reward", acts)
+    return R
+
+
+def _check_state_rewards(R: Floats, acts: NDArray[np.bool_], ends: Ends, given: Given) -> None:
+    """Refuses a reward per state that only terminal states have, as no action would pay it."""
+    if acts.all() or not (R[acts] == R[acts, :1]).all():
+        return
+    own = R[:, 0]
+    is_lost = (
+        ~acts & (R[:, :1] == R).all(axis=1) & np.isfinite(own) & ~np.isin(own, [0, *own[acts]])
+    )
+    is_lost[[state for state, worth in ends if worth is not None]] = False
+    for state in np.flatnonzero(is_lost)[:1]:
+        raise ValueError(_native.unpaid(text(given.state_axis(len(R)).labels[state]), own[state]))
+
+
+def _build(
+    P: Any, r: Any, pairs: tuple[Indices, Indices], n_actions: int, given: Given, ends: Ends
+) -> _native.Model:
+    if ends and P.shape[0] == r.shape[0] == len(pairs[0]) == len(pairs[1]):
+        # The row of a terminal state may be left empty.
+        ended = np.flatnonzero(np.isin(pairs[0], [state for state, _ in ends]))
+        empty = ended[np.asarray(P[ended].sum(axis=1)).ravel() == 0]
+        if len(empty):
+            kept = np.delete(np.arange(P.shape[0]), empty)
+            n_actions = max(n_actions, pairs[1].max() + 1)
+            r = r.tocsr() if _is_sparse(r) else r
+            P, r, pairs = P[kept], r[kept], (pairs[0][kept], pairs[1][kept])
+    pattern = each = None
+    if _is_sparse(P):
+        index = np.result_type(P.indptr, P.indices)
+        pattern = (np.ascontiguousarray(P.indptr, index), np.ascontiguousarray(P.indices, index))
+    if r.shape == P.shape:
+        each, forbidding = r, np.inf if given.minimize else -np.inf
+        is_forbidden = np.asarray((r == forbidding).sum(axis=1)).ravel() == P.shape[1]
+        r = np.where(is_forbidden, forbidding, 0)
+        if _is_sparse(P):
+            rows = np.repeat(np.arange(P.shape[0]), np.diff(P.indptr))
+            each = (each.tocsr() if _is_sparse(each) else each)[rows, P.indices]
+    model = _native.from_pairs(
+        (P.shape[1], n_actions),
+        pairs,
+        pattern,
+        _floats("P", P.data if _is_sparse(P) else P).ravel(),
+        _floats("r", r).ravel(),
+        None if each is None else _floats("r", each).ravel(),
+        given.minimize,
+    )
+    model.set_labels(*(None if it is None else list(it.labels) for it in given[:2]))
+    model.end_at(ends, True)
+    return model
+
+
+def _columns_in_order(frame: Any, states: Axis, name: str) -> Floats:
+    _, columns, numbers = _labels.grid(frame)
+    rows = _labels.Unlabelled(len(numbers))
+    pairs = Axis("row", range(len(numbers)))
+    return _labels.matrix(pairs, states, _labels.Grid(rows, columns, numbers), name)
 
 
 def _only_layout(shape: tuple[int, ...]) -> str:
@@ -95,14 +229,14 @@ def _fits(shape: tuple[int, ...], layout: str) -> bool:
 
 def _rows(name: str, array: Any, layout: str) -> Any:
     """A pairs x states matrix: by action, then state, for "ass", and otherwise the reverse."""
-    if _holds_sparse(array):
+    if _holds(array, _is_sparse):
         from scipy import sparse
 
-        matrices = [sparse.csr_matrix(matrix) for matrix in array]
+        matrices = [sparse.csr_matrix(it if _is_sparse(it) else _floats(name, it)) for it in array]
         shapes = {matrix.shape for matrix in matrices}
         if len(shapes) != 1 or len(set(*shapes)) != 1:
             raise ValueError(f"{name} must hold square matrices of one size, not {sorted(shapes)}")
-        return sparse.vstack(matrices, format="csr")
+        return matrices[0] if len(matrices) == 1 else sparse.vstack(matrices, format="csr")
     if not _fits(array.shape, layout):
         raise ValueError(f"{name} has shape {array.shape}, but {layout!r} is {_SHAPES[layout]}")
     array = array.transpose(0, 2, 1) if layout == "ssa" else array
@@ -117,8 +251,10 @@ def _is_ragged(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1
 
 
-def _holds_sparse(value: Any) -> bool:
-    return (isinstance(value, list | tuple) or _is_ragged(value)) and any(map(_is_sparse, value))
+def _holds(value: Any, is_kind: Any) -> bool:
+    """Whether ``value`` is a list of matrices, of which one at least is of this kind."""
+    is_list = (isinstance(value, list | tuple) or _is_ragged(value)) and len(value) > 0
+    return is_list and not np.isscalar(value[0]) and any(map(is_kind, value))
 
 
 def _floats(name: str, value: Any) -> Floats:
@@ -126,17 +262,11 @@ def _floats(name: str, value: Any) -> Floats:
         if name == "P":
             raise ValueError("P is one sparse matrix; give one for each action, or use from_pairs")
         value = value.toarray()
-    try:
-        array = np.asarray(list(value) if _is_ragged(value) else value)
-        if np.iscomplexobj(array):
-            raise TypeError("it is complex")
-        return np.require(array, np.float64, ["C", "A"])
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    return _labels.floats(list(value) if _is_ragged(value) else value, name)
 
 
 def _indices(name: str, value: Any) -> Indices:
-    array = np.asarray(value)
+    array = _labels.plain_array(value.to_numpy() if is_pandas(value) else value, name)
     whole = array.dtype.kind in "iub" or array.dtype.kind == "f" and (array % 1 == 0).all()
     if array.ndim != 1 or not whole:
         raise ValueError(f"{name} must hold one whole number for each pair")

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
+from . import _labels, _native
+from ._frames import cells, is_frame
 from ._models import MDP
-from ._policies import action_index, checked_policy, distribution, state_index
+from ._policies import checked_policy
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -30,9 +31,12 @@ class Chain:
     """A Markov chain: a square transition matrix, or a model under a policy.
 
     With ``rewards``, one for each state of the matrix, it is a reward process, which
-    :func:`valiter.evaluate` accepts. Where a method takes ``start``, that is a state, a dict of
-    states and probabilities, or a distribution; the default is the model's. In a distribution, an
-    episode that has ended rests in the state where it ended.
+    :func:`valiter.evaluate` accepts. Where a method takes ``start``, that is a state, a dict or
+    Series of probabilities by state, or a distribution; the default is the model's. In a
+    distribution, an episode that has ended rests in the state where it ended.
+
+    A data frame goes by its labels, and a state with a column but no row is terminal. ``terminal``
+    is as in :class:`MDP`.
     """
 
     def __init__(
@@ -42,22 +46,12 @@ class Chain:
         *,
         rewards: Any = None,
         states: Iterable[object] | None = None,
+        terminal: Any = None,
     ) -> None:
         if not isinstance(source, MDP):
-            shape = np.shape(source)
-            if len(shape) != 2 or shape[0] != shape[1]:
-                raise ValueError(f"a transition matrix must be square, not of shape {shape}")
-            if hasattr(source, "iloc") and set(source.index) == set(source.columns):
-                states = source.index if states is None else states
-                rewards = rewards.loc[source.index] if hasattr(rewards, "iloc") else rewards
-                source = source[source.index]
-            if rewards is not None and np.size(rewards) != shape[0]:
-                raise ValueError(f"there are {np.size(rewards)} rewards for {shape[0]} states")
-            rows, zeros = np.arange(shape[0]), np.zeros(shape[0], np.int64)
-            rewards = zeros if rewards is None else rewards
-            source = MDP.from_pairs(source, rewards, rows, zeros, state_labels=states)
-        elif rewards is not None or states is not None:
-            raise ValueError("rewards and states go with a matrix; a model has its own")
+            source = _reward_process(source, rewards, states, terminal)
+        elif any(given is not None for given in (rewards, states, terminal)):
+            raise ValueError("rewards, states and terminal go with a matrix; a model has its own")
         self.mdp: MDP = source
         self._policies = checked_policy(source, policy)
         self._native = _native.Process(source._native, self._policies)
@@ -104,15 +98,15 @@ class Chain:
 
     def distribution(self, steps: int, start: Any = None) -> Floats:
         """The probability of each state after ``steps`` steps."""
-        return self._native.distribution(distribution(self.mdp, start), _count("steps", steps))
+        return self._native.distribution(self.mdp._distribution(start), _count("steps", steps))
 
     def stationary(self, start: Any = None) -> Floats:
         """The long-run share of time in each state. ``start`` matters only with several classes."""
-        return self._native.stationary(distribution(self.mdp, start))
+        return self._native.stationary(self.mdp._distribution(start))
 
     def occupancy(self, gamma: float, start: Any = None) -> Floats:
         """The discounted visits to each state, Σ_t γ^t Pr(S_t = s), not normalised."""
-        return self._native.occupancy(distribution(self.mdp, start), gamma)
+        return self._native.occupancy(self.mdp._distribution(start), gamma)
 
     def sample(
         self,
@@ -130,7 +124,7 @@ class Chain:
         seed = (
             int(np.random.default_rng().integers(2**63)) if seed is None else _count("seed", seed)
         )
-        drawn = self._native.sample(distribution(self.mdp, start), *counts, gamma, seed)
+        drawn = self._native.sample(self.mdp._distribution(start), *counts, gamma, seed)
         return list(map(Trajectory._make, drawn))
 
     def log_probability(
@@ -139,11 +133,9 @@ class Chain:
         """The log probability of a trajectory, its start included; -inf if it is impossible.
         An integer array holds indices, and anything else labels."""
         mdp = self.mdp
-        visited = _indices(states) or [state_index(mdp, state) for state in states]
-        taken = None
-        if actions is not None:
-            taken = _indices(actions) or [action_index(mdp, action) for action in actions]
-        return self._native.log_probability(distribution(mdp, start), visited, taken)
+        visited = _indices(states, mdp._state_axis)
+        taken = None if actions is None else _indices(actions, mdp._action_axis)
+        return self._native.log_probability(mdp._distribution(start), visited, taken)
 
     def __getstate__(self) -> tuple[MDP, list[Floats]]:
         return self.mdp, self._policies.weights()
@@ -160,6 +152,21 @@ class Chain:
         return self._native.classes()
 
 
+def _reward_process(matrix: Any, rewards: Any, states: Any, terminal: Any) -> MDP:
+    if is_frame(matrix):
+        matrices = [matrix]
+    else:
+        matrix = matrix if hasattr(matrix, "tocsr") else _labels.floats(matrix, "the matrix")
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(f"a transition matrix must be square, not of shape {matrix.shape}")
+        matrices = [matrix] if hasattr(matrix, "tocsr") else matrix[None]
+    if rewards is not None and not (_labels.carries_labels(rewards) or hasattr(rewards, "iloc")):
+        rewards = _labels.floats(rewards, "rewards").ravel()
+        if not is_frame(matrix) and len(rewards) != matrix.shape[0]:
+            raise ValueError(f"there are {len(rewards)} rewards for {matrix.shape[0]} states")
+    return MDP.from_arrays(matrices, rewards, "ass", state_labels=states, terminal=terminal)
+
+
 def _count(name: str, count: Any) -> int:
     if not (
         isinstance(count, int | float | np.number) and 0 <= count < 2**64 and count == int(count)
@@ -168,9 +175,9 @@ def _count(name: str, count: Any) -> int:
     return int(count)
 
 
-def _indices(items: Any) -> list[int]:
+def _indices(items: Any, axis: _labels.Axis) -> list[int]:
     is_index = isinstance(items, np.ndarray) and items.dtype.kind in "iu" and (items >= 0).all()
-    return list(items.tolist()) if is_index else []
+    return list((items if is_index else axis.indices(cells(items), or_position=True)).tolist())
 
 
 def _sparse(entries: Floats, columns: Any, starts: Any, width: int) -> Any:

@@ -6,12 +6,14 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
+from os.path import basename
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _arrays, _frames, _native
+from . import _arrays, _frames, _gymnasium, _labels, _native
+from ._labels import Axis
 
 Path = str | PathLike[str]
 MAKERS = (
@@ -29,11 +31,15 @@ class MDP:
 
     Make one with :func:`read`, :func:`model` or a ``from_`` method. Most of them take:
 
-    - ``start``: a state, a dict of states and probabilities, or one probability for each state;
-    - ``terminal``: a state, or a list of states, at which episodes end;
+    - ``start``: a state, a dict or Series of probabilities by state, or one for each state;
+    - ``terminal``: a state or a list of states at which episodes end, or a dict of their worths;
     - ``gamma``: the discount to use when a solver is given none;
     - ``minimize``: whether the rewards are costs.
+
+    Whatever has labels, such as a Series or a data frame, is matched by them.
     """
+
+    _name: str | None = None
 
     def __init__(self, native: object = None, *_: object) -> None:
         if not isinstance(native, _native.Model):
@@ -56,10 +62,10 @@ class MDP:
         minimize: bool = False,
     ) -> MDP:
         """Row ``i`` of ``P``, sparse or dense, and ``r[i]`` belong to ``actions[i]`` in
-        ``states[i]``. A state that has no row is terminal."""
-        mdp = cls(_arrays.from_pairs(P, r, states, actions))
-        mdp._native.set_labels(_texts(state_labels), _texts(action_labels))
-        return mdp._finish(start, terminal, gamma, minimize)
+        ``states[i]``. A state that has no row is terminal, and a reward of -inf forbids its
+        pair."""
+        given = _arrays.Given.of(state_labels, action_labels, terminal, minimize)
+        return cls(_arrays.from_pairs(P, r, states, actions, given))._finish(start, gamma)
 
     @classmethod
     def from_arrays(
@@ -76,11 +82,11 @@ class MDP:
         minimize: bool = False,
     ) -> MDP:
         """``P`` is (A, S, S), (S, A, S) or (S, S, A), for ``layout`` "ass", "sas" or "ssa", or a
-        list of one sparse matrix for each action. ``R`` is (S,), (S, A), shaped like ``P``, or a
-        list of one matrix for each action. A reward of -inf makes an action unavailable."""
-        mdp = cls(_arrays.from_arrays(P, R, layout, minimize))
-        mdp._native.set_labels(_texts(state_labels), _texts(action_labels))
-        return mdp._finish(start, terminal, gamma, minimize)
+        list or dict of one sparse matrix or data frame for each action. ``R`` is (S,), (S, A),
+        shaped like ``P``, or a list of one matrix for each action. A reward of -inf forbids an
+        action, and a state whose every action is forbidden is worth -inf."""
+        given = _arrays.Given.of(state_labels, action_labels, terminal, minimize)
+        return cls(_arrays.from_arrays(P, R, layout, given))._finish(start, gamma)
 
     @classmethod
     def from_table(
@@ -97,13 +103,15 @@ class MDP:
     ) -> MDP:
         """A transition table in pandas, Polars, Arrow or a dict of columns, read as a file is."""
         reading = _reading(terminal, reward, columns, select)
-        native = _native.from_columns(*_frames.columns(frame), reading)
-        return cls(native)._finish(start, None, gamma, minimize)
+        frame = _labels.same_rows(frame) if isinstance(frame, Mapping) else frame
+        native = _native.from_columns(*_frames.columns(_frames.named_columns(frame)), reading)
+        return cls(native)._finish(start, gamma, minimize)
 
     @classmethod
-    def from_gymnasium(cls, env: Any, *, gamma: float | None = None) -> MDP:
+    def from_gymnasium(cls, env: Any, *, start: Any = None, gamma: float | None = None) -> MDP:
         """The table ``env.unwrapped.P``, with the start distribution and the time limit. ``env``
-        may also be a Gymnasium id, or such a table itself."""
+        may also be a Gymnasium id, or such a table itself. An environment that does something
+        else than its table says, as under a reward wrapper, is refused."""
         if isinstance(env, str):
             import gymnasium
 
@@ -115,10 +123,11 @@ class MDP:
         spaces = (getattr(inner, name, None) for name in ("observation_space", "action_space"))
         n_states, n_actions = (int(getattr(space, "n", 0)) for space in spaces)
         mdp = cls(_native.from_gymnasium(table, (n_states, n_actions)))
-        mdp._native.max_episode_steps = getattr(
-            getattr(env, "spec", None), "max_episode_steps", None
-        )
-        return mdp._finish(getattr(inner, "initial_state_distrib", None), None, gamma, None)
+        if table is not env:
+            _gymnasium.check_is_its_table(env, table)
+        mdp._native.max_episode_steps = _gymnasium.time_limit(env)
+        start = getattr(inner, "initial_state_distrib", None) if start is None else start
+        return mdp._finish(start, gamma)
 
     @classmethod
     def from_function(
@@ -127,6 +136,7 @@ class MDP:
         actions: Callable[[Any], Iterable[Any] | None] | Iterable[Any],
         outcomes: Callable[[Any, Any], Iterable[Any]],
         *,
+        terminal: Any = None,
         max_states: int = 1_000_000,
         progress: bool = True,
         gamma: float | None = None,
@@ -137,19 +147,29 @@ class MDP:
         objects. ``actions(state)`` gives the legal actions, none in a terminal state.
         ``outcomes(state, action)`` gives tuples ``(probability, next_state, reward)``, with
         ``terminated`` as an optional fourth item, as in Gymnasium's tables."""
+        if _frames.is_pandas(start):
+            start = _probabilities(start)
         if isinstance(start, list | set):
             start = dict.fromkeys(start, 1 / max(len(set(start)), 1))
         starts = list(start) if isinstance(start, Mapping) else [start]
         fixed = [] if callable(actions) else list(actions)
         actions_of = actions if callable(actions) else lambda _: fixed
+        ends = _labels.ends([terminal] if isinstance(terminal, tuple) else terminal)
+        ending = {state for state, _ in ends}
         native, states, met = _native.from_function(
-            starts, actions_of, outcomes, max_states, progress
+            starts,
+            (lambda state: None if state in ending else actions_of(state)) if ends else actions_of,
+            outcomes,
+            max_states,
+            progress,
+            bool(minimize),
         )
         mdp = cls(native)
         mdp.states, mdp.actions = states, met
+        native.end_at([(mdp.index(state), worth) for state, worth in ends], False)
         shares = np.zeros(len(states))
         shares[: len(starts)] = list(start.values()) if isinstance(start, Mapping) else 1
-        return mdp._finish(shares, None, gamma, minimize)
+        return mdp._finish(shares, gamma)
 
     @cached_property
     def states(self) -> Sequence[Any]:
@@ -175,6 +195,11 @@ class MDP:
         return self._native.start()
 
     @property
+    def terminal_values(self) -> dict[Any, float]:
+        """The worth of each terminal state that is not worth 0."""
+        return {self.states[state]: worth for state, worth in self._native.terminal_values()}
+
+    @property
     def gamma(self) -> float | None:
         """The discount that solvers use when they are given none."""
         return self._native.gamma
@@ -191,8 +216,7 @@ class MDP:
 
     def index(self, state: object) -> int:
         """Where the state with this label stands in arrays of values and policies."""
-        found = position(self._state_positions, state)
-        return self._native.find_states([str(state)])[0] if found is None else found
+        return self._state_axis.index(state)
 
     def save(self, path: Path) -> None:
         """Writes the model as ``.npz``, ``.csv`` or ``.tsv``."""
@@ -204,26 +228,45 @@ class MDP:
         return f"<MDP: {sizes}, {self._native.n_transitions:,} transitions>"
 
     @cached_property
-    def _state_positions(self) -> dict[Any, int]:
-        return _positions(self.states)
+    def _state_axis(self) -> Axis:
+        return Axis("state", self.states)
 
     @cached_property
-    def _action_positions(self) -> dict[Any, int]:
-        return {action: index for index, action in enumerate(self.actions)}
+    def _action_axis(self) -> Axis:
+        return Axis("action", self.actions)
 
-    def _finish(self, start: Any, terminal: Any, gamma: float | None, minimize: bool | None) -> MDP:
-        if terminal is not None:
-            self._native.end_at(_names(terminal))
-        if isinstance(start, Mapping):
-            shares = np.zeros(self.n_states)
-            shares[self._native.find_states(_names(list(start)))] = list(start.values())
-            start = shares
+    def _distribution(self, start: Any) -> NDArray[np.float64]:
+        """The model's start, one state, or probabilities by label or by position."""
+        if start is None:
+            return self.start
+        if isinstance(start, np.ndarray | list) and np.ndim(start):
+            return _labels.floats(start, "start").ravel()
+        if isinstance(start, str) and (
+            "states" not in vars(self) or self._state_axis.find(start) is None
+        ):
+            return self._native.parse_start(start)
+        states = self._state_axis
+        if isinstance(start, Hashable) and states.find(start) is not None:
+            is_state = True
+        elif isinstance(start, tuple):
+            is_state = len(start) != len(states)
+        else:
+            is_state = not (_labels.carries_labels(start) or np.ndim(start))
+        if not is_state:
+            return _labels.vector(states, start, "start", "probability")
+        state = start.item() if isinstance(start, np.ndarray) else start
+        return np.bincount([states.index(state, or_position=True)], [1.0], len(states)).astype(
+            float
+        )
+
+    def _finish(self, start: Any, gamma: float | None, minimize: bool | None = None) -> MDP:
         if start is not None:
-            self._native.set_start(np.ravel(start).tolist() if np.ndim(start) else str(start))
+            self._native.set_start(self._distribution(start))
         if gamma is not None:
             self._native.gamma = gamma
         if minimize is not None:
             self._native.minimize = bool(minimize)
+        self._native.check_terminal_values()
         for note in self.notes:
             warnings.warn(note, ModelNote, stacklevel=3)
         return self
@@ -247,7 +290,9 @@ def read(
     same name: ``--select idoutcome=0`` is ``select={"idoutcome": 0}``."""
     reading = _reading(terminal, reward, columns, select)
     reading.update(reward_file=reward_file, underlying_mdp=underlying_mdp, format=format)
-    return MDP(_native.read(path, reading))._finish(start, None, gamma, minimize)
+    mdp = MDP(_native.read(path, reading))
+    mdp._name = basename(path)
+    return mdp._finish(start, gamma, minimize)
 
 
 def model(
@@ -264,18 +309,12 @@ def model(
         (key, "\n".join(value) if key == "map" and isinstance(value, list | tuple) else str(value))
         for key, value in parameters.items()
     ]
-    return MDP(_native.built_in(name, given))._finish(start, terminal, gamma, None)
-
-
-def position(positions: dict[Any, int], label: object) -> int | None:
-    """Where ``label``, or else its text, stands."""
-    found = positions.get(label)
-    return positions.get(str(label)) if found is None else found
-
-
-def _positions(labels: Sequence[Any]) -> dict[Any, int]:
-    """Nothing for plain numbers, which need no table."""
-    return {} if isinstance(labels, range) else {label: at for at, label in enumerate(labels)}
+    mdp = MDP(_native.built_in(name, given))
+    if terminal is not None:
+        mdp._native.end_at_named(_terminal_flags(terminal))
+    written = ",".join(f"{key}={value}" for key, value in given)
+    mdp._name = f"{name}:{written}" if 0 < len(written) <= 60 and "\n" not in written else name
+    return mdp._finish(start, gamma)
 
 
 def _reading(
@@ -285,7 +324,7 @@ def _reading(
     select: Mapping[str, object] | None,
 ) -> dict[str, Any]:
     return {
-        "terminal": _names(terminal),
+        "terminal": _terminal_flags(terminal),
         "reward": reward,
         "columns": [(ours, str(theirs)) for ours, theirs in (columns or {}).items()],
         "select": [(column, str(value)) for column, value in (select or {}).items()],
@@ -295,12 +334,13 @@ def _reading(
     }
 
 
-def _texts(labels: Iterable[object] | None) -> list[str] | None:
-    return None if labels is None else [str(label) for label in labels]
+def _terminal_flags(terminal: Any) -> list[str]:
+    """``terminal`` as the shell takes it."""
+    ends = [(_frames.text(state), worth) for state, worth in _labels.ends(terminal)]
+    return [name if worth is None else f"{name}={worth!r}" for name, worth in ends]
 
 
-def _names(states: Any) -> list[str]:
-    """The labels of no state, of one, or of several."""
-    if isinstance(states, str) or not isinstance(states, Iterable):
-        return [] if states is None else [str(states)]
-    return [str(state) for state in states]
+def _probabilities(series: Any) -> dict[Any, float]:
+    if series.ndim != 1 or not series.index.is_unique or _labels.only_counts(series.index):
+        raise ValueError("give start as a list of states, or a dict of states and probabilities")
+    return dict(series.items())

@@ -1,15 +1,15 @@
-"""The forms in which a caller may give a policy or a start."""
+"""The forms in which a caller may give a policy."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import compress
 from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from . import _native
-from ._models import MAKERS, MDP, position
+from . import _frames, _labels, _native
+from ._frames import cells, is_frame, is_pandas
+from ._models import MAKERS, MDP
 
 
 def checked_model(mdp: MDP) -> _native.Model:
@@ -27,30 +27,26 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
         return _native.Policies(model, None if policy is None else fspath(policy))
     if agent := agent_of(policy):
         return _native.policy_in(agent, model)
-    policy = by_label(getattr(policy, "policy", policy))
+    if isinstance(source := getattr(policy, "mdp", None), MDP):
+        own = getattr(policy, "_policies", None)
+        own = own or _native.Policies(source._native, np.atleast_2d(policy.policy))
+        return own if source is mdp else _native.transfer_policies(own, source._native, model)
+    if is_frame(policy) or _labels.state_table(policy) is not None:
+        return _from_table(mdp, policy)
+    states = mdp._state_axis
+    if is_pandas(policy):
+        return _from_choices(mdp, states.place(policy.index, "the policy"), cells(policy))
+    if _frames.library_of(policy) in ("polars", "pyarrow"):
+        found = states.place(_labels.Unlabelled(len(policy)), "the policy")
+        return _from_choices(mdp, found, cells(policy))
+    policy = getattr(policy, "policy", policy)
     if callable(policy):
-        acting = compress(mdp.states, ~model.is_terminal())
-        policy = {state: policy(state) for state in acting}
+        acts = ~model.is_terminal()
+        return _from_choices(mdp, np.flatnonzero(acts), map(policy, compress(mdp.states, acts)))
     if isinstance(policy, Mapping):
-        return _native.Policies(model, _entries(mdp, policy))
-    array = np.asarray(policy)
-    if array.ndim == 1 and array.dtype.kind not in "biuf":
-        indices = {
-            label: action_index(mdp, label) for label in dict.fromkeys(policy).keys() - {None}
-        }
-        array = np.array([indices.get(label, -1) for label in policy])
-    staged = array.shape == (horizon, mdp.n_states) and array.dtype.kind in "iu"
-    if array.ndim == 1 or staged:
-        if array.dtype.kind == "f" and not (array == np.round(array)).all():
-            raise ValueError("a policy with one entry for each state must hold whole actions")
-        return _native.Policies(model, np.atleast_2d(array).astype(np.int64, copy=False))
-    if array.shape != (mdp.n_states, mdp.n_actions):
-        raise ValueError(
-            f"the policy has shape {array.shape}; give {mdp.n_states} actions, a table of "
-            f"{mdp.n_states} x {mdp.n_actions} probabilities or, with a horizon, a row of actions "
-            "for each stage"
-        )
-    return _native.Policies(model, np.ascontiguousarray(array, np.float64))
+        found = states.place(list(policy), "the policy", or_position=True)
+        return _from_choices(mdp, found, policy.values())
+    return _from_array(mdp, policy, horizon)
 
 
 def agent_of(policy: Any) -> _native.Policy | None:
@@ -58,62 +54,52 @@ def agent_of(policy: Any) -> _native.Policy | None:
     return native if isinstance(native, _native.Policy) else None
 
 
-def action_index(mdp: MDP, action: Any) -> int:
-    """Where ``action``, a label or else an index, stands in ``mdp.actions``."""
-    if (found := position(mdp._action_positions, action)) is not None:
-        return found
-    if isinstance(action, int | np.integer) and 0 <= action < mdp.n_actions:
-        return int(action)
-    raise ValueError(f"there is no action {action!r}; the model has {list(mdp.actions[:10])}")
-
-
-def state_index(mdp: MDP, state: Any) -> int:
-    """Where ``state``, a label or else an index, stands in ``mdp.states``."""
-    if (found := position(mdp._state_positions, state)) is not None:
-        return found
-    if isinstance(state, int | np.integer) and 0 <= state < mdp.n_states:
-        return int(state)
-    return mdp.index(state)
-
-
-def distribution(mdp: MDP, start: Any) -> NDArray[np.float64]:
-    """The model's start, one state, a dict of states and probabilities, or a whole distribution."""
-    if start is None:
-        return mdp.start
-    start = by_label(start)
-    if isinstance(start, Mapping):
-        return per_state(mdp, start)
-    if np.ndim(start) and not isinstance(start, tuple):
-        return np.ascontiguousarray(start, np.float64).ravel()
-    return per_state(mdp, {start: 1})
-
-
-def per_state(mdp: MDP, numbers: Mapping[Any, float]) -> NDArray[np.float64]:
-    """One number for each state, and 0 for those that are left out."""
-    array = np.zeros(mdp.n_states)
-    for state, number in numbers.items():
-        array[state_index(mdp, state)] += number
-    return array
-
-
-def by_label(given: Any) -> Any:
-    """A pandas object as a dict, unless its index only counts its rows; anything else as it is."""
-    if not hasattr(given, "iloc") or given.index.tolist() == list(range(len(given))):
-        return given
-    return given.to_dict() if given.ndim == 1 else given.to_dict("index")
-
-
-def _entries(mdp: MDP, policy: Mapping[Any, Any]) -> tuple[list[int], list[int], list[float]]:
-    """No table of states x actions is made, as a model may have an action for each state."""
-    states, actions, shares = [], [], []
-    for state, choice in policy.items():
-        row, is_mix = (
-            state_index(mdp, state),
-            type(choice) is not str and isinstance(choice, Mapping),
+def _from_array(mdp: MDP, policy: Any, horizon: object) -> _native.Policies:
+    array = _labels.plain_array(policy, "the policy")
+    if array.ndim == 1 and array.dtype.kind not in "biuf":
+        if len(array) != mdp.n_states:
+            raise ValueError(f"the policy has {len(array)} entries for {mdp.n_states} states")
+        return _from_choices(mdp, np.arange(len(array)), cells(policy))
+    staged = array.shape == (horizon, mdp.n_states) and array.dtype.kind in "iu"
+    if array.ndim == 1 or staged:
+        if array.dtype.kind == "f" and not (array == np.round(array)).all():
+            raise ValueError("a policy with one entry for each state must hold whole actions")
+        return _native.Policies(mdp._native, np.atleast_2d(array).astype(np.int64, copy=False))
+    if array.shape != (mdp.n_states, mdp.n_actions):
+        raise ValueError(
+            f"the policy has shape {array.shape}; give {mdp.n_states} actions, a table of "
+            f"{mdp.n_states} x {mdp.n_actions} probabilities or, with a horizon, a row of actions "
+            "for each stage"
         )
+    return _native.Policies(mdp._native, _labels.floats(array, "the policy"))
+
+
+def _from_table(mdp: MDP, table: Any) -> _native.Policies:
+    """A table that a policy file could hold, or one of states x actions with probabilities."""
+    if is_pandas(table) and table.ndim == 1:
+        table = table.to_frame("probability" if "action" in table.index.names else "action")
+    named = _frames.named_columns(_labels.same_rows(table) if isinstance(table, Mapping) else table)
+    names = {str(name).strip().lower() for name, _ in named}
+    if not names & {"state", "action", "policy"}:
+        shares = _labels.matrix(mdp._state_axis, mdp._action_axis, table, "the policy")
+        return _native.Policies(mdp._native, np.where(np.isnan(shares), 0, shares))
+    if is_pandas(table) and not _labels.only_counts(table.index) and not names & {"state", "from"}:
+        # The last of the names for a column of states, so that any other column comes first.
+        named.append(("from", table.index.to_flat_index()))
+    return _native.policy_from_columns(mdp._native, *_frames.columns(named))
+
+
+def _from_choices(mdp: MDP, states: _labels.Indices, choices: Iterable[Any]) -> _native.Policies:
+    """Each choice is an action, or actions with their probabilities. No table of states x actions
+    is made, as a model may have an action for each state."""
+    rows, actions, shares = [], [], []
+    acts = (~mdp._native.is_terminal()[states]).tolist()
+    for state, choice in compress(zip(states.tolist(), choices, strict=True), acts):
+        is_mix = type(choice) is not str and hasattr(choice, "items")
         for action, share in choice.items() if is_mix else [(choice, 1.0)]:
             if action is not None and share != 0:
-                states.append(row)
-                actions.append(action_index(mdp, action))
+                rows.append(state)
+                actions.append(action)
                 shares.append(float(share))
-    return states, actions, shares
+    found = mdp._action_axis.indices(actions, or_position=True).tolist()
+    return _native.Policies(mdp._native, (rows, found, shares))

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _native
+from . import _labels, _native
 from ._chains import Chain
 from ._models import MDP
-from ._policies import agent_of, by_label, checked_model, checked_policy, per_state, state_index
+from ._policies import agent_of, checked_model, checked_policy
 from ._results import Exports
 
 Floats = NDArray[np.float64]
@@ -73,7 +72,7 @@ class Result(Exports):
 
     def value(self, state: object, stage: int = 0) -> float:
         """The value of the state with this label."""
-        return float(np.atleast_2d(self.values)[stage, state_index(self.mdp, state)])
+        return float(np.atleast_2d(self.values)[stage, self._index(state)])
 
     def plot(self, ax: Any = None, *, stage: int = 0, sweep: int | None = None) -> Any:
         """Draws a grid world's values and arrows, or else each state's value, with matplotlib.
@@ -81,6 +80,9 @@ class Result(Exports):
         from ._plots import plot
 
         return plot(self, ax, stage, sweep)
+
+    def _index(self, state: object) -> int:
+        return self.mdp._state_axis.index(state, or_position=True)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_native": self._native.parts()}
@@ -109,7 +111,7 @@ class Solution(Result):
 
     def action(self, state: object, stage: int = 0) -> Any:
         """The label of the best action in the state with this label; None if it is terminal."""
-        index = np.atleast_2d(self.policy)[stage, state_index(self.mdp, state)]
+        index = np.atleast_2d(self.policy)[stage, self._index(state)]
         return None if index < 0 else self.mdp.actions[index]
 
     @cached_property
@@ -245,9 +247,11 @@ def evaluate(
     """What ``policy`` is worth in ``mdp``. The settings are those of :func:`solve`.
 
     ``policy`` is one action (index or label) for each state; a table of states x actions with
-    probabilities; a dict or a function from each state to an action, or to a dict of actions and
-    probabilities; under a horizon, a row of actions for each stage; a solution; an agent; the path
-    of a table; or "uniform". A reward process or a :class:`Chain` needs none.
+    probabilities; a dict, a Series or a function from each state to an action, or to a dict of
+    actions and probabilities; under a horizon, a row of actions for each stage; a solution, an
+    evaluation, a chain or an agent; a table such as ``to_frame()`` gives, or the path of one; or
+    "uniform". Whatever has labels is matched by them. A reward process or a :class:`Chain` needs
+    none.
     """
     if isinstance(mdp, Chain):
         policy = mdp._policies if policy is None else policy
@@ -268,7 +272,7 @@ def _answer(
 ) -> Kind:
     for name in ("initial_values", "final_values"):
         if settings.get(name) is not None:
-            settings[name] = _values(mdp, settings[name])
+            settings[name] = _values(mdp, settings[name], name)
     native, shortfall = _native.answer(checked_model(mdp), policies, settings, bool(progress))
     result = kind(mdp, native)
     if isinstance(result, Evaluation) and policies is not None:
@@ -280,9 +284,14 @@ def _answer(
     return result
 
 
-def _values(mdp: MDP, given: Any) -> Floats:
-    """Values from an array, a result, or a dict or Series by state."""
-    given = by_label(given.values if isinstance(given, Result) else given)
-    if isinstance(given, Mapping):
-        return per_state(mdp, given)
-    return np.ascontiguousarray(given, np.float64).ravel()
+def _values(mdp: MDP, given: Any, name: str) -> Floats:
+    """From an array, or by label from a result's first stage, a dict, a Series or a table."""
+    if isinstance(given, list | np.ndarray):
+        return _labels.floats(given, name).ravel()
+    if not isinstance(given, Result):
+        return _labels.vector(mdp._state_axis, given, name, "value")
+    values = np.ascontiguousarray(np.atleast_2d(given.values)[0])
+    if given.mdp is mdp or given.mdp.states == mdp.states:
+        return values
+    entries = _labels.Keyed(given.mdp.states, values)
+    return _labels.vector(mdp._state_axis, entries, name, "value", ~mdp._native.is_terminal())

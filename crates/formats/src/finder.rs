@@ -11,7 +11,7 @@ use crate::label;
 
 /// Looks up labels as a user types them or a spreadsheet saves them.
 pub struct Finder<'a> {
-    kind: &'static str,
+    kind: &'a str,
     labels: &'a Labels,
     indices: OnceCell<HashMap<Cow<'a, str>, usize>>,
     /// What was found last. A file in the model's own order needs no table of `indices`.
@@ -20,7 +20,7 @@ pub struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     /// Errors call each of `labels` a `kind`.
-    pub fn new(kind: &'static str, labels: &'a Labels) -> Self {
+    pub fn new(kind: &'a str, labels: &'a Labels) -> Self {
         Self { kind, labels, indices: OnceCell::new(), last: Cell::new(0) }
     }
 
@@ -37,21 +37,41 @@ impl<'a> Finder<'a> {
         found.inspect(|&index| self.last.set(index))
     }
 
-    /// The index of the label in `cell`, or a message.
-    pub fn find(&self, cell: &[u8]) -> Result<usize, String> {
+    fn position(&self, cell: &[u8]) -> Option<usize> {
         let text = String::from_utf8_lossy(cell);
         let name = &*label::from_cell(&text);
-        let index = match self.labels.is_numbered() {
+        match self.labels.is_numbered() {
             true => label::likeness(name).parse().ok().filter(|&index| index < self.labels.len()),
             false => self.named(name).or_else(|| self.named(text.trim())),
-        };
-        index.ok_or_else(|| {
+        }
+    }
+
+    /// The index of another model's `label`, which no spreadsheet has changed.
+    pub(crate) fn position_of(&self, label: &str) -> Option<usize> {
+        match self.labels.is_numbered() {
+            true => self.position(label.as_bytes()),
+            false => self.named(&label::tidy(label)),
+        }
+    }
+
+    /// The index of the label in `cell`, or a message.
+    pub fn find(&self, cell: &[u8]) -> Result<usize, String> {
+        self.position(cell).ok_or_else(|| {
+            let text = String::from_utf8_lossy(cell);
+            let name = &*label::from_cell(&text);
             let guess = match self.labels.is_numbered() {
-                true => format!("; they are numbered from 0 to {}", self.labels.len() - 1),
+                true => format!("; they are numbered from 0 to {}", self.labels.len().max(1) - 1),
                 false if name.len() > 200 => String::new(),
                 false => did_you_mean(name, self.labels.iter()),
             };
             format!("the model has no {} {}{guess}", self.kind, quoted(name))
         })
     }
+}
+
+/// Whether the row that starts with `cell` is commented out, in a file that names a model's labels.
+pub(crate) fn is_commented_out(cell: &[u8], states: &Finder, actions: &Finder) -> bool {
+    let is_label = |cell| states.position(cell).or_else(|| actions.position(cell)).is_some();
+    label::uncommented(cell)
+        .is_some_and(|rest| !is_label(cell) && (label::starts_as_remark(cell) || is_label(rest)))
 }

@@ -31,7 +31,7 @@ pub fn distinct(kind: &str, names: &[impl AsRef<str>]) -> Result<Labels> {
 }
 
 /// `label` as a cell that a spreadsheet keeps as text: with an apostrophe in front, if it would
-/// otherwise run as a formula or turn into a date or another number.
+/// otherwise run as a formula, turn into a date or another number, or pass for a remark.
 pub fn to_cell(label: Cow<'_, str>) -> Cow<'_, str> {
     if needs_apostrophe(&label) { format!("'{label}").into() } else { label }
 }
@@ -48,6 +48,19 @@ pub fn tidy(label: &str) -> Cow<'_, str> {
     if label.is_ascii() || is_nfc(label) { label.into() } else { label.nfc().collect() }
 }
 
+/// What `cell` would hold without the `#` at its head, if it has one.
+pub(crate) fn uncommented(cell: &[u8]) -> Option<&[u8]> {
+    match cell.strip_prefix(b"#")?.trim_ascii_start() {
+        [b'"', quoted @ .., b'"'] => Some(quoted),
+        rest => Some(rest),
+    }
+}
+
+/// Whether `cell` starts with a `#` that is not part of a word, as it is in `#1` or `#N/A`.
+pub(crate) fn starts_as_remark(cell: &[u8]) -> bool {
+    matches!(cell, [b'#', b' ' | b'\t' | b'#', ..])
+}
+
 fn needs_apostrophe(label: &str) -> bool {
     let label = label.trim_start_matches('\'').trim_start();
     let numeric = |byte: u8| byte.is_ascii_digit() || b".,-+/:%eE ".contains(&byte);
@@ -58,6 +71,7 @@ fn needs_apostrophe(label: &str) -> bool {
     };
     match label.bytes().next() {
         Some(b'=' | b'+' | b'@' | b'-') => !reads_back(),
+        Some(b'#') => true,
         Some(b'0'..=b'9') => label.bytes().all(numeric) && !reads_back(),
         _ => false,
     }

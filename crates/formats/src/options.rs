@@ -8,6 +8,7 @@ use valiter_mdp::{Labels, Mdp};
 use crate::error::{Error, Result, quoted, refuse};
 use crate::finder::Finder;
 use crate::number::Notation;
+use crate::terminal;
 
 /// A kind of model file.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,7 +68,7 @@ pub struct ReadOptions {
     pub format: Option<Format>,
     /// The start state or distribution, as [`parse_start`] reads it.
     pub start: Option<String>,
-    /// The states, or in DRN the labels, at which episodes end.
+    /// The states, or in DRN the labels, at which episodes end: `NAME`, or `NAME=WORTH`.
     pub terminal: Vec<String>,
     /// The column of a table, or the reward model in DRN, that holds the rewards.
     pub reward: Option<String>,
@@ -101,13 +102,7 @@ impl ReadOptions {
     /// Gives `mdp` the terminal states and the start that these options name.
     pub fn finish(&self, mut mdp: Mdp) -> Result<Mdp> {
         if !self.terminal.is_empty() {
-            let states = Finder::new("state", mdp.states());
-            let mut terminal = vec![false; mdp.states().len()];
-            for name in &self.terminal {
-                let state = states.find(name.as_bytes());
-                terminal[state.or_else(|cause| refuse!("--terminal: {cause}"))?] = true;
-            }
-            mdp = mdp.with_terminal(|state| terminal[state])?;
+            terminal::apply(&mut mdp, &self.terminal)?;
         }
         if let Some(start) = &self.start {
             mdp.set_start(parse_start(start, &mdp)?)?;

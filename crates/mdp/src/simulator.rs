@@ -16,7 +16,8 @@ const ENDS: u32 = 1 << 31;
 /// A model to learn from. Observations are state numbers, and costs become negative rewards.
 ///
 /// An episode ends on a terminating transition, in a state without actions, and in a state that can
-/// neither be left nor pay anything. Copies share their tables.
+/// neither be left nor pay anything. The step into a terminal state also pays that state's worth.
+/// Copies share their tables.
 #[derive(Clone, Debug)]
 pub struct Simulator {
     spec: Spec,
@@ -74,8 +75,16 @@ impl Simulator {
         })
     }
 
-    /// The simulator of `mdp`, which messages call `name`.
+    /// The simulator of `mdp`, which messages call `name`. An episode's rewards add up to its
+    /// undiscounted return.
     pub fn new(mdp: &Mdp, name: &str) -> Result<Self> {
+        Self::discounting(mdp, name, 1.0)
+    }
+
+    /// The simulator for a learner that discounts by `gamma`. A terminal state's worth is paid one
+    /// step early, and so times `gamma`: the learner's true values are then the model's.
+    pub fn discounting(mdp: &Mdp, name: &str, gamma: f64) -> Result<Self> {
+        check_finite(mdp, name)?;
         let spec = Self::spec_of(mdp, name)?;
         let legal = spec.legal.clone().expect("a model's actions are known");
         let usable =
@@ -87,7 +96,7 @@ impl Simulator {
         if start.is_empty() {
             refuse!("every start state of {name} is terminal, so there is nothing to learn");
         }
-        let (outcomes, state) = (Arc::new(Lotteries::new(mdp)), start[0].next[0] as usize);
+        let (outcomes, state) = (Arc::new(Lotteries::new(mdp, gamma)), start[0].next[0] as usize);
         let is_large = size_of_val(&outcomes.columns[..]) > 8 << 20;
         Ok(Self {
             spec,
@@ -210,6 +219,24 @@ impl Environment for Simulator {
     }
 }
 
+/// Refuses a model in which a step can lose an infinite amount, which no mean of samples survives.
+fn check_finite(mdp: &Mdp, name: &str) -> Result<()> {
+    if mdp.terminal_values().iter().all(|&(_, worth)| worth.is_finite()) {
+        return Ok(());
+    }
+    let outcomes = (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair));
+    let mut entered = outcomes.filter(|it| !it.terminated).map(|it| it.next as usize);
+    if let Some(state) = entered.find(|&state| mdp.terminal_value(state).is_infinite()) {
+        let (worth, state) = (mdp.terminal_value(state), mdp.states().get(state));
+        refuse!(
+            "{name} can enter state '{state}', which has no action and is worth {worth}; a learner \
+             needs a finite penalty there: give one with terminal={{'{state}': worth}}, or \
+             --terminal {state}=WORTH"
+        );
+    }
+    Ok(())
+}
+
 /// For each state, whether it can neither be left nor pay anything.
 fn idle_states(mdp: &Mdp) -> Vec<bool> {
     let idle = |state: usize| {
@@ -220,13 +247,20 @@ fn idle_states(mdp: &Mdp) -> Vec<bool> {
 }
 
 impl Lotteries {
-    fn new(mdp: &Mdp) -> Self {
+    fn new(mdp: &Mdp, gamma: f64) -> Self {
         let idle = idle_states(mdp);
         let (pairs, count) = (mdp.pair_count(), mdp.outcome_count());
         let longest = (0..pairs).map(|pair| mdp.outcomes(pair).len()).max().unwrap_or(0);
         let stride = if longest * pairs <= count + count / 2 { longest } else { 0 };
 
-        let varies = |pair: usize| mdp.outcomes(pair).any(|it| it.reward != mdp.rewards()[pair]);
+        let paid = |Outcome { next, reward, terminated, .. }: Outcome| match terminated {
+            true => reward,
+            false => reward + gamma * mdp.terminal_value(next as usize),
+        };
+        let varies = |pair: usize| {
+            let mut rewards = mdp.outcomes(pair).map(paid);
+            rewards.next().is_some_and(|first| rewards.any(|reward| reward != first))
+        };
         let (random_rewards, room) = ((0..pairs).any(varies), count.max(stride * pairs));
         let signed = |reward: f64| if mdp.minimize { 0.0 - reward } else { reward };
 
@@ -244,9 +278,9 @@ impl Lotteries {
             columns.extend(dealt.iter().map(|column| column.leading_to(next)));
             if random_rewards {
                 let sides = dealt.iter().flat_map(|column| column.next);
-                rewards.extend(sides.map(|at| signed(outcomes[at as usize].reward)));
+                rewards.extend(sides.map(|at| signed(paid(outcomes[at as usize]))));
             } else {
-                rewards.push(signed(mdp.rewards()[pair]));
+                rewards.push(signed(paid(outcomes[0])));
             }
             if stride == 0 {
                 first.push(columns.len() as u32);
@@ -390,6 +424,21 @@ mod tests {
         assert_eq!(simulator.legal(), Some(&[0, 2][..]));
         let refusal = simulator.step(Action::Index(1), &mut random).unwrap_err().to_string();
         assert_eq!(refusal, "action number 1 is not available in state number 0 of bet");
+    }
+
+    #[test]
+    fn the_step_into_a_terminal_state_pays_its_discounted_worth() {
+        let mut mdp = model(3, &[(0, 0, 1, 0.5, 1.0), (0, 0, 2, 0.5, 1.0)]);
+        mdp.set_terminal_values([(2, 120.0)]).unwrap();
+        let mut simulator = Simulator::discounting(&mdp, "race", 0.5).unwrap();
+        let mut random = Stream::Environment(0).of(0);
+        for _ in 0..20 {
+            simulator.reset(&mut random).unwrap();
+            let step = simulator.step(Action::Index(0), &mut random).unwrap();
+            assert_eq!(step.reward, [0.0, 1.0, 61.0][simulator.state()]);
+        }
+        mdp.set_terminal_values([(2, f64::NEG_INFINITY)]).unwrap();
+        assert!(Simulator::new(&mdp, "race").unwrap_err().to_string().contains("--terminal 2="));
     }
 
     #[test]

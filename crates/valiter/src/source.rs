@@ -17,7 +17,7 @@ pub struct ModelOptions {
     /// The start state, or a distribution such as new=0.8,worn=0.2
     #[arg(long, value_name = "STATE", allow_hyphen_values = true)]
     pub start: Option<String>,
-    /// End episodes at this state or DRN label; may be repeated
+    /// End episodes at this state or DRN label, which may have a worth, as in won=120; may be repeated
     #[arg(long, value_name = "LABEL", allow_negative_numbers = true)]
     pub terminal: Vec<String>,
     /// The column, or the DRN reward model, that holds the rewards

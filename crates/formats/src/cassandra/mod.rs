@@ -13,11 +13,15 @@ use rules::{ANY, Rules};
 use crate::UNDERLYING;
 use crate::error::{Result, quoted, refuse};
 
+/// How far the format lets a sum of probabilities miss 1, with room for the sum's own rounding.
+const TOLERANCE: f64 = 1e-5 + 1e-12;
+
 /// Reads an MDP, or with `underlying_mdp` the MDP under a POMDP.
 pub fn read(text: &[u8], underlying_mdp: bool) -> Result<Mdp> {
     let file = File::parse(text, underlying_mdp)?;
     file.check_implied_size()?;
     let mut builder = Builder::new(file.states.labels.clone(), file.actions.labels.clone());
+    (builder.minimize, builder.tolerance) = (file.minimize, TOLERANCE);
     let is_pomdp = file.observations.len() > 0;
     let mut sightings = (is_pomdp && file.rewards.varies_along_last()).then(HashMap::default);
     for (state, action) in file.pairs() {
@@ -35,10 +39,12 @@ pub fn read(text: &[u8], underlying_mdp: bool) -> Result<Mdp> {
         }
     }
     let mut mdp = builder.build()?;
-    (mdp.gamma, mdp.minimize) = (file.gamma, file.minimize);
+    mdp.gamma = file.gamma;
     if let Some(row) = file.start {
         let mut start = vec![0.0; mdp.states().len()];
-        row.iter().for_each(|&(state, share)| start[state as usize] = share);
+        let sum: f64 = row.iter().map(|entry| entry.1).sum();
+        let scale = if (sum - 1.0).abs() <= TOLERANCE { sum } else { 1.0 };
+        row.iter().for_each(|&(state, share)| start[state as usize] = share / scale);
         mdp.set_start(start)?;
     }
     mdp.notes.extend(is_pomdp.then(|| UNDERLYING.into()));

@@ -15,7 +15,10 @@ pub const INTERVAL: &str = "this is an interval model, and valiter needs exact p
 pub struct Header {
     pub states: Option<usize>,
     pub choices: Option<usize>,
+    /// Those that have a name.
     pub reward_models: Vec<String>,
+    /// Where the spaces between those leave room for one that has none.
+    unnamed: Option<usize>,
     /// What each `$name` stands for.
     pub placeholders: HashMap<String, String>,
     pub is_chain: bool,
@@ -36,6 +39,9 @@ impl Header {
             }
             if !text.is_empty() {
                 header.set(&key, text, options).or_else(|cause| refuse!("line {line}: {cause}"))?;
+                if key == "reward_models" && !lines.text.starts_with(b"@") {
+                    header.unnamed = unnamed_place(&lines.text);
+                }
             }
         }
         Ok(header)
@@ -79,9 +85,18 @@ impl Header {
         Ok(check_size(size(self.states), size(self.choices))?)
     }
 
-    /// Which of the rewards in brackets to read.
-    pub fn reward_index(&self, wanted: Option<&str>) -> Result<usize> {
-        let models = &self.reward_models;
+    /// Which to read, of the `count` rewards in each pair of brackets.
+    pub fn reward_index(&self, wanted: Option<&str>, count: usize) -> Result<usize> {
+        let mut models = self.reward_models.clone();
+        if let Some(place) = self.unnamed.or(models.is_empty().then_some(0))
+            && count == models.len() + 1
+        {
+            models.insert(place.min(models.len()), String::new());
+        }
+        if count != models.len() {
+            let models = models.len().max(1);
+            refuse!("there are {count} rewards in brackets, but {models} under @reward_models");
+        }
         match wanted {
             None if models.len() > 1 => {
                 refuse!("there are the reward models {}; pick one with --reward", listed(models))
@@ -89,9 +104,17 @@ impl Header {
             None => Ok(0),
             Some(name) => match models.iter().position(|model| model == name) {
                 Some(index) => Ok(index),
-                None if models.is_empty() => refuse!("--reward: the file names no reward model"),
+                None if self.reward_models.is_empty() => {
+                    refuse!("--reward: the file names no reward model")
+                }
                 None => refuse!("--reward: {} is not one of {}", quoted(name), listed(models)),
             },
         }
     }
+}
+
+/// Storm writes a space after each name in `line`, also after an empty one.
+fn unnamed_place(line: &[u8]) -> Option<usize> {
+    let names = line.split_inclusive(|&byte| byte == b' ');
+    names.into_iter().position(|name| name == b" ")
 }

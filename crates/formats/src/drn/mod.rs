@@ -12,6 +12,7 @@ use header::{Header, INTERVAL};
 use crate::error::{Result, listed, quoted, refuse};
 use crate::names::Names;
 use crate::number::Notation;
+use crate::terminal::{self, End};
 use crate::{ReadOptions, UNDERLYING, label};
 
 /// Reads the model, with the states that `options` names by label or by number made terminal.
@@ -20,9 +21,12 @@ pub fn read(source: impl Read, options: &ReadOptions) -> Result<Mdp> {
     let mut lines = Lines { reader, text: Vec::new(), line: 0 };
     let header = Header::read(&mut lines, options)?;
     let mut body = Body {
-        reward_index: header.reward_index(options.reward.as_deref())?,
+        reward_model: options.reward.as_deref(),
+        brackets: None,
         header: &header,
-        terminal: &options.terminal,
+        terminal: options.terminal.iter().map(|item| (&item[..], terminal::split(item))).collect(),
+        ends: Vec::new(),
+        dropped: None,
         builder: Builder::new(Labels::default(), Labels::default()),
         actions: Names::default(),
         last_uses: Vec::new(),
@@ -33,7 +37,6 @@ pub fn read(source: impl Read, options: &ReadOptions) -> Result<Mdp> {
         state: None,
         choice: None,
         farthest: (0, 0),
-        has_rewards: false,
     };
     while let Some((line, text)) = lines.next()? {
         body.add(line, text).or_else(|cause| refuse!("line {line}: {cause}"))?;
@@ -72,6 +75,7 @@ impl<R: BufRead> Lines<R> {
 struct State {
     reward: f64,
     is_terminal: bool,
+    has_worth: bool,
     first_choice: usize,
 }
 
@@ -84,8 +88,14 @@ struct Choice {
 
 struct Body<'a> {
     header: &'a Header,
-    reward_index: usize,
-    terminal: &'a [String],
+    reward_model: Option<&'a str>,
+    /// How many rewards stand in brackets, and which is read, once the first have been seen.
+    brackets: Option<(usize, usize)>,
+    /// Each item of `--terminal`, and what it says if it is a name with a worth.
+    terminal: Vec<(&'a str, Option<(&'a str, f64)>)>,
+    ends: Vec<End>,
+    /// A terminal state without a worth, and a reward that it would have paid.
+    dropped: Option<(usize, f64)>,
     builder: Builder,
     actions: Names,
     /// For each action name, the last state that had it and how often.
@@ -98,7 +108,6 @@ struct Body<'a> {
     choice: Option<Choice>,
     /// The highest target so far, and its line.
     farthest: (u32, u32),
-    has_rewards: bool,
 }
 
 impl Body<'_> {
@@ -125,21 +134,31 @@ impl Body<'_> {
             rest = observed.split_once('}').map_or("", |(_, rest)| rest.trim_start());
         }
         let (reward, rest) = self.reward(rest)?;
-        let mut is_terminal = self.terminal.iter().any(|name| name == id);
+        let first_end = self.ends.len();
+        self.end_if_named(id);
         // The pieces between quotes are each one label.
         let labels = rest.split('"').enumerate().flat_map(|(place, piece)| {
             piece.split(move |c: char| place % 2 == 0 && c.is_whitespace())
         });
         for label in labels.filter(|label| !label.is_empty()) {
-            is_terminal |= self.terminal.iter().any(|name| name == label);
+            self.end_if_named(label);
             self.initial.extend((label == "init").then_some(self.states));
             if !self.labels.contains(label) {
                 self.labels.insert(label.into());
             }
         }
-        self.state = Some(State { reward, is_terminal, first_choice: self.choices });
+        let ends = &self.ends[first_end..];
+        let (is_terminal, has_worth) = (!ends.is_empty(), ends.iter().any(|end| end.1.is_some()));
+        self.state = Some(State { reward, is_terminal, has_worth, first_choice: self.choices });
         self.states += 1;
         Ok(())
+    }
+
+    fn end_if_named(&mut self, label: &str) {
+        for &(item, split) in &self.terminal {
+            let worth = split.filter(|&(name, _)| name == label).map(|(_, worth)| worth);
+            self.ends.extend((item == label || worth.is_some()).then_some((self.states, worth)));
+        }
     }
 
     fn add_choice(&mut self, line: u32, text: &str) -> Result<()> {
@@ -150,6 +169,9 @@ impl Body<'_> {
             refuse!("an action stands under a state, as: action NAME [REWARDS]");
         };
         let (reward, mut position) = (reward + state.reward, itoa::Buffer::new());
+        if state.is_terminal && !state.has_worth && reward != 0.0 {
+            self.dropped.get_or_insert((self.states - 1, reward));
+        }
         let action = match name.trim_end() {
             _ if state.is_terminal => 0,
             "" | "__NOLABEL__" => {
@@ -214,12 +236,14 @@ impl Body<'_> {
         if list.contains('[') {
             refuse!("{INTERVAL}");
         }
-        let (count, models) = (list.split(',').count(), self.header.reward_models.len().max(1));
-        let Some(reward) = list.split(',').nth(self.reward_index).filter(|_| count == models)
-        else {
-            refuse!("there are {count} rewards in brackets, but {models} under @reward_models");
+        let count = list.split(',').count();
+        let index = match self.brackets {
+            Some((usual, index)) if usual == count => index,
+            Some((usual, _)) => refuse!("there are {count} rewards in brackets, but {usual} above"),
+            None => self.header.reward_index(self.reward_model, count)?,
         };
-        self.has_rewards = true;
+        self.brackets = Some((count, index));
+        let reward = list.split(',').nth(index).unwrap_or_default();
         Ok((self.number("reward", reward)?, rest.trim_start()))
     }
 
@@ -247,8 +271,12 @@ impl Body<'_> {
             refuse!("line {line}: there is no state {farthest}; the file has {states}");
         }
         let is_state = |name| label::integer(name).is_some_and(|id| (id as usize) < states);
-        let mut names = self.terminal.iter();
-        if let Some(name) = names.find(|name| !self.labels.contains(*name) && !is_state(name)) {
+        if self.brackets.is_none() {
+            header.reward_index(self.reward_model, header.reward_models.len())?;
+        }
+        let unlabelled = self.terminal.iter().filter(|(item, _)| !self.labels.contains(*item));
+        let mut names = unlabelled.map(|&(item, split)| split.map_or(item, |(name, _)| name));
+        if let Some(name) = names.find(|&name| !self.labels.contains(name) && !is_state(name)) {
             let (labels, guess) = (listed(&self.labels), did_you_mean(name, &self.labels));
             refuse!(
                 "--terminal: no state has the label {}; the labels are {labels}{guess}",
@@ -264,6 +292,8 @@ impl Body<'_> {
             false => actions.labels,
         };
         let mut mdp = builder.build()?;
+        mdp.end_at(&self.ends)?;
+        terminal::check_rewards_remain(&mdp, self.dropped)?;
         self.initial.dedup();
         if !self.initial.is_empty() {
             let mut start = vec![0.0; states];
@@ -276,7 +306,7 @@ impl Body<'_> {
             mdp.notes.push(format!("episodes never end, unless --terminal names one of {labels}"));
         }
         let unrewarded = "the file has no reward model, so every reward is 0";
-        mdp.notes.extend((!self.has_rewards).then(|| unrewarded.into()));
+        mdp.notes.extend(self.brackets.is_none().then(|| unrewarded.into()));
         mdp.notes.extend(header.is_pomdp.then(|| UNDERLYING.into()));
         Ok(mdp)
     }

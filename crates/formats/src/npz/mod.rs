@@ -15,7 +15,7 @@ use crate::label;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const VERSION: i64 = 1;
-const ARRAYS: [&str; 17] = [
+const ARRAYS: [&str; 18] = [
     "version",
     "format",
     "shape",
@@ -30,6 +30,7 @@ const ARRAYS: [&str; 17] = [
     "state_labels",
     "action_labels",
     "start",
+    "terminal_values",
     "gamma",
     "minimize",
     "max_episode_steps",
@@ -71,6 +72,9 @@ pub fn write(mdp: &Mdp, output: impl Write + Seek) -> io::Result<()> {
     if let Some(start) = mdp.given_start() {
         file.floats("start", &[states], start.iter().copied())?;
     }
+    if !mdp.terminal_values().is_empty() {
+        file.floats("terminal_values", &[states], (0..states).map(|at| mdp.terminal_value(at)))?;
+    }
     if let Some(gamma) = mdp.gamma {
         file.floats("gamma", &[], [gamma])?;
     }
@@ -99,9 +103,22 @@ pub fn read(source: impl Read + Seek) -> Result<Mdp> {
     if file.has("start") {
         mdp.set_start(file.numbers("start", "a number", Some)?)?;
     }
+    if file.has("terminal_values") {
+        let (worths, states) =
+            (file.numbers("terminal_values", "a number", Some)?, mdp.states().len());
+        if worths.len() != states {
+            refuse!("the array 'terminal_values' has {} entries for {states} states", worths.len());
+        }
+        let worth = |(state, &given): (usize, &f64)| match given {
+            0.0 => (state, mdp.terminal_value(state)),
+            _ => (state, given),
+        };
+        let worths: Vec<_> =
+            worths.iter().enumerate().map(worth).filter(|it| it.1 != 0.0).collect();
+        mdp.set_terminal_values(worths)?;
+    }
     mdp.gamma = scalar(&mut file, "gamma")?;
     mdp.gamma.map_or(Ok(()), valiter_mdp::check_discount)?;
-    mdp.minimize = scalar(&mut file, "minimize")?.is_some_and(|flag| flag != 0.0);
     mdp.max_episode_steps = match scalar(&mut file, "max_episode_steps")? {
         Some(steps) if steps >= 1.0 => Some(steps as u64),
         Some(steps) => refuse!("max_episode_steps is {steps}; it must be at least 1"),
@@ -136,9 +153,15 @@ fn read_transitions(file: &mut Reader<impl Read + Seek>) -> Result<Mdp> {
     }
     let mut indices = |name| file.numbers(name, "an index", |number| index(number).map(i64::from));
     let (states, actions) = (indices("states")?, indices("actions")?);
-    let each = file.has("transition_rewards");
-    let name = if each { "transition_rewards" } else { "rewards" };
-    let rewards = file.numbers(name, "a number", Some)?;
+    let each = file
+        .has("transition_rewards")
+        .then(|| file.numbers("transition_rewards", "a number", Some))
+        .transpose()?;
+    let rewards = match each {
+        Some(_) => vec![0.0; states.len()],
+        None => file.numbers("rewards", "a number", Some)?,
+    };
+    let minimize = scalar(file, "minimize")?.is_some_and(|flag| flag != 0.0);
     let flag = |number| index(number).filter(|&flag| flag < 2).map(|flag| flag == 1);
     let terminated = file.has("terminated").then(|| file.numbers("terminated", "0 or 1", flag));
     let rows = PairRows {
@@ -149,8 +172,9 @@ fn read_transitions(file: &mut Reader<impl Read + Seek>) -> Result<Mdp> {
         sparse: Some((&offsets, &successors)),
         probabilities: &probabilities,
     };
-    let (rewards, terminated) = (each.then_some(&rewards[..]), terminated.transpose()?);
-    Ok(Mdp::from_entries(rows, PerEntry { rewards, terminated: terminated.as_deref() })?)
+    let terminated = terminated.transpose()?;
+    let each = PerEntry { rewards: each.as_deref(), terminated: terminated.as_deref() };
+    Ok(Mdp::from_entries(rows, each, minimize)?)
 }
 
 fn scalar(file: &mut Reader<impl Read + Seek>, name: &str) -> Result<Option<f64>> {

@@ -93,6 +93,17 @@ impl<R: Read + Send> Sheet<R> {
         Notation::usual(separator)
     }
 
+    /// Hands the rows at the head of the file to `visit`, if any of them may be commented out.
+    pub fn sample_remarks(&self, mut visit: impl FnMut(&Rows)) {
+        let Blocks { pending, separator, .. } = &self.blocks;
+        if memchr::memchr(b'#', pending).is_some() {
+            let (mut splitter, mut rows) = head(pending, *separator, self.header.len());
+            while splitter.batch(&mut rows, &mut Faults::default()) {
+                visit(&rows);
+            }
+        }
+    }
+
     /// Hands every row to `visit`, in order.
     pub fn for_each(self, mut visit: impl FnMut(&Rows, usize, &mut Faults)) -> Result<()> {
         let width = self.header.len();

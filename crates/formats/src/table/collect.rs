@@ -3,6 +3,7 @@
 use valiter_mdp::{Builder, Outcome, Transition};
 
 use super::layout::Layout;
+use super::remarks::Remarks;
 use crate::error::{Faults, quoted};
 use crate::names::{Key, Names};
 use crate::number::Notation;
@@ -25,10 +26,14 @@ impl Collector {
     pub fn add(
         &mut self,
         layout: &Layout,
+        remarks: &Remarks,
         notation: Notation,
         rows: &mut Rows,
         faults: &mut Faults,
     ) {
+        if (0..rows.len()).any(|row| rows.cell(row, 0).starts_with(b"#")) {
+            rows.retain(|rows, row| !remarks.covers(rows.cell(row, 0)));
+        }
         for (column, value) in &layout.select {
             rows.retain(|rows, row| same(rows.cell(row, *column), value));
         }

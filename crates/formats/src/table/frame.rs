@@ -7,10 +7,14 @@ use valiter_mdp::{LIMIT, Mdp};
 
 use super::collect::Collector;
 use super::layout::Layout;
+use super::remarks::Remarks;
 use crate::ReadOptions;
 use crate::error::{Faults, Result, quoted, refuse};
 use crate::number::{Notation, shortest};
 use crate::sheet::{Rows, in_parallel, trimmed};
+
+/// How many rows show how a table writes its numbers and its remarks.
+const SAMPLE: usize = 4096;
 
 /// One column of a data frame.
 #[derive(Clone, Copy, Debug)]
@@ -70,48 +74,72 @@ impl<'a> Column<'a> {
 
 /// Reads the table whose `columns` have `names`. Messages count its rows from 1.
 pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions) -> Result<Mdp> {
-    assert_eq!(names.len(), columns.len(), "each column needs a name");
     let layout = Layout::new(names, options)?;
-    let len = columns[layout.state].len();
-    if let Some(other) = columns.iter().position(|column| column.len() != len) {
-        let (state, name) = (quoted(&names[layout.state]), quoted(&names[other]));
-        refuse!("the column {state} has {len} rows, but {name} has {}", columns[other].len());
-    }
-    if len > LIMIT {
-        refuse!("a table can have at most {LIMIT} rows");
-    }
+    let len = common_len(names, columns, layout.state)?;
     let sample = layout.number_columns().into_iter().map(|column| columns[column]);
     let sample =
-        sample.flat_map(|column| (0..len.min(4096)).filter_map(move |row| column.text(row)));
+        sample.flat_map(|column| (0..len.min(SAMPLE)).filter_map(move |row| column.text(row)));
     let notation = Notation::shown(sample).unwrap_or(Notation::POINT);
+
+    let number_columns = layout.number_columns();
+    let is_read = |column| !layout.unused.contains(&column) || layout.stack == Some(column);
+    let mut remarks = Remarks::default();
+    if (0..len.min(SAMPLE)).any(|row| {
+        layout
+            .label_columns()
+            .any(|at| columns[at].text(row).is_some_and(|it| it.starts_with(b"#")))
+    }) {
+        let mut rows = Rows::default();
+        fill(&mut rows, columns, &number_columns, is_read, 0..len.min(SAMPLE));
+        remarks.sample(&rows, &layout);
+    }
 
     let taken = AtomicUsize::new(0);
     let collectors = in_parallel(len > 20 * Rows::BATCH, "row", |collector: &mut Collector| {
-        let (width, numbers) = (columns.len(), vec![Vec::new(); columns.len()]);
-        let (mut rows, mut faults) =
-            (Rows { width, numbers, ..Rows::default() }, Faults::default());
+        let (mut rows, mut faults) = (Rows::default(), Faults::default());
         while !faults.is_full() {
             let start = taken.fetch_add(Rows::BATCH, Ordering::Relaxed);
             if start >= len {
                 break;
             }
-            fill(&mut rows, columns, &layout, start..len.min(start + Rows::BATCH));
-            collector.add(&layout, notation, &mut rows, &mut faults);
+            fill(&mut rows, columns, &number_columns, is_read, start..len.min(start + Rows::BATCH));
+            collector.add(&layout, &remarks, notation, &mut rows, &mut faults);
         }
         Ok(faults)
     })?;
-    options.finish(super::build(collectors, &layout, options, "row")?)
+    options.finish(super::build(collectors, &layout, &remarks, options, "row")?)
+}
+
+/// The number of rows of the column `state`, which all must have.
+pub fn common_len(names: &[String], columns: &[Column], state: usize) -> Result<usize> {
+    assert_eq!(names.len(), columns.len(), "each column needs a name");
+    let len = columns[state].len();
+    if let Some(other) = columns.iter().position(|column| column.len() != len) {
+        let (state, name) = (quoted(&names[state]), quoted(&names[other]));
+        refuse!("the column {state} has {len} rows, but {name} has {}", columns[other].len());
+    }
+    if len > LIMIT {
+        refuse!("a table can have at most {LIMIT} rows");
+    }
+    Ok(len)
 }
 
 /// Copies the rows of `range` that are not empty, so that they are read just as a file's are.
-fn fill(rows: &mut Rows, columns: &[Column], layout: &Layout, range: Range<usize>) {
+pub fn fill(
+    rows: &mut Rows,
+    columns: &[Column],
+    number_columns: &[usize],
+    is_read: impl Fn(usize) -> bool,
+    range: Range<usize>,
+) {
+    rows.width = columns.len();
+    rows.numbers.resize(columns.len(), Vec::new());
     let kept: Vec<usize> =
         range.filter(|&row| !columns.iter().all(|column| column.is_empty_at(row))).collect();
     rows.clear();
     rows.text.clear();
     rows.lines.extend(kept.iter().map(|&row| row as u32 + 1));
     rows.cells.resize(kept.len() * rows.width, (0, 0));
-    let number_columns = layout.number_columns();
     for (index, &column) in columns.iter().enumerate() {
         let numbers = &mut rows.numbers[index];
         numbers.clear();
@@ -120,7 +148,7 @@ fn fill(rows: &mut Rows, columns: &[Column], layout: &Layout, range: Range<usize
             (Column::Integers(all), true) => {
                 numbers.extend(kept.iter().map(|&row| all[row] as f64))
             }
-            _ if layout.unused.contains(&index) && layout.stack != Some(index) => {}
+            _ if !is_read(index) => {}
             _ => {
                 for (place, &row) in kept.iter().enumerate() {
                     let start = rows.text.len();

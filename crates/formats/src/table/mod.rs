@@ -2,39 +2,45 @@
 
 mod alike;
 mod collect;
-mod frame;
+pub(crate) mod frame;
 pub(crate) mod layout;
+mod remarks;
 mod rewards;
 mod write;
 
 use std::io::Read;
 
+use foldhash::HashSet;
 use valiter_mdp::{Builder, Mdp};
 
 use crate::names::Names;
 use collect::Collector;
 pub use frame::{Column, from_columns};
 use layout::Layout;
-pub use write::{losses, write};
+use remarks::Remarks;
+pub use write::{check_writable, losses, write};
 
-use crate::ReadOptions;
 use crate::error::{Result, listed, refuse};
 use crate::sheet::Sheet;
+use crate::{ReadOptions, terminal};
 
 /// Reads a table of delimited text.
 pub fn read(source: impl Read + Send, options: &ReadOptions) -> Result<Mdp> {
     let sheet = Sheet::open(source, |name| layout::is_known(name, options))?;
     let layout = Layout::new(&sheet.header, options)?;
     let notation = sheet.notation(&layout.number_columns());
+    let mut remarks = Remarks::default();
+    sheet.sample_remarks(|rows| remarks.sample(rows, &layout));
     let collectors = sheet.fold(|collector: &mut Collector, rows, faults| {
-        collector.add(&layout, notation, rows, faults)
+        collector.add(&layout, &remarks, notation, rows, faults)
     })?;
-    build(collectors, &layout, options, "line")
+    build(collectors, &layout, &remarks, options, "line")
 }
 
 fn build(
     collectors: Vec<Collector>,
     layout: &Layout,
+    remarks: &Remarks,
     options: &ReadOptions,
     line_word: &'static str,
 ) -> Result<Mdp> {
@@ -42,7 +48,7 @@ fn build(
     alike::check_mentions(&builder.states, &mentions).finish(line_word)?;
     (builder.line_word, builder.excess_hint) = (line_word, layout.excess_hint());
     let mut notes = Vec::new();
-    let minimize = match &options.reward_file {
+    builder.minimize = match &options.reward_file {
         Some(_) if layout.reward.is_some() => {
             refuse!("the table has rewards of its own, so it takes no --reward-file")
         }
@@ -64,13 +70,14 @@ fn build(
         )
     })?;
     alike::check_split(&mdp, &states)?;
-    mdp.minimize = minimize;
+    remarks.check(&mdp)?;
     mdp.notes.extend(notes.into_iter().chain(column_notes(layout, options)).chain(likenesses));
-    let terminal = mentions.iter().map(|&(state, _)| mdp.states().get(state as usize));
-    let names = listed(terminal.filter(|name| !options.terminal.iter().any(|known| known == name)));
-    if !names.is_empty() {
-        mdp.notes.push(format!("states with no rows of their own are terminal: {names}"));
-    }
+    let items = options.terminal.iter().map(String::as_str);
+    let named: HashSet<_> =
+        items.clone().chain(items.filter_map(|it| Some(terminal::split(it)?.0))).collect();
+    let rowless = mentions.iter().map(|&(state, _)| mdp.states().get(state as usize));
+    let note = terminal::note(rowless.filter(|name| !named.contains(&**name)));
+    mdp.notes.extend(note);
     Ok(mdp)
 }
 

@@ -8,7 +8,7 @@ use valiter_mdp::Builder;
 
 use super::layout::{self, Header, Role};
 use crate::error::{Faults, Result, quoted, refuse};
-use crate::finder::Finder;
+use crate::finder::{Finder, is_commented_out};
 use crate::sheet::Sheet;
 use crate::{ReadOptions, text};
 
@@ -45,7 +45,9 @@ pub fn add(builder: &mut Builder, path: &Path, notes: &mut Vec<String>) -> Resul
             let pair = (states.find(rows.cell(row, state))? as u32, action as u32);
             let reward = notation.parse(rows.cell(row, reward));
             let reward = reward.map_err(|cause| format!("the reward {cause}"))?;
-            if !reward.is_finite() {
+            if !reward.is_finite()
+                && reward != if minimize { f64::INFINITY } else { -f64::INFINITY }
+            {
                 return Err(format!("the reward is {reward}; it must be a finite number"));
             }
             match entries.insert(pair, Entry { reward, line, used: false }) {
@@ -53,7 +55,7 @@ pub fn add(builder: &mut Builder, path: &Path, notes: &mut Vec<String>) -> Resul
                 None => Ok(()),
             }
         };
-        if !faults.is_full() {
+        if !faults.is_full() && !is_commented_out(rows.cell(row, 0), &states, &actions) {
             read().unwrap_or_else(|cause| faults.add(line, cause));
         }
     })?;
@@ -81,8 +83,14 @@ pub fn add(builder: &mut Builder, path: &Path, notes: &mut Vec<String>) -> Resul
         notes.push(format!("pairs that the reward file leaves out, such as {pair}, pay 0"));
     }
     let mut faults = Faults::default();
-    for (&pair, entry) in entries.iter().filter(|(_, entry)| !entry.used && entry.reward != 0.0) {
-        faults.add(entry.line, format!("{} has a reward but no transitions", name(pair)));
+    let is_lost = |entry: &Entry| !entry.used && entry.reward != 0.0 && entry.reward.is_finite();
+    for (&pair, entry) in entries.iter().filter(|(_, entry)| is_lost(entry)) {
+        let state = builder.states.get(pair.0 as usize);
+        let advice = match action {
+            Some(_) => String::new(),
+            None => format!("; take it out, and give --terminal {state}={}", entry.reward),
+        };
+        faults.add(entry.line, format!("{} has a reward but no transitions{advice}", name(pair)));
     }
     faults.finish("line").map(|()| minimize)
 }

@@ -5,13 +5,14 @@ use std::io::{self, Write};
 
 use valiter_mdp::{Labels, Mdp, Outcome};
 
+use crate::error::{Result, quoted, refuse};
 use crate::label;
 use crate::number::shortest;
 
 /// The next states of so many rows are looked up together, so that their cache misses overlap.
 const BATCH: usize = 1024;
 
-/// A state, one of its pairs, and one outcome of that.
+/// A state, one of its actions, and one outcome of that.
 type Row = (usize, usize, Outcome);
 
 /// Writes one row for each outcome, with `separator` between the cells.
@@ -39,10 +40,10 @@ pub fn write(mdp: &Mdp, separator: u8, mut output: impl Write) -> io::Result<()>
         let next_states: Vec<_> = batch.iter().map(|row| states.get(row.2.next as usize)).collect();
         black_box(next_states.iter().fold(0, |all, cell| all ^ cell.first().unwrap_or(&0)));
         let [probability, reward] = &mut [zmij::Buffer::new(), zmij::Buffer::new()];
-        for ((state, pair, outcome), next_state) in batch.drain(..).zip(next_states) {
+        for ((state, action, outcome), next_state) in batch.drain(..).zip(next_states) {
             let cells = [
                 states.get(state),
-                actions.get(mdp.action(pair)),
+                actions.get(action),
                 next_state,
                 shortest(outcome.probability, probability).as_bytes(),
                 shortest(outcome.reward, reward).as_bytes(),
@@ -62,18 +63,32 @@ pub fn write(mdp: &Mdp, separator: u8, mut output: impl Write) -> io::Result<()>
 
 fn rows(mdp: &Mdp) -> impl Iterator<Item = Row> {
     let states = 0..mdp.states().len();
-    let of_pair = |state, pair| mdp.outcomes(pair).map(move |outcome| (state, pair, outcome));
+    let of_pair = move |state, pair| {
+        mdp.outcomes(pair).map(move |outcome| (state, mdp.action(pair), outcome))
+    };
     let of_state = move |state| mdp.pairs(state).flat_map(move |pair| of_pair(state, pair));
-    let mut named: Vec<bool> = states.clone().map(|state| !mdp.pairs(state).is_empty()).collect();
+    // One forbidden action is what makes a state's worth infinite.
+    let forbidden = move |state: usize| {
+        let reward = Some(mdp.terminal_value(state)).filter(|worth| worth.is_infinite())?;
+        Some((
+            state,
+            0,
+            Outcome { next: state as u32, probability: 1.0, reward, terminated: false },
+        ))
+    };
+    let has_rows = |state| !mdp.pairs(state).is_empty() || forbidden(state).is_some();
+    let mut named: Vec<bool> = states.clone().map(has_rows).collect();
     if named.contains(&false) {
         states.clone().flat_map(of_state).for_each(|row| named[row.2.next as usize] = true);
     }
     // A terminal state that nothing leads to is kept by a row of probability 0.
     let last = states.clone().rev().find_map(|state| of_state(state).last());
     let strays = (0..).zip(named).filter(|(_, named)| !named).filter_map(move |(next, _)| {
-        last.map(|(state, pair, last)| (state, pair, Outcome { next, probability: 0.0, ..last }))
+        last.map(|(state, action, last)| {
+            (state, action, Outcome { next, probability: 0.0, ..last })
+        })
     });
-    states.flat_map(of_state).chain(strays)
+    states.flat_map(move |state| of_state(state).chain(forbidden(state))).chain(strays)
 }
 
 /// Each label as it stands in the file. It is quoted once here, and not again in each of its rows.
@@ -99,6 +114,17 @@ impl Cells {
     #[inline]
     fn get(&self, index: usize) -> &[u8] {
         &self.text[self.starts[index]..self.starts[index + 1]]
+    }
+}
+
+/// Refuses a model whose table would have other values.
+pub fn check_writable(mdp: &Mdp) -> Result<()> {
+    match mdp.terminal_values().iter().find(|(_, worth)| worth.is_finite()) {
+        Some(&(state, worth)) => refuse!(
+            "a table cannot hold that terminal state {} is worth {worth}; an .npz file can",
+            quoted(&*mdp.states().get(state as usize))
+        ),
+        None => Ok(()),
     }
 }
 

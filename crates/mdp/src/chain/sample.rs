@@ -28,6 +28,8 @@ pub struct Trajectory {
     pub actions: Vec<u32>,
     /// R_1 to R_T.
     pub rewards: Vec<f64>,
+    /// The worth of the terminal state in which the episode ended; otherwise 0.
+    pub terminal_value: f64,
     /// Whether the episode ended, and was not cut short.
     pub terminated: bool,
     /// What [`Chain::log_probability`] gives for its states and actions.
@@ -35,9 +37,13 @@ pub struct Trajectory {
 }
 
 impl Trajectory {
-    /// The return of each step, G_t = R_(t+1) + γ G_(t+1).
+    /// The return of each step, G_t = R_(t+1) + γ G_(t+1), where G_T is the terminal value.
     pub fn returns(&self, gamma: f64) -> Vec<f64> {
         let mut returns = self.rewards.clone();
+        if gamma == 0.0 {
+            return returns;
+        }
+        returns.last_mut().into_iter().for_each(|last| *last += gamma * self.terminal_value);
         (1..returns.len()).rev().for_each(|step| returns[step - 1] += gamma * returns[step]);
         returns
     }
@@ -95,6 +101,7 @@ impl Chain<'_> {
                 states: Vec::with_capacity(room + 1),
                 actions: Vec::with_capacity(room),
                 rewards: Vec::with_capacity(room),
+                terminal_value: self.mdp.terminal_value(state),
                 terminated: self.mdp.pairs(state).is_empty(),
                 log_probability: start[state].ln(),
             };
@@ -126,6 +133,9 @@ impl Chain<'_> {
             path.actions.push(mdp.action(*pair) as u32);
             path.rewards.push(outcome.reward);
             path.terminated = outcome.terminated;
+            if !outcome.terminated {
+                path.terminal_value = mdp.terminal_value(*state);
+            }
         }
         fetch(walks, |walk| mdp.pairs(walk.state).start as f64);
         going(walks).for_each(|walk| walk.path.terminated = mdp.pairs(walk.state).is_empty());

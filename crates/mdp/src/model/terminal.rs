@@ -71,6 +71,36 @@ impl Mdp {
         Ok(())
     }
 
+    /// Makes the states in `ends` terminal, each with its worth if it is given one. One that is not
+    /// keeps a finite worth that it had, and is otherwise worth 0.
+    pub fn end_at(&mut self, ends: &[(usize, Option<f64>)]) -> Result<()> {
+        let (mut is_named, mut has_worth) =
+            (vec![false; self.states.len()], vec![false; self.states.len()]);
+        for &(state, worth) in ends {
+            if state >= self.states.len() {
+                refuse!("there is no state {state}; the model has {}", self.states.len());
+            }
+            (is_named[state], has_worth[state]) = (true, has_worth[state] || worth.is_some());
+        }
+        let kept = self.terminal_values.iter().map(|&(state, worth)| (state as usize, worth));
+        let kept =
+            kept.filter(|&(at, worth)| !has_worth[at] && (worth.is_finite() || !is_named[at]));
+        let given = ends.iter().filter_map(|&(state, worth)| Some((state, worth?)));
+        let worths: Vec<_> = kept.chain(given).collect();
+        if ends.iter().any(|&(state, _)| !self.pairs(state).is_empty()) {
+            *self = self.with_terminal(|state| is_named[state])?;
+        }
+        // An outcome that ended the episode on its way into such a state must now arrive there.
+        self.endings.retain(|&(outcome, state)| {
+            if has_worth[state as usize] {
+                self.rows.successors[outcome as usize] = state;
+            }
+            !has_worth[state as usize]
+        });
+        self.rows.ends = !self.endings.is_empty();
+        self.set_terminal_values(worths)
+    }
+
     /// The same model with the actions of the states that are `terminal` removed. States that were
     /// terminal already keep their worths.
     pub fn with_terminal(&self, terminal: impl Fn(usize) -> bool) -> Result<Self> {

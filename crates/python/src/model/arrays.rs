@@ -15,8 +15,8 @@ pub enum Pattern<'py> {
     Wide(Array<'py, i64>, Array<'py, i64>),
 }
 
-/// `shape` is the number of states and the least number of actions. With `each_entry`, `rewards`
-/// has one number for each of `probabilities`.
+/// `shape` is the number of states and the least number of actions. `entry_rewards` has one number
+/// for each of `probabilities`.
 #[pyfunction]
 pub fn from_pairs(
     shape: (usize, usize),
@@ -24,17 +24,21 @@ pub fn from_pairs(
     pattern: Option<Pattern<'_>>,
     probabilities: Array<'_, f64>,
     rewards: Array<'_, f64>,
-    each_entry: bool,
+    entry_rewards: Option<Array<'_, f64>>,
+    minimize: bool,
 ) -> PyResult<Model> {
     let (py, state_count) = (probabilities.py(), shape.0);
     let (states, actions) = (pairs.0.as_slice()?, pairs.1.as_slice()?);
     let (probabilities, rewards) = (probabilities.as_slice()?, rewards.as_slice()?);
-    let each = PerEntry { rewards: each_entry.then_some(rewards), terminated: None };
+    let each = PerEntry {
+        rewards: entry_rewards.as_ref().map(|it| it.as_slice()).transpose()?,
+        terminated: None,
+    };
     macro_rules! build {
         ($sparse:expr) => {{
             let sparse = $sparse;
             let rows = PairRows { state_count, states, actions, rewards, sparse, probabilities };
-            py.detach(|| Mdp::from_entries(rows, each))
+            py.detach(|| Mdp::from_entries(rows, each, minimize))
         }};
     }
     let built = match &pattern {
@@ -59,6 +63,17 @@ pub enum GivenColumn<'py> {
     Coded(Array<'py, i64>, Vec<String>),
 }
 
+impl GivenColumn<'_> {
+    pub fn borrowed(&self) -> PyResult<Column<'_>> {
+        Ok(match self {
+            Self::Floats(numbers) => Column::Floats(numbers.as_slice()?),
+            Self::Integers(numbers) => Column::Integers(numbers.as_slice()?),
+            Self::Text(offsets, bytes) => Column::Text(offsets.as_slice()?, bytes.as_slice()?),
+            Self::Coded(codes, texts) => Column::Coded(codes.as_slice()?, texts),
+        })
+    }
+}
+
 #[pyfunction]
 pub fn from_columns(
     py: Python<'_>,
@@ -66,16 +81,7 @@ pub fn from_columns(
     columns: Vec<GivenColumn<'_>>,
     reading: Reading,
 ) -> PyResult<Model> {
-    let columns = columns.iter().map(|column| {
-        Ok(match column {
-            GivenColumn::Floats(numbers) => Column::Floats(numbers.as_slice()?),
-            GivenColumn::Integers(numbers) => Column::Integers(numbers.as_slice()?),
-            GivenColumn::Text(offsets, bytes) => {
-                Column::Text(offsets.as_slice()?, bytes.as_slice()?)
-            }
-            GivenColumn::Coded(codes, texts) => Column::Coded(codes.as_slice()?, texts),
-        })
-    });
+    let columns = columns.iter().map(GivenColumn::borrowed);
     let (columns, options) = (columns.collect::<PyResult<Vec<_>>>()?, reading.options()?);
     py.detach(|| formats::from_columns(&names, &columns, &options)).map(Model::from).map_err(raise)
 }

@@ -117,10 +117,12 @@ pub fn from_function<'py>(
     outcomes_of: &Object<'py>,
     max_states: usize,
     progress: bool,
+    minimize: bool,
 ) -> PyResult<(Model, Vec<Object<'py>>, Vec<Object<'py>>)> {
     let py = actions_of.py();
     let (mut states, mut actions) = (Met::new(py, "state"), Met::new(py, "action"));
     let mut builder = Builder::new(Labels::default(), Labels::default());
+    builder.minimize = minimize;
     let mut queue =
         starts.iter().map(|start| states.number(start)).collect::<PyResult<Vec<_>>>()?;
     // A state that is met only as an episode ends is not explored.
