@@ -154,7 +154,8 @@ def test_every_form_of_a_start(case):
 
 def test_every_form_of_terminal_states(case):
     order, last = (np.arange(STATES), np.arange(ACTIONS)), case.states[-1]
-    for form in [last, [last], {last: 0}, case.series(np.arange(STATES) == STATES - 1)]:
+    mask = np.arange(STATES) == STATES - 1
+    for form in [last, [last], {last: 0}, mask, case.series(mask)]:
         assert list(solve(case.model(*order, terminal=form)).policy < 0) == [0, 0, 0, 0, 1]
     assert case.model(*order, terminal={last: 3}).terminal_values in ({last: 3}, {str(last): 3})
 
@@ -216,10 +217,9 @@ def test_a_state_that_is_only_entered_is_terminal():
         Chain(moves, rewards={"b": 1, "a": 0, "z": 8})
 
 
-def test_an_index_that_only_counts_has_no_labels():
+def test_an_index_that_only_counts_goes_by_position_beside_arrays():
     P = [[0.9, 0.1], [0.5, 0.5]]
     chain = Chain(pd.DataFrame(P), rewards=pd.Series([1, 0]), states=["sun", "rain"])
-    assert list(chain.distribution(0, pd.Series([0.2, 0.8]))) == [0.2, 0.8]
     assert list(chain.rewards) == [1, 0]
     for frame in (
         pd.DataFrame(P, columns=["sun", "rain"]),
@@ -252,6 +252,8 @@ FROM_ONE = MDP.from_arrays(
         (lambda: evaluate(TEXT, solve(NUMBERED)), "no state '0'"),
         (lambda: evaluate(TEXT, solve(NUMBERED).to_frame()), "row 1: .*no state '0'"),
         (lambda: solve(TEXT, initial_values=solve(NUMBERED)), "no state '0'"),
+        (lambda: evaluate(TEXT, solve(TEXT).to_frame().action), "Index it by state"),
+        (lambda: solve(TEXT, initial_values=solve(TEXT).to_frame().value), "Index it by state"),
         (lambda: evaluate(FROM_ONE, pd.Series([1, 2])), "no state '0'.*to_numpy"),
         (lambda: evaluate(FROM_ONE, {1: 0, 2: 1}), "no action '0'"),
         (lambda: solve(FROM_ONE).value(0), "no state '0'"),

@@ -25,7 +25,7 @@ class Given(NamedTuple):
     def of(cls, state_labels: Any, action_labels: Any, terminal: Any, minimize: bool) -> "Given":
         def axis(kind: str, labels: Any) -> Axis | None:
             names = _labels.names(labels, f"{kind}_labels")
-            return None if names is None else Axis(kind, names)
+            return None if names is None else Axis(kind, names, is_callers=True)
 
         axes = axis("state", state_labels), axis("action", action_labels)
         return cls(*axes, terminal, bool(minimize))
@@ -92,8 +92,10 @@ def from_arrays(P: Any, R: Any, layout: str | None, given: Given) -> _native.Mod
         layout = _only_layout(P.shape) if layout is None else layout
     assert layout is not None
     rows = _rows("P", P, layout)
+    if 0 in rows.shape:
+        raise ValueError("P is empty, so the model has no transitions")
     n_states = rows.shape[1]
-    n_actions = rows.shape[0] // max(n_states, 1)
+    n_actions = rows.shape[0] // n_states
     if layout == "ass":
         actions, states = np.divmod(np.arange(rows.shape[0]), n_states)
     else:

@@ -1,13 +1,15 @@
 """Matches whatever carries labels to a model's states and actions. Every argument comes here.
 
-A list or an array has no labels, and is read by position. So is a pandas index that only counts
-its rows, 0, 1, 2 and so on without a name, unless one of those numbers is a label.
+A list or an array has no labels, and is read by position. A pandas index that only counts its rows
+may have come with any order, as a column of another model's results does. It is read by position
+only beside the arrays that make a model, and only if none of its numbers is a label.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,8 +25,9 @@ Indices = NDArray[np.int64]
 class Axis:
     """The labels of a model's states, or of its actions; a range if they are only numbered."""
 
-    def __init__(self, kind: str, labels: Sequence[Any]) -> None:
-        self.kind, self.labels = kind, labels
+    def __init__(self, kind: str, labels: Sequence[Any], *, is_callers: bool = False) -> None:
+        """``is_callers`` says that the caller chose this order, in the call that makes a model."""
+        self.kind, self.labels, self._is_callers = kind, labels, is_callers
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -69,9 +72,14 @@ class Axis:
         """Where the entries of the argument ``name`` belong, given their ``labels``."""
         counted = np.arange(len(labels))
         if only_counts(labels):
-            if isinstance(self.labels, range) and len(labels) <= len(self):
+            if (
+                isinstance(self.labels, range)
+                and hasattr(labels, "names")
+                and len(labels) <= len(self)
+            ):
                 return counted
-            if isinstance(labels, Unlabelled) or not self._has_any_of(range(len(labels))):
+            is_list = isinstance(labels, Unlabelled)
+            if is_list or self._is_callers and not self._has_any_of(range(len(labels))):
                 if len(labels) != len(self):
                     raise ValueError(f"{name} has {len(labels)} entries for {self._size}")
                 return counted
@@ -99,8 +107,10 @@ class Axis:
 
     def _advice(self, labels: Any) -> str:
         if isinstance(self.labels, range) and not all(_whole(it) is not None for it in labels):
-            return f". Arrays get labels from {self.kind}_labels=, in their own order"
-        return ". To go by position, pass .to_numpy()" if hasattr(labels, "names") else ""
+            chain = ", or a Chain with states=" if self.kind == "state" else ""
+            return f". Label arrays with {self.kind}_labels={chain}"
+        advice = f". Index it by {self.kind} or, to go by position, pass .to_numpy()"
+        return advice if hasattr(labels, "names") else ""
 
     def _has_any_of(self, numbers: range) -> bool:
         return self._has_integers and any(self.find(number) is not None for number in numbers)
@@ -320,7 +330,14 @@ def ends(terminal: Any, axis: Axis | None = None) -> list[tuple[Any, float | Non
     is_label = isinstance(terminal, tuple) and axis is not None and axis.find(terminal) is not None
     if is_label or isinstance(terminal, str) or not isinstance(terminal, Iterable):
         return [] if terminal is None else [(terminal, None)]
-    return [(state, None) for state in cells(terminal)]
+    states = cells(terminal)
+    if (
+        axis is not None
+        and len(states) == len(axis)
+        and all(type(it) in (bool, np.bool_) for it in states)
+    ):
+        states = list(compress(axis.labels, states))
+    return [(state, None) for state in states]
 
 
 def _only_column(columns: Mapping[Any, Any], name: str, wanted: str) -> Any:
