@@ -7,7 +7,7 @@ use std::io::{self, Read, Seek, Write};
 
 use valiter_mdp::{Labels, Mdp, PairRows, PerEntry, check_size, did_you_mean};
 
-use reader::Reader;
+pub use reader::NpzReader;
 pub use writer::NpzWriter;
 
 use crate::error::{Result, listed, refuse};
@@ -86,7 +86,7 @@ pub fn write(mdp: &Mdp, output: impl Write + Seek) -> io::Result<()> {
 }
 
 pub fn read(source: impl Read + Seek) -> Result<Mdp> {
-    let mut file = Reader::new(source)?;
+    let mut file = NpzReader::new(source)?;
     if let Some(version) = scalar(&mut file, "version")?.filter(|&found| found != VERSION as f64) {
         refuse!("the file has format version {version}, and this release reads {VERSION}; upgrade");
     }
@@ -133,7 +133,7 @@ pub fn read(source: impl Read + Seek) -> Result<Mdp> {
     Ok(mdp)
 }
 
-fn read_transitions(file: &mut Reader<impl Read + Seek>) -> Result<Mdp> {
+fn read_transitions(file: &mut NpzReader<impl Read + Seek>) -> Result<Mdp> {
     let index = |number: f64| Some(number as u32).filter(|&index| f64::from(index) == number);
     if file.has("format") && file.texts("format")? != ["csr"] {
         refuse!("the matrix must be in compressed sparse row (csr) format");
@@ -177,7 +177,7 @@ fn read_transitions(file: &mut Reader<impl Read + Seek>) -> Result<Mdp> {
     Ok(Mdp::from_entries(rows, each, minimize)?)
 }
 
-fn scalar(file: &mut Reader<impl Read + Seek>, name: &str) -> Result<Option<f64>> {
+fn scalar(file: &mut NpzReader<impl Read + Seek>, name: &str) -> Result<Option<f64>> {
     match file.has(name).then(|| file.numbers(name, "a number", Some)).transpose()?.as_deref() {
         None => Ok(None),
         Some(&[number]) => Ok(Some(number)),

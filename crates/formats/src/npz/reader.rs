@@ -9,9 +9,10 @@ use zip::read::ZipFile;
 use super::MAGIC;
 use crate::error::{Result, listed, quoted, refuse};
 
-pub struct Reader<R> {
+/// An `.npz` file being read. Each array must have one dimension, or none.
+pub struct NpzReader<R> {
     archive: ZipArchive<R>,
-    pub names: Vec<String>,
+    pub(super) names: Vec<String>,
 }
 
 /// One array, of which only the header has been read.
@@ -26,7 +27,7 @@ struct Array<'a, R: Read> {
     len: usize,
 }
 
-impl<R: Read + Seek> Reader<R> {
+impl<R: Read + Seek> NpzReader<R> {
     /// Opens the archive, if what it unpacks to can be held.
     pub fn new(mut source: R) -> Result<Self> {
         let packed = source.seek(SeekFrom::End(0))? as f64;
@@ -50,6 +51,7 @@ impl<R: Read + Seek> Reader<R> {
         Ok(reader)
     }
 
+    /// Whether there is an array `name`.
     pub fn has(&self, name: &str) -> bool {
         self.names.iter().any(|other| other == name)
     }

@@ -48,6 +48,11 @@ impl<W: Write + Seek> NpzWriter<W> {
         self.array(name, "|b1", shape, items.into_iter().map(|flag| [flag.into()]))
     }
 
+    /// Adds a vector of uint8.
+    pub fn bytes(&mut self, name: &str, items: &[u8]) -> io::Result<()> {
+        self.array(name, "|u1", &[items.len()], items.iter().map(|&byte| [byte]))
+    }
+
     /// Adds an array of text.
     pub fn texts(&mut self, name: &str, shape: &[usize], items: &Labels) -> io::Result<()> {
         let width = items.iter().map(|text| text.chars().count()).max().unwrap_or(0).max(1);
