@@ -276,7 +276,8 @@ def test_every_model_survives_saving(tmp_path, name, ending):
 )
 def test_a_row_may_be_commented_out(read, row):
     text = CLEAN + row
-    for mdp in (read(text), valiter.MDP.from_table(pd.read_csv(io.StringIO(text)))):
+    table = pd.read_csv(io.StringIO(text))
+    for mdp in (read(text), valiter.MDP.from_table(table), read(table.iloc[:, ::-1].to_csv())):
         assert list(values(mdp).values()) == pytest.approx(VALUES)
     assert read(frame().to_csv() + "#3,worn,sell,good,1,7").actions == ["run", "fix"]
 

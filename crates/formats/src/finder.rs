@@ -69,9 +69,12 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// Whether the row that starts with `cell` is commented out, in a file that names a model's labels.
-pub(crate) fn is_commented_out(cell: &[u8], states: &Finder, actions: &Finder) -> bool {
+/// Whether a row is commented out in one of its `cells`, in a file that names a model's labels.
+pub(crate) fn is_commented_out(cells: [&[u8]; 2], states: &Finder, actions: &Finder) -> bool {
     let is_label = |cell| states.position(cell).or_else(|| actions.position(cell)).is_some();
-    label::uncommented(cell)
-        .is_some_and(|rest| !is_label(cell) && (label::starts_as_remark(cell) || is_label(rest)))
+    cells.into_iter().any(|cell| {
+        label::uncommented(cell).is_some_and(|rest| {
+            !is_label(cell) && (label::starts_as_remark(cell) || is_label(rest))
+        })
+    })
 }

@@ -205,7 +205,8 @@ impl<'a> Table<'a> {
         row: usize,
         faults: &mut Faults,
     ) {
-        if !faults.is_full() && !is_commented_out(rows.cell(row, 0), &self.states, actions) {
+        let heads = [rows.cell(row, 0), rows.cell(row, self.state)];
+        if !faults.is_full() && !is_commented_out(heads, &self.states, actions) {
             let added = self.add(form, actions, rows, row);
             added.unwrap_or_else(|cause| faults.add(rows.lines[row], cause));
         }

@@ -31,9 +31,7 @@ impl Collector {
         rows: &mut Rows,
         faults: &mut Faults,
     ) {
-        if (0..rows.len()).any(|row| rows.cell(row, 0).starts_with(b"#")) {
-            rows.retain(|rows, row| !remarks.covers(rows.cell(row, 0)));
-        }
+        remarks.skip(rows, layout);
         for (column, value) in &layout.select {
             rows.retain(|rows, row| same(rows.cell(row, *column), value));
         }

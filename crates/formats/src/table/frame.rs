@@ -84,11 +84,10 @@ pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions)
     let number_columns = layout.number_columns();
     let is_read = |column| !layout.unused.contains(&column) || layout.stack == Some(column);
     let mut remarks = Remarks::default();
-    if (0..len.min(SAMPLE)).any(|row| {
-        layout
-            .label_columns()
-            .any(|at| columns[at].text(row).is_some_and(|it| it.starts_with(b"#")))
-    }) {
+    let mut heads = [0, layout.state, layout.next_state]
+        .into_iter()
+        .flat_map(|at| (0..len.min(SAMPLE)).filter_map(move |row| columns[at].text(row)));
+    if heads.any(|cell| cell.starts_with(b"#")) {
         let mut rows = Rows::default();
         fill(&mut rows, columns, &number_columns, is_read, 0..len.min(SAMPLE));
         remarks.sample(&rows, &layout);

@@ -225,10 +225,6 @@ impl Layout {
         self.reward.into_iter().chain([self.probability]).collect()
     }
 
-    pub fn label_columns(&self) -> impl Iterator<Item = usize> {
-        [self.state, self.next_state].into_iter().chain(self.action)
-    }
-
     /// What to try when probabilities sum to more than 1.
     pub fn excess_hint(&self) -> Option<String> {
         let unused = listed(self.unused.iter().map(|&column| &self.names[column]));

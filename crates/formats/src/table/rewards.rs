@@ -55,7 +55,8 @@ pub fn add(builder: &mut Builder, path: &Path, notes: &mut Vec<String>) -> Resul
                 None => Ok(()),
             }
         };
-        if !faults.is_full() && !is_commented_out(rows.cell(row, 0), &states, &actions) {
+        let heads = [rows.cell(row, 0), rows.cell(row, state)];
+        if !faults.is_full() && !is_commented_out(heads, &states, &actions) {
             read().unwrap_or_else(|cause| faults.add(line, cause));
         }
     })?;
