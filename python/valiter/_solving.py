@@ -29,7 +29,7 @@ class Result(Exports):
     """Values with a proven bound. Under a horizon, arrays have a leading axis of stages.
 
     ``bound`` limits the error of every finite value or, under the average criterion, of every
-    gain. ``notes`` holds what there is to know about the answer.
+    gain; it is the largest of ``bounds``. ``notes`` holds what there is to know about the answer.
     """
 
     def __init__(self, mdp: MDP, native: _native.Answer) -> None:
@@ -51,6 +51,16 @@ class Result(Exports):
         return self._native.gain()
 
     @cached_property
+    def bounds(self) -> Floats:
+        """How far each state's value may be from the truth; under the average criterion, its gain."""
+        return self._native.bounds().reshape(self._shape)
+
+    @cached_property
+    def bias_bounds(self) -> Floats | None:
+        """Under the average criterion, how far each of ``values`` may be from the truth."""
+        return None if self.gain is None else self._native.value_bounds()
+
+    @cached_property
     def q(self) -> Floats:
         """The value of each action in each state; NaN where it is not available."""
         return self._native.q().reshape(*self._shape, -1)
@@ -62,8 +72,13 @@ class Result(Exports):
 
     @cached_property
     def start_value(self) -> float:
-        """The values, averaged over the model's start distribution."""
+        """The values or, under the average criterion, the gains, averaged over the model's start."""
         return self._native.start_value(self.mdp.start)
+
+    @cached_property
+    def start_bound(self) -> float:
+        """How far ``start_value`` may be from the truth."""
+        return self._native.start_bound(self.mdp.start)
 
     @cached_property
     def history(self) -> list[Sweep]:
@@ -219,8 +234,8 @@ def solve(
 
     ``gamma`` is the discount, from 0 to 1, where 1 means total reward. ``criterion="average"``
     asks for the reward per step, and ``horizon`` for a finite number of decisions. Without
-    ``tol``, the bound is 1e-6 or the best that rounding allows; a ``tol`` that cannot be met
-    raises :class:`NotCertified`.
+    ``tol``, each state's bound is 1e-6 or the best that rounding allows, and the start value has six
+    digits; a ``tol`` that cannot be met raises :class:`NotCertified`.
 
     ``method`` is "auto", "value-iteration", "in-place", "policy-iteration",
     "modified-policy-iteration", "krylov" or "wavefront". The other settings are ``must_end``,

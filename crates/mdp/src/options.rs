@@ -17,7 +17,8 @@ pub struct Options {
     pub horizon: Option<usize>,
     /// Whether the rewards are costs. The default is the model's.
     pub minimize: Option<bool>,
-    /// The largest error to accept. Without it, the aim is 1e-6 or the best that rounding allows.
+    /// The largest error to accept. Without it, the aim is 1e-6, and six digits of the start value and
+    /// of the largest figure that each state can reach, as far as rounding allows.
     pub tol: Option<f64>,
     /// The algorithm.
     pub method: Method,
@@ -55,9 +56,10 @@ pub struct Progress {
 }
 
 /// What a policy is judged by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Criterion {
     /// The expected sum of rewards, discounted by γ < 1.
+    #[default]
     Discounted,
     /// The expected sum of all rewards.
     Total,

@@ -2,9 +2,9 @@
 
 use std::sync::OnceLock;
 
-use crate::engine::{Derived, NONE, Problem};
+use crate::engine::{Derived, Mixture, NONE, Problem, largest};
 use crate::error::{Result, refuse};
-use crate::model::{excess, normalize};
+use crate::model::{Rows, excess, normalize};
 use crate::{Mdp, memory};
 
 /// The probability of each state-action pair of one model, given its state.
@@ -27,13 +27,12 @@ impl Policy {
     /// Every legal action is equally likely.
     pub fn uniform(mdp: &Mdp) -> Self {
         let counts = (0..mdp.states().len()).map(|state| mdp.pairs(state).len());
-        Self::new(mdp, counts.flat_map(|n| std::iter::repeat_n(1.0 / n as f64, n)).collect())
+        Self::new(&mdp.rows, counts.flat_map(|n| std::iter::repeat_n(1.0 / n as f64, n)).collect())
     }
 
-    fn new(mdp: &Mdp, weights: Vec<f64>) -> Self {
+    pub(crate) fn new(rows: &Rows, weights: Vec<f64>) -> Self {
         let is_deterministic = weights.iter().all(|&weight| weight == 0.0 || weight == 1.0);
-        let chosen =
-            is_deterministic.then(|| Problem::new(&mdp.rows, &weights, 0.0).best_rewarded());
+        let chosen = is_deterministic.then(|| Problem::new(rows, &weights, 0.0).best_rewarded());
         Self { pair_count: weights.len(), chosen, weights: weights.into() }
     }
 
@@ -92,7 +91,7 @@ impl Policy {
                 refuse!("the policy in state '{}': {cause}", mdp.states().get(state));
             }
         }
-        Ok(Self::new(mdp, weights))
+        Ok(Self::new(&mdp.rows, weights))
     }
 
     /// The only policy of a reward process. A model with choices needs one from the caller.
@@ -154,6 +153,27 @@ impl Policy {
             Some(chosen) => Some(Derived::following(problem, chosen)),
             None => Some(self.mix(problem)),
         }
+    }
+
+    /// Does `work` on the reward process that `policy` makes of `model`, or else on the model.
+    pub(crate) fn within<T>(
+        policy: Option<&Self>,
+        model: Problem,
+        work: impl FnOnce(Problem) -> T,
+    ) -> T {
+        let Some((policy, process)) = policy.and_then(|it| Some((it, it.process(model)?))) else {
+            return work(model);
+        };
+        let mut problem = process.problem(model);
+        if !policy.is_deterministic() {
+            problem.mixture = Some(policy.mixture(model));
+            problem.slack = problem.noise(largest(model.rewards));
+        }
+        work(problem)
+    }
+
+    pub(crate) fn mixture<'a>(&'a self, model: Problem<'a>) -> Mixture<'a> {
+        Mixture { rows: model.rows, rewards: model.rewards, weights: self.weights(), part: None }
     }
 
     fn mix(&self, problem: Problem) -> Derived {

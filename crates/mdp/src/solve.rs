@@ -1,12 +1,13 @@
 //! The two questions that a known model answers exactly: what is best, and what a policy is worth.
 
+use crate::criteria::aim::DEFAULT_TOL;
+use crate::criteria::horizon::{Stage, Stages};
+use crate::criteria::terminal::Plain;
 use crate::criteria::total::Total;
-use crate::criteria::{self, Answer, Guess, average, certify, horizon};
-use crate::engine::{Mixture, NONE, Problem, Run, largest};
+use crate::criteria::{Aim, Answer, Guess, average, certify};
+use crate::engine::{NONE, Problem, Run, largest};
 use crate::error::{Error, Result, refuse};
 use crate::{Criterion, Mdp, Method, Options, Policy, Solution, Sweep, memory};
-
-const DEFAULT_TOL: f64 = 1e-6;
 
 /// The optimal values of `mdp` and a policy that earns them, within twice the bound.
 ///
@@ -26,7 +27,7 @@ pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
     // The engine's policies are deterministic, so any other enters by its values.
     let Some(mixed) = options.initial_policy.as_ref().filter(|policy| !policy.is_deterministic())
     else {
-        return answer(mdp, None, options);
+        return answer(mdp, &[], options);
     };
     let plain = Options { initial_policy: None, ..options.clone() };
     let quietly = Options {
@@ -38,7 +39,7 @@ pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
     };
     let values = evaluate(mdp, mixed, &quietly)?.values_at(0).to_vec();
     let mut solution =
-        answer(mdp, None, &Options { initial_values: Some(values.clone()), ..plain })?;
+        answer(mdp, &[], &Options { initial_values: Some(values.clone()), ..plain })?;
     if options.record && options.method == Method::PolicyIteration {
         let policy = mixed.likeliest(mdp).into_iter().map(|pair| action(mdp, pair)).collect();
         solution.history.insert(0, Sweep { values, policy });
@@ -48,175 +49,286 @@ pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
 
 /// The values of `policy` in `mdp`.
 pub fn evaluate(mdp: &Mdp, policy: &Policy, options: &Options) -> Result<Solution> {
-    policy.check_fits(mdp)?;
-    if options.must_end || options.initial_policy.is_some() {
-        refuse!("must_end and initial_policy apply to solving, not to evaluating a given policy");
-    }
-    answer(mdp, Some(policy), options)
+    evaluate_stages(mdp, std::slice::from_ref(policy), options)
 }
 
 /// The values of following one of `policies` at each stage of a horizon, stage 0 first.
 /// A single policy serves all stages, or any other criterion.
 pub fn evaluate_stages(mdp: &Mdp, policies: &[Policy], options: &Options) -> Result<Solution> {
-    let stages = policies.len();
-    let [earlier @ .., last] = policies else { refuse!("no policy was given") };
-    if earlier.is_empty() {
-        return evaluate(mdp, last, options);
+    policies.iter().try_for_each(|policy| policy.check_fits(mdp))?;
+    match policies.len() {
+        0 => refuse!("no policy was given"),
+        stages @ 2.. if options.horizon != Some(stages) => {
+            refuse!("the policy has {stages} stages, so the horizon must be {stages}")
+        }
+        _ if options.must_end || options.initial_policy.is_some() => refuse!(
+            "must_end and initial_policy apply to solving, not to evaluating a given policy"
+        ),
+        _ => answer(mdp, policies, options),
     }
-    if options.horizon != Some(stages) {
-        refuse!("the policy has {stages} stages, so the horizon must be {stages}");
-    }
-    let mut one_step = Options { horizon: Some(1), tol: None, ..options.clone() };
-    let mut whole = evaluate(mdp, last, &one_step)?;
-    let mut rows = vec![std::mem::take(&mut whole.values)];
-    for policy in earlier.iter().rev() {
-        one_step.final_values = rows.last().cloned();
-        let stage = evaluate(mdp, policy, &one_step)?;
-        whole.bound = whole.bound * (1.0 + 1e-13) + stage.bound;
-        rows.push(stage.values);
-    }
-    let (values, sweeps) = (rows.into_iter().rev().flatten().collect(), stages as u64);
-    let whole = Solution { values, sweeps, horizon: Some(stages), notes: Vec::new(), ..whole };
-    judge(whole, options.tol, false)
 }
 
-fn answer(mdp: &Mdp, policy: Option<&Policy>, options: &Options) -> Result<Solution> {
+/// A question in the engine's terms, which always maximises.
+#[derive(Clone, Copy)]
+struct Question<'a> {
+    mdp: &'a Mdp,
+    /// None to solve, one to evaluate, or one for each stage.
+    policies: &'a [Policy],
+    options: &'a Options,
+    problem: Problem<'a>,
+    /// What turns the user's rewards into the engine's, and back.
+    sign: f64,
+}
+
+fn answer(mdp: &Mdp, policies: &[Policy], options: &Options) -> Result<Solution> {
     let (criterion, gamma) = options.resolve(mdp)?;
     let minimize = options.minimize.unwrap_or(mdp.minimize);
-    let sign = if minimize { -1.0 } else { 1.0 };
-    let negated = minimize.then(|| memory::collect(mdp.rewards.iter().map(|reward| -reward)));
-    let rewards = negated.as_deref().unwrap_or(&mdp.rewards);
-
-    let mut problem = Problem::new(&mdp.rows, rewards, gamma);
-    let process = policy.and_then(|policy| policy.process(problem));
-    let mixture = policy.filter(|policy| !policy.is_deterministic());
-    let mixture =
-        mixture.map(|policy| Mixture { rows: &mdp.rows, rewards, weights: policy.weights() });
-    if let Some(process) = &process {
-        problem = Problem { mixture: mixture.as_ref(), ..process.problem(problem) };
-        problem.slack = mixture.as_ref().map_or(0.0, |_| problem.noise(largest(rewards)));
-    }
-
-    // The engine maximises, and holds terminal states and the end at 0.
-    let inward = |values: &[f64], limit: f64| -> Vec<f64> {
-        let usable = |state: usize| !mdp.rows.is_terminal(state) && values[state].abs() < limit;
-        (0..=values.len()).map(|s| if usable(s) { sign * values[s] } else { 0.0 }).collect()
-    };
-    let outward = |mut values: Vec<f64>| {
-        values.truncate(mdp.states().len());
-        // Adding 0 turns −0 into 0.
-        values.iter_mut().for_each(|value| *value = sign * *value + 0.0);
-        values
-    };
-    let action = policy.is_none().then_some(|pair| action(mdp, pair));
-    let actions =
-        |pairs: Vec<u32>| action.map_or(vec![], |of| memory::collect(pairs.into_iter().map(of)));
+    mdp.check_terminal_values(minimize)?;
     options.initial_policy.iter().try_for_each(|policy| policy.check_fits(mdp))?;
-    let guess = Guess {
-        values: options.initial_values.as_ref().map(|values| inward(values, 1e200)),
-        policy: options.initial_policy.as_ref().map(|policy| policy.likeliest(mdp)),
-        is_warm: options.initial_values.is_some() || options.initial_policy.is_some(),
-    };
-    let last = options.final_values.as_ref().map(|values| inward(values, f64::INFINITY));
+    let negated = minimize.then(|| memory::collect(mdp.rewards.iter().map(|reward| -reward)));
+    let problem = Problem::new(&mdp.rows, negated.as_deref().unwrap_or(&mdp.rewards), gamma);
+    let question =
+        Question { mdp, policies, options, problem, sign: if minimize { -1.0 } else { 1.0 } };
 
+    let mut solution =
+        Solution { criterion, gamma, horizon: options.horizon, minimize, ..Solution::default() };
     let mut run = Run::new(options);
-    let aim = criteria::aim(problem, options.tol.unwrap_or(DEFAULT_TOL), &run);
-    let sums = |found: Answer| (outward(found.values), actions(found.policy), None, found.bound);
-    let (values, chosen, gain, bound) = match (criterion, options.horizon) {
-        (_, Some(stages)) => {
-            let found = horizon::solve(problem, stages, last.clone(), sign, action, &mut run)?;
-            (found.values, found.actions, None, found.bound)
-        }
-        (Criterion::Average, _) => {
-            let (gain, bias) = average::solve(problem, aim, &mut run)?;
-            (outward(bias), actions(gain.policy), Some(outward(gain.values)), gain.bound)
-        }
-        (Criterion::Total, _) => {
-            let (must_end, optimises) = (options.must_end, policy.is_none());
-            let total = Total { states: mdp.states(), aim, must_end, optimises };
-            sums(total.solve(problem, guess, &mut run)?)
-        }
-        _ => sums(certify::solve(problem, guess, aim, 0.0, &mut run)?),
+    let falls_short = match options.horizon {
+        Some(stages) => question.by_stages(stages, &mut solution, &mut run).map(|()| false)?,
+        None => question.for_ever(&mut solution, &mut run)?,
     };
-    let overflows =
-        |value: &f64| value.is_nan() || value.is_infinite() && criterion != Criterion::Total;
-    if values[..mdp.states().len()].iter().any(overflows) {
-        return Err(Error::overflow());
-    }
-
-    let sweep = |(values, pairs)| Sweep { values: outward(values), policy: actions(pairs) };
-    let method = match (criterion, run.method) {
+    solution.bound = largest(if solution.gain.is_some() {
+        &solution.gain_bounds
+    } else {
+        &solution.value_bounds
+    });
+    solution.method = match (criterion, run.method) {
         (Criterion::FiniteHorizon, _) => "backward-induction",
         (_, Method::Auto) => run.reached.name(),
         (_, method) => method.name(),
     };
     let exhausted = run.is_exhausted() && options.horizon.is_none();
-    let mut solution = Solution {
-        values,
-        policy: chosen,
-        gain,
-        bound,
-        criterion,
-        gamma,
-        horizon: options.horizon,
-        minimize,
-        method,
-        sweeps: run.sweeps,
-        notes: run.notes,
-        history: run.history.into_iter().map(sweep).collect(),
-        final_values: last.map(outward),
-    };
-    if criterion == Criterion::Total {
-        solution.notes.extend(note_on_infinities(mdp, &solution.values));
+    (solution.sweeps, solution.notes) = (run.sweeps, run.notes);
+    judge(mdp, solution, options.tol, falls_short, exhausted)
+}
+
+impl Question<'_> {
+    /// The user's `values` for the engine, which holds terminal states and the end at 0.
+    fn inward(&self, values: &[f64], limit: f64) -> Vec<f64> {
+        let usable = |s: usize| !self.mdp.rows.is_terminal(s) && values[s].abs() < limit;
+        (0..=values.len()).map(|s| if usable(s) { self.sign * values[s] } else { 0.0 }).collect()
     }
-    judge(solution, options.tol, exhausted)
+
+    fn outward(&self, mut values: Vec<f64>) -> Vec<f64> {
+        values.truncate(self.mdp.states().len());
+        // Adding 0 turns −0 into 0.
+        values.iter_mut().for_each(|value| *value = self.sign * *value + 0.0);
+        values
+    }
+
+    fn worths(&self) -> Vec<(u32, f64)> {
+        self.mdp
+            .terminal_values()
+            .iter()
+            .map(|&(state, worth)| (state, self.sign * worth))
+            .collect()
+    }
+
+    fn aim(&self, problem: Problem, run: &Run) -> Aim<'_> {
+        Aim::new(problem, self.options.tol, self.mdp.given_start().unwrap_or(&[]), run.method)
+    }
+
+    fn by_stages(&self, count: usize, solution: &mut Solution, run: &mut Run) -> Result<()> {
+        let (Self { mdp, policies, problem, .. }, states) = (*self, self.mdp.states().len());
+        let given = self.options.final_values.as_ref().map(|it| self.inward(it, f64::INFINITY));
+        let mut last = given.unwrap_or_else(|| memory::zeros(states + 1));
+        self.worths().into_iter().for_each(|(state, worth)| last[state as usize] = worth);
+        solution.final_values = (largest(&last) > 0.0).then(|| self.outward(last.clone()));
+
+        let action = policies.is_empty().then_some(|pair| action(mdp, pair));
+        let mut stages = Stages::new(count, states, self.sign, action)?;
+        if let [] | [_] = policies {
+            Policy::within(policies.first(), problem, |problem| {
+                stages.solve(problem, last, self.aim(problem, run), run)
+            })?;
+        } else {
+            let mut stage = Stage::new(last);
+            for (at, policy) in policies.iter().enumerate().rev() {
+                Policy::within(Some(policy), problem, |problem| {
+                    stages.step(at, &mut stage, problem, run)
+                })?;
+            }
+        }
+        run.sweeps = count as u64;
+        (solution.values, solution.policy, solution.value_bounds) =
+            (stages.values, stages.actions, stages.bounds);
+        if !mdp.terminal_values().is_empty() {
+            run.notes.extend(note_on_doom(mdp, |state| solution.values[state].is_infinite()));
+        }
+        Ok(())
+    }
+
+    /// Any criterion without a horizon. Returns whether the answer falls short of what was asked.
+    fn for_ever(&self, solution: &mut Solution, run: &mut Run) -> Result<bool> {
+        let (Self { mdp, options, .. }, states) = (*self, self.mdp.states().len());
+        let (mut problem, mut policy) = (self.problem, self.policies.first());
+        let mut guess = Guess {
+            values: options.initial_values.as_ref().map(|values| self.inward(values, 1e200)),
+            policy: options.initial_policy.as_ref().map(|policy| policy.likeliest(mdp)),
+            is_warm: options.initial_values.is_some() || options.initial_policy.is_some(),
+        };
+        let worths = self.worths();
+        let plain =
+            (!worths.is_empty()).then(|| Plain::new(problem, &worths, policy.map(Policy::weights)));
+        let carried;
+        if let Some(plain) = &plain {
+            problem = plain.model.problem(problem);
+            carried =
+                policy.map(|policy| Policy::new(problem.rows, plain.weights(policy.weights())));
+            policy = carried.as_ref();
+            let chosen = guess.policy.iter_mut().flatten().enumerate();
+            chosen.for_each(|(state, pair)| *pair = plain.model.own_pair(state, *pair));
+        }
+
+        let (mut proved, mut bias) = Policy::within(policy, problem, |problem| {
+            let aim = self.aim(problem, run);
+            let (must_end, optimises) = (options.must_end, policy.is_none());
+            let total = Total { states: mdp.states(), aim, must_end, optimises };
+            match solution.criterion {
+                Criterion::Average => {
+                    average::solve(problem, aim, run).map(|(gain, bias)| (gain, Some(bias)))
+                }
+                Criterion::Total => Ok((total.solve(problem, guess, run)?, None)),
+                _ => Ok((certify::solve(problem, guess, aim, &mut 0.0, run)?, None)),
+            }
+        })?;
+        let is_total = solution.criterion == Criterion::Total;
+        let overflows = |value: &f64| value.is_nan() || value.is_infinite() && !is_total;
+        if bias.as_ref().unwrap_or(&proved).values.iter().any(overflows) {
+            return Err(Error::overflow());
+        }
+        let is_doomed = |state: usize| plain.as_ref().is_some_and(|plain| plain.is_doomed[state]);
+        if is_total {
+            run.notes.extend(note_on_infinities(mdp, |s| {
+                proved.values[s].is_infinite() && !is_doomed(s)
+            }));
+        }
+        if bias.as_ref().is_some_and(|bias| bias.falls_short) {
+            run.notes.push(
+                "the policy takes too long to settle for its bias (the values) to be worked out \
+                 well; the bound on the gain holds"
+                    .into(),
+            );
+        }
+        if policy.is_some() {
+            proved.policy.clear();
+            run.history.iter_mut().for_each(|(_, pairs)| pairs.clear());
+        }
+        if let Some(plain) = &plain {
+            run.notes.extend(note_on_doom(mdp, is_doomed));
+            for Answer { values, policy, .. } in bias.iter_mut().chain([&mut proved]) {
+                plain.restore(values, policy);
+            }
+            run.history.iter_mut().for_each(|(values, pairs)| plain.restore(values, pairs));
+        }
+
+        let actions =
+            |pairs: Vec<u32>| memory::collect(pairs.into_iter().map(|it| action(mdp, it)));
+        let sweep =
+            |(values, pairs)| Sweep { values: self.outward(values), policy: actions(pairs) };
+        solution.history = std::mem::take(&mut run.history).into_iter().map(sweep).collect();
+        let (bounds, Answer { values, policy, falls_short, .. }) = (proved.bounds(states), proved);
+        solution.policy = actions(policy);
+        (solution.value_bounds, solution.values) = match bias {
+            None => (bounds, self.outward(values)),
+            Some(bias) => {
+                (solution.gain_bounds, solution.gain) = (bounds, Some(self.outward(values)));
+                (bias.bounds(states), self.outward(bias.values))
+            }
+        };
+        Ok(falls_short)
+    }
 }
 
 fn action(mdp: &Mdp, pair: u32) -> i64 {
     if pair == NONE { -1 } else { mdp.action(pair as usize) as i64 }
 }
 
-fn note_on_infinities(mdp: &Mdp, values: &[f64]) -> Option<String> {
-    let first = values.iter().position(|value| value.is_infinite())?;
-    let infinite = values.iter().filter(|value| value.is_infinite()).count();
-    let acting = (0..values.len()).filter(|&state| !mdp.rows.is_terminal(state)).count();
-    Some(if infinite == acting {
-        "every value is infinite, as the process never ends; compare policies by the average \
-         criterion (--criterion average) or with a discount"
-            .into()
-    } else {
-        let first = mdp.states().get(first);
-        format!("the process may never end from {infinite} of the states, such as '{first}'")
+/// How many of the states with actions are `counted`, the first of those, and whether all are.
+fn count_acting(mdp: &Mdp, counted: impl Fn(usize) -> bool) -> Option<(usize, String, bool)> {
+    let acting = (0..mdp.states().len()).filter(|&state| !mdp.rows.is_terminal(state));
+    let first = mdp.states().get(acting.clone().find(|&state| counted(state))?);
+    let count = acting.clone().filter(|&state| counted(state)).count();
+    Some((count, first.into_owned(), count == acting.count()))
+}
+
+fn note_on_infinities(mdp: &Mdp, is_infinite: impl Fn(usize) -> bool) -> Option<String> {
+    Some(match count_acting(mdp, is_infinite)? {
+        (.., true) => {
+            "every value is infinite, as the process never ends; compare policies by the \
+                       average criterion (--criterion average) or with a discount"
+                .into()
+        }
+        (count, first, _) => {
+            format!("the process may never end from {count} of the states, such as '{first}'")
+        }
     })
 }
 
+fn note_on_doom(mdp: &Mdp, is_doomed: impl Fn(usize) -> bool) -> Option<String> {
+    let (count, first, _) = count_acting(mdp, is_doomed)?;
+    Some(format!(
+        "{count} of the states, such as '{first}', may lead to one in which every action is \
+         forbidden, so their values are infinite"
+    ))
+}
+
 /// Passes `solution` if its bound is what the user asked for, or the best that there is.
-fn judge(mut solution: Solution, tol: Option<f64>, exhausted: bool) -> Result<Solution> {
+fn judge(
+    mdp: &Mdp,
+    mut solution: Solution,
+    tol: Option<f64>,
+    falls_short: bool,
+    exhausted: bool,
+) -> Result<Solution> {
     let Solution { bound, sweeps, method, .. } = solution;
-    if bound <= tol.unwrap_or(DEFAULT_TOL) {
+    if tol.map_or(bound <= DEFAULT_TOL && !falls_short, |tol| bound <= tol) {
         return Ok(solution);
     }
     // Rounded up, so that the figure can be given as `tol`.
     let reached = format!("{:.1e}", bound * 1.06);
-    let proven =
-        solution.gain.as_ref().unwrap_or(&solution.values).iter().filter(|v| v.is_finite());
-    let is_rounding =
-        bound <= criteria::USEFUL * proven.fold(0.0, |size, value| value.abs().max(size));
     let message = match tol {
         _ if exhausted => format!(
             "{method} proved only a bound of {reached} in {sweeps} sweeps; raise max_sweeps, or \
              leave it and the method out"
         ),
-        _ if !is_rounding && bound > DEFAULT_TOL && solution.horizon.is_none() => format!(
-            "the best bound that could be proved is {reached}, as the process takes too long to \
-             end or to settle for 64-bit numbers; use a horizon, or a discount further from 1"
-        ),
+        _ if falls_short => {
+            let start = mdp.start();
+            let (value, bound) = (solution.start_value(&start), solution.start_bound(&start));
+            // Wider by more than printing seven digits can take away.
+            let bound = bound + 1e-6 * (value.abs() + bound);
+            let known = match bound.is_finite() {
+                true => format!(
+                    "the start value lies between {:.6e} and {:.6e}",
+                    value - bound,
+                    value + bound
+                ),
+                false => "no bound could be proved".into(),
+            };
+            format!(
+                "{known}: the process takes too long to end or to settle for iteration, and the \
+                 model is too large for elimination or takes over 1e100 steps; use a horizon, or a \
+                 discount further from 1"
+            )
+        }
         Some(tol) => format!(
             "a bound of {tol:e} is out of reach of 64-bit numbers for this model; the best that \
              can be proved is {reached}, so ask for that or leave tol out"
         ),
         None => {
-            solution.notes.push(format!("rounding limits the bound to {reached} for this model"));
+            solution
+                .notes
+                .push(format!("rounding limits the largest bound to {reached} for this model"));
             return Ok(solution);
         }
     };

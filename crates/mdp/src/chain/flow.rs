@@ -1,85 +1,167 @@
 //! Where probability flows: the equations of value, read backwards. x = b + γ Pᵀx.
 
-use crate::engine::linear::{Accuracy, Evaluator};
-use crate::engine::{Problem, Run};
+use super::shares::{ABSOLUTE, RELATIVE, SMALL, Shares};
+use crate::criteria::certify;
+use crate::engine::linear::{Accuracy, Elimination, Evaluator, MOST_WORK};
+use crate::engine::{Derived, NONE, Problem, ROUNDING, Run, Sum};
 use crate::model::Rows;
-use crate::{Result, memory};
+use crate::{Result, graph};
 
-/// The expected discounted visits from `start`, stopping on arrival in any of the `closed` sets.
-pub fn visits(
-    rows: &Rows,
-    start: &[f64],
+/// So many multiplications take less time than iterating and proving the result.
+pub const LITTLE_WORK: f64 = 2e7;
+
+/// A discounted chain that stops on arrival in some states.
+pub struct Flow<'a> {
+    rows: &'a Rows,
     gamma: f64,
-    closed: &[Vec<u32>],
-    run: &mut Run,
-) -> Result<Vec<f64>> {
-    let mut goes_on = vec![true; rows.states()];
-    closed.iter().flatten().for_each(|&state| goes_on[state as usize] = false);
-    let (inflows, mut visits) =
-        (transposed(rows, |state| goes_on[state]), vec![0.0; rows.states() + 1]);
-
-    // The equations of a set that is seldom left are nearly singular, and lose only the scale of
-    // its visits. That follows without a subtraction: as much must flow out as flows in.
-    let mut is_member = vec![false; rows.states() + 1];
-    let conserve = |members: &[u32], visits: &mut [f64]| {
-        members.iter().for_each(|&state| is_member[state as usize] = true);
-        let (mut arrives, mut leaves) = (0.0, 0.0);
-        for state in members.iter().map(|&state| state as usize) {
-            let outside = |&(other, _): &(usize, f64)| !is_member[other];
-            let inflow: f64 =
-                inflows.entries(state).filter(outside).map(|(from, p)| p * visits[from]).sum();
-            let exits = rows.pairs(state).next().filter(|_| goes_on[state]);
-            let exit =
-                exits.map_or(1.0, |pair| rows.entries(pair).filter(outside).map(|it| it.1).sum());
-            arrives += start[state] + gamma * inflow;
-            leaves += visits[state] * ((1.0 - gamma) + gamma * exit);
-        }
-        for state in members.iter().map(|&state| state as usize) {
-            is_member[state] = false;
-            visits[state] = (visits[state] * (arrives / leaves)).max(0.0);
-        }
-    };
-    solve(&inflows, start, gamma, &mut visits, run, conserve)?;
-    visits.pop();
-    Ok(visits)
+    goes_on: Vec<bool>,
 }
 
-/// Moves `masses` to the solution of x = `source` + γ `inflows` x.
-pub fn solve(
-    inflows: &Rows,
-    source: &[f64],
-    gamma: f64,
-    masses: &mut [f64],
-    run: &mut Run,
-    adjust: impl FnMut(&[u32], &mut [f64]),
-) -> Result<()> {
-    let own_rows: Vec<u32> = (0..inflows.end()).collect();
-    let accuracy = Accuracy::Within { share: 1e-13, floor: 0.0 };
-    let mut evaluator = Evaluator::transposed(Problem::new(inflows, source, gamma));
-    evaluator.solve(&own_rows, masses, accuracy, run, adjust)
-}
+impl<'a> Flow<'a> {
+    pub fn new(rows: &'a Rows, gamma: f64, stops: impl IntoIterator<Item = u32>) -> Self {
+        let mut goes_on: Vec<bool> = (0..rows.states()).map(|s| !rows.is_terminal(s)).collect();
+        stops.into_iter().for_each(|state| goes_on[state as usize] = false);
+        Self { rows, gamma, goes_on }
+    }
 
-/// One row for each state of a chain, which lists the transitions into it from the states that
-/// are `included`.
-pub fn transposed(rows: &Rows, included: impl Fn(usize) -> bool) -> Rows {
-    let states = rows.states();
-    let transitions = || {
-        let pairs = (0..states)
-            .filter(|&state| included(state))
-            .flat_map(|s| rows.pairs(s).map(move |p| (s, p)));
-        pairs.flat_map(|(state, pair)| rows.entries(pair).map(move |(next, p)| (state, next, p)))
-    };
-    let mut first = memory::zeros::<u32>(states + 3);
-    transitions().for_each(|(_, next, _)| first[next + 2] += 1);
-    (2..first.len()).for_each(|state| first[state] += first[state - 1]);
-    let count = first[states + 2] as usize;
-    let (mut successors, mut probabilities) = (memory::zeros(count), memory::zeros(count));
-    transitions().for_each(|(state, next, probability)| {
-        let place = first[next + 1] as usize;
-        first[next + 1] += 1;
-        (successors[place], probabilities[place]) = (state as u32, probability);
-    });
-    first.truncate(states + 1);
-    let first_pair = (0..=rows.end()).collect();
-    Rows { first_pair, first_outcome: first, successors, probabilities, dense: false, ..*rows }
+    /// The expected discounted visits from `start`, if they can be proved.
+    pub fn visits(&self, start: &[f64], run: &mut Run) -> Result<Option<Shares>> {
+        let by_elimination = |most_work, run: &mut Run| {
+            let found = self.eliminate(most_work, run)?.map(|equations| Shares {
+                values: equations.visits(start),
+                relative: equations.distortion,
+                absolute: 0.0,
+            });
+            Ok(found.filter(|it| it.relative <= RELATIVE && it.values.iter().all(|&x| x < 1e250)))
+        };
+        if self.rows.states() <= SMALL
+            && let found @ Some(_) = by_elimination(LITTLE_WORK, run)?
+        {
+            return Ok(found);
+        }
+        match self.by_iteration(start, run)? {
+            None => by_elimination(MOST_WORK, run),
+            found => Ok(found),
+        }
+    }
+
+    pub fn eliminate(&self, most_work: f64, run: &mut Run) -> Result<Option<Elimination>> {
+        let moves = (0..self.rows.end()).flat_map(|state| {
+            let leaves = if self.goes_on[state as usize] { 1.0 - self.gamma } else { 1.0 };
+            let outcomes = self.outcomes(state as usize);
+            let moves =
+                outcomes.map(move |(next, chance)| (state, next as u32, self.gamma * chance));
+            moves.chain((leaves > 0.0).then_some((state, NONE, leaves)))
+        });
+        let mut equations = Elimination::new(self.rows.states(), moves, most_work, None, run)?;
+        let rescaling = 2.0 * self.rows.defect * self.rows.states() as f64;
+        equations.iter_mut().for_each(|equations| equations.distortion += rescaling);
+        Ok(equations)
+    }
+
+    /// Iterative refinement. What is left of the residual is a source of further visits, of which
+    /// there are at most as many as the chain has steps.
+    pub fn by_iteration(&self, start: &[f64], run: &mut Run) -> Result<Option<Shares>> {
+        let Some(steps) = self.most_steps(run)? else { return Ok(None) };
+        let (states, inflows) = (self.rows.states(), self.transposed());
+        let roots = (0..self.rows.end()).filter(|&state| start[state as usize] > 0.0);
+        let onward = |s: usize| if self.goes_on[s] { self.rows.neighbours(s) } else { &[] };
+        let reached =
+            if states <= SMALL { graph::search(states, roots, onward) } else { Vec::new() };
+
+        let mut residuals: Vec<Sum<2>> = start.iter().map(|&mass| Sum::new(mass)).collect();
+        let (mut visits, mut rounded, mut last) = (vec![0.0; states], 0.0, f64::INFINITY);
+        loop {
+            let left: f64 = residuals.iter_mut().map(|it| it.value().abs() + it.error()).sum();
+            let error = 1.01 * left * steps + rounded;
+            let needed =
+                |most: f64, &state: &u32| most.min(RELATIVE / 2.0 * visits[state as usize]);
+            let allowed = reached.iter().fold(ABSOLUTE, needed);
+            if error <= allowed {
+                visits.iter_mut().for_each(|visits: &mut f64| *visits = visits.max(0.0));
+                let relative = 32.0 * ROUNDING + 2.0 * self.rows.defect;
+                return Ok(Some(Shares { values: visits, relative, absolute: error }));
+            } else if !(error < last / 100.0) {
+                return Ok(None);
+            }
+            let source: Vec<f64> = residuals.iter().map(|it| it.words[0]).collect();
+            let share = (allowed / error / 1e3).max(1e-13);
+            let more = self.solve(&inflows, &source, share, run)?;
+            self.subtract(&more, &mut residuals);
+            visits.iter_mut().zip(&more).for_each(|(visits, more)| *visits += more);
+            if last.is_finite() {
+                rounded += 32.0 * ROUNDING * more.iter().map(|more| more.abs()).sum::<f64>();
+            }
+            last = error;
+        }
+    }
+
+    /// The visits from `start`, to a few digits of the largest and with no proof.
+    pub fn rough_visits(&self, start: &[f64], run: &mut Run) -> Result<Vec<f64>> {
+        self.solve(&self.transposed(), start, 1e-4, run)
+    }
+
+    /// Takes x − γPᵀx from `residuals`, for x = `visits`. What leaves a state is what its row hands
+    /// on, so no row's sum matters.
+    pub fn subtract(&self, visits: &[f64], residuals: &mut [Sum<2>]) {
+        crate::vectorized(
+            #[inline(always)]
+            || {
+                for (state, &visits) in visits.iter().enumerate() {
+                    let mut leaving = Sum::<2>::new(if self.goes_on[state] { 0.0 } else { visits });
+                    for (next, chance) in self.outcomes(state) {
+                        let flow = visits * chance;
+                        let flow = [flow, visits.mul_add(chance, -flow)];
+                        leaving.add(0, flow[0]);
+                        leaving.add(1, flow[1]);
+                        if let Some(arriving) = residuals.get_mut(next) {
+                            arriving.add_product(0, self.gamma, &flow);
+                        }
+                    }
+                    residuals[state].add_multiple(0, -1.0, &leaving);
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn outcomes(&self, state: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
+        let (successors, chances) = match self.goes_on[state] {
+            true => self.rows.row(self.rows.first_pair[state] as usize),
+            false => (&[][..], &[][..]),
+        };
+        successors.iter().zip(chances).map(|(&next, &chance)| (next as usize, chance))
+    }
+
+    fn most_steps(&self, run: &mut Run) -> Result<Option<f64>> {
+        if self.gamma < 1.0 {
+            return Ok(Some(1.0 / (1.0 - self.gamma)));
+        }
+        let ones = vec![1.0; self.rows.pair_count()];
+        let whole = Problem { always_ends: true, ..Problem::new(self.rows, &ones, 1.0) };
+        let stopped = Derived::keeping(whole, |state, _| self.goes_on[state]);
+        let counting = stopped.problem(whole);
+        Ok(certify::most_steps(counting, counting.best_rewarded(), run)?.map(|steps| steps + 1.0))
+    }
+
+    fn solve(&self, inflows: &Rows, source: &[f64], share: f64, run: &mut Run) -> Result<Vec<f64>> {
+        let (own_rows, mut visits) =
+            (Vec::from_iter(0..inflows.end()), vec![0.0; source.len() + 1]);
+        let mut evaluator = Evaluator::transposed(Problem::new(inflows, source, self.gamma));
+        evaluator.solve(&own_rows, &mut visits, Accuracy::Within { share, floor: 0.0 }, run)?;
+        visits.pop();
+        Ok(visits)
+    }
+
+    /// One row for each state, which lists the transitions into it.
+    fn transposed(&self) -> Rows {
+        let (rows, states) = (self.rows, self.rows.states());
+        let from =
+            |state| self.outcomes(state).map(move |(next, p)| (next as u32, (state as u32, p)));
+        let (mut first_outcome, entries) = graph::grouped(states + 1, (0..states).flat_map(from));
+        first_outcome.pop();
+        let ((successors, probabilities), first_pair) =
+            (entries.into_iter().unzip(), (0..=rows.end()).collect());
+        Rows { first_pair, first_outcome, successors, probabilities, dense: false, ..*rows }
+    }
 }

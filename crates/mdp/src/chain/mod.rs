@@ -1,17 +1,21 @@
 //! The Markov chain that a policy makes of a model: where it goes, and how often.
 
+mod balance;
 mod flow;
 mod sample;
+mod shares;
 mod stationary;
 
 pub use sample::Trajectory;
+pub(crate) use shares::{SMALL, Shares};
 pub(crate) use stationary::of_class as stationary_of_class;
 
 use crate::engine::{Derived, NONE, Problem, Run};
 use crate::error::{Result, refuse};
 use crate::model::Rows;
 use crate::options::check_discount;
-use crate::{Criterion, Mdp, Options, Policy, Solution, graph};
+use crate::{Criterion, Error, Mdp, Options, Policy, Solution, graph};
+use flow::Flow;
 
 /// A model under a fixed policy.
 ///
@@ -40,6 +44,10 @@ pub struct Averages {
     pub value: f64,
     /// Σ d(s) r(s).
     pub reward: f64,
+    /// How far `value` may be from the truth.
+    pub value_bound: f64,
+    /// How far `reward` may be from the truth.
+    pub reward_bound: f64,
 }
 
 /// A sparse matrix in compressed rows. A column may repeat within a row, and then adds up.
@@ -117,7 +125,7 @@ impl<'a> Chain<'a> {
         let mut depths = vec![NONE; rows.states()];
         let class =
             |states: Vec<u32>| Class { period: period(rows, states[0], &mut depths), states };
-        Ok(closed_sets(self.process().rows)?.into_iter().map(class).collect())
+        Ok(self.closed_sets()?.into_iter().map(class).collect())
     }
 
     /// The distribution after `steps` steps from `start`.
@@ -150,19 +158,35 @@ impl<'a> Chain<'a> {
         Ok(now)
     }
 
+    /// How far an `entry` of [`Chain::stationary`] or [`Chain::occupancy`] may be from the truth: a
+    /// millionth of itself and, in a chain of over 5,000 states, 1e-15 more.
+    pub fn bound(&self, entry: f64) -> f64 {
+        1e-6 * entry + if self.mdp.states().len() > SMALL { 1e-15 } else { 1e-280 }
+    }
+
     /// The long-run share of time in each state. It depends on `start` only if there are several
     /// recurrent classes, and it exists even where the chain is periodic.
     pub fn stationary(&self, start: &[f64]) -> Result<Vec<f64>> {
-        let (mut shares, visits) = self.settle(start)?;
-        self.add_ended(&visits, &mut shares);
-        Ok(shares)
+        let (Shares { mut values, .. }, visits) = self.settle(start)?;
+        self.add_ended(&visits, &mut values);
+        Ok(values)
     }
 
     /// The average value and the average reward, for this policy's `evaluation`.
     pub fn averages(&self, start: &[f64], evaluation: &Solution) -> Result<Averages> {
-        let (shares, _) = self.settle(start)?;
-        let reward = shares.iter().zip(self.rewards()).map(|(share, r)| share * r).sum();
-        Ok(Averages { value: evaluation.mean(&shares), reward })
+        let (mut shares, _) = self.settle(start)?;
+        let (rewards, model) =
+            (self.rewards(), Problem::new(&self.mdp.rows, &self.mdp.rewards, 1.0));
+        let mixture = (!self.policy.is_deterministic()).then(|| self.policy.mixture(model));
+        shares.relative += mixture.map_or(0.0, |mixture| mixture.distortion());
+        let process = Problem { mixture, ..self.process() };
+        let values = evaluation.values_at(0).iter().enumerate();
+        let (value, value_bound) =
+            shares.mean(values.map(|(s, &it)| (it, evaluation.value_bound(s))));
+        let rewards = rewards.into_iter().enumerate();
+        let (reward, reward_bound) =
+            shares.mean(rewards.map(|(s, it)| (it, process.reward_error(s))));
+        Ok(Averages { value, reward, value_bound, reward_bound })
     }
 
     /// The discounted visits to each state, η(s) = Σ_t γ^t Pr(S_t = s). A terminal state counts
@@ -170,8 +194,10 @@ impl<'a> Chain<'a> {
     pub fn occupancy(&self, start: &[f64], gamma: f64) -> Result<Vec<f64>> {
         check_discount(gamma)?;
         let (rows, start) = (self.process().rows, self.mdp.checked_start(start.to_vec())?);
-        let closed = if gamma == 1.0 { closed_sets(self.process().rows)? } else { Vec::new() };
-        let mut visits = flow::visits(rows, &start, gamma, &closed, &mut Run::new(self.options))?;
+        let closed = if gamma == 1.0 { self.closed_sets()? } else { Vec::new() };
+        let flow = Flow::new(rows, gamma, closed.iter().flatten().copied());
+        let mut visits =
+            flow.visits(&start, &mut Run::new(self.options))?.ok_or_else(too_slow)?.values;
         for states in closed.iter().filter(|states| !rows.is_terminal(states[0] as usize)) {
             if states.iter().any(|&state| visits[state as usize] > 0.0) {
                 states.iter().for_each(|&state| visits[state as usize] = f64::INFINITY);
@@ -185,12 +211,10 @@ impl<'a> Chain<'a> {
     pub fn gradient(&self, start: &[f64], evaluation: &Solution) -> Result<Vec<f64>> {
         let visits = match evaluation.criterion {
             Criterion::FiniteHorizon => refuse!("the gradient is not available under a horizon"),
-            Criterion::Average
-                if closed_sets(self.process().rows)?.len() > 1 || self.process().rows.ends =>
-            {
+            Criterion::Average if self.closed_sets()?.len() > 1 || self.process().rows.ends => {
                 refuse!("the gradient of the gain needs a single recurrent class")
             }
-            Criterion::Average => self.settle(start)?.0,
+            Criterion::Average => self.settle(start)?.0.values,
             _ if !evaluation.mean(start).is_finite() => {
                 refuse!("the start value is infinite, so it has no gradient")
             }
@@ -210,37 +234,42 @@ impl<'a> Chain<'a> {
 
     /// The long-run shares of the episodes that have no ending transition, and the visits made
     /// on the way to a class.
-    fn settle(&self, start: &[f64]) -> Result<(Vec<f64>, Vec<f64>)> {
-        let (rows, mut run) = (self.process().rows, Run::new(self.options));
-        let (start, closed) =
-            (self.mdp.checked_start(start.to_vec())?, closed_sets(self.process().rows)?);
+    fn settle(&self, start: &[f64]) -> Result<(Shares, Vec<f64>)> {
+        let (process, mut run) = (self.process(), Run::new(self.options));
+        let (rows, start) = (process.rows, self.mdp.checked_start(start.to_vec())?);
+        let closed = self.closed_sets()?;
         let has_one_fate = closed.len() == 1 && !rows.ends;
-        let visits = if has_one_fate {
-            Vec::new()
-        } else {
-            flow::visits(rows, &start, 1.0, &closed, &mut run)?
+        let arrivals = match has_one_fate {
+            true => Some(Shares { values: Vec::new(), relative: 0.0, absolute: 0.0 }),
+            false => {
+                Flow::new(rows, 1.0, closed.iter().flatten().copied()).visits(&start, &mut run)?
+            }
         };
-        let (mut shares, mut places) = (vec![0.0; rows.states()], vec![NONE; rows.states()]);
+        let Shares { values: visits, relative, absolute } = arrivals.ok_or_else(too_slow)?;
+        let mut shares = Shares { values: vec![0.0; rows.states()], relative, absolute };
+        let mut places = vec![NONE; rows.states()];
         for states in &closed {
             let arrivals = || states.iter().map(|&state| visits[state as usize]).sum();
             let weight: f64 = if has_one_fate { 1.0 } else { arrivals() };
             if weight > 0.0 {
-                let within = stationary_of_class(self.process(), states, &mut places, &mut run)?;
-                states
-                    .iter()
-                    .zip(within)
-                    .for_each(|(&s, share)| shares[s as usize] = weight * share);
+                let part = Derived::of_class(process, states, &mut places);
+                let class = part.as_ref().map_or(rows, |part| &part.rows);
+                let within = stationary_of_class(class, &mut run)?.ok_or_else(too_slow)?;
+                for (&state, share) in states.iter().zip(within.values) {
+                    shares.values[state as usize] = weight * share;
+                }
+                let summing = if has_one_fate { 0.0 } else { states.len() as f64 * f64::EPSILON };
+                shares.relative =
+                    shares.relative.max(1.001 * (relative + within.relative) + summing);
+                shares.absolute += weight * within.absolute;
             }
         }
-        let mut all = shares.clone();
-        self.add_ended(&visits, &mut all);
-        if !(0.999_999..1.000_001).contains(&all.iter().sum::<f64>()) {
-            refuse!(
-                "the chain takes too long to settle for 64-bit numbers; ask for its distribution \
-                 after a number of steps instead"
-            );
-        }
         Ok((shares, visits))
+    }
+
+    fn closed_sets(&self) -> Result<Vec<Vec<u32>>> {
+        let rows = self.process().rows;
+        closed_sets(rows, |state| rows.neighbours(state))
     }
 
     /// Adds to `shares` the episodes that these `visits` end, at the state that each ending names.
@@ -256,12 +285,23 @@ impl<'a> Chain<'a> {
     }
 }
 
-/// The sets of states of a reward process that have no way out, each in order.
-pub(crate) fn closed_sets(rows: &Rows) -> Result<Vec<Vec<u32>>> {
+fn too_slow() -> Error {
+    Error::Input(
+        "the chain takes too long to settle for iteration, and is too large for elimination or has \
+         chances too small for 64-bit numbers; ask for its distribution after a number of steps instead"
+            .into(),
+    )
+}
+
+/// The sets of states that these `neighbours` never lead out of, each in order.
+pub(crate) fn closed_sets<'a>(
+    rows: &Rows,
+    neighbours: impl Fn(usize) -> &'a [u32],
+) -> Result<Vec<Vec<u32>>> {
     let mut is_done = vec![false; rows.states() + 1];
     is_done[rows.states()] = true;
     let mut closed = Vec::new();
-    let successors = |state: usize| rows.neighbours(state).iter().copied();
+    let successors = |state: usize| neighbours(state).iter().copied();
     graph::components(rows.states(), graph::rises(rows), successors, |members| {
         if !members.iter().any(|&state| successors(state as usize).any(|to| is_done[to as usize])) {
             closed.push(members.to_vec());

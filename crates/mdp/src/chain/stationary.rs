@@ -1,53 +1,46 @@
-//! The stationary distribution of one recurrent class.
+//! The stationary distribution of one recurrent class, with a proof.
 
-use super::flow;
-use crate::engine::linear::{Band, Widths};
+use super::balance;
+use super::flow::{Flow, LITTLE_WORK};
+use super::shares::{RELATIVE, SMALL, Shares};
+use crate::engine::linear::MOST_WORK;
 use crate::engine::{Derived, Problem, Run};
 use crate::model::Rows;
 use crate::{Result, graph};
 
-/// The share of time in each of the `states`. `places` is scratch, with an entry for every state.
-pub fn of_class(
-    process: Problem,
-    states: &[u32],
-    places: &mut [u32],
-    run: &mut Run,
-) -> Result<Vec<f64>> {
-    if states.len() == 1 {
-        return Ok(vec![1.0]);
+/// The share of time in each state of an irreducible chain, if that can be proved.
+pub fn of_class(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
+    let (states, is_scattered) = (rows.states(), graph::is_scattered(rows));
+    if states == 1 {
+        return Ok(Some(Shares { values: vec![1.0], relative: 0.0, absolute: 0.0 }));
     }
-    let mut restricted = |source: Problem, states: &[u32]| {
-        states.iter().zip(0..).for_each(|(&state, place)| places[state as usize] = place);
-        Derived::of_states(source, states, places, |_| true)
-    };
-    let part = (states.len() < process.rows.states()).then(|| restricted(process, states));
-    let class = part.as_ref().map_or(process, |part| part.problem(process));
-    if let Some(shares) = by_sweeps(class.rows, run)? {
-        return Ok(shares);
+    let is_cheap = (states as f64).powi(3) < LITTLE_WORK / 10.0;
+    if !is_cheap
+        && let found @ Some(_) = by_sweeps(rows, if is_scattered { 0.85 } else { 0.6 }, run)?
+    {
+        return Ok(found);
     }
-    if !graph::is_scattered(class.rows) {
-        return by_equations(class.rows, run);
+    if states <= SMALL || !is_scattered {
+        return by_equations(rows, run);
     }
-    let order = graph::breadth_first_order(class.rows);
-    let mut shares = vec![0.0; order.len()];
-    let found = by_equations(&restricted(class, &order).rows, run)?;
-    order.iter().zip(found).for_each(|(&state, share)| shares[state as usize] = share);
-    Ok(shares)
+    let (order, mut places) = (graph::breadth_first_order(rows), vec![0; states]);
+    order.iter().zip(0..).for_each(|(&state, place)| places[state as usize] = place);
+    let nothing = vec![0.0; states];
+    let sorted = Derived::of_states(Problem::new(rows, &nothing, 1.0), &order, &places, |_| true);
+    Ok(by_equations(&sorted.rows, run)?.map(|found| Shares {
+        values: places.iter().map(|&place| found.values[place as usize]).collect(),
+        ..found
+    }))
 }
 
-fn normalize(shares: &mut [f64]) {
-    let total: f64 = shares.iter().sum();
-    shares.iter_mut().for_each(|share| *share = (*share / total).max(0.0));
-}
-
-/// Follows a large chain from the uniform distribution, for as long as it settles fast.
-fn by_sweeps(rows: &Rows, run: &mut Run) -> Result<Option<Vec<f64>>> {
+/// Follows a chain from the uniform distribution, for as long as every two steps shrink the change
+/// by the factor `pace`.
+fn by_sweeps(rows: &Rows, pace: f64, run: &mut Run) -> Result<Option<Shares>> {
     let states = rows.states();
-    if narrow_band(rows).is_some() {
-        return Ok(None);
-    }
     let (mut shares, mut next) = (vec![1.0 / states as f64; states], vec![0.0; states]);
     let mut changes = [f64::INFINITY; 2];
+    // The proof adds up the imbalance of all states, each some tens of times.
+    let enough = if states <= SMALL { 1e-15 } else { RELATIVE / 100.0 / states as f64 };
     loop {
         next.fill(0.0);
         for (state, &share) in shares.iter().enumerate() {
@@ -56,49 +49,45 @@ fn by_sweeps(rows: &Rows, run: &mut Run) -> Result<Option<Vec<f64>>> {
         let change: f64 = shares.iter().zip(&next).map(|(old, new)| (new - old).abs()).sum();
         std::mem::swap(&mut shares, &mut next);
         run.worked(rows.probabilities.len())?;
-        if change < 1e-12 {
-            normalize(&mut shares);
-            return Ok(Some(shares));
-        }
-        if change > 0.6 * changes[0] {
-            return Ok(None);
+        if change < enough || change > pace * changes[0] {
+            let relative = if change < 1e-12 { balance::distortion(rows, &shares) } else { 1.0 };
+            let found = Shares { values: shares, relative, absolute: 0.0 };
+            return Ok((relative <= RELATIVE).then(|| found.normalized()));
         }
         changes = [changes[1], change];
     }
 }
 
-fn by_equations(rows: &Rows, run: &mut Run) -> Result<Vec<f64>> {
-    if let Some(widths) = narrow_band(rows) {
-        let band = Band::new(widths, (0..rows.states()).map(|state| rows.entries(state)), false);
-        let mut shares = band.stationary(run)?;
-        normalize(&mut shares);
-        return Ok(shares);
+fn by_equations(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
+    let by_elimination = |most_work, run: &mut Run| {
+        let found = Flow::new(rows, 1.0, []).eliminate(most_work, run)?.and_then(|equations| {
+            let (values, relative) = (equations.stationary()?, equations.distortion);
+            Some(Shares { values, relative, absolute: 0.0 }.normalized())
+        });
+        Ok(found.filter(|found| found.relative <= 2.0 * RELATIVE))
+    };
+    // Iterating takes about as long as this, twice over and once more for the proof.
+    let affordable = LITTLE_WORK + 2e4 * rows.probabilities.len() as f64;
+    let is_small = rows.states() <= SMALL;
+    if (is_small || !graph::is_scattered(rows))
+        && let found @ Some(_) = by_elimination(if is_small { MOST_WORK } else { affordable }, run)?
+    {
+        return Ok(found);
     }
-    // Inverse iteration: the leak makes the equations regular, and each round undoes its effect.
-    const LEAK: f64 = 1.0 / (1_u64 << 40) as f64;
-    let inflows = flow::transposed(rows, |_| true);
-    let mut shares = vec![1.0 / rows.states() as f64; rows.states()];
-    shares.push(0.0);
-    for _ in 0..8 {
-        let source: Vec<f64> = shares[..rows.states()].iter().map(|share| share * LEAK).collect();
-        flow::solve(&inflows, &source, 1.0 - LEAK, &mut shares, run, |_, _| {})?;
-        normalize(&mut shares);
-        let imbalance = |state| (inflows.expect(state, &shares) - shares[state]).abs();
-        if (0..rows.states()).map(imbalance).sum::<f64>() < 3.0 * LEAK {
-            break;
-        }
+    match between_returns(rows, run)? {
+        None if !is_small => by_elimination(MOST_WORK, run),
+        found => Ok(found),
     }
-    shares.pop();
-    Ok(shares)
 }
 
-/// The band of a class, if eliminating it is affordable. That is exact, so it may cost a little more.
-fn narrow_band(rows: &Rows) -> Option<Widths> {
-    let (states, outcomes) = (rows.states(), rows.probabilities.len());
-    let is_cheap = |widths: &Widths| widths.passes(states, outcomes) < 50.0 + 1e6 / outcomes as f64;
-    (0..states).try_fold(Widths::default(), |widths, state| {
-        let successors = rows.row(state).0.iter();
-        Some(successors.fold(widths, |widths, &to| widths.holding(state, to as usize)))
-            .filter(is_cheap)
-    })
+/// The shares are as the visits between two returns to one state, best a likely one.
+fn between_returns(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
+    let mut start = vec![1.0; rows.states()];
+    let values = Flow::new(rows, 1.0 - 1e-8, []).rough_visits(&start, run)?;
+    let pin = Shares { values, relative: 1.0, absolute: 0.0 }.likeliest();
+    start.fill(0.0);
+    rows.entries(pin).for_each(|(next, chance)| start[next] += chance);
+    let rounding = rows.longest as f64 * f64::EPSILON;
+    let visits = Flow::new(rows, 1.0, [pin as u32]).by_iteration(&start, run)?;
+    Ok(visits.map(|it| Shares { relative: it.relative + rounding, ..it }.normalized()))
 }

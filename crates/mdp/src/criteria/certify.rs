@@ -1,22 +1,24 @@
 //! Proven values, for a discount or for a model in which never ending is worth −∞.
 //! The manual's page on bounds derives each formula.
 
-use super::{Answer, Guess};
-use crate::engine::{self, Iterate, NONE, Problem, ROUNDING, Residual, Run, largest};
+use super::{Aim, Answer, Guess, SAFETY, aim, precise};
+use crate::Method;
+use crate::engine::linear::Evaluator;
+use crate::engine::{
+    self, Baseline, Iterate, NONE, Problem, ROUNDING, Residual, Run, WideValues, largest,
+};
 use crate::error::{Result, refuse};
 
-/// Covers the rounding of the few operations in a bound's own formula.
-const SAFETY: f64 = 1.0 + 1e-9;
-
-/// Solves to within `aim`, or as near as rounding allows.
+/// Solves as well as `aim` asks, if that can be done: by the engine, then by iterative refinement,
+/// and where the process is too slow for that by elimination.
 ///
 /// Without a discount, `guess.policy` must be sure to end, and `steps` is a guess at how many
-/// steps that takes.
+/// steps that takes. It becomes the error per unit of residual.
 pub fn solve(
     problem: Problem,
     guess: Guess,
-    aim: f64,
-    steps: f64,
+    aim: Aim,
+    steps: &mut f64,
     run: &mut Run,
 ) -> Result<Answer> {
     let Problem { gamma, rows, .. } = problem;
@@ -26,7 +28,7 @@ pub fn solve(
              average criterion"
         );
     }
-    let has_policy = guess.policy.is_some();
+    let (has_policy, first_policy) = (guess.policy.is_some(), guess.policy.clone());
     let mut iterate = Iterate::new(guess.policy.unwrap_or_else(|| problem.best_rewarded()));
     iterate.is_warm = guess.is_warm;
     if let Some(values) = guess.values {
@@ -35,99 +37,126 @@ pub fn solve(
             run.aside(|run| problem.backup(&mut iterate, run))?;
         }
     }
-    let mut steps = steps;
-    let mut answer = round(problem, iterate, aim, &mut steps, run)?;
-
-    // The error of an answer is the value of its advantages, which are small, and so is their
-    // rounding. Each round gains as many digits as the first.
+    if gamma < 1.0 {
+        *steps = 1.0 / (1.0 - gamma);
+    }
+    let expected = aim.expected(problem, &iterate.policy, *steps);
+    let (mut answer, residual) = round(problem, iterate, expected, steps, run)?;
     run.recording = false;
-    let mut stalls = 0;
-    while answer.bound > aim.max(4.0 * ROUNDING * largest(&answer.values)) {
-        if run.is_exhausted() || run.is_endless || stalls == 2 {
-            break;
+    let mut allowed = refine(problem, &mut answer, residual, aim, steps, run)?;
+    run.is_endless = false;
+
+    let mut policies =
+        [Some(answer.policy.clone()).filter(|_| answer.error > allowed), first_policy];
+    while answer.error > allowed && !run.is_exhausted() {
+        let Some(mut policy) = policies.iter_mut().find_map(Option::take) else { break };
+        let Some((values, error, most)) = precise::solve(problem, 0.0, &mut policy, allowed, run)?
+        else {
+            continue;
+        };
+        if error < answer.error / 2.0 {
+            (policies[0], *steps, run.reached) =
+                (Some(policy.clone()), most, Method::PolicyIteration);
+            answer = Answer { values: values.rounded(), policy, error, ..Answer::default() };
+            allowed = aim.allowed(problem, &answer.values, error)?;
         }
-        let (advantages, slack) = problem.advantages(&answer.values, run);
-        let shaped = Problem { slack, ..problem.with_rewards(&advantages) };
-        let floor = 1.1 * ROUNDING * largest(&answer.values);
-        let finer = (aim - floor).max(floor);
-        let error = round(shaped, Iterate::warm(answer.policy.clone()), finer, &mut steps, run)?;
-        let values: Vec<f64> =
-            answer.values.iter().zip(&error.values).map(|(v, e)| v + e).collect();
-        let bound = (error.bound + ROUNDING * largest(&values)) * SAFETY;
-        stalls += usize::from(bound >= answer.bound / 2.0);
-        if bound <= answer.bound {
-            answer = Answer { values, policy: error.policy, bound };
-        }
     }
-    // The attempt has left values that mean nothing, and those of a long horizon are some use.
-    if std::mem::take(&mut run.is_endless) && !answer.is_useful(0.0) {
-        let patient = Problem { gamma: 1.0 - 1e-7, ..problem };
-        let mut iterate = Iterate::new(problem.best_rewarded());
-        run.aside(|run| engine::converge(patient, &mut iterate, 1e-7 * aim, run))?;
-        run.notes
-            .push("these values are for gamma 0.9999999, and have no bound for gamma 1".into());
-        return Ok(Answer { values: iterate.next, policy: iterate.policy, bound: f64::INFINITY });
-    }
-    // On a way so long that the last digit of a probability shows in the values, the stored model
-    // is no longer the one that was meant.
-    if rows.defect * steps > 1e-6 && answer.bound.is_finite() {
-        answer.bound += rows.defect * steps * largest(&answer.values);
-    }
+    answer.falls_short =
+        answer.error > allowed && !aim::is_useful(problem, &answer.values, answer.error)?;
     Ok(answer)
 }
 
+/// The error of an answer is the value of its advantages, which are small, and so is their
+/// rounding. Each round therefore gains as many digits as the first. Returns the allowed error.
+fn refine(
+    problem: Problem,
+    answer: &mut Answer,
+    mut residual: f64,
+    aim: Aim,
+    steps: &mut f64,
+    run: &mut Run,
+) -> Result<f64> {
+    let (mut sum, mut stalls) = (None, 0);
+    loop {
+        let allowed = aim.allowed(problem, &answer.values, answer.error)?;
+        if answer.error <= allowed || run.is_exhausted() || run.is_endless || stalls == 2 {
+            return Ok(allowed);
+        }
+        let sum = sum.get_or_insert_with(|| WideValues::from(answer.values.clone()));
+        let (advantages, slack) =
+            Baseline::new(problem, sum).advantages(allowed / *steps / 20.0, run);
+        let shaped = Problem { slack, ..problem.with_rewards(&advantages) };
+        let start = Iterate::warm(answer.policy.clone());
+        let (correction, left) = round(shaped, start, allowed / 2.0, steps, run)?;
+        let is_unproved = answer.error.is_infinite() && left < residual / 1e3;
+        stalls += usize::from(!(correction.error < answer.error / 2.0 || is_unproved));
+        if correction.error <= answer.error {
+            sum.add(&correction.values.into());
+            (answer.values, answer.policy) = (sum.rounded(), correction.policy);
+            (answer.error, residual) = (correction.error, left);
+        }
+    }
+}
+
+/// One solve by the engine, and the residual that it leaves.
 fn round(
     problem: Problem,
     mut iterate: Iterate,
     aim: f64,
     steps: &mut f64,
     run: &mut Run,
-) -> Result<Answer> {
+) -> Result<(Answer, f64)> {
     if problem.gamma < 1.0 {
         let target = 1.8 * aim * (1.0 - problem.gamma) / problem.gamma.max(1e-9);
         let residual = engine::converge(problem, &mut iterate, target, run)?;
-        return Ok(extrapolate(problem, iterate, residual, aim));
+        return Ok((extrapolate(problem, iterate, residual, aim), residual.span()));
     }
     let proper = iterate.policy.clone();
     let residual = engine::converge(problem, &mut iterate, aim / (4.0 * *steps), run)?;
     let residual = residual.magnitude() + problem.noise(residual.size) + problem.slack;
     let factor = match factor_from_sign(problem, &iterate.values, residual) {
-        Some(factor) => factor,
-        None if run.is_endless => f64::INFINITY,
-        None => run.aside(|run| factor_from_steps(problem, &mut iterate, proper, residual, run))?,
+        Some(factor) => Some(factor),
+        None => {
+            let greedy = iterate.policy.clone();
+            Evaluator::new(problem, &proper).mend(&mut iterate.policy)?;
+            // A residual above the aim calls for another round, whatever the factor.
+            if !(run.is_exhausted() || residual <= aim) || run.is_endless {
+                None
+            } else if iterate.policy == greedy
+                && let Some(factor) = factor_from_steps(problem, &iterate, residual, run)?
+            {
+                Some(factor)
+            } else {
+                *steps *= 1e3;
+                None
+            }
+        }
     };
-    if factor.is_finite() {
-        *steps = factor.max(1.0);
-    } else {
-        *steps *= 1e3;
-    }
-    Ok(Answer { values: iterate.values, policy: iterate.policy, bound: residual * factor * SAFETY })
+    *steps = factor.map_or(*steps, |factor| factor.max(1.0));
+    let error = residual * factor.unwrap_or(f64::INFINITY) * SAFETY;
+    let Iterate { values, policy, .. } = iterate;
+    Ok((Answer { values, policy, error, ..Answer::default() }, residual))
 }
 
 /// MacQueen's bounds: the residual, continued as a geometric series, brackets v* − Tv.
 fn extrapolate(problem: Problem, iterate: Iterate, residual: Residual, aim: f64) -> Answer {
-    let Problem { gamma, rows, .. } = problem;
     let noise = problem.noise(residual.size) + problem.slack;
-    // A row may sum to a little more or less than 1. Rows that end need no term of their own, as
-    // the residual of a terminal state is 0.
-    let series = |excess: f64| gamma * (1.0 + excess) / ((1.0 - gamma) - gamma * excess);
-    let (least, most) = (series(-rows.defect), series(rows.defect));
-    let (low, high) = (residual.low - noise, residual.high + noise);
-    let below = (low * least).min(low * most) - noise;
-    let above = (high * least).max(high * most) + noise;
+    // Rows that end need no term of their own, as the residual of a terminal state is 0.
+    let series = problem.gamma / (1.0 - problem.gamma);
+    let below = (residual.low - noise) * series - noise;
+    let above = (residual.high + noise) * series + noise;
 
     let (mut values, policy) = (iterate.next, iterate.policy);
-    let unshifted = above.max(-below) * SAFETY;
+    let mut error = above.max(-below) * SAFETY;
     // Without the shift, a value that is exactly right, such as 0, stays so.
-    if unshifted <= aim && below <= 0.0 && above >= 0.0 {
-        return Answer { values, policy, bound: unshifted };
+    if !(error <= 0.95 * aim && below <= 0.0 && above >= 0.0) {
+        let shift = below.midpoint(above);
+        for (value, _) in values.iter_mut().zip(&policy).filter(|(_, pair)| **pair != NONE) {
+            *value += shift;
+        }
+        error = ((above - below) / 2.0 + ROUNDING * (residual.size + 12.0 * error)) * SAFETY;
     }
-    let shift = below.midpoint(above);
-    for (value, _) in values.iter_mut().zip(&policy).filter(|(_, pair)| **pair != NONE) {
-        *value += shift;
-    }
-    let rounding = ROUNDING * (residual.size + 12.0 * unshifted);
-    Answer { values, policy, bound: ((above - below) / 2.0 + rounding) * SAFETY }
+    Answer { values, policy, error, ..Answer::default() }
 }
 
 /// The error per unit of residual, where every step pays or every step costs, but for a free last
@@ -145,38 +174,33 @@ fn factor_from_sign(problem: Problem, values: &[f64], residual: f64) -> Option<f
         }
     }
     let least = low.max(-high) - problem.slack;
-    let size = largest(values);
-    // Rows that sum to more than 1 must not make up for the cost of a step.
-    let margin = least - residual - size * problem.rows.defect;
-    // A tiny reward somewhere would make this bound far looser than the general one.
+    let (size, margin) = (largest(values), least - residual);
     let most = if ends_free { size + least + residual } else { size };
+    // A tiny reward somewhere would make this bound far looser than the general one.
     (low <= high && margin * 1e3 > high.max(-low)).then(|| most / margin)
 }
 
-/// The error per unit of residual in general: twice the most steps that near-best actions can take.
-/// It is infinite if that cannot be shown to be finite.
+/// The error per unit of residual in general: twice the most steps that near-best actions can take,
+/// if that can be shown to be finite.
 fn factor_from_steps(
     problem: Problem,
-    iterate: &mut Iterate,
-    proper: Vec<u32>,
+    iterate: &Iterate,
     residual: f64,
     run: &mut Run,
-) -> Result<f64> {
+) -> Result<Option<f64>> {
     let rows = problem.rows;
     let mut counts = crate::memory::room(rows.pair_count());
     for (state, value) in iterate.values[..rows.states()].iter().enumerate() {
         let advantages = rows.pairs(state).map(|pair| problem.q(pair, &iterate.values) - value);
         counts.extend(advantages.map(|a| (1.25 + a / (4.0 * residual)).clamp(-1e15, 1.0)));
     }
-    let counting = problem.with_rewards(&counts);
-    let mut steps = Iterate::warm(iterate.policy.clone());
-    engine::linear::Evaluator::new(counting, &proper).mend(&mut steps.policy)?;
-    let is_proper = steps.policy == iterate.policy;
-    iterate.policy.clone_from(&steps.policy);
-    if !is_proper {
-        return Ok(f64::INFINITY);
-    }
-    let left = engine::converge(counting, &mut steps, 0.4, run)?;
-    let holds = left.high + counting.noise(left.size) + left.size * rows.defect < 0.49;
-    Ok(if holds { 2.0 * largest(&steps.values) } else { f64::INFINITY })
+    most_steps(problem.with_rewards(&counts), iterate.policy.clone(), run)
+}
+
+/// Twice the largest entry of some w for which w − Pw ≥ count − ½ under every action, where the
+/// counts are the rewards. With counts of 1, no state takes longer to end. `policy` must end.
+pub fn most_steps(counting: Problem, policy: Vec<u32>, run: &mut Run) -> Result<Option<f64>> {
+    let mut steps = Iterate::warm(policy);
+    let left = run.aside(|run| engine::converge(counting, &mut steps, 0.4, run))?;
+    Ok((left.high + counting.noise(left.size) < 0.49).then(|| 2.0 * largest(&steps.values)))
 }

@@ -1,29 +1,50 @@
 //! The four criteria. Each reduces its question to the engine's, and proves the answer's bound.
 
+pub mod aim;
 pub mod average;
 pub mod certify;
 pub mod horizon;
+mod interval;
+mod precise;
 mod quotient;
+pub mod terminal;
 pub mod total;
 
-use crate::Method;
-use crate::engine::{Problem, Run, largest};
+pub use aim::Aim;
 
-/// A bound of this share of the largest value still leaves it a few digits.
-pub const USEFUL: f64 = 1e-4;
+use crate::engine::ROUNDING;
 
-/// Values with a proven bound, and the pair that each state chooses.
+/// Covers the rounding of the few operations in a bound's own formula.
+const SAFETY: f64 = 1.0 + 1e-9;
+
+/// Values with proven bounds, and the pair that each state chooses.
+#[derive(Default)]
 pub struct Answer {
     /// One for each state, and 0 for the end.
     pub values: Vec<f64>,
     pub policy: Vec<u32>,
-    pub bound: f64,
+    /// How far any value was from the truth before it was rounded to one float.
+    pub error: f64,
+    /// A further error for each state, or nothing.
+    pub own_errors: Vec<f64>,
+    /// Whether the errors leave some state without a few digits, or above what was asked.
+    pub falls_short: bool,
 }
 
 impl Answer {
-    /// Whether the bound meets `aim`, or is at least [`USEFUL`].
-    pub fn is_useful(&self, aim: f64) -> bool {
-        self.bound <= aim.max(USEFUL * largest(&self.values))
+    /// How far the value of `state` may be from the truth.
+    pub fn bound(&self, state: usize) -> f64 {
+        let (value, own) = (self.values[state], self.own_errors.get(state).unwrap_or(&0.0));
+        if value.is_finite() { (self.error + own + ROUNDING * value.abs()) * SAFETY } else { 0.0 }
+    }
+
+    /// One bound for all of so many `states` if their own differ little, or else one for each.
+    pub fn bounds(&self, states: usize) -> Vec<f64> {
+        let rounding = ROUNDING * crate::engine::largest(&self.values);
+        match self.own_errors.is_empty() && rounding <= self.error {
+            true => vec![(self.error + rounding) * SAFETY],
+            false => (0..states).map(|state| self.bound(state)).collect(),
+        }
     }
 }
 
@@ -35,11 +56,4 @@ pub struct Guess {
     pub policy: Option<Vec<u32>>,
     /// Whether the guess is the user's, and so likely to be good.
     pub is_warm: bool,
-}
-
-/// The accuracy to work for, when `tol` is required. On a tiny model more costs next to nothing,
-/// and makes the printed digits those of the books.
-pub fn aim(problem: Problem, tol: f64, run: &Run) -> f64 {
-    let is_tiny = problem.outcome_count() <= 500 && run.method == Method::Auto;
-    if is_tiny { tol.min(1e-10) } else { tol }
 }

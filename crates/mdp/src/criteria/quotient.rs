@@ -51,9 +51,21 @@ impl<'a> Quotient<'a> {
 
     /// Gives each member the value of its component.
     pub fn spread(&self, values: &mut [f64]) {
-        for state in 0..self.rows.end() {
+        for state in (0..self.rows.end()).take(values.len()) {
             values[state as usize] = values[representative(self.ends, state) as usize];
         }
+    }
+
+    /// The `start` distribution of the source, in the merged model. An empty one is uniform.
+    pub fn gather(&self, start: &[f64]) -> Vec<f64> {
+        let (mut gathered, rows) = (vec![0.0; self.rows.states()], self.rows);
+        let acting = (0..rows.end()).filter(|&state| !rows.is_terminal(state as usize));
+        let share = 1.0 / acting.clone().count() as f64;
+        for state in acting {
+            gathered[representative(self.ends, state) as usize] +=
+                start.get(state as usize).unwrap_or(&share);
+        }
+        gathered
     }
 
     /// The policy that does in the source what `policy` does in the merged model: it walks to the

@@ -2,23 +2,20 @@
 //! first, and leaves a shortest-path problem in which never ending is worth −∞.
 
 use super::quotient::Quotient;
-use super::{Answer, Guess, average, certify};
+use super::{Aim, Answer, Guess, average, certify, interval};
 use crate::engine::linear::Evaluator;
-use crate::engine::{Derived, Iterate, NONE, Problem, Run, largest};
+use crate::engine::{Baseline, Derived, Iterate, NONE, Problem, Run};
 use crate::error::{Result, refuse};
 use crate::graph::{self, EndComponents, Reverse};
 use crate::{Labels, Method};
 
 /// A guess at how many steps an episode takes, where the graph has not been searched.
 const STEPS: f64 = 1000.0;
-/// A model with this many outcomes can afford so many steps of exact policy iteration.
-const SMALL: usize = 1 << 19;
-const EXACT_STEPS: u64 = 100;
 
 /// The terms of one solve.
 pub struct Total<'a> {
     pub states: &'a Labels,
-    pub aim: f64,
+    pub aim: Aim<'a>,
     pub must_end: bool,
     /// Whether the user has a choice of policy to make.
     pub optimises: bool,
@@ -66,7 +63,11 @@ impl Total<'_> {
         let own = |(state, pair)| merged.own_pair(state, pair);
         let policy = guess.policy.map(|policy| policy.into_iter().enumerate().map(own).collect());
         let (guess, inner) = (Guess { policy, ..guess }, merged.problem(problem));
-        let mut answer = self.without_free_loops(inner, &Reverse::new(&merged.rows), guess, run)?;
+        let start = quotient.gather(self.aim.start);
+        let terms = Total { aim: Aim { start: &start, ..self.aim }, ..*self };
+        let mut answer =
+            terms.without_free_loops(inner, &Reverse::new(&merged.rows), guess, run)?;
+        quotient.spread(&mut answer.own_errors);
 
         let stays = |&c: &usize| may_stay(c) && !absorbs(c) && quotient.stays(&answer.policy, c);
         if let Some(component) = (0..free.len()).find(stays) {
@@ -173,7 +174,11 @@ impl Total<'_> {
     ) -> Result<Answer> {
         let is_free = problem.slack == 0.0 && problem.rewards.iter().all(|&reward| reward == 0.0);
         if is_free && !run.recording {
-            return Ok(Answer { values: vec![0.0; proper.len() + 1], policy: proper, bound: 0.0 });
+            return Ok(Answer {
+                values: vec![0.0; proper.len() + 1],
+                policy: proper,
+                ..Answer::default()
+            });
         }
         for (state, value) in guess.values.iter_mut().flatten().enumerate() {
             *value = if problem.rows.is_terminal(state) { 0.0 } else { *value };
@@ -190,32 +195,19 @@ impl Total<'_> {
                 guess.policy = Some(iterate.policy);
             }
         }
-        let (is_warm, may_retry) = (guess.is_warm, run.method == Method::Auto && !run.recording);
-        // An aim above every reward would pass values at which a loop looks as good as the way out.
-        let top = largest(problem.rewards);
-        let (aim, first_note) =
-            (if top < self.aim { top / 1e3 } else { self.aim }, run.notes.len());
-        let answer = certify::solve(problem, guess, aim, steps, run)?;
-        let is_small = problem.outcome_count() <= SMALL;
-        if answer.is_useful(self.aim) || !(may_retry && (is_warm || is_small)) || run.is_exhausted()
-        {
-            return Ok(answer);
+        let may_retry = guess.is_warm && run.method == Method::Auto && !run.recording;
+        let mut answer = certify::solve(problem, guess, self.aim, &mut { steps }, run)?;
+        // Values that are too high can lure the search to a policy that all but never ends.
+        if answer.falls_short && may_retry && !run.is_exhausted() {
+            let guess = Guess { policy: Some(proper.clone()), ..Guess::default() };
+            answer = certify::solve(problem, guess, self.aim, &mut { steps }, run)?;
         }
-
-        // Values that are too high can lure the search to a policy that all but never ends. A
-        // start without the guess is safer, and exact steps from there only ever rise.
-        let (notes, guess) =
-            (run.notes.split_off(first_note), Guess { policy: Some(proper), ..Guess::default() });
-        let second = run.aside(|run| {
-            if is_small {
-                (run.method, run.max_sweeps) = (Method::PolicyIteration, run.sweeps + EXACT_STEPS);
+        if answer.falls_short && !run.is_exhausted() {
+            let known = interval::solve(problem, proper, run)?;
+            if known.own_errors.iter().all(|&error| error <= answer.error) {
+                return Ok(known);
             }
-            certify::solve(problem, guess, aim, steps, run)
-        })?;
-        if second.bound < answer.bound {
-            return Ok(second);
         }
-        run.notes.splice(first_note.., notes);
         Ok(answer)
     }
 
@@ -225,7 +217,9 @@ impl Total<'_> {
         let rows = problem.rows;
         let mut potential = vec![0.0; rows.states() + 1];
         loops.cancelling.iter().for_each(|&(state, height)| potential[state as usize] = height);
-        let (mut rewards, _) = Problem { mixture: None, ..problem }.advantages(&potential, run);
+        let heights = potential.clone().into();
+        let plain = Problem { mixture: None, ..problem };
+        let (mut rewards, _) = Baseline::new(plain, &heights).advantages(0.0, run);
         let mut moved: f64 = 0.0;
         for pair in loops.cancelling.iter().flat_map(|&(state, _)| rows.pairs(state as usize)) {
             if rewards[pair].abs() <= 1e3 * loops.blur {
@@ -233,20 +227,20 @@ impl Total<'_> {
             }
         }
         run.recording = false;
-        let inner = Self { aim: self.aim / 2.0, ..*self };
+        let inner = Self { aim: self.aim.part(0.5), ..*self };
         let mut answer = inner.solve(Problem::new(rows, &rewards, 1.0), Guess::default(), run)?;
         answer.values.iter_mut().zip(&potential).for_each(|(value, height)| *value += height);
 
         let chain = Derived::following(problem, &answer.policy);
         let ones = vec![1.0; chain.rewards.len()];
-        let counter = Self { aim: 1.0, must_end: false, ..*self };
+        let counter = Self { aim: Aim::within(1.0), must_end: false, ..*self };
         let counting = Problem::new(&chain.rows, &ones, 1.0);
         let steps = run.aside(|run| counter.solve(counting, Guess::default(), run))?.values;
         let most = |values: &[f64]| {
             values.iter().filter(|v| v.is_finite()).fold(1.0, |m, v| v.abs().max(m))
         };
         let size = most(&answer.values) + most(&potential);
-        answer.bound += (moved + loops.blur + problem.noise(size)) * 2.0 * most(&steps);
+        answer.error += (moved + loops.blur + problem.noise(size)) * 2.0 * most(&steps);
         Ok(answer)
     }
 }

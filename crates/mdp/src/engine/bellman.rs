@@ -22,7 +22,7 @@ pub struct Problem<'a> {
     /// How far any reward may be from the one that it stands for.
     pub slack: f64,
     /// The exact source of the rows, if they are the rounded mix of a stochastic policy.
-    pub mixture: Option<&'a Mixture<'a>>,
+    pub mixture: Option<Mixture<'a>>,
     /// Whether every policy is known to end.
     pub always_ends: bool,
 }
@@ -139,6 +139,13 @@ impl<'a> Problem<'a> {
         self.rewards[pair] + self.gamma * self.rows.expect(pair, values)
     }
 
+    /// [`Problem::q`] among values that may be infinite, which no discount changes.
+    #[inline(always)]
+    pub fn q_with_infinities(&self, pair: usize, values: &[f64]) -> f64 {
+        let later = self.rows.expect(pair, values);
+        if later.is_finite() { self.rewards[pair] + self.gamma * later } else { later }
+    }
+
     /// The first of the best pairs of `state`, with its q.
     #[inline(always)]
     pub fn best(&self, state: usize, values: &[f64]) -> (u32, f64) {
@@ -197,10 +204,18 @@ impl<'a> Problem<'a> {
 
     /// The most by which rounding can move a backup or its residual, among values up to `size`.
     ///
-    /// A sum of k products errs by k roundings of `size`. The winning reward is at most twice
-    /// `size` and may itself be rounded; the discount, the sum and the difference add the rest.
+    /// A sum of k products errs by k roundings of `size`, and by what its row lacks of a sum of 1.
+    /// The winning reward is at most twice `size` and may itself be rounded four times; the
+    /// discount, the sum and the difference add the rest.
     pub fn noise(&self, size: f64) -> f64 {
-        (self.rows.longest + 8) as f64 * ROUNDING * size + f64::MIN_POSITIVE
+        ((self.rows.longest + 14) as f64 * ROUNDING + self.rows.defect) * size + f64::MIN_POSITIVE
+    }
+
+    /// How far the reward of `state` may be from that of the stochastic policy that it stands for.
+    pub fn reward_error(&self, state: usize) -> f64 {
+        self.mixture.map_or(0.0, |it| {
+            self.noise(it.taken(state).map(|pair| it.weights[pair] * it.rewards[pair].abs()).sum())
+        })
     }
 
     /// Whether `residual` is within `target`, or as small as rounding lets one tell.

@@ -67,6 +67,15 @@ impl Derived {
         part
     }
 
+    /// The `states` alone, which no pair leaves, unless they are all that there is. It notes their `places`.
+    pub fn of_class(source: Problem, states: &[u32], places: &mut [u32]) -> Option<Self> {
+        states.iter().zip(0..).for_each(|(&state, place)| places[state as usize] = place);
+        let mut part = (states.len() < source.rows.states() || source.rows.ends)
+            .then(|| Self::of_states(source, states, places, |_| true))?;
+        part.rows.ends = false;
+        Some(part)
+    }
+
     /// Appends a copy of `pair` to the state under construction.
     #[inline(always)]
     pub fn copy(&mut self, source: Problem, pair: usize, rename: impl Fn(u32) -> u32) {

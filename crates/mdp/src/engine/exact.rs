@@ -1,77 +1,168 @@
-//! Advantages r + γPv − v in twice the working precision. Solving for them as rewards gives the
-//! error of v, which is how an answer gets past the limit that rounding sets on one solve.
+//! Advantages r + γPv − v to any precision, with each row scaled to sum to exactly 1. Solving for
+//! them as rewards gives the error of v, which is how an answer gets past the limit that rounding
+//! sets on one solve (iterative refinement).
 
-use super::{Problem, ROUNDING, Run, largest};
+use super::wide::{MOST_WORDS, Sum, WideValues};
+use super::{Problem, ROUNDING, Run};
 use crate::memory;
 use crate::model::Rows;
 use crate::team::Pieces;
 
 /// A model and a stochastic policy, before they were rounded into one reward process.
+#[derive(Clone, Copy)]
 pub struct Mixture<'a> {
     pub rows: &'a Rows,
     pub rewards: &'a [f64],
     pub weights: &'a [f64],
+    /// If the process has only some of the model's states: those, and the place of each among them.
+    pub part: Option<(&'a [u32], &'a [u32])>,
 }
 
-/// A sum and the rounding that it has lost (Ogita, Rump and Oishi's Dot2).
-#[derive(Clone, Copy, Default)]
-struct Wide(f64, f64);
-
-impl Wide {
-    #[inline(always)]
-    fn plus(self, factor: f64, term: Wide) -> Self {
-        let product = factor * term.0;
-        let sum = self.0 + product;
-        let absorbed = sum - self.0;
-        let lost = (self.0 - (sum - absorbed)) + (product - absorbed);
-        Self(sum, self.1 + (lost + (factor.mul_add(term.0, -product) + factor * term.1)))
+impl Mixture<'_> {
+    /// The pairs that the policy takes in the process's `state`.
+    pub fn taken(&self, state: usize) -> impl Iterator<Item = usize> {
+        let state = self.part.map_or(state, |(members, _)| members[state] as usize);
+        self.rows.pairs(state).filter(|&pair| self.weights[pair] > 0.0)
     }
 
-    #[inline(always)]
-    fn q(rows: &Rows, pair: usize, reward: f64, gamma: f64, values: &[f64]) -> Self {
-        let add =
-            |sum: Self, (next, chance): (usize, f64)| sum.plus(chance, Self(values[next], 0.0));
-        Self(reward, 0.0).plus(gamma, rows.entries(pair).fold(Self::default(), add))
+    /// The share by which rounding the mix can change the visits to any state. Each is a ratio of
+    /// sums of products with one factor from each row (the Markov chain tree theorem).
+    pub fn distortion(&self) -> f64 {
+        let per_row = 4.0 * ROUNDING + 2.0 * self.rows.defect;
+        2.0 * (self.rows.probabilities.len() as f64 * ROUNDING
+            + self.rows.states() as f64 * per_row)
     }
 }
 
-impl Problem<'_> {
-    /// The advantage of each pair over `values`, and a limit on the error of any of them beyond
-    /// its final rounding.
-    pub fn advantages(&self, values: &[f64], run: &Run) -> (Vec<f64>, f64) {
-        let mut advantages = memory::zeros(self.rows.pair_count());
+/// Values, to measure the pairs of a problem against.
+#[derive(Clone, Copy)]
+pub struct Baseline<'a> {
+    pub problem: Problem<'a>,
+    pub values: &'a WideValues,
+    /// A further chance of ending with each step, which may be far too small to take from γ.
+    pub leak: f64,
+    /// A further reward for each step, which may be far too small to add to the others.
+    pub bonus: f64,
+}
+
+impl<'a> Baseline<'a> {
+    pub fn new(problem: Problem<'a>, values: &'a WideValues) -> Self {
+        Self { problem, values, leak: 0.0, bonus: 0.0 }
+    }
+
+    /// The advantage of each pair, and a limit on the error of any of them beyond four roundings of
+    /// its own size. That is at most `wanted`, if the widest numbers allow.
+    pub fn advantages(&self, wanted: f64, run: &Run) -> (Vec<f64>, f64) {
+        let rows = self.problem.rows;
+        let mut advantages = memory::zeros(rows.pair_count());
         let mut pieces = Pieces(&mut advantages);
-        let parts = self.rows.parts().into_iter();
-        let parts = parts.map(|states| (pieces.take(self.rows.pairs_of(&states).len()), states));
-        run.team.map(parts, |(advantages, states)| {
+        let parts = rows.parts().into_iter();
+        let parts = parts.map(|states| (pieces.take(rows.pairs_of(&states).len()), states));
+        let errors = run.team.map(parts, |(advantages, states)| {
             // The dispatch turns `mul_add` into one instruction where the processor has it.
             crate::vectorized(
                 #[inline(always)]
                 || {
-                    let first = self.rows.pairs_of(&states).start;
+                    let (first, mut most) = (rows.pairs_of(&states).start, 0.0);
+                    let unexplained = |advantage: f64, error| error - ROUNDING * advantage.abs();
                     for state in states {
-                        for pair in self.rows.pairs(state) {
-                            let q = self.wide_q(state, pair, values);
-                            let Wide(high, low) = q.plus(-1.0, Wide(values[state], 0.0));
-                            advantages[pair - first] = high + low;
+                        for pair in rows.pairs(state) {
+                            let will_do =
+                                |advantage, error| unexplained(advantage, error) <= wanted;
+                            let (advantage, error) = self.advantage(state, pair, will_do);
+                            advantages[pair - first] = advantage;
+                            most = super::larger(most, unexplained(advantage, error));
                         }
                     }
+                    most
                 },
-            );
+            )
         });
-        let size = largest(values) + self.mixture.map_or(0.0, |mixture| largest(mixture.rewards));
-        let own = 4.0 * ((self.rows.longest + 8) as f64 * ROUNDING).powi(2) * size;
-        (advantages, own + if self.mixture.is_some() { 0.0 } else { self.slack })
+        (advantages, super::largest(&errors))
+    }
+
+    /// The advantage of `pair` and its error beyond three roundings, in the fewest words that
+    /// `will_do`.
+    #[inline(always)]
+    pub fn advantage(
+        &self,
+        state: usize,
+        pair: usize,
+        will_do: impl Fn(f64, f64) -> bool,
+    ) -> (f64, f64) {
+        match self.in_words::<2>(state, pair) {
+            (advantage, error) if will_do(advantage, error) => (advantage, error),
+            _ => self.in_more_words(state, pair, &will_do),
+        }
+    }
+
+    #[inline(never)]
+    fn in_more_words(
+        &self,
+        state: usize,
+        pair: usize,
+        will_do: &dyn Fn(f64, f64) -> bool,
+    ) -> (f64, f64) {
+        crate::vectorized(
+            #[inline(always)]
+            || match self.in_words::<4>(state, pair) {
+                (advantage, error) if will_do(advantage, error) => (advantage, error),
+                _ => self.in_words::<MOST_WORDS>(state, pair),
+            },
+        )
     }
 
     #[inline(always)]
-    fn wide_q(&self, state: usize, pair: usize, values: &[f64]) -> Wide {
-        let Some(Mixture { rows, rewards, weights }) = self.mixture else {
-            return Wide::q(self.rows, pair, self.rewards[pair], self.gamma, values);
+    fn in_words<const K: usize>(&self, state: usize, pair: usize) -> (f64, f64) {
+        let Problem { rows, rewards, mixture, .. } = self.problem;
+        let Some(mixture) = mixture else {
+            let (mut scaled, excess) = self.scaled::<K>(state, rewards[pair], rows.entries(pair));
+            return (scaled.value() / (1.0 + excess.words[0]), scaled.error());
         };
-        let taken = rows.pairs(state).filter(|&pair| weights[pair] > 0.0);
-        taken.fold(Wide::default(), |sum, pair| {
-            sum.plus(weights[pair], Wide::q(rows, pair, rewards[pair], self.gamma, values))
-        })
+        let place = |next: usize| mixture.part.map_or(next, |(_, places)| places[next] as usize);
+        let (mut mean, mut mass) = (Sum::<K>::new(0.0), Sum::<2>::new(0.0));
+        for pair in mixture.taken(state) {
+            let outcomes = mixture.rows.entries(pair).map(|(next, chance)| (place(next), chance));
+            let (mut rest, excess) = self.scaled::<K>(state, mixture.rewards[pair], outcomes);
+            // The advantages cancel in the mean, so each is divided by its row's sum in full.
+            for _ in 0..K {
+                let digit = rest.value() / (1.0 + excess.words[0]);
+                mean.add_product(0, mixture.weights[pair], &[digit]);
+                rest.add(0, -digit);
+                rest.add_multiple(0, -digit, &excess);
+            }
+            mean.blur(mixture.weights[pair] * (rest.value().abs() + rest.error()));
+            mass.add(0, mixture.weights[pair]);
+        }
+        (mean.value() / mass.value(), mean.error())
+    }
+
+    /// Σ p (r + γv′ − v), which is the advantage times Σ p; and Σ p − 1.
+    #[inline(always)]
+    fn scaled<const K: usize>(
+        &self,
+        state: usize,
+        reward: f64,
+        outcomes: impl Iterator<Item = (usize, f64)>,
+    ) -> (Sum<K>, Sum<K>) {
+        let (mut later, mut excess) = (Sum::<K>::new(0.0), Sum::<K>::new(-1.0));
+        for (next, chance) in outcomes {
+            later.add_product(0, chance, self.values.get(next));
+            excess.add(0, chance);
+        }
+        let mut now = Sum::<K>::new(reward);
+        now.add_product(0, -1.0, self.values.get(state));
+        if self.leak + self.bonus > 0.0 {
+            now.add(0, self.bonus);
+            now.add_product(0, -self.leak, self.values.get(state));
+        }
+        let mut sum = now;
+        sum.add_multiple(0, self.problem.gamma, &later);
+        excess.value();
+        for (level, &word) in excess.words.iter().enumerate().filter(|(_, word)| **word != 0.0) {
+            sum.add_multiple(level + 1, word, &now);
+        }
+        sum.blur(excess.error() * now.value().abs());
+        (sum, excess)
     }
 }

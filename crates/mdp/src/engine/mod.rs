@@ -21,12 +21,14 @@ mod shortlist;
 mod textbook;
 mod watch;
 mod wavefront;
+mod wide;
 
-pub use bellman::{Iterate, NONE, Problem, ROUNDING, Residual, largest};
+pub use bellman::{Iterate, NONE, Problem, ROUNDING, Residual, larger, largest};
 pub use ceilings::Ceilings;
 pub use derived::Derived;
-pub use exact::Mixture;
+pub use exact::{Baseline, Mixture};
 pub use run::Run;
+pub use wide::{Sum, WideValues};
 
 use std::cell::LazyCell;
 

@@ -1,9 +1,11 @@
 //! What follows from which transitions are possible, whatever their probabilities.
 //! Nothing here recurses, so a model may be any number of states deep.
 
+mod doomed;
 mod ends;
 mod layers;
 
+pub use doomed::{Doomed, doomed};
 pub use ends::{EndComponents, almost_surely, always_ends};
 pub use layers::{Layers, Reverse};
 
@@ -81,6 +83,25 @@ pub fn components_up_to<I: Iterator<Item = u32>>(
         }
     }
     Ok(None)
+}
+
+/// The `items` in the order of their keys, which are below `count`, and where those of each key
+/// start; a counting sort.
+pub fn grouped<T: bytemuck::Zeroable>(
+    count: usize,
+    items: impl Iterator<Item = (u32, T)> + Clone,
+) -> (Vec<u32>, Vec<T>) {
+    // Shifted by two, so that placing the items leaves each start where it belongs.
+    let mut starts = memory::zeros::<u32>(count + 2);
+    items.clone().for_each(|(key, _)| starts[key as usize + 2] += 1);
+    (2..starts.len()).for_each(|key| starts[key] += starts[key - 1]);
+    let mut placed = memory::zeros(starts[count + 1] as usize);
+    items.for_each(|(key, item)| {
+        placed[starts[key as usize + 1] as usize] = item;
+        starts[key as usize + 1] += 1;
+    });
+    starts.pop();
+    (starts, placed)
 }
 
 /// A few hundred states, spread over the model with no period that a grid could share.
@@ -171,6 +192,25 @@ pub fn flows(rows: &Rows, policy: &[u32]) -> bool {
 /// Whether short steps nearly always lead to higher numbers.
 pub fn rises(rows: &Rows) -> bool {
     drift(rows) == Some(false)
+}
+
+/// Whether a search from the first state comes to half of all, and so does one from the last that it
+/// found. Most models with several closed sets fail that.
+pub fn seems_connected(rows: &Rows) -> bool {
+    let farthest = |root: u32| {
+        let (mut is_seen, mut found) = (vec![false; rows.states() + 1], vec![root]);
+        for at in 0..=rows.states() / 2 {
+            let neighbours = rows.neighbours(*found.get(at)? as usize).iter();
+            found.extend(
+                neighbours.filter(|&&s| !std::mem::replace(&mut is_seen[s as usize], true)),
+            );
+            if found.len() > rows.states() / 2 + 1 {
+                break;
+            }
+        }
+        found.pop()
+    };
+    farthest(0).and_then(farthest).is_some()
 }
 
 /// All states in the order of a search along the transitions, which puts neighbours together.

@@ -7,12 +7,12 @@ use crate::oracle::{Exact, Process, Sum, distance, exact};
 use crate::small::{crowded, models, policies, stochastic_policy};
 
 /// The best of each state's entries over all policies.
-fn best<T: Ord>(mdp: &Mdp, worths: impl Iterator<Item = Vec<T>>) -> Vec<T> {
+pub fn best<T: Ord>(mdp: &Mdp, worths: impl Iterator<Item = Vec<T>>) -> Vec<T> {
     let better = |(a, b): (T, T)| if mdp.minimize { a.min(b) } else { a.max(b) };
     worths.reduce(|a, b| a.into_iter().zip(b).map(better).collect()).unwrap()
 }
 
-fn chosen(mdp: &Mdp, solution: &Solution) -> Process {
+pub fn chosen(mdp: &Mdp, solution: &Solution) -> Process {
     Process::new(mdp, &Policy::from_actions(mdp, &solution.policy).unwrap())
 }
 
@@ -35,6 +35,13 @@ fn assert_sums(values: &[f64], truth: &[Option<Sum>], bound: f64, case: &str) {
             Some(Sum::Losing) if value == f64::NEG_INFINITY => {}
             _ => panic!("{case}: {values:?} holds {value} for {truth:?}"),
         }
+    }
+}
+
+#[track_caller]
+pub fn assert_bias(solution: &Solution, truth: &[Exact], case: &str) {
+    for (state, value) in solution.values.iter().enumerate() {
+        assert_within(&[*value], &truth[state..], solution.value_bound(state), case);
     }
 }
 
@@ -225,6 +232,7 @@ fn average_reward() {
             assert_within(gain, &truth, solution.bound, &case);
             assert_within(gain, &earned.0, 2.0 * solution.bound, &case);
             assert_within(&solution.values, &earned.1, 1e-4, &case);
+            assert_bias(&solution, &earned.1, &case);
             if options.method == Method::Auto {
                 let evaluated = evaluate(&mdp, &policy, &options).expect(&case);
                 assert_within(
@@ -234,6 +242,7 @@ fn average_reward() {
                     &case,
                 );
                 assert_within(&evaluated.values, &policy_truth.1, 1e-4, &case);
+                assert_bias(&evaluated, &policy_truth.1, &case);
             }
         }
     }

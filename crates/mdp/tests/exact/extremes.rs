@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use valiter_mdp::{Criterion, Error, Method, Options, Policy, Solution, evaluate, solve};
+use valiter_mdp::{Criterion, Error, Mdp, Method, Options, Policy, Solution, evaluate, solve};
 
 use crate::large::model;
 use crate::oracle::{distance, exact};
@@ -128,35 +128,43 @@ fn the_watch_stops_a_solve() {
 }
 
 #[test]
-fn a_bias_that_takes_ages_to_settle_is_noted() {
+fn a_bias_that_takes_ages_to_settle_keeps_its_digits() {
     let average = Options { criterion: Some(Criterion::Average), ..Options::default() };
-    for (crossing, notes) in [(0.5_f64.powi(10), 0), (0.5_f64.powi(45), 1)] {
+    for crossing in [0.5_f64.powi(10), 0.5_f64.powi(45), 1e-30] {
         let row = |state: usize| vec![(state, 1.0 - crossing), (1 - state, crossing)];
         let wells = model(2, |state| vec![(state as f64 * 1e-9, row(state))]);
-        assert_eq!(solve(&wells, &average).unwrap().notes.len(), notes);
+        let (found, truth) = (solve(&wells, &average).unwrap(), 1e-9 / 4.0 / crossing);
+        assert!((found.values[1] - truth).abs() <= found.value_bound(1), "{found:?}");
+        assert!(found.value_bound(1) < 1e-9 * truth && found.notes.is_empty(), "{found:?}");
+    }
+}
+
+/// The prize is certain for whoever waits for so many lucky steps in a row; giving up pays a little.
+fn ladder(rungs: usize) -> Mdp {
+    model(rungs + 1, |state| {
+        let prize = if state + 1 == rungs { 0.25 } else { 0.0 };
+        let actions = [(0.125, vec![(rungs, 1.0)]), (prize, vec![(state + 1, 0.25), (0, 0.75)])];
+        actions.into_iter().filter(|_| state < rungs).collect()
+    })
+}
+
+#[test]
+fn a_prize_that_takes_ages_to_win_is_worth_the_wait() {
+    for rungs in [30, 50, 130] {
+        let found = solve(&ladder(rungs), &Options::with_gamma(1.0)).unwrap();
+        assert_value(&found, 0, 1.0);
+        assert!(found.bound <= 1e-6 && found.policy[..rungs].iter().all(|&action| action == 1));
     }
 }
 
 #[test]
-fn a_prize_that_takes_ages_to_win_leaves_the_values_of_a_long_horizon() {
-    // The prize is certain for whoever waits for 30 lucky steps in a row; giving up pays a little.
-    let ladder = model(31, |state| match state {
-        30 => vec![],
-        _ => {
-            let prize = if state == 29 { 0.25 } else { 0.0 };
-            vec![(0.125, vec![(30, 1.0)]), (prize, vec![(state + 1, 0.25), (0, 0.75)])]
-        }
-    });
-    match solve(&ladder, &Options::with_gamma(1.0)) {
-        Ok(found) => assert_value(&found, 0, 1.0),
-        Err(Error::Uncertified { best, .. }) => {
-            assert!(
-                best.values[..30].iter().all(|value| (0.124..=1.0).contains(value)),
-                "{best:?}"
-            );
-        }
-        Err(error) => panic!("{error}"),
-    }
+fn a_wait_beyond_all_numbers_leaves_a_finite_interval() {
+    let Err(Error::Uncertified { message, best }) = solve(&ladder(600), &Options::with_gamma(1.0))
+    else {
+        panic!()
+    };
+    assert_value(&best, 0, 1.0);
+    assert!(best.bound < 0.5 && message.contains("lies between 1.2"), "{message}");
 }
 
 #[test]

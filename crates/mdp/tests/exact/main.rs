@@ -5,4 +5,5 @@ mod enumeration;
 mod extremes;
 mod large;
 mod oracle;
+mod scales;
 mod small;

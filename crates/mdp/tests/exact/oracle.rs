@@ -23,7 +23,7 @@ pub enum Sum {
 }
 
 /// The reward process of a policy. Its last state is the end, which like a terminal state loops
-/// at reward 0.
+/// at reward 0. Every distribution is scaled to sum to exactly 1.
 pub struct Process {
     pub matrix: Vec<Vec<Exact>>,
     pub rewards: Vec<Exact>,
@@ -41,9 +41,12 @@ impl Process {
                 matrix[state][state] = Exact::one();
                 continue;
             }
+            let mass: Exact = mdp.pairs(state).map(|pair| exact(policy.weights()[pair])).sum();
             for pair in mdp.pairs(state) {
-                let weight = exact(policy.weights()[pair]);
+                let weight = exact(policy.weights()[pair]) / &mass;
                 rewards[state] += &weight * exact(mdp.rewards()[pair]);
+                let weight =
+                    weight / mdp.outcomes(pair).map(|it| exact(it.probability)).sum::<Exact>();
                 for outcome in mdp.outcomes(pair) {
                     let next = if outcome.terminated { end } else { outcome.next as usize };
                     matrix[state][next] += &weight * exact(outcome.probability);

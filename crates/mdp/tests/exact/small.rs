@@ -7,7 +7,7 @@ use valiter_mdp::{Builder, Labels, Mdp, Outcome, Policy};
 
 pub type Rng = Xoshiro256PlusPlus;
 
-/// Distributions whose sums are exactly 1 in binary, as the undiscounted oracles need.
+/// Distributions whose sums are exactly 1 in binary, so that loops can cancel exactly.
 const SPLITS: [&[f64]; 6] =
     [&[1.0], &[1.0], &[0.5, 0.5], &[0.25, 0.75], &[0.125, 0.375, 0.5], &[0.984375, 0.015625]];
 const REWARDS: [&[f64]; 6] = [
@@ -21,12 +21,13 @@ const REWARDS: [&[f64]; 6] = [
 
 /// `count` models with their seeds. `VALITER_SEED` moves on to others.
 pub fn models(count: u64, inexact: bool) -> impl Iterator<Item = (u64, Mdp, Rng)> {
+    seeds(count).map(move |(seed, mut rng)| (seed, model(&mut rng, inexact), rng))
+}
+
+pub fn seeds(count: u64) -> impl Iterator<Item = (u64, Rng)> {
     let first = std::env::var("VALITER_SEED").map_or(0, |seed| seed.parse().unwrap());
     // Under this seed's stochastic policy the process takes long to end, and has a bias of 2e7.
-    (first..first + count).chain([70_908]).map(move |seed| {
-        let mut rng = Rng::seed_from_u64(seed);
-        (seed, model(&mut rng, inexact), rng)
-    })
+    (first..first + count).chain([70_908]).map(|seed| (seed, Rng::seed_from_u64(seed)))
 }
 
 fn model(rng: &mut Rng, inexact: bool) -> Mdp {

@@ -1,7 +1,7 @@
 //! Exact answers: solving, evaluating and reading the results.
 
 mod chain;
-mod pickling;
+pub(crate) mod pickling;
 
 use std::sync::{Arc, Mutex};
 
@@ -80,7 +80,7 @@ impl Policies {
 }
 
 /// Runs `work` without the interpreter's lock, and lets Ctrl-C stop it.
-fn watched<T: Send>(
+pub(crate) fn watched<T: Send>(
     py: Python<'_>,
     mut options: Options,
     progress: bool,
@@ -98,7 +98,7 @@ fn watched<T: Send>(
     Ok(outcome)
 }
 
-fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
+pub(crate) fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
     let mut options = Options::default();
     for (key, value) in settings.iter().filter(|(_, value)| !value.is_none()) {
         let key: String = key.extract()?;
@@ -244,7 +244,20 @@ impl Answer {
     }
 
     fn start_value(&self, start: PyReadonlyArray1<'_, f64>) -> PyResult<f64> {
-        Ok(self.solution.mean(start.as_slice()?))
+        Ok(self.solution.start_value(start.as_slice()?))
+    }
+
+    fn start_bound(&self, start: PyReadonlyArray1<'_, f64>) -> PyResult<f64> {
+        Ok(self.solution.start_bound(start.as_slice()?))
+    }
+
+    fn bounds<'py>(&self, py: Python<'py>) -> Floats<'py> {
+        self.solution.bounds().into_pyarray(py)
+    }
+
+    fn value_bounds<'py>(&self, py: Python<'py>) -> Floats<'py> {
+        let rows = 0..self.solution.values.len();
+        PyArray1::from_iter(py, rows.map(|row| self.solution.value_bound(row)))
     }
 
     fn q<'py>(&self, py: Python<'py>) -> PyResult<Floats<'py>> {

@@ -1,5 +1,5 @@
 //! Gaussian elimination within a band, in the form of Grassmann, Taksar and Heyman. Each pivot is
-//! a sum of probabilities and never a difference, so tiny leaks and tiny shares keep their digits.
+//! a sum of probabilities and never a difference, so tiny leaks keep their digits.
 
 use crate::engine::Run;
 use crate::{Result, memory};
@@ -37,11 +37,10 @@ impl Widths {
 }
 
 impl Band {
-    /// `rows` gives the entries of each state in turn. Whatever they lack of 1 leaks, if `leaky`.
+    /// `rows` gives the entries of each state in turn. Whatever they lack of 1 leaks.
     pub fn new(
         widths: Widths,
         rows: impl ExactSizeIterator<Item = impl Iterator<Item = (usize, f64)>>,
-        leaky: bool,
     ) -> Self {
         let entries = memory::zeros(rows.len() * (widths.below + widths.above + 1));
         let mut band = Self { widths, entries, leaks: Vec::with_capacity(rows.len()) };
@@ -52,7 +51,7 @@ impl Band {
                 band.entries[place] += probability;
                 leak -= probability;
             }
-            band.leaks.push(if leaky { leak } else { 0.0 });
+            band.leaks.push(leak);
         }
         band
     }
@@ -103,27 +102,5 @@ impl Band {
             vector[state] = (vector[state] + earlier) / self.leaks[state];
         }
         Ok(())
-    }
-
-    /// A multiple of the stationary distribution, for a class that does not leak.
-    pub fn stationary(mut self, run: &mut Run) -> Result<Vec<f64>> {
-        // The shares can span more than a float's range, so each has a scale of its own.
-        const SCALE: f64 = (1_u128 << 127) as f64;
-        let rescaled = |share: f64, by: i32| if by == 0 { share } else { share * SCALE.powi(by) };
-        self.eliminate(run)?;
-        let states = self.leaks.len();
-        let (mut shares, mut scales) = (vec![1.0; states], vec![0_i32; states]);
-        for state in 1..states {
-            let inflow =
-                |from: usize| (shares[from] * self.entries[self.place(from, state)], scales[from]);
-            let sources = state.saturating_sub(self.widths.above)..state;
-            let inflows = sources.map(inflow).filter(|&(flow, _)| flow > 0.0);
-            let scale = inflows.clone().map(|(_, scale)| scale).max().unwrap_or(0);
-            let share: f64 = inflows.map(|(flow, own)| rescaled(flow, own - scale)).sum();
-            let shift = i32::from(share > SCALE) - i32::from(share < 1.0 / SCALE);
-            (shares[state], scales[state]) = (rescaled(share, -shift), scale + shift);
-        }
-        let top = scales.iter().copied().max().unwrap_or(0);
-        Ok(shares.into_iter().zip(scales).map(|(share, own)| rescaled(share, own - top)).collect())
     }
 }

@@ -1,13 +1,7 @@
 //! The equations of one strongly connected component, and the choice of how to solve them.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
-
-use faer::linalg::solvers::Solve;
-use faer::sparse::{SparseColMat, Triplet};
-
 use super::bicgstab::Krylov;
-use super::{Accuracy, Band, Widths};
+use super::{Accuracy, Band, Elimination, MOST_WORK, Widths};
 use crate::Result;
 use crate::engine::{NONE, Problem, Run, largest};
 
@@ -27,6 +21,9 @@ pub struct Block {
     krylov: Krylov,
     /// The residual of each member, and then its correction.
     vector: Vec<f64>,
+    /// How often iterating has had to give way to a factorisation.
+    failures: usize,
+    factors: Option<Elimination>,
 }
 
 /// A sparse matrix, row by row.
@@ -60,7 +57,7 @@ impl Entries {
     }
 
     #[inline(always)]
-    pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+    pub fn row(&self, row: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
         let entries = self.starts[row] as usize..self.starts[row + 1] as usize;
         let columns = self.columns[entries.clone()].iter().map(|&column| column as usize);
         columns.zip(self.weights[entries].iter().copied())
@@ -149,15 +146,18 @@ impl Block {
     }
 
     /// Turns the residuals into corrections: by iterating to `tolerance`, if there is one, for no
-    /// longer than a factorisation would take. It fails only if rounding has made them singular.
+    /// longer than a factorisation would take. It fails if they are too large or all but singular.
     fn correct(&mut self, widths: Widths, tolerance: Option<f64>, run: &mut Run) -> Result<bool> {
         // An iteration takes about four passes, and few solves need under six.
         let band_iterations = widths.passes(self.order.len(), self.outcomes()) / 4.0;
         if let Some(tolerance) = tolerance.filter(|_| band_iterations > 6.0) {
             let budget = self.iterations_per_factorisation().min(band_iterations as usize);
+            // The next policy's equations are much like the last one's.
+            let budget =
+                if budget < MOST_ITERATIONS { budget >> self.failures.min(3) } else { budget };
             // The plain preconditioner is slower, but it cannot be unstable.
             for compensation in
-                [COMPENSATION, 0.0].into_iter().take(if budget > 200 { 2 } else { 1 })
+                [COMPENSATION, 0.0].into_iter().take(if budget > 500 { 2 } else { 1 })
             {
                 self.krylov.prepare(
                     &self.matrix,
@@ -174,19 +174,20 @@ impl Block {
                     return Ok(true);
                 }
             }
+            self.failures += usize::from(band_iterations > 100.0);
         }
         if band_iterations > 100.0 {
             return self.factorise(run);
         }
         let rows = (0..self.order.len()).map(|row| self.matrix.row(row));
-        Band::new(widths, rows, true).solve(&mut self.vector, run)?;
+        Band::new(widths, rows).solve(&mut self.vector, run)?;
         Ok(true)
     }
 
     /// About how many iterations cost as much as a sparse factorisation, judged by how far a
     /// typical row reaches both ways.
     fn iterations_per_factorisation(&self) -> usize {
-        const OVERHEAD: usize = 60;
+        const OVERHEAD: usize = 50;
         let size = self.order.len();
         let rows = (0..size).step_by(size / 61 + 1);
         let (mut below, mut above, mut square, count) = (0.0, 0.0, 0.0, rows.len() as f64);
@@ -198,48 +199,30 @@ impl Block {
         }
         // In a flow that goes round, some rows reach only down and others only up.
         let square = f64::max(square / count, below * above / (count * count));
-        OVERHEAD + (square * size as f64 / (32 * self.outcomes()) as f64) as usize
+        OVERHEAD + (square * size as f64 / (80 * self.outcomes()) as f64) as usize
     }
 
     fn factorise(&mut self, run: &mut Run) -> Result<bool> {
-        let (size, mut vector) = (self.vector.len(), self.vector.clone());
-        let is_transposed = self.is_transposed;
-        let row = |row: usize| {
-            let entries = self.matrix.row(row).chain([(row, -1.0)]);
-            entries.map(move |(column, weight)| {
-                // Sparse LU copes with a state that all others lead to, but not with its mirror image.
-                let (row, column) = if is_transposed { (column, row) } else { (row, column) };
-                Triplet::new(row, column, -weight)
+        let (size, is_transposed) = (self.vector.len(), self.is_transposed);
+        let moves = (0..size).flat_map(|row| {
+            self.matrix.row(row).map(move |(column, weight)| match is_transposed {
+                true => (column as u32, row as u32, weight),
+                false => (row as u32, column as u32, weight),
             })
+        });
+        let mut leaks = vec![1.0; size];
+        moves.clone().for_each(|(from, _, weight)| leaks[from as usize] -= weight);
+        let leaks = (0..).zip(&leaks).map(|(from, leak)| (from, NONE, f64::max(*leak, 0.0)));
+        let Some(equations) =
+            Elimination::new(size, moves.chain(leaks), MOST_WORK, self.factors.take(), run)?
+        else {
+            return Ok(false);
         };
-        let triplets: Vec<_> = (0..size).flat_map(row).collect();
-        let solve = move || {
-            let matrix = SparseColMat::<usize, f64>::try_new_from_triplets(size, size, &triplets);
-            let column = faer::ColMut::from_slice_mut(&mut vector);
-            let factors = matrix.ok()?.sp_lu().ok()?;
-            if is_transposed {
-                factors.solve_transpose_in_place(column)
-            } else {
-                factors.solve_in_place(column)
-            }
-            vector.iter().all(|step| step.is_finite()).then_some(vector)
+        self.vector = match is_transposed {
+            true => equations.visits(&self.vector),
+            false => equations.values(&self.vector),
         };
-        let solution = if size < 2000 { solve() } else { interruptibly(solve, run)?.flatten() };
-        Ok(solution.map(|solution| self.vector = solution).is_some())
-    }
-}
-
-/// Runs `work`, which cannot be stopped, on a thread that an interrupted caller leaves behind.
-fn interruptibly<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-    run: &mut Run,
-) -> Result<Option<T>> {
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || sender.send(work()).is_ok());
-    loop {
-        match receiver.recv_timeout(Duration::from_millis(50)) {
-            Err(RecvTimeoutError::Timeout) => run.report()?,
-            outcome => return Ok(outcome.ok()),
-        }
+        self.factors = Some(equations);
+        Ok(self.vector.iter().all(|step| step.is_finite()))
     }
 }

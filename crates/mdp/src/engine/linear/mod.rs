@@ -5,11 +5,14 @@
 mod band;
 mod bicgstab;
 mod block;
+mod elimination;
+mod fronts;
 
 use super::{NONE, Problem, Run};
 use crate::{Result, graph};
-pub use band::{Band, Widths};
+use band::{Band, Widths};
 use block::Block;
+pub use elimination::{Elimination, MOST_WORK};
 
 /// How well to solve.
 #[derive(Clone, Copy)]
@@ -55,18 +58,16 @@ impl<'a> Evaluator<'a> {
         run: &mut Run,
     ) -> Result<()> {
         self.mend(policy)?;
-        self.solve(policy, values, accuracy, run, |_, _| {})
+        self.solve(policy, values, accuracy, run)
     }
 
-    /// Solves for `values`, and lets `adjust` see each component's before anything builds on them.
-    #[inline(always)]
+    /// [`Evaluator::evaluate`], for a policy that needs no mending.
     pub fn solve(
         &mut self,
         policy: &[u32],
         values: &mut [f64],
         accuracy: Accuracy,
         run: &mut Run,
-        mut adjust: impl FnMut(&[u32], &mut [f64]),
     ) -> Result<()> {
         let problem = self.problem;
         let (states, next) = (policy.len(), successors(problem, policy));
@@ -89,7 +90,6 @@ impl<'a> Evaluator<'a> {
                         }
                         _ => self.block.solve(problem, policy, members, values, accuracy, run)?,
                     }
-                    adjust(members, values);
                     Ok(())
                 },
             )?;

@@ -175,7 +175,7 @@ impl Extras {
         if objectives || q {
             let (chain, start) = (Chain::new(mdp, policy, &options)?, mdp.start());
             if objectives {
-                let mdp::Averages { value, reward } = chain.averages(&start, found)?;
+                let mdp::Averages { value, reward, .. } = chain.averages(&start, found)?;
                 extras.figures = vec![("average_value", value), ("average_reward", reward)];
             }
             // Where the policy has no gradient, the table goes without that column.

@@ -1,0 +1,217 @@
+//! For any potential h, every gain lies between the least and the greatest entry of Th − h (Odoni,
+//! 1969). Where one gain serves all states, h is improved until those meet.
+
+use crate::criteria::aim::{self, Aim, FINEST};
+use crate::criteria::precise;
+use crate::engine::{self, Baseline, Iterate, NONE, Problem, ROUNDING, Run, WideValues, largest};
+use crate::model::Rows;
+use crate::{Method, Result, chain, memory};
+
+/// 1 − γ in the first round. A smaller one would cost digits, and a larger one rounds.
+pub const FIRST_LEAK: f64 = 1e-7;
+/// The same under elimination, which needs no γ.
+const LEAST_LEAK: f64 = 1e-90;
+/// No bracket is asked to be narrower than this share of its gain.
+pub const NARROWEST: f64 = 32.0 * ROUNDING;
+
+/// A potential, and what it proves of the optimal gain and of the gain of `policy`.
+pub struct Bracket<'a> {
+    problem: Problem<'a>,
+    pub low: f64,
+    pub high: f64,
+    pub potential: WideValues,
+    pub policy: Vec<u32>,
+    /// Of each pair over the potential; empty while that is 0.
+    advantages: Vec<f64>,
+    leak: f64,
+}
+
+impl<'a> Bracket<'a> {
+    pub fn new(problem: Problem<'a>) -> Self {
+        Self {
+            problem,
+            low: f64::NEG_INFINITY,
+            high: f64::INFINITY,
+            potential: memory::zeros::<f64>(problem.rows.states() + 1).into(),
+            policy: problem.best_rewarded(),
+            advantages: Vec::new(),
+            leak: FIRST_LEAK.max(1e3 * problem.rows.defect),
+        }
+    }
+
+    /// Starts from `potential`, for a bracket of about this `width`.
+    pub fn warm(
+        problem: Problem<'a>,
+        potential: WideValues,
+        width: f64,
+        run: &mut Run,
+    ) -> Result<Self> {
+        let mut bracket = Self { potential, ..Self::new(problem) };
+        bracket.measure(width, run).map(|()| bracket)
+    }
+
+    pub fn width(&self) -> f64 {
+        self.high - self.low
+    }
+
+    /// The rewards that the policy keeps earning.
+    pub fn recurrent_rewards(&self) -> Result<Vec<f64>> {
+        let Problem { rows, rewards, .. } = self.problem;
+        let pairs =
+            |state: usize| Some(self.policy[state] as usize).filter(|&it| it != NONE as usize);
+        let closed =
+            chain::closed_sets(rows, |state| pairs(state).map_or(&[], |pair| rows.row(pair).0))?;
+        Ok(closed
+            .iter()
+            .flatten()
+            .filter_map(|&s| pairs(s as usize))
+            .map(|it| rewards[it])
+            .collect())
+    }
+
+    /// The width that `aim` allows, as far as the present one lets one tell.
+    pub fn allowed(&self, aim: Aim) -> Result<f64> {
+        let (rewards, proved) = (self.problem.rewards, self.low.max(-self.high));
+        let width = if self.width().is_infinite() {
+            aim.expected(self.problem, &self.policy, 0.5)
+        } else if proved > 0.0 || aim.share.is_infinite() {
+            aim.for_size(proved).max(NARROWEST * proved)
+        } else {
+            // A policy that earns nothing in the end may yet have missed a rare prize.
+            let prize = rewards.iter().copied().filter(|&r| r > 0.0).fold(f64::INFINITY, f64::min);
+            let floor = match aim::resolution(self.recurrent_rewards()?.into_iter()) {
+                f64::INFINITY => ROUNDING * prize,
+                floor => floor,
+            };
+            aim.for_size(self.width() * 1e-4).max(floor).min(aim.for_size(largest(rewards)))
+        };
+        Ok(width.max(FINEST * largest(rewards)).max(1e-290))
+    }
+
+    /// Improves the potential until the bracket is as narrow as `aim` allows, or stops narrowing.
+    /// Returns whether it got there.
+    pub fn narrow(&mut self, aim: Aim, run: &mut Run) -> Result<bool> {
+        let least_leak = 1e-14_f64.max(16.0 * self.problem.rows.defect);
+        let (mut stalls, mut may_eliminate) = (0, !self.can_end());
+        loop {
+            let (before, allowed) = (self.width(), self.allowed(aim)?);
+            if before <= allowed || run.is_exhausted() || stalls > 0 && !may_eliminate {
+                return Ok(before <= allowed);
+            }
+            if stalls > 0 {
+                self.eliminate(allowed, run)?;
+                may_eliminate = self.width() < before / 2.0;
+                continue;
+            }
+            self.round(allowed, run)?;
+            let is_stalled = !(self.width() < before / 2.0);
+            stalls += usize::from(is_stalled && self.leak == least_leak);
+            if !(self.width() < before / 100.0) {
+                self.leak = (self.leak / 1e3).max(least_leak);
+            }
+        }
+    }
+
+    fn mean_reward(&self) -> f64 {
+        let rewards =
+            self.policy.iter().filter_map(|&pair| self.problem.rewards.get(pair as usize));
+        rewards.map(|reward| reward.abs()).sum::<f64>() / self.policy.len() as f64
+    }
+
+    fn can_end(&self) -> bool {
+        self.problem.rows.ends || self.policy.contains(&NONE)
+    }
+
+    /// The advantages less the gain, whose values are what the potential lacks.
+    fn surplus(&self) -> Vec<f64> {
+        let gain = if self.can_end() { 0.0 } else { self.low.midpoint(self.high) };
+        memory::collect(self.advantages.iter().map(|advantage| advantage - gain))
+    }
+
+    /// Adds to the potential the slightly discounted value of its advantages. Unlike relative value
+    /// iteration, this is untroubled by periods and by slow mixing.
+    pub fn round(&mut self, width: f64, run: &mut Run) -> Result<()> {
+        let (rows, is_first) = (self.problem.rows, self.advantages.is_empty());
+        let surplus = self.surplus();
+        // Plain sweeps would oscillate on a cycle, unless each step may also stay put.
+        let sweeps = matches!(run.method, Method::ValueIteration | Method::ModifiedPolicyIteration);
+        let lazy = sweeps.then(|| lazy(rows));
+        let rewards = if is_first { self.problem.rewards } else { &surplus };
+        let discounted = Problem::new(lazy.as_ref().unwrap_or(rows), rewards, 1.0 - self.leak);
+        let mut iterate = Iterate::new(self.policy.clone());
+        iterate.is_warm = !is_first;
+        // The gain adds up to values so large that a finer residual is mostly their rounding.
+        let level = if is_first { self.mean_reward() } else { self.width() / 2.0 } / self.leak;
+        let target = (width / 2.0).max(if self.leak == FIRST_LEAK {
+            30.0 * discounted.noise(level)
+        } else {
+            0.0
+        });
+        engine::converge(discounted, &mut iterate, target, run)?;
+
+        let steps = &mut iterate.values[..rows.states()];
+        let level =
+            if self.can_end() { 0.0 } else { steps.iter().sum::<f64>() / steps.len() as f64 };
+        let pace = if sweeps { 0.5 } else { 1.0 };
+        steps.iter_mut().for_each(|step| *step = pace * (*step - level));
+        if is_first {
+            (self.potential, self.policy) = (iterate.values.into(), iterate.policy);
+        } else {
+            self.potential.add(&iterate.values.into());
+        }
+        self.measure(width, run)
+    }
+
+    /// A round for a process that takes too long to settle for the engine.
+    fn eliminate(&mut self, width: f64, run: &mut Run) -> Result<()> {
+        let (surplus, mut policy) = (self.surplus(), self.policy.clone());
+        let problem = self.problem.with_rewards(&surplus);
+        let aim = width / LEAST_LEAK / 4.0;
+        if let Some((steps, ..)) = precise::solve(problem, LEAST_LEAK, &mut policy, aim, run)? {
+            self.potential.add(&steps.less_first());
+            (self.policy, run.reached) = (policy, Method::PolicyIteration);
+            self.measure(width, run)?;
+        }
+        Ok(())
+    }
+
+    /// Sets the bracket from the potential. An action that stays within it, or within `width`, is
+    /// kept, for the discount that chose it preferred earning sooner, which the gain cannot see.
+    fn measure(&mut self, width: f64, run: &mut Run) -> Result<()> {
+        let rows = self.problem.rows;
+        let (advantages, error) =
+            Baseline::new(self.problem, &self.potential).advantages(width / 16.0, run);
+        let best = Problem::new(rows, &advantages, 0.0).best_rewarded();
+        let of = |pair: u32| *advantages.get(pair as usize).unwrap_or(&0.0);
+        let ended = if rows.ends { 0.0 } else { of(best[0]) };
+        let range = best.iter().map(|&pair| of(pair));
+        let (low, high) = range.fold((ended, ended), |(low, high), it| (it.min(low), it.max(high)));
+        if !(high - low < 1e300) {
+            return Err(crate::Error::overflow());
+        }
+        let (enough, mut least) = (low.min(high - width / 2.0), low);
+        for (kept, best) in self.policy.iter_mut().zip(best) {
+            *kept = if of(*kept) >= enough { *kept } else { best };
+            least = least.min(of(*kept));
+        }
+        let blur = |advantage: f64| error + 6.0 * ROUNDING * advantage.abs() + f64::MIN_POSITIVE;
+        (self.low, self.high) = (least - blur(least), high + blur(high));
+        self.advantages = advantages;
+        run.worked(4 * self.problem.outcome_count())
+    }
+}
+
+/// (I + P) / 2, which has the same gains, twice the bias, and no period.
+fn lazy(rows: &Rows) -> Rows {
+    let outcomes = rows.probabilities.len() + rows.pair_count();
+    let mut lazy = Rows::like(rows, rows.states(), rows.pair_count(), outcomes);
+    lazy.longest += 1;
+    for state in 0..rows.states() {
+        for (successors, probabilities) in rows.pairs(state).map(|pair| rows.row(pair)) {
+            lazy.probabilities.extend(probabilities.iter().map(|probability| probability / 2.0));
+            lazy.push_pair(successors.iter().copied().chain([state as u32]), &[0.5]);
+        }
+        lazy.push_state();
+    }
+    lazy
+}

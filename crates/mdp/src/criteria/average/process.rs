@@ -1,0 +1,252 @@
+//! The gain g and the bias h of a reward process: g = Pg and g + h = r + Ph, where h has mean 0 under
+//! each stationary distribution. The recurrent classes come first, and the transient states follow
+//! from them by total reward.
+
+use super::bracket::Bracket;
+use crate::criteria::aim::{Aim, USEFUL};
+use crate::criteria::{Answer, Guess, certify};
+use crate::engine::{Derived, NONE, Problem, ROUNDING, Run, Sum, WideValues, largest};
+use crate::{Result, chain};
+
+/// A guess at the steps that a transient state takes to settle.
+const STEPS: f64 = 100.0;
+
+/// `potential` is a guess at the bias.
+pub fn gain_and_bias(
+    process: Problem,
+    potential: Option<&[f64]>,
+    aim: Aim,
+    run: &mut Run,
+) -> Result<(Answer, Answer)> {
+    let (rows, states) = (process.rows, process.rows.states());
+    let blank = || Answer {
+        values: vec![0.0; states + 1],
+        own_errors: vec![0.0; states + 1],
+        ..Answer::default()
+    };
+    let (mut gain, mut bias) = (blank(), blank());
+    // A small entry of the bias needs digits too, and in a small model they are cheap.
+    let fine = Aim { start: &[], ..aim.part(if states <= chain::SMALL { 1e-6 } else { 0.5 }) };
+
+    let closed = chain::closed_sets(rows, |state| rows.neighbours(state))?;
+    let (mut is_settled, mut places) = (vec![false; states], vec![NONE; states + 1]);
+    for members in &closed {
+        members.iter().for_each(|&state| is_settled[state as usize] = true);
+        if rows.is_terminal(members[0] as usize) {
+            continue;
+        }
+        let part = Derived::of_class(process, members, &mut places);
+        let mut class = part.as_ref().map_or(process, |part| part.problem(process));
+        class.mixture.iter_mut().for_each(|mixture| mixture.part = Some((members, &places)));
+        let guess =
+            potential.map(|all| members.iter().map(|&s| all[s as usize]).chain([0.0]).collect());
+        let found = Class::solve(class, guess, states, aim.part(0.25), fine, run)?;
+        gain.falls_short |= found.falls_short;
+        for (&state, (height, error)) in members.iter().zip(found.bias) {
+            let state = state as usize;
+            (gain.values[state], gain.own_errors[state]) = found.gain;
+            (bias.values[state], bias.own_errors[state]) = (height, error);
+        }
+    }
+    if is_settled.contains(&false) {
+        let transient = Transient::new(process, &is_settled);
+        if let ([class], false) = (&closed[..], rows.ends) {
+            for entries in [&mut gain.values, &mut gain.own_errors] {
+                let shared = entries[class[0] as usize];
+                entries[..states].fill(shared);
+            }
+        } else {
+            let slow = Aim { start: aim.start, ..fine.part(1.0 / STEPS) };
+            transient.extend(&mut gain, |_| (0.0, 0.0), None, slow, run)?;
+            // No gain lies beyond the rewards, even if nothing else could be proved.
+            let most = largest(process.rewards) + process.slack;
+            gain.values.iter_mut().for_each(|gain| *gain = gain.clamp(-most, most));
+            gain.own_errors.iter_mut().for_each(|error| *error = error.min(2.0 * most));
+        }
+        let surplus = |state: usize| {
+            let pair = rows.pairs(state).start;
+            let surplus = process.rewards[pair] - gain.values[state];
+            (surplus, gain.bound(state) + ROUNDING * surplus.abs() + process.reward_error(state))
+        };
+        let anchor = closed.first().map(|class| class[0] as usize);
+        let guess = potential.zip(anchor).map(|(all, at)| {
+            all[..states]
+                .iter()
+                .map(|height| height - all[at] + bias.values[at])
+                .chain([0.0])
+                .collect()
+        });
+        run.aside(|run| transient.extend(&mut bias, surplus, guess, fine, run))?;
+    }
+    let size = largest(&bias.values) + largest(process.rewards);
+    bias.falls_short = !(largest(&bias.own_errors) <= aim.tol.max(USEFUL * size));
+    Ok((gain, bias))
+}
+
+/// What a recurrent class earns. Each figure comes with its error.
+struct Class {
+    gain: (f64, f64),
+    bias: Vec<(f64, f64)>,
+    falls_short: bool,
+}
+
+impl Class {
+    /// The gain's error adds up on the way into the class too, which `states` steps are left for.
+    fn solve(
+        class: Problem,
+        guess: Option<Vec<f64>>,
+        states: usize,
+        for_gain: Aim,
+        for_bias: Aim,
+        run: &mut Run,
+    ) -> Result<Self> {
+        let (count, rewards) = (class.rows.states(), class.rewards);
+        let (least, most) =
+            rewards.iter().fold((rewards[0], rewards[0]), |(a, b), &r| (a.min(r), b.max(r)));
+        if least == most && class.mixture.is_none() {
+            return Ok(Self {
+                gain: (most, 0.0),
+                bias: vec![(0.0, 0.0); count],
+                falls_short: false,
+            });
+        }
+        let shares = run.aside(|run| chain::stationary_of_class(class.rows, run))?;
+        let pin = shares.as_ref().map_or(0, |shares| shares.likeliest());
+        let steps = match &shares {
+            Some(shares) => run.aside(|run| steps_to(pin, shares.values[pin], class, run))?,
+            None => vec![f64::INFINITY; count],
+        };
+
+        // The residual adds up over the steps to the pinned state.
+        let longest = Some(largest(&steps)).filter(|it| it.is_finite()).unwrap_or(0.0);
+        let width = for_bias.for_size((most - least).max(ROUNDING * most.abs()))
+            / 4.0
+            / longest.max(states as f64);
+        let mut bracket = match guess {
+            Some(potential) => Bracket::warm(class, potential.into(), width, run)?,
+            None => Bracket::new(class),
+        };
+        let finest = Aim { tol: for_gain.tol.min(width), ..for_gain };
+        if run.method == crate::Method::Auto {
+            bracket.narrow(finest, run)?;
+        } else if bracket.narrow(for_gain, run)? {
+            run.aside(|run| bracket.narrow(finest, run))?;
+        }
+        let (gain, width) = (bracket.low.midpoint(bracket.high), bracket.width());
+        let falls_short = width > bracket.allowed(for_gain)?.max(USEFUL * gain.abs());
+
+        let height = |state: usize| {
+            let (height, error) = difference(&bracket.potential, state, pin);
+            (height, error + if state == pin { 0.0 } else { width * steps[state] })
+        };
+        let mut bias: Vec<(f64, f64)> = (0..count).map(height).collect();
+        let (centre, error) = shares.map_or((0.0, f64::INFINITY), |mut shares| {
+            shares.relative += class.mixture.map_or(0.0, |mixture| mixture.distortion());
+            shares.mean(bias.iter().copied())
+        });
+        bias.iter_mut().for_each(|entry| *entry = (entry.0 - centre, entry.1 + error));
+        Ok(Self { gain: (gain, width / 2.0), bias, falls_short })
+    }
+}
+
+/// The potential of `state` less that of `other`, and the error of that.
+fn difference(potential: &WideValues, state: usize, other: usize) -> (f64, f64) {
+    let mut sum = Sum::<4>::new(0.0);
+    for (level, (own, other)) in potential.get(state).iter().zip(potential.get(other)).enumerate() {
+        [*own, -other].into_iter().for_each(|word| sum.add(level.min(1), word));
+    }
+    let value = sum.value();
+    (value, sum.error() + 1.01 * ROUNDING * value.abs())
+}
+
+/// No less than the expected steps from each state to `pin`, which has this `share` of the time.
+/// If visits to it are the only reward, a potential rises by about that share with every other step.
+fn steps_to(pin: usize, share: f64, class: Problem, run: &mut Run) -> Result<Vec<f64>> {
+    let mut visits = vec![0.0; class.rows.states()];
+    visits[pin] = 1.0;
+    let mut bracket = Bracket::new(class.with_rewards(&visits));
+    bracket.narrow(Aim::within(share / 2.0), run)?;
+    let steps = |state| {
+        let (rise, error) = difference(&bracket.potential, pin, state);
+        if bracket.low > 0.0 { 1.01 * (rise + error) / bracket.low } else { f64::INFINITY }
+    };
+    Ok((0..visits.len()).map(steps).collect())
+}
+
+/// A process that ends with one more step on arriving in a recurrent class.
+struct Transient<'a> {
+    stopped: Derived,
+    is_settled: &'a [bool],
+    /// What the rounding of a stochastic policy's rows can do to any visits.
+    distortion: f64,
+}
+
+impl<'a> Transient<'a> {
+    fn new(process: Problem, is_settled: &'a [bool]) -> Self {
+        let (rows, mut stopped) = (process.rows, Derived::sized_as(process.rows));
+        stopped.rows.ends = true;
+        for (state, &is_settled) in is_settled.iter().enumerate() {
+            match is_settled {
+                true => stopped.push([rows.end()].into_iter(), &[1.0], 0.0),
+                false => stopped.copy(process, rows.pairs(state).start, |next| next),
+            }
+            stopped.rows.push_state();
+        }
+        Self { stopped, is_settled, distortion: process.mixture.map_or(0.0, |it| it.distortion()) }
+    }
+
+    /// Gives each transient state what it can expect of `known` on arrival, plus the `reward` of each
+    /// step on the way, which comes with its error.
+    fn extend(
+        &self,
+        known: &mut Answer,
+        reward: impl Fn(usize) -> (f64, f64),
+        guess: Option<Vec<f64>>,
+        aim: Aim,
+        run: &mut Run,
+    ) -> Result<()> {
+        let (rows, states) = (&self.stopped.rows, 0..self.is_settled.len());
+        let paid = |state: usize| {
+            let settled = (known.values[state], known.bound(state));
+            let (reward, error) = if self.is_settled[state] { settled } else { reward(state) };
+            (reward, error + self.distortion * reward.abs())
+        };
+        let (rewards, errors): (Vec<f64>, Vec<f64>) = states.clone().map(paid).unzip();
+        let mut steps = STEPS;
+        let mut total = |rewards: &[f64], values: Option<Vec<f64>>, aim: Aim, steps: &mut f64| {
+            let problem = Problem { always_ends: true, ..Problem::new(rows, rewards, 1.0) };
+            let guess = Guess {
+                is_warm: values.is_some(),
+                values,
+                policy: Some((0..rows.end()).collect()),
+            };
+            certify::solve(problem, guess, aim, steps, run)
+        };
+        let found = total(&rewards, guess, aim, &mut steps)?;
+
+        // The errors add up as rewards do. Mostly the largest, taken at every step, is small enough.
+        let most = |settled: bool| {
+            states
+                .clone()
+                .filter(|&s| self.is_settled[s] == settled)
+                .fold(0.0, |most, s| errors[s].max(most))
+        };
+        let crude = (most(true) + most(false) * steps) * 1.01;
+        let is_enough = crude
+            <= (10.0 * found.error)
+                .max(aim.allowed(Problem::new(rows, &rewards, 1.0), &found.values, crude)? * 10.0);
+        let rough = Aim { tol: found.error.max(aim.tol), share: 0.1, start: &[] };
+        let added = match is_enough || !(crude + found.error).is_finite() {
+            true => None,
+            false => Some(total(&errors, None, rough, &mut steps)?),
+        };
+        for state in states.filter(|&state| !self.is_settled[state]) {
+            let inherited =
+                added.as_ref().map_or(crude, |it| (it.values[state] + it.bound(state)) * 1.01);
+            (known.values[state], known.own_errors[state]) =
+                (found.values[state], found.error + inherited.min(crude));
+        }
+        known.falls_short |= found.falls_short;
+        Ok(())
+    }
+}
