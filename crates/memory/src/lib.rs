@@ -1,6 +1,9 @@
 //! Large arrays: whether they fit, asked before any is made, and huge pages for them. Filling a
 //! fresh array is mostly page faults, and those cut them.
 
+#[cfg(any(target_os = "linux", all(test, unix)))]
+mod cgroup;
+
 use sysinfo::{MemoryRefreshKind, System};
 
 /// The bytes in a huge page.
@@ -19,17 +22,20 @@ pub fn check(bytes: f64, what: impl FnOnce() -> String) -> Result<(), String> {
         system.refresh_memory_specifics(MemoryRefreshKind::everything());
         // Other systems compress memory and grow their swap, so what they call free says little.
         let linux = cfg!(target_os = "linux");
-        let own = if linux {
+        let memory = if linux {
             system.available_memory() + system.free_swap()
         } else {
             system.total_memory()
         };
-        let limit =
-            system.cgroup_limits().map_or(u64::MAX, |it| it.total_memory.saturating_sub(it.rss));
-        let memory = own.min(limit) as f64;
-        if memory > 0.0 && bytes > memory {
-            return Err(needs(&format!("; this machine has {:.1} to spare", memory / 1e9)));
+        if memory > 0 && bytes > memory as f64 {
+            return Err(needs(&format!("; this machine has {:.1} to spare", memory as f64 / 1e9)));
         }
+    }
+    #[cfg(target_os = "linux")]
+    if let Some(spare) = cgroup::spare("/proc/self".as_ref()).filter(|&spare| bytes > spare as f64)
+    {
+        let spare = spare as f64 / 1e9;
+        return Err(needs(&format!("; this process's container or job has {spare:.1} to spare")));
     }
     // Reserving touches no page, and fails under a limit such as `ulimit -v`.
     let reserved = std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(bytes as usize);
