@@ -1,6 +1,10 @@
 //! Writing a file so that it is there in full or not at all.
+//!
+//! A writer holds a lock on its temporary file, so one that can be locked was left by a killed process.
 
-use std::fs::{self, File};
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -9,6 +13,15 @@ use crate::{Error, Result};
 
 /// The temporary files of the writes that this process has under way.
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// The folders that are too large to search for leftovers at every write, and have been once.
+static SEARCHED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+const LARGE_FOLDER: usize = 200;
+
+/// A temporary file's name: this, its target's name, a dash, random letters, and the suffix.
+const PREFIX: &str = ".valiter-";
+const RANDOM: usize = 6;
+const SUFFIX: &str = ".partial";
 
 fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
@@ -38,11 +51,14 @@ pub fn write_atomically(
     }
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(bad_path)?;
     let folder = target.parent().unwrap_or(&target);
+    remove_abandoned(folder);
     let mut listed = unfinished();
     // Made by `File`, so that it gets the usual permissions and not a temporary file's.
     let temporary = tempfile::Builder::new()
         .prefix(&prefix(&target))
-        .make_in(folder, |name| File::create_new(name))
+        .rand_bytes(RANDOM)
+        .suffix(SUFFIX)
+        .make_in(folder, create_locked)
         .map_err(bad_path)?;
     let name = temporary.path().to_owned();
     listed.push(name.clone());
@@ -59,9 +75,46 @@ pub fn write_atomically(
     outcome
 }
 
+fn create_locked(path: &Path) -> io::Result<File> {
+    let file = File::create_new(path)?;
+    // Another process may have taken it for a leftover meanwhile. This error asks for another name.
+    if matches!(file.try_lock(), Err(TryLockError::WouldBlock)) || !path.exists() {
+        return Err(io::ErrorKind::AlreadyExists.into());
+    }
+    Ok(file)
+}
+
+/// What comes before the random letters in `name`, if it is a temporary file's with this `suffix`.
+fn prefix_in<'a>(name: &'a OsStr, suffix: &str) -> Option<&'a str> {
+    let name = name.to_str()?.strip_suffix(suffix)?;
+    let (prefix, random) = name.split_at_checked(name.len().checked_sub(RANDOM)?)?;
+    let is_random = random.bytes().all(|letter| letter.is_ascii_alphanumeric());
+    (is_random && prefix.strip_prefix(PREFIX)?.ends_with('-')).then_some(prefix)
+}
+
+/// Removes the temporary files in `folder` that no process is writing. Without locks, none goes.
+fn remove_abandoned(folder: &Path) {
+    let searched = || SEARCHED.lock().unwrap_or_else(PoisonError::into_inner);
+    if searched().contains(folder) {
+        return;
+    }
+    for (index, entry) in fs::read_dir(folder).into_iter().flatten().flatten().enumerate() {
+        if index == LARGE_FOLDER {
+            searched().insert(folder.into());
+        }
+        if prefix_in(&entry.file_name(), SUFFIX).is_some()
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+            && let Ok(file) = File::options().write(true).open(entry.path())
+            && file.try_lock().is_ok()
+        {
+            drop(fs::remove_file(entry.path()));
+        }
+    }
+}
+
 /// How the names of the temporary files for `target` begin.
 fn prefix(target: &Path) -> String {
-    format!(".valiter-{:.40}-", target.file_name().unwrap_or_default().to_string_lossy())
+    format!("{PREFIX}{:.40}-", target.file_name().unwrap_or_default().to_string_lossy())
 }
 
 /// Removes the temporary files of all writes under way, and lets none go on before `exit` returns.
@@ -71,12 +124,13 @@ pub fn abandon_writes(exit: impl FnOnce()) {
     exit();
 }
 
-/// Removes what killed processes left of their writes to the files `names` in `folder`. Nobody
-/// else may be writing those.
+/// Removes what killed processes left of their writes in `folder`. The first release's temporary files
+/// have no suffix and no lock, and go if they are for the files `names`, which nobody may be writing.
 pub fn remove_leftovers(folder: &Path, names: &[&str]) {
+    remove_abandoned(folder);
     let prefixes: Vec<_> = names.iter().map(|name| prefix(name.as_ref())).collect();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if prefixes.iter().any(|it| entry.file_name().as_encoded_bytes().starts_with(it.as_bytes()))
+        if prefix_in(&entry.file_name(), "").is_some_and(|own| prefixes.iter().any(|it| it == own))
         {
             drop(fs::remove_file(entry.path()));
         }
