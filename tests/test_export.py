@@ -1,5 +1,8 @@
 """ONNX Runtime picks the same actions as `predict`."""
 
+import functools
+import json
+import operator
 import subprocess
 import sys
 
@@ -83,3 +86,93 @@ def test_tiles_are_refused(tmp_path):
     agent = valiter.train("sarsa", "MountainCar-v0", features="tiles", steps=100)
     with pytest.raises(ValueError, match="cannot export .* features"):
         agent.export(tmp_path / "policy.onnx")
+
+
+def metadata(path):
+    stored = onnxruntime.InferenceSession(path).get_modelmeta().custom_metadata_map
+    return {name: json.loads(text) for name, text in stored.items()}
+
+
+def at(member, keys):
+    return functools.reduce(operator.getitem, keys, member)
+
+
+def test_a_dict_is_fed_by_its_recorded_layout_or_key_by_key(tmp_path):
+    observations = spaces.Dict([("speed", BOX), ("arm", NESTED), ("gear", CHOICES)], seed=0)
+    actions = spaces.Dict([("turn", spaces.Discrete(3, start=-1)), ("grip", CHOICES)])
+    env = Probe(observations, actions, lambda r: observations.sample(), lambda s, a: (s, 1.0, True))
+    agent = valiter.train("a2c", env, steps=200, eval_every=0, out=tmp_path)
+    room = gym.vector.utils.create_empty_array(observations, 99)
+    batch = gym.vector.utils.concatenate(
+        observations, [observations.sample() for _ in range(99)], room
+    )
+    expected, path = agent.predict(batch)[0], tmp_path / "policy.onnx"
+    assert len(np.unique(expected["turn"])) > 1
+
+    agent.export(path)
+    layout, rows = metadata(path), np.full((99, 17), np.nan, "f4")
+    assert [leaf["keys"] for leaf in layout["obs"]][:3] == [["speed"], ["arm", 0], ["arm", 1]]
+    for leaf in layout["obs"]:
+        rows[:, slice(*leaf["columns"])] = at(batch, leaf["keys"]).reshape(99, -1)
+    answer = act(path, obs=rows)
+    for leaf in layout["action"]:
+        part = answer[:, slice(*leaf["columns"])].reshape(99, *leaf["shape"])
+        assert np.array_equal(part, at(expected, leaf["keys"]))
+
+    command = [sys.executable, "-m", "valiter", "export", tmp_path, "--out", path, "--per-key"]
+    subprocess.run(command, check=True)
+    inputs = {leaf["name"]: at(batch, leaf["keys"]) for leaf in metadata(path)["obs"]}
+    assert list(inputs) == ["obs.speed", "obs.arm.0", "obs.arm.1", "obs.arm.2", "obs.gear"]
+    grip, turn = onnxruntime.InferenceSession(path).run(["action.grip", "action.turn"], inputs)
+    np.testing.assert_equal({"turn": turn, "grip": grip}, expected)
+
+
+def test_two_keys_cannot_share_a_name(tmp_path):
+    one = spaces.Discrete(1)
+    observations = spaces.Dict({"a.b": one, "a": spaces.Dict(b=one)})
+    env = Probe(observations, one, lambda r: observations.sample(), lambda s, a: (s, 0.0, True))
+    with pytest.raises(ValueError, match="would both be called obs.a.b"):
+        valiter.train("a2c", env, steps=8).export(tmp_path / "policy.onnx", per_key=True)
+
+
+def reals(dtype):
+    return spaces.Box(
+        np.array([0.1, 0.3, -1], dtype), np.array([0.7, 0.3, np.inf], dtype), None, dtype
+    )
+
+
+WHOLE = [np.int8, np.int16, np.int32, np.uint8, np.uint16, np.uint32, np.uint64]
+
+
+@pytest.mark.parametrize(
+    "actions",
+    [
+        *map(reals, [np.float16, np.float32, np.float64]),
+        spaces.Box(0.1, 0.1, (), np.float64),
+        spaces.Discrete(3, start=1, dtype=np.uint8),
+        spaces.Dict(a=reals(np.float16), b=spaces.Tuple([reals(np.float64), BOX])),
+        spaces.Tuple([spaces.MultiDiscrete([2, 3], dtype, start=[9, 0]) for dtype in WHOLE]),
+        spaces.Dict(a=spaces.Discrete(3, dtype=np.int32), b=spaces.MultiBinary([2, 2])),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("processes", [False, True])
+def test_actions_belong_to_their_space_in_every_type(actions, processes, tmp_path):
+    # The probe itself refuses any action that its space does not contain.
+    env = Probe(spaces.Discrete(2), actions, lambda r: r.integers(2), lambda s, a: (s, 1.0, True))
+    valiter.train("a2c", env, steps=80, n_envs=2, processes=processes, out=tmp_path)
+    agent, path = valiter.load(tmp_path), tmp_path / "policy.onnx"
+    assert all(agent.predict(0, deterministic=False)[0] in actions for _ in range(50))
+    batch, _ = agent.predict([0, 1])
+    assert batch in gym.vector.utils.batch_space(actions, 2)
+    agent.export(path, per_key=True)
+    for leaf in metadata(path)["action"]:
+        (part,) = onnxruntime.InferenceSession(path).run([leaf["name"]], {"obs": np.arange(2)})
+        np.testing.assert_allclose(part, at(batch, leaf["keys"]), rtol=1e-3, strict=True)
+        assert part[0, ...] in at(actions, leaf["keys"])
+
+
+def test_bounds_that_single_precision_cannot_part_are_refused():
+    env = Probe(spaces.Discrete(1), spaces.Box(1e9 + 1, 1e9 + 2, dtype=np.float64), None, None)
+    with pytest.raises(ValueError, match="no float32 lies between them; rescale"):
+        valiter.train("ppo", env)

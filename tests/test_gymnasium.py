@@ -72,7 +72,8 @@ def test_masks_hold_in_exploration_targets_and_predictions(algorithm):
 def test_continuous_actions_stay_in_their_box_and_find_the_best(algorithm):
     actions = spaces.Box(np.array([0.1, 100.0]), np.array([0.3, 300.0]), dtype=np.float64)
     move = lambda s, a: (s, 5 * a[0] - ((a[1] - 250) / 100) ** 2, True)  # noqa: E731
-    agent = train(algorithm, Probe(spaces.Discrete(1), actions, lambda r: 0, move), log_std_init=-1)
+    env, spread = Probe(spaces.Discrete(1), actions, lambda r: 0, move), np.log([0.1, 100]) - 1
+    agent = train(algorithm, env, log_std_init=spread)
     assert agent.predict(0)[0] == pytest.approx([0.3, 250], rel=0.12)
     draws, _ = agent.predict([0] * 200, deterministic=False)
     assert all(actions.contains(draw) for draw in draws)

@@ -221,3 +221,49 @@ def test_a_run_on_images_in_the_first_format_still_opens(tmp_path):
     np.testing.assert_allclose(stored.q_values(screen), expected, atol=1e-6)
     assert valiter.resume(folder).value(screen) == stored.value(screen)
     assert valiter.resume(folder, steps=400).last.steps == 400
+
+
+def codes(dtype, top=(3, 9, 1), shape=(6, 6, 3)):
+    """Small codes in a space that goes to 255. The last channel's first pixel names the action."""
+    draw = lambda random: random.integers(np.add(top, 1), size=shape).astype(dtype)  # noqa: E731
+    move = lambda s, a: (s, float(a == s[0, 0, -1]), True)  # noqa: E731
+    return Probe(spaces.Box(0, 255, shape, dtype), spaces.Discrete(2), draw, move)
+
+
+@pytest.mark.parametrize(("algorithm", "dtype"), [("dqn", np.uint8), ("ppo", np.float32)])
+def test_small_values_in_a_wide_space_are_learned_stored_and_exported(algorithm, dtype, tmp_path):
+    own = dict(learning_starts=200) if algorithm == "dqn" else dict(n_steps=32)
+    given = dict(steps=10_000, normalize_rewards=False, out=tmp_path, **own, **QUIET)
+    valiter.train(algorithm, codes(dtype), **given)
+    agent, arrays = valiter.load(tmp_path), load_file(tmp_path / "policy.safetensors")
+    batch = np.stack([codes(dtype).reset(seed=seed)[0] for seed in range(200)])
+    actions, _ = agent.predict(batch)
+    assert np.mean(actions == batch[:, 0, 0, -1]) > 0.95
+    values = forward(arrays, "values", [[16, 3, 1]], last(batch / 255))
+    np.testing.assert_allclose(agent.value(batch), values.max(1), atol=1e-4)
+    agent.export(tmp_path / "policy.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
+    assert np.array_equal(session.run(["action"], {"obs": batch})[0], actions)
+
+
+@pytest.mark.parametrize("convolutions", [None, []])
+@pytest.mark.parametrize("algorithm", ["dqn", "a2c"])
+def test_each_channel_is_divided_by_its_largest_value_or_by_the_bound(algorithm, convolutions):
+    def learned(top, change=lambda image: image, **settings):
+        env = codes(np.uint8, top)
+        env = gymnasium.wrappers.TransformObservation(env, change, env.observation_space)
+        own = dict(learning_starts=20) if algorithm == "dqn" else {}
+        given = dict(steps=200, convolutions=convolutions, **own, **settings, **QUIET)
+        return valiter.train(algorithm, env, **given).value(change(env.unwrapped.reset(seed=0)[0]))
+
+    stretched = learned((3, 5, 1), lambda image: image * np.uint8([85, 51, 255]))
+    assert learned((3, 5, 1)) == pytest.approx(stretched, rel=1e-3)
+    assert learned((3, 5, 1), image_scale="bound") != pytest.approx(stretched, rel=1e-3)
+    assert learned((90, 200, 0)) == learned((90, 200, 0), image_scale="bound")
+
+
+def test_minigrid_is_learned_from_its_grid_of_codes():
+    from minigrid.wrappers import ImgObsWrapper
+
+    make = lambda: ImgObsWrapper(gymnasium.make("MiniGrid-DoorKey-5x5-v0"))  # noqa: E731
+    assert valiter.train("ppo", make, progress=False).evaluation["eval_return"] > 0.9

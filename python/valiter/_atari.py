@@ -25,6 +25,7 @@ def is_plain_game(spec: EnvSpec) -> bool:
 
 class Game(gymnasium.Env[NDArray[np.uint8], Any]):
     """One game as DQN sees it. Rewards are the score, and only the end of the game ends it.
+    With `terminal_on_life_loss` a lost life does too, and the next episode goes on from there.
 
     It runs on a thread of ale-py's, so copies whose actions were announced all work at once.
     """
@@ -45,6 +46,9 @@ class Game(gymnasium.Env[NDArray[np.uint8], Any]):
             img_height=210, img_width=160, stack_num=1, noop_max=30, grayscale=False
         )
         self._screen, self._waiting, self.render_mode = None, False, render_mode
+        self.terminal_on_life_loss, self._lives = False, 0
+        #: The observation at which a life was just lost.
+        self._interrupted: NDArray[np.uint8] | None = None
         self.observation_space = self._emulator.single_observation_space
         self.action_space = self._emulator.single_action_space
         limit = game.kwargs["max_num_frames_per_episode"] // SKIP
@@ -52,6 +56,10 @@ class Game(gymnasium.Env[NDArray[np.uint8], Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         self._settle()
+        interrupted, self._interrupted = self._interrupted, None
+        if interrupted is not None and seed is None:
+            return interrupted, {}
+        self._lives = 0
         if self._twin:
             self._screen = self._twin.reset(seed=seed)[0][0, 0]
         return self._emulator.reset(seed=seed)[0][0], {}
@@ -66,7 +74,12 @@ class Game(gymnasium.Env[NDArray[np.uint8], Any]):
         if self._twin:
             self._screen = self._twin.step(np.array([action]))[0][0, 0]
         self._waiting = False
-        frames, reward, terminated, truncated, _ = self._emulator.recv()
+        frames, reward, terminated, truncated, info = self._emulator.recv()
+        if self.terminal_on_life_loss:
+            before, self._lives = self._lives, info["lives"].item()
+            if 0 < self._lives < before and not (terminated.item() or truncated.item()):
+                self._interrupted = frames[0]
+                return frames[0], reward.item(), True, False, {}
         return frames[0], reward.item(), terminated.item(), truncated.item(), {}
 
     def render(self) -> Any:

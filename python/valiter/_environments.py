@@ -5,15 +5,16 @@ from __future__ import annotations
 import copy
 import os
 import pickle
-import signal
 import sys
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ._copies import Copy, Options, Worker
 
 DRAWN = "rgb_array"
 INSTALL_ATARI = "pip install 'valiter[atari]'"
@@ -21,76 +22,6 @@ INSTALL_ATARI = "pip install 'valiter[atari]'"
 
 class Refusal(ValueError):
     """The environment cannot be had as it was asked for."""
-
-
-class Copy:
-    """One environment in this process, as the engine calls it."""
-
-    def __init__(self, env: Any, limit: int | None, *, ours: bool) -> None:
-        from gymnasium import spaces
-
-        from ._atari import Game
-
-        self.env, self.limit = env, limit
-        self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.reset, self.step = env.reset, env.step
-        self.announce = env.announce if isinstance(env, Game) else None
-        self.close = env.close if ours and hasattr(env, "close") else lambda: None
-        space = self.action_space
-        if isinstance(space, spaces.Box | spaces.MultiDiscrete):
-            self.step = lambda action: env.step(action.astype(space.dtype, copy=False))
-
-
-class Worker:
-    """One environment in a process of its own, behind a Gymnasium vector environment of one."""
-
-    def __init__(self, make: Callable[[], Any], limit: int | None) -> None:
-        from gymnasium import vector
-
-        parent = os.getpid()
-
-        def start() -> Any:
-            if os.getpid() != parent:
-                # The run decides when to stop, and saves first.
-                signal.signal(signal.SIGINT, signal.SIG_IGN)
-                signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            return make()
-
-        self._vector: Any = vector.AsyncVectorEnv(
-            [start], shared_memory=False, autoreset_mode=vector.AutoresetMode.DISABLED
-        )
-        self._utils: Any = vector.utils
-        self._waiting, self.limit = False, limit
-        self.observation_space = self._vector.single_observation_space
-        self.action_space = self._vector.single_action_space
-
-    def announce(self, action: Any) -> None:
-        room = self._utils.create_empty_array(self.action_space, 1)
-        self._vector.step_async(self._utils.concatenate(self.action_space, [action], room))
-        self._waiting = True
-
-    def step(self, action: Any) -> tuple[Any, ...]:
-        if not self._waiting:
-            self.announce(action)
-        self._waiting = False
-        observations, rewards, terminated, truncated, infos = self._vector.step_wait()
-        observation, info = self._single(observations, infos)
-        return observation, rewards[0], terminated[0], truncated[0], info
-
-    def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
-        return self._single(*self._vector.reset(seed=seed))
-
-    def close(self) -> None:
-        if self._waiting:
-            # The run has failed, so nobody wants the step under way, nor its error.
-            with warnings.catch_warnings(), suppress(Exception):
-                warnings.simplefilter("ignore")
-                self._vector.close(terminate=True)
-        self._vector.close()
-
-    def _single(self, observations: Any, infos: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        (observation,) = self._utils.iterate(self._vector.observation_space, observations)
-        return observation, {key: infos[key][0] for key in ["action_mask"] if key in infos}
 
 
 class Source:
@@ -103,28 +34,41 @@ class Source:
                 "an environment must be a name, a model, one Gymnasium environment or a function "
                 f"that makes one, not {type(first).__name__}; n_envs sets the number of copies"
             )
+        from . import _wrappers
+
         spec = getattr(first, "spec", None)
         self.name = spec.id if spec else type(getattr(first, "unwrapped", first)).__name__
         self.id, self._first, self._make, self._opened = id, first, make, False
         self.observation_space = first.observation_space
-        self._limit = spec.max_episode_steps if spec else None
+        self.own_limit, is_direct = _wrappers.time_limit(first)
+        #: The limit that the engine enforces, by counting an agent's steps.
+        self.limit = self.own_limit if is_direct else None
+        self.altered = not (id or _wrappers.is_as_registered(first))
+        self.recipe = None if self.altered else _wrappers.recipe(first)
         self.atari = False
         #: Makes a copy with the render mode that it is given, where that can be asked for.
         self.make_drawn: Callable[..., Any] | None = None
 
-    def open(self, in_process: bool) -> Copy | Worker:
-        if not in_process:
-            return self._open_here()
-        # Where processes are not forked, what makes the copy is pickled, and `_first` may refuse.
-        return Worker(partial(_made_bare, self._make) if self.id else self._another, self._limit)
+    def open(self, options: tuple[bool, ...], in_process: bool) -> Copy | Worker:
+        from ._copies import Options, Worker
 
-    def open_with_camera(self) -> tuple[Copy, tuple[float | None, Callable[[], Any]] | None]:
+        if not in_process:
+            return self._open_here(Options(*options))
+        # Where processes are not forked, what makes the copy is pickled, and `_first` may refuse.
+        make = self._make or partial(_duplicate, self._first, self.name)
+        return Worker(self.name, partial(_made_bare, make) if self.id else make, Options(*options))
+
+    def open_with_camera(
+        self, options: tuple[bool, ...]
+    ) -> tuple[Copy, tuple[float | None, Callable[[], Any]] | None]:
         """A copy and, if it can draw itself, its steps a second and what takes its picture."""
+        from ._copies import Copy, Options
+
         if self.make_drawn and DRAWN in self._first.metadata.get("render_modes", ()):
             env = self._bare(self.make_drawn(render_mode=DRAWN))
-            opened = Copy(env, self._limit, ours=True)
+            opened = Copy(env, Options(*options), ours=True)
         else:
-            opened = self._open_here()
+            opened = self._open_here(Options(*options))
             env = opened.env
         if getattr(env, "render_mode", None) != DRAWN:
             return opened, None
@@ -140,41 +84,43 @@ class Source:
 
         return pack(self._make or self._first, self.name)
 
-    def _open_here(self) -> Copy:
+    def _open_here(self, options: Options) -> Copy:
+        from ._copies import Copy
+
         if self._opened:
-            return Copy(self._another(), self._limit, ours=True)
+            return Copy(self._another(), options, ours=True)
         self._opened = True
-        return Copy(self._bare(self._first), self._limit, ours=self._make is not None)
+        return Copy(self._bare(self._first), options, ours=self._make is not None)
 
     def _another(self) -> Any:
         env = self._make() if self._make else self._first
         if getattr(env, "unwrapped", env) is not getattr(self._first, "unwrapped", self._first):
             return self._bare(env)
-        try:
-            return _duplicate(env)
-        except Exception as error:
-            raise Refusal(
-                f"{self.name} cannot be copied ({error}); give a function that makes a new one, "
-                "or do without copies: eval_every=0, and n_envs=1 where it applies"
-            ) from error
+        return _duplicate(env, self.name)
 
     def _bare(self, env: Any) -> Any:
         return _made_bare(lambda: env) if self.id else env
 
 
-def _duplicate(env: Any) -> Any:
+def _duplicate(env: Any, name: str) -> Any:
     """A deep copy that keeps what was changed after construction, which `EzPickle` would forget."""
     from gymnasium.utils import EzPickle
 
     memo: dict[int, Any] = {}
-    twin, core = copy.deepcopy(env, memo), getattr(env, "unwrapped", env)
-    for name, value in vars(core).items() if isinstance(core, EzPickle) else ():
+    try:
+        twin, core = copy.deepcopy(env, memo), getattr(env, "unwrapped", env)
+    except Exception as error:
+        raise Refusal(
+            f"{name} cannot be copied ({error}); give a function that makes a new one, "
+            "or do without copies: eval_every=0, and n_envs=1 where it applies"
+        ) from error
+    for key, value in vars(core).items() if isinstance(core, EzPickle) else ():
         # A simulator that cannot be copied stays as the constructor made it. Unlike copying,
         # pickling finds that out without leaving half-made objects behind.
         with suppress(Exception):
             if not isinstance(value, FunctionType):
                 pickle.dumps(value)
-            vars(memo[id(core)])[name] = copy.deepcopy(value, memo)
+            vars(memo[id(core)])[key] = copy.deepcopy(value, memo)
     return twin
 
 

@@ -66,8 +66,9 @@ class Agent:
         Args:
             state, episode_start: Unused, for no policy here has a memory.
             deterministic: Take the best action, and not a draw from the policy.
-            action_masks: Which actions are legal. An agent of a model knows its legal actions
-                itself, and answers -1 at a terminal state.
+            action_masks: Which actions are legal; False allows all. An agent that learned with
+                masks needs this, unless its observations hold `action_mask`. An agent of a model
+                knows its legal actions itself, and answers -1 at a terminal state.
         """
         return self._native.predict(observation, deterministic, action_masks), None
 
@@ -105,9 +106,15 @@ class Agent:
         """Write the policy, with its spaces and its normalisation, as a safetensors file."""
         self._native.save(path)
 
-    def export(self, path: Path, *, mask: bool = False) -> None:
-        """Write the best action as an ONNX model. With `mask`, it also takes `action_mask`."""
-        self._native.export(path, mask)
+    def export(self, path: Path, *, mask: bool | None = None, per_key: bool = False) -> None:
+        """Write the best action as an ONNX model, from a batch `obs` to a batch `action`.
+
+        Args:
+            mask: Whether it also takes `action_mask`; by default, if `predict` needs a mask.
+            per_key: For a Dict or a Tuple, give each key an input or an output of its own, such
+                as `obs.speed`. Otherwise it is one flat row, whose order the metadata gives.
+        """
+        self._native.export(path, mask, per_key)
 
     def __repr__(self) -> str:
         return f"<Agent: {self.algorithm} on {self._native.environment}>"
@@ -148,8 +155,8 @@ def train(
     An exception during the run, Ctrl-C included, is raised after the folder is saved, and carries
     the policy so far as its `agent`.
     """
-    if hasattr(settings.get("features"), "toarray"):
-        settings["features"] = settings["features"].toarray()
+    if not isinstance(settings.get("features", ""), str):
+        settings["features"] = _features(settings["features"], env)
     for name in {"policy", "behavior"} & settings.keys():
         settings[name] = _listed(settings[name], env)
     run = _native.Run(algorithm, _problem(env), settings, out, overwrite)
@@ -179,16 +186,32 @@ def _problem(env: Any) -> object:
     return model if isinstance(model, _native.Model) else _environments.from_object(env)
 
 
+def _features(features: Any, env: Any) -> object:
+    """Features in the order of the states. A data frame's rows are matched by label."""
+    from . import _labels
+
+    if isinstance(getattr(env, "_native", None), _native.Model):
+        features = _labels.rows_in_order(env._state_axis, features, "features")
+    if _labels.carries_labels(features):
+        raise ValueError(
+            "features can have labels only as a data frame, and if the environment is an MDP "
+            "object; otherwise give a plain array in the order of the states"
+        )
+    return features.toarray() if hasattr(features, "toarray") else features
+
+
 def _listed(policy: Any, env: Any) -> object:
     """A policy in any form that `evaluate` takes, as a setting."""
     if isinstance(policy, str | os.PathLike):
         return os.fspath(policy)
     model = getattr(env, "_native", None)
     if policy is None or not isinstance(model, _native.Model):
-        if isinstance(policy, Agent | dict):
+        from ._labels import carries_labels
+
+        if isinstance(policy, Agent) or carries_labels(policy):
             raise ValueError(
-                "a policy can be an agent or a dict only if the environment is an MDP object; "
-                "otherwise give an action, or a row of probabilities, for each state"
+                "a policy can be an agent, a result, a dict or a table only if the environment is "
+                "an MDP object; otherwise give an action, or a row of probabilities, for each state"
             )
         return getattr(policy, "policy", policy)
     from ._policies import checked_policy
@@ -201,6 +224,7 @@ def _learn(run: _native.Run, progress: bool, callback: Callback | None, *, kept:
         _tell(run.take_notes())
         with _exit_on_sigterm(kept):
             run.learn(progress, callback)
+        _tell(run.take_notes())
         return _agent(run)
     except BaseException as error:
         _tell(run.take_notes())
@@ -228,12 +252,16 @@ def _agent(run: _native.Run) -> Agent:
 
 @contextmanager
 def _exit_on_sigterm(wanted: bool) -> Iterator[None]:
-    """Turn SIGTERM into an exception, so that the run saves, unless the program handles it."""
+    """Turn SIGTERM into an exception, so that the run saves, unless the program handles it.
+
+    A second SIGTERM ends the process, even if native code keeps Python from answering the first.
+    """
     main = threading.current_thread() is threading.main_thread()
     if not (wanted and main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL):
         yield
         return
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    _native.exit_on_second_sigterm()
     try:
         yield
     finally:

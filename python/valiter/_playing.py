@@ -19,6 +19,7 @@ def play(
     episodes: int | None = None,
     seed: int | None = None,
     deterministic: bool = True,
+    mask: bool | None = None,
     max_episode_steps: int | None = None,
     gif: Path | None = None,
     gif_seconds: float | None = None,
@@ -30,6 +31,9 @@ def play(
         env: As for `train`; by default, the one that it learned on. To be filmed, an environment
             that is given as an object or a function needs `render_mode="rgb_array"`.
         deterministic: Take the best action, and not a draw from the policy.
+        mask: Keep to the environment's action masks; by default, if it learned with them.
+        max_episode_steps: The time limit; by default, the one that it learned under, unless `env`
+            comes with another limit than that environment did.
         gif: A file for an animation of the first `gif_seconds`.
 
     Returns:
@@ -40,6 +44,7 @@ def play(
         "episodes": episodes,
         "seed": seed,
         "deterministic": deterministic,
+        "mask": mask,
         "max_episode_steps": max_episode_steps,
         "gif": gif,
         "gif_seconds": gif_seconds,

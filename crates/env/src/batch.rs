@@ -188,7 +188,10 @@ impl Batch {
         let mut kept = true;
         for (index, copy) in self.copies.iter_mut().enumerate() {
             kept &= copy.persist(archive)?;
-            self.current.read(index, copy.environment())?;
+            // A run is also saved because an observation was bad, and that must not be read again.
+            if archive.is_restoring() {
+                self.current.read(index, copy.environment())?;
+            }
         }
         Ok(kept)
     }

@@ -73,6 +73,11 @@ impl Network {
         layer.bias()..layer.bias() + count
     }
 
+    /// How many of the parameters come before those of `layer`.
+    pub fn parameters_before(&self, layer: usize) -> usize {
+        self.layers[layer].start
+    }
+
     /// Where the extra parameters lie.
     #[inline]
     pub fn extra_places(&self) -> std::ops::Range<usize> {

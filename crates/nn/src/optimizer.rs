@@ -17,6 +17,9 @@ pub enum Method {
     Adam,
     /// Tieleman and Hinton (2012), with α = 0.99.
     Rmsprop,
+    /// The same as TensorFlow has it: the mean square starts at 1, and ε lies under the root.
+    #[serde(rename = "rmsprop-tf")]
+    RmspropTf,
     /// The gradient times the learning rate.
     Sgd,
 }
@@ -50,7 +53,10 @@ impl Optimizer {
     /// An optimiser for `length` parameters. `epsilon` is added to the root that it divides by.
     pub fn new(method: Method, epsilon: f32, length: usize) -> Self {
         let means = Aligned::zeros(if method == Method::Adam { length } else { 0 });
-        let squares = Aligned::zeros(if method == Method::Sgd { 0 } else { length });
+        let mut squares = Aligned::zeros(if method == Method::Sgd { 0 } else { length });
+        if method == Method::RmspropTf {
+            squares.fill(1.0);
+        }
         Self { method, epsilon, means, squares }
     }
 
@@ -74,6 +80,12 @@ impl Optimizer {
                         for ((weight, slope), square) in pairs.zip(squares) {
                             *square = at_least_tiny(0.99 * *square + 0.01 * slope * slope);
                             *weight -= rate * slope / (square.sqrt() + epsilon);
+                        }
+                    }
+                    Method::RmspropTf => {
+                        for ((weight, slope), square) in pairs.zip(squares) {
+                            *square = at_least_tiny(0.99 * *square + 0.01 * slope * slope);
+                            *weight -= rate * slope / (*square + epsilon).sqrt();
                         }
                     }
                     Method::Adam => {
@@ -106,9 +118,13 @@ mod tests {
     #[test]
     fn a_steady_gradient_moves_each_method_by_its_closed_form() {
         let rmsprop: f32 = (1..=5).map(|step| (1.0 - 0.99f32.powi(step)).sqrt().recip()).sum();
-        for (method, steps) in
-            [(Method::Sgd, 15.0), (Method::Adam, 5.0), (Method::Rmsprop, rmsprop)]
-        {
+        let from_one: f32 = (1..=5).map(|step| 3.0 / (9.0 - 8.0 * 0.99f32.powi(step)).sqrt()).sum();
+        for (method, steps) in [
+            (Method::Sgd, 15.0),
+            (Method::Adam, 5.0),
+            (Method::Rmsprop, rmsprop),
+            (Method::RmspropTf, from_one),
+        ] {
             let (mut optimizer, mut weights) = (Optimizer::new(method, 1e-8, 2), [0.0; 2]);
             for count in 0..5 {
                 optimizer.step(&mut weights, &[6.0, 0.0], Update { count, rate: 0.1, scale: 0.5 });

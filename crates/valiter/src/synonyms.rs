@@ -16,6 +16,11 @@ const SYNONYMS: &[(&[&str], &[&str])] = &[
     (&["lambda", "lam", "lmbda"], &["trace_decay", "gae_lambda"]),
     (&["total_timesteps", "n_timesteps", "timesteps", "episodes", "n_iter"], &["steps"]),
     (&["policy_kwargs", "hidden", "layers"], &["net_arch"]),
+    (&["activation_fn"], &["activation"]),
+    (&["normalize", "norm_obs"], &["normalize_observations"]),
+    (&["norm_reward"], &["normalize_rewards"]),
+    (&["use_rms_prop", "optimizer_class"], &["optimizer"]),
+    (&["rms_prop_eps", "optimizer_kwargs"], &["optimizer_epsilon"]),
     (&["output", "save"], &["out"]),
 ];
 

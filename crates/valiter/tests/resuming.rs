@@ -2,12 +2,56 @@
 
 use std::sync::atomic::AtomicBool;
 
-use valiter::env::Archive;
+use rand::RngExt;
+use valiter::env::{self, Action, Archive, Environment, Random, Space, Spec, Status, Step};
 use valiter::train::toml::{self, Table};
 use valiter::train::{Algorithm, Config, Hooks, Problem, Run};
 use valiter_learn::{Learner, PolicyGradient};
 
+/// Images whose values creep up from step to step, far below their bound.
+struct Dawn {
+    spec: Spec,
+    age: f32,
+    image: [f32; 50],
+}
+
+impl Environment for Dawn {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn reset(&mut self, random: &mut Random) -> env::Result<()> {
+        self.age += 1.0;
+        self.image.fill_with(|| random.random_range(0.0..2.0 + self.age.sqrt()).floor());
+        Ok(())
+    }
+
+    fn step(&mut self, action: Action<'_>, random: &mut Random) -> env::Result<Step> {
+        let reward = f64::from(self.image[action.index()]);
+        self.reset(random).map(|()| Step { reward, status: Status::Running })
+    }
+
+    fn observation(&self) -> &[f32] {
+        &self.image
+    }
+
+    fn reseed(&mut self) {
+        self.age = 0.0;
+    }
+
+    fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
+        archive.value(&mut self.age);
+        archive.slice(&mut self.image);
+        true
+    }
+}
+
 fn problem(name: &str) -> Problem {
+    if name == "dawn" {
+        let images = Space::Image { shape: vec![5, 5, 2], high: 255 };
+        let spec = Spec::new(name, images, Space::discrete(2)).limited_to(9);
+        return Problem::custom(move || Dawn { spec: spec.clone(), age: 0.0, image: [0.0; 50] });
+    }
     Problem::named(name, &Default::default(), &Default::default()).unwrap()
 }
 
@@ -35,7 +79,8 @@ fn check(algorithm: &str, environment: &str, extra: &str) {
         run.learn(Hooks { callback: Some(&mut go_on), ..Hooks::default() }).unwrap();
         assert!(run.steps() < 3000);
         drop(run);
-        run = Run::resume(folder.path(), None, &toml::toml! { threads = 1 }, &Default::default())
+        let own = Some(problem(environment)).filter(|problem| problem.source().is_none());
+        run = Run::resume(folder.path(), own, &toml::toml! { threads = 1 }, &Default::default())
             .unwrap();
     }
     run.learn(Hooks::default()).unwrap();
@@ -63,6 +108,13 @@ fn every_option_resumes_on_a_built_in_environment() {
     check("dqn", "catch", &format!("{dqn}n_steps = 3\nn_envs = 2"));
     check("dqn", "catch", &format!("{dqn}{pixels}"));
     check("ppo", "catch", &format!("{pixels}\nn_steps = 20\nn_epochs = 2"));
+    check("dqn", "dawn", dqn);
+    check("a2c", "dawn", "share_features_extractor = true");
+    check(
+        "a2c",
+        "Pendulum-v1",
+        "preset = 'sb3'\nnormalize_rewards = true\noptimizer = 'rmsprop-tf'",
+    );
     check("reinforce", "CartPole-v1", "estimator = 'trajectory'");
     check("actor-critic", "CartPole-v1", "critic = 'q'\nn_envs = 2\nmax_episode_steps = 15");
     check("actor-critic", "Acrobot-v1", "criterion = 'average'\neval_episodes = 1");

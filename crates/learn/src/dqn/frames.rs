@@ -49,7 +49,7 @@ impl Frames {
     /// The bytes that each step is likely to add, going by an episode's `first` observation. A stack
     /// begins with one frame's channels, and repeats those or leaves the rest blank.
     pub fn bytes_a_step(&mut self, first: &[f32]) -> usize {
-        self.picture.arrange(first, &mut self.planes, byte);
+        self.picture.arrange(first, &mut self.planes, |_| byte);
         let area = self.picture.image.area();
         let mut frames: Vec<_> = self.planes.chunks_exact(area).collect();
         frames.retain(|frame| frame.iter().any(|&pixel| pixel > 0));
@@ -83,7 +83,7 @@ impl Frames {
     /// Makes `observation` a copy's latest. The one that it replaces is still held, as `earlier`.
     fn admit(&mut self, copy: usize, observation: &[f32]) {
         let (area, channels) = (self.picture.image.area(), self.picture.image.channels);
-        self.picture.arrange(observation, &mut self.planes, byte);
+        self.picture.arrange(observation, &mut self.planes, |_| byte);
         let first = copy * channels;
         self.earlier.copy_from_slice(&self.latest[first..first + channels]);
         for channel in 0..channels {
@@ -133,16 +133,15 @@ impl Frames {
         }
     }
 
-    /// Writes the network's `input` for a stored observation.
-    pub fn encode(&self, observation: &[f32], input: &mut [f32]) {
-        let Picture { image, scale, .. } = self.picture;
+    /// Writes the network's `input` for a stored observation, with a factor for each channel.
+    pub fn encode(&self, observation: &[f32], factors: &[f32], input: &mut [f32]) {
+        let planes = input.chunks_exact_mut(self.picture.image.area());
         vectorized(
             #[inline(always)]
             || {
-                for (&entry, plane) in observation.iter().zip(input.chunks_exact_mut(image.area()))
-                {
+                for ((&entry, &factor), plane) in observation.iter().zip(factors).zip(planes) {
                     let pairs = plane.iter_mut().zip(self.frame(number(entry)));
-                    pairs.for_each(|(input, &pixel)| *input = f32::from(pixel) * scale);
+                    pairs.for_each(|(input, &pixel)| *input = f32::from(pixel) * factor);
                 }
             },
         );

@@ -92,8 +92,11 @@ impl Loss {
                 if stage == Stage::Error { observation } else { successor }
             });
             match &lesson.replay.frames {
-                Some(frames) => (observations.zip(self.pass.inputs()))
-                    .for_each(|(observation, input)| frames.encode(observation, input)),
+                Some(frames) => {
+                    (observations.zip(self.pass.inputs())).for_each(|(observation, input)| {
+                        frames.encode(observation, lesson.encoder.channel_factors(), input)
+                    })
+                }
                 None => lesson.encoder.encode_all(observations, &mut self.pass),
             }
         }
@@ -125,7 +128,7 @@ impl Loss {
                 }
             }
             Stage::Target => {
-                let per_unit = lesson.unit.recip();
+                let (per_unit, largest) = (lesson.unit.recip(), lesson.settings.largest_reward());
                 errors.resize(picks.len(), 0.0);
                 for (row, (&(slot, _), (outputs, _))) in picks.iter().zip(pass.ends()).enumerate() {
                     let (transition, values) = (replay.get(slot), q_values(outputs, dueling));
@@ -133,7 +136,7 @@ impl Loss {
                         true => choices[row].map_or(0.0, |action| values[action]),
                         false => transition.highest(values),
                     };
-                    let reward = f64::from(transition.reward) * per_unit;
+                    let reward = (f64::from(transition.reward) * per_unit).clamp(-largest, largest);
                     errors[row] =
                         rules::target(reward, transition.discount.into(), ahead.into()) as f32;
                 }

@@ -16,7 +16,7 @@ use std::f32::consts::SQRT_2;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use valiter_env::{Archive, Batch, Environment, Random, Rows, Space, Stream, Tally};
-use valiter_nn::{Initial, Network, Pass};
+use valiter_nn::{Network, Pass};
 
 use crate::neural::{self, Encoder, NeuralPolicy, Reading, RewardScale, Values};
 use crate::{Error, Figures, Learner, Policy, Result, Settings, greedy};
@@ -75,10 +75,7 @@ impl Dqn {
         let shape = neural::shape(settings, &encoder, outputs, batch_size + copies)?;
         let batch = neural::batch(environments, settings, None)?;
         let replay = Replay::new(&batch, settings, &encoder, capacity)?;
-        // Random biases would drown the few pixels that differ between two images.
-        let dense = shape.convolutions.is_empty();
-        let initial =
-            if dense { Initial::Uniform } else { Initial::Orthogonal { last_gain: SQRT_2 } };
+        let initial = neural::initial(settings, SQRT_2);
         let network = Network::new(shape, initial, &mut Stream::Weights.of(settings.seed));
         Ok(Self {
             settings: settings.clone(),
@@ -225,10 +222,11 @@ impl Learner for Dqn {
 
     fn policy(&self) -> Box<dyn Policy> {
         let reading = if self.settings.dueling { Reading::Dueling } else { Reading::Actions };
+        let network = self.encoder.network_for_policy(&self.network);
         Box::new(NeuralPolicy {
-            encoder: self.encoder.clone(),
+            encoder: self.encoder.for_policy(),
             actor: None,
-            values: Some(Values::new(self.network.clone(), reading, self.scale.unit())),
+            values: Some(Values::new(network, reading, self.scale.unit())),
             epsilon: self.settings.exploration_final_eps,
         })
     }

@@ -1,10 +1,12 @@
 //! From observations to a network's input.
 
 use valiter_env::{Archive, Entry, Rows, Space};
-use valiter_nn::{Aligned, Input, Pass};
+use valiter_nn::{Aligned, Input, Network, Pass};
 
 use super::Picture;
+use super::channel_scales::ChannelScales;
 use crate::classical::Extent;
+use crate::settings::ImageScale;
 use crate::{Error, Numbers, Result, Settings, Stored, Tensor};
 
 /// How many standard deviations a normalised number may lie from the mean.
@@ -19,7 +21,7 @@ pub struct Encoder {
     has_choices: bool,
     all_real: bool,
     statistics: Option<Statistics>,
-    picture: Option<Picture>,
+    channels: Option<ChannelScales>,
 }
 
 /// Running means and sums of squared deviations (Welford 1962), and the map that they give.
@@ -41,30 +43,52 @@ impl Encoder {
         if dense && (normalize || !(bytes || Picture::by_default(observations).is_some())) {
             return Self::new(observations, normalize);
         }
-        let encoder = Self::of_images(observations)?;
+        // Up to 4, any value but 0 is a quarter of the bound, so there is nothing to watch for.
+        let is_coarse = matches!(observations, Space::Image { high: ..=4, .. });
+        let adaptive = settings.image_scale == ImageScale::Seen && !is_coarse;
+        let encoder = Self::of_images(observations, adaptive)?;
         if normalize {
             return Err(Error::Input(
-                "convolutions read images scaled by their bounds; turn normalize_observations off"
+                "convolutions read images scaled as image_scale says; turn normalize_observations off"
                     .into(),
             ));
         }
         Ok(encoder)
     }
 
-    /// An encoder for convolutions.
-    pub fn of_images(observations: &Space) -> Result<Self> {
+    /// An encoder for convolutions. If `adaptive`, it scales each channel by what it has seen.
+    pub fn of_images(observations: &Space, adaptive: bool) -> Result<Self> {
         let Some(picture) = Picture::of(observations) else {
             return Err(Error::Input(format!(
                 "convolutions need images, which are arrays of two to four axes, not {observations}"
             )));
         };
-        let (input, picture) = (Input::Image(picture.image), Some(picture));
-        Ok(Self { input, picture, all_real: false, ..Self::new(observations, false)? })
+        let (input, channels) =
+            (Input::Image(picture.image), Some(ChannelScales::new(picture, adaptive)));
+        Ok(Self { input, channels, all_real: false, ..Self::new(observations, false)? })
     }
 
     /// How observations hold their image, if it reads them as images.
     pub fn picture(&self) -> Option<Picture> {
-        self.picture
+        self.channels.as_ref().map(|channels| channels.picture)
+    }
+
+    /// What each channel of that image is multiplied by.
+    pub(crate) fn channel_factors(&self) -> &[f32] {
+        self.channels.as_ref().map_or(&[], |channels| &channels.factors)
+    }
+
+    /// The encoder of a policy, which divides an image by its bound.
+    pub(crate) fn for_policy(&self) -> Self {
+        let channels = self.picture().map(|picture| ChannelScales::new(picture, false));
+        Self { channels, ..self.clone() }
+    }
+
+    /// A copy of `network` that gives the same outputs behind [`for_policy`](Self::for_policy).
+    pub(crate) fn network_for_policy(&self, network: &Network) -> Network {
+        let mut network = network.clone();
+        self.channels.iter().for_each(|channels| channels.fold_into(&mut network));
+        network
     }
 
     /// An encoder that has seen nothing yet.
@@ -95,7 +119,7 @@ impl Encoder {
         });
         statistics.iter_mut().for_each(|statistics| statistics.scales[..width].fill(1.0));
         let (has_choices, all_real) = (choices > 0, reals == width);
-        Ok(Self { entries, input, has_choices, all_real, statistics, picture: None })
+        Ok(Self { entries, input, has_choices, all_real, statistics, channels: None })
     }
 
     /// An encoder that maps real numbers onto -1 to 1 if all have bounds. It must not
@@ -122,6 +146,9 @@ impl Encoder {
     /// Adds the first `count` of `rows` to the statistics.
     #[inline]
     pub fn observe(&mut self, rows: &Rows, count: usize) {
+        if let Some(channels) = &mut self.channels {
+            return (0..count).for_each(|row| channels.observe(rows.observation(row)));
+        }
         let Some(statistics) = &mut self.statistics else { return };
         for row in 0..count {
             statistics.count += 1.0;
@@ -139,8 +166,11 @@ impl Encoder {
     /// Writes the input for `observation`, a row of [`Input::width`] numbers.
     #[inline(always)]
     pub fn encode(&self, observation: &[f32], input: &mut [f32]) {
-        if let Some(picture) = &self.picture {
-            return picture.arrange(observation, input, |value| value * picture.scale);
+        if let Some(ChannelScales { picture, factors, .. }) = &self.channels {
+            return picture.arrange(observation, input, |channel| {
+                let factor = factors[channel];
+                move |value| value * factor
+            });
         }
         match &self.statistics {
             None if !self.has_choices => valiter_env::copy(observation, input),
@@ -199,6 +229,7 @@ impl Encoder {
 
     /// Saves or restores the statistics.
     pub fn persist(&mut self, archive: &mut Archive<'_>) {
+        self.channels.iter_mut().for_each(|channels| channels.persist(archive));
         if let Some(statistics) = &mut self.statistics {
             archive.value(&mut statistics.count);
             archive.slice(&mut statistics.means);

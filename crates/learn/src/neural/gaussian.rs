@@ -3,7 +3,9 @@
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use valiter_env::Random;
-use valiter_nn::Pass;
+use valiter_nn::{Network, Pass};
+
+use crate::{Error, Result, Settings};
 
 /// ½ ln 2π.
 const HALF_LOG_TAU: f32 = 0.918_938_5;
@@ -16,10 +18,12 @@ pub fn action_units(low: f32, high: f32) -> (f32, f32) {
     if high - low < WIDEST { (low.midpoint(high), 0.5 * (high - low)) } else { (0.0, 1.0) }
 }
 
-/// The distributions of a batch of rows, in units that put each entry's bounds at ±1.
+/// The distributions of a batch of rows.
 #[derive(Clone, Debug)]
 pub struct Gaussian {
     pub bounds: Vec<(f32, f32)>,
+    /// Whether they are in units that put each entry's bounds at ±1, as a stored policy's are.
+    scaled: bool,
     means: Vec<f32>,
     deviations: Vec<f32>,
     /// −log π at the mean.
@@ -29,7 +33,52 @@ pub struct Gaussian {
 impl Gaussian {
     pub fn new(bounds: Vec<(f32, f32)>, rows: usize) -> Self {
         let (means, deviations) = (vec![0.0; rows * bounds.len()], vec![1.0; bounds.len()]);
-        Self { bounds, means, deviations, log_spread: 0.0 }
+        Self { bounds, scaled: true, means, deviations, log_spread: 0.0 }
+    }
+
+    /// Takes the units that a learner's `settings` ask for, and sets the `actor`'s first deviations.
+    pub fn prepare(&mut self, settings: &Settings, actor: &mut Network) -> Result<()> {
+        let (given, entries) = (settings.log_std_init.numbers(), self.bounds.len());
+        if given.len() > 1 && given.len() != entries {
+            return Err(Error::Input(format!(
+                "log_std_init has {} numbers, but an action has {entries}",
+                given.len()
+            )));
+        }
+        self.scaled = settings.scale_actions;
+        for (entry, (place, (_, unit))) in actor.extra_places().zip(self.units()).enumerate() {
+            let log = given.get(entry).or(given.first()).map_or(unit.ln(), |&log| log as f32);
+            actor.parameters_mut()[place] = if self.scaled { log - unit.ln() } else { log };
+        }
+        Ok(())
+    }
+
+    /// Each entry's [`action_units`], with a half-width that can be divided by.
+    fn units(&self) -> impl Iterator<Item = (f32, f32)> {
+        let units = self.bounds.iter().map(|&(low, high)| action_units(low, high));
+        units.map(|(centre, unit)| (centre, if unit >= f32::MIN_POSITIVE { unit } else { 1.0 }))
+    }
+
+    /// Changes itself and its `actor` to the units of a stored policy. They act as before.
+    pub fn rescale(&mut self, actor: &mut Network) {
+        if std::mem::replace(&mut self.scaled, true) {
+            return;
+        }
+        let (last, input) = (actor.shape().last(), actor.shape().input);
+        let weights: Vec<_> = actor.weight_places(last).collect();
+        let rows = weights.chunks_exact(weights.len() / self.bounds.len());
+        let (mut biases, logs) = (actor.bias_places(last), actor.extra_places());
+        let parameters = actor.parameters_mut();
+        for ((row, log), (centre, unit)) in rows.zip(logs).zip(self.units()) {
+            let bias = biases.next();
+            // A table has no bias, so the weights that it adds up share the shift.
+            let shift = if bias.is_some() { 0.0 } else { centre / input.width() as f32 };
+            let shifts = row.iter().map(|&place| (place, shift));
+            for (place, shift) in shifts.chain(bias.map(|place| (place, centre))) {
+                parameters[place] = (parameters[place] - shift) / unit;
+            }
+            parameters[log] -= unit.ln();
+        }
     }
 
     pub fn read(&mut self, pass: &Pass, rows: usize, log_deviations: &[f32]) {
@@ -56,7 +105,7 @@ impl Gaussian {
     #[inline]
     pub fn confine(&self, action: &mut [f32]) {
         for (entry, &(low, high)) in action.iter_mut().zip(self.bounds.iter().cycle()) {
-            let (centre, unit) = action_units(low, high);
+            let (centre, unit) = if self.scaled { action_units(low, high) } else { (0.0, 1.0) };
             *entry = (centre + unit * *entry).max(low).min(high);
         }
     }

@@ -1,5 +1,6 @@
 //! What the learners with networks share.
 
+mod channel_scales;
 mod encoder;
 mod gaussian;
 mod head;
@@ -12,7 +13,7 @@ mod storage;
 pub(crate) mod testing;
 
 use valiter_env::{Batch, Environment, Stream};
-use valiter_nn::{Convolution, Optimizer, Shape};
+use valiter_nn::{Convolution, Initial, Optimizer, Shape};
 
 pub use encoder::{CLIP, Encoder};
 pub use gaussian::action_units;
@@ -26,7 +27,9 @@ use crate::{Error, Result, Settings};
 
 /// The network that `settings` ask for, if this machine can train it on `rows` rows at a time.
 pub fn shape(settings: &Settings, encoder: &Encoder, outputs: usize, rows: usize) -> Result<Shape> {
-    let (hidden, activation) = (settings.net_arch.clone(), settings.activation);
+    let features = Some(settings.features_dim).filter(|&width| width > 0);
+    let hidden = features.into_iter().chain(settings.net_arch.iter().copied()).collect();
+    let activation = settings.activation;
     let convolution =
         |sizes: &Vec<_>| Convolution { filters: sizes[0], kernel: sizes[1], stride: sizes[2] };
     let convolutions = settings.convolutions.iter().map(convolution).collect();
@@ -79,10 +82,17 @@ pub(crate) fn batch(
     settings: &Settings,
     fallback: Option<u64>,
 ) -> Result<Batch> {
-    let limit = settings.limit().or(environments[0].spec().max_episode_steps).or(fallback);
+    let spec = environments[0].spec();
+    let fallback = fallback.filter(|_| spec.own_limit.is_none());
+    let limit = settings.limit().or(spec.max_episode_steps).or(fallback);
     let batch =
         Batch::new(environments, |copy| Stream::Environment(copy).of(settings.seed), limit)?;
     Ok(if settings.clip_rewards { batch.clipping_rewards() } else { batch })
+}
+
+/// How first weights are drawn. `last_gain` is that of an orthogonal last layer.
+pub(crate) fn initial(settings: &Settings, last_gain: f32) -> Initial {
+    if settings.ortho_init { Initial::Orthogonal { last_gain } } else { Initial::Uniform }
 }
 
 /// The optimiser that `settings` ask for, over `length` parameters.

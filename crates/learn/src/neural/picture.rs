@@ -56,26 +56,35 @@ impl Picture {
         self.image.height.min(self.image.width)
     }
 
-    /// Writes each entry of `observation` to `planes`, channel by channel.
+    /// The entries of one channel of `observation`.
     #[inline(always)]
-    pub(crate) fn arrange<T>(
+    pub(crate) fn channel(&self, observation: &[f32], channel: usize) -> impl Iterator<Item = f32> {
+        let frame = self.image.area() * self.depth;
+        let values = &observation[channel / self.depth * frame..][channel % self.depth..frame];
+        values.chunks(self.depth).map(|pixel| pixel[0])
+    }
+
+    /// Writes each entry of `observation` to `planes`, channel by channel, through the function that
+    /// `converter` gives for its channel.
+    #[inline(always)]
+    pub(crate) fn arrange<T, Convert: Fn(f32) -> T>(
         &self,
         observation: &[f32],
         planes: &mut [T],
-        convert: impl Fn(f32) -> T,
+        converter: impl Fn(usize) -> Convert,
     ) {
-        let (area, depth) = (self.image.area(), self.depth);
+        let (area, channels) = (self.image.area(), self.image.channels);
         vectorized(
             #[inline(always)]
             || {
-                if depth == 1 {
-                    let pairs = planes.iter_mut().zip(observation);
-                    return pairs.for_each(|(entry, &value)| *entry = convert(value));
-                }
-                for (channel, plane) in planes.chunks_exact_mut(area).enumerate() {
-                    let values = &observation[channel / depth * depth * area + channel % depth..];
-                    for (entry, pixel) in plane.iter_mut().zip(values.chunks(depth)) {
-                        *entry = convert(pixel[0]);
+                for (channel, plane) in planes.chunks_exact_mut(area).take(channels).enumerate() {
+                    let convert = converter(channel);
+                    if self.depth == 1 {
+                        let pairs = plane.iter_mut().zip(&observation[channel * area..]);
+                        pairs.for_each(|(entry, &value)| *entry = convert(value));
+                    } else {
+                        let pairs = plane.iter_mut().zip(self.channel(observation, channel));
+                        pairs.for_each(|(entry, value)| *entry = convert(value));
                     }
                 }
             },

@@ -82,7 +82,7 @@ impl NeuralPolicy {
     pub fn restore(stored: &Stored, observations: &Space, actions: &Space) -> Result<Self> {
         let Description { actor, values, epsilon } = stored.describe()?;
         let encoder = match actor.as_ref().or(values.as_ref().map(|values| &values.0)) {
-            Some(Shape { input: Input::Image(_), .. }) => Encoder::of_images(observations)?,
+            Some(Shape { input: Input::Image(_), .. }) => Encoder::of_images(observations, false)?,
             _ => Encoder::restore(stored, observations)?,
         };
         let misfit = || Error::Input("its networks do not fit its actions".into());

@@ -3,21 +3,25 @@
 use valiter_env::{Archive, Step};
 
 use crate::Settings;
+use crate::settings::RewardUnit;
 
 /// The running root mean square of the discounted reward so far in an episode. Counted in this unit,
-/// values are near 1. A standard deviation would vanish where all returns are alike.
+/// values are near 1. A standard deviation, the other choice, vanishes where all returns are alike.
 pub struct RewardScale {
     gamma: f64,
     /// One for each copy, or none if rewards are left alone.
     returns: Vec<f64>,
     count: f64,
     squares: f64,
+    /// The sum of the returns, if the unit is their standard deviation.
+    total: Option<f64>,
 }
 
 impl RewardScale {
     pub fn new(settings: &Settings, copies: usize) -> Self {
         let returns = vec![0.0; if settings.normalize_rewards { copies } else { 0 }];
-        Self { gamma: settings.gamma, returns, count: 0.0, squares: 0.0 }
+        let total = (settings.reward_unit == RewardUnit::Std).then_some(0.0);
+        Self { gamma: settings.gamma, returns, count: 0.0, squares: 0.0, total }
     }
 
     #[inline]
@@ -26,6 +30,7 @@ impl RewardScale {
             *sum = self.gamma * *sum + step.reward;
             self.count += 1.0;
             self.squares += *sum * *sum;
+            self.total.iter_mut().for_each(|total| *total += *sum);
             if step.status.is_over() {
                 *sum = 0.0;
             }
@@ -35,12 +40,22 @@ impl RewardScale {
     /// The reward that counts as 1.
     #[inline]
     pub fn unit(&self) -> f64 {
-        if self.squares > 0.0 { (self.squares / self.count).sqrt() } else { 1.0 }
+        match self.total {
+            _ if self.squares <= 0.0 => 1.0,
+            None => (self.squares / self.count).sqrt(),
+            Some(total) => {
+                // `VecNormalize` starts from a variance of 1, with this weight.
+                const PRIOR: f64 = 1e-4;
+                let count = self.count + PRIOR;
+                (((self.squares + PRIOR) / count - (total / count).powi(2)).max(0.0) + 1e-8).sqrt()
+            }
+        }
     }
 
     pub fn persist(&mut self, archive: &mut Archive<'_>) {
         archive.slice(&mut self.returns);
         archive.value(&mut self.count);
         archive.value(&mut self.squares);
+        self.total.iter_mut().for_each(|total| archive.value(total));
     }
 }

@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rand::seq::SliceRandom;
 use valiter_env::{Archive, Environment, Random, Space, Stream, Tally};
-use valiter_nn::{Initial, Network, Pair, Pass, Shape, Update, clipping};
+use valiter_nn::{Network, Pair, Pass, Shape, Update, clipping};
 
 use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Values};
 use crate::settings::{Criterion, Critic, Estimator};
@@ -45,6 +45,8 @@ pub struct PolicyGradient {
     head: Head,
     /// With a second pass, for the other thread.
     critic: Option<(Trainee, Pass)>,
+    /// How many of their first parameters the two networks keep equal.
+    shared: usize,
     pair: Pair,
     sampling: Random,
     steps: u64,
@@ -86,14 +88,24 @@ impl PolicyGradient {
 
         let random = &mut Stream::Weights.of(settings.seed);
         let mut trainee = |shape, last_gain| {
-            let network = Network::new(shape, Initial::Orthogonal { last_gain }, random);
+            let network = Network::new(shape, neural::initial(settings, last_gain), random);
             Trainee::new(network, rows, settings)
         };
         let mut actor = trainee(shape.clone(), 0.01);
-        let extras = actor.network.extra_places();
-        actor.network.parameters_mut()[extras].fill(settings.log_std_init as f32);
+        let mut head = Head::new(&spec.actions, rows)?;
+        if let Head::Gaussian(gaussian) = &mut head {
+            gaussian.prepare(settings, &mut actor.network)?;
+        }
+        let extractor = shape.convolutions.len() + usize::from(settings.features_dim > 0);
+        let layers = if settings.share_features_extractor { extractor } else { 0 };
+        let shared = actor.network.parameters_before(layers);
+        if shared > 0 && settings.critic_rate != 1.0 {
+            return Err(Error::Input("share_features_extractor needs a critic_rate of 1".into()));
+        }
         let critic = (settings.estimator == Estimator::Baseline).then(|| {
-            let critic = trainee(Shape { outputs: values, extras: 0, ..shape.clone() }, 1.0);
+            let mut critic = trainee(Shape { outputs: values, extras: 0, ..shape.clone() }, 1.0);
+            critic.network.parameters_mut()[..shared]
+                .copy_from_slice(&actor.network.parameters()[..shared]);
             let spare = critic.pass.clone();
             (critic, spare)
         });
@@ -115,7 +127,8 @@ impl PolicyGradient {
                 settings,
             ),
             actor,
-            head: Head::new(&spec.actions, rows)?,
+            head,
+            shared,
             pair: neural::pair(
                 settings,
                 critic.is_some() && minibatch * shape.multiplications() >= WORTH_TWO,
@@ -197,6 +210,7 @@ impl PolicyGradient {
             gamma: if settings.criterion == Criterion::Average { 1.0 } else { settings.gamma },
             lambda: if self.algorithm == Algorithm::Reinforce { 1.0 } else { settings.gae_lambda },
             unit: scale.unit(),
+            largest: settings.largest_reward(),
             average_reward: self.average_reward,
         };
         let error = rollout.estimate(batch.copies(), &self.values, &returns);
@@ -278,7 +292,11 @@ impl PolicyGradient {
     /// Goes through one minibatch, and returns the steps that it calls for.
     fn update(&mut self, earlier: Steps) -> Result<Steps> {
         let (actor, critic) = self.differentiate(earlier);
-        let (settings, squares) = (&self.settings, actor.squares + critic.squares);
+        let settings = &self.settings;
+        let squares = match &mut self.critic {
+            Some((critic, _)) if self.shared > 0 => self.actor.share_gradient(critic, self.shared),
+            _ => actor.squares + critic.squares,
+        };
         neural::ensure_finite(
             squares,
             self.steps,
@@ -332,14 +350,18 @@ impl Learner for PolicyGradient {
     fn policy(&self) -> Box<dyn Policy> {
         let reading =
             if self.settings.critic == Critic::Q { Reading::Actions } else { Reading::State };
-        let unit = self.collector.scale.unit();
+        let (unit, encoder) = (self.collector.scale.unit(), &self.collector.encoder);
+        let (mut actor, mut head) =
+            (encoder.network_for_policy(&self.actor.network), self.head.clone());
+        if let Head::Gaussian(gaussian) = &mut head {
+            gaussian.rescale(&mut actor);
+        }
         Box::new(NeuralPolicy {
-            encoder: self.collector.encoder.clone(),
-            actor: Some(Actor::new(self.actor.network.clone(), self.head.clone())),
-            values: self
-                .critic
-                .as_ref()
-                .map(|(critic, _)| Values::new(critic.network.clone(), reading, unit)),
+            encoder: encoder.for_policy(),
+            actor: Some(Actor::new(actor, head)),
+            values: self.critic.as_ref().map(|(critic, _)| {
+                Values::new(encoder.network_for_policy(&critic.network), reading, unit)
+            }),
             epsilon: 0.0,
         })
     }

@@ -1,4 +1,4 @@
-//! The actor, the critic and their gradients. They share no weights, so each can have a thread.
+//! The actor, the critic and their gradients. Each has its own weights, and so can have a thread.
 
 use valiter_env::{Archive, copy};
 use valiter_nn::kernels::{dot, exp};
@@ -70,6 +70,17 @@ impl Trainee {
     pub fn persist(&mut self, archive: &mut Archive<'_>) {
         archive.slice(self.network.parameters_mut());
         self.optimizer.moments().into_iter().for_each(|moments| archive.slice(moments));
+    }
+
+    /// Makes the first `count` parameters of this actor and its `critic` learn as one, from the sum
+    /// of their gradients. Returns the sum of squares of the gradient that they then have together.
+    pub fn share_gradient(&mut self, critic: &mut Self, count: usize) -> f32 {
+        let (shared, own) = critic.gradient.split_at_mut(count);
+        for (ours, theirs) in self.gradient.iter_mut().zip(shared) {
+            *ours += *theirs;
+            *theirs = *ours;
+        }
+        dot(&self.gradient, &self.gradient) + dot(own, own)
     }
 
     /// Sums a chunk's gradient into the minibatch's.

@@ -138,6 +138,8 @@ pub struct Returns {
     pub lambda: f64,
     /// The reward that counts as 1.
     pub unit: f64,
+    /// The largest size of a reward in that unit.
+    pub largest: f64,
     /// What is taken off each reward, under the average criterion.
     pub average_reward: f64,
 }
@@ -175,6 +177,7 @@ impl Rollout {
             let later = self.records.get(sample + copies).map_or(0.0, |later| later.advantage);
             let record = &mut self.records[sample];
             let reward = (f64::from(record.reward) - returns.average_reward) * per_unit;
+            let reward = reward.clamp(-returns.largest, returns.largest);
             let discount = rules::discount(returns.gamma, record.status());
             let error =
                 rules::target(reward, discount, record.target.into()) - f64::from(values[sample]);

@@ -20,6 +20,7 @@ fn the_gradients_are_the_slopes_of_the_losses_for_every_head() {
         let settings = settings(toml::toml! {
             net_arch = [20] n_steps = 50 batch_size = 150 critic = critic gae_lambda = 0.8 clip_range = 0.2
             ent_coef = 0.3 vf_coef = 0.7 normalize_advantage = true discount_gradient = true
+            ortho_init = true scale_actions = true
         });
         let mut learner = PolicyGradient::new(algorithm, noise(actions, 3), &settings).unwrap();
         let (network, mut random) = (&mut learner.actor.network, Stream::Weights.of(1));

@@ -8,7 +8,9 @@ mod values;
 use valiter_nn::{Activation, Method};
 
 use crate::classical::{Listed, Trace};
-pub use values::{Criterion, Critic, Estimator, Schedule};
+pub use values::{
+    Criterion, Critic, Estimator, ImageScale, PerEntry, Preset, RewardUnit, Schedule,
+};
 use values::{
     Rule, any, at_least_one, filters, fraction, layers, not_negative, positive, read, up_to,
 };
@@ -61,9 +63,10 @@ settings! {
     gamma: f64 = fraction,
     /// The most threads to use; 0 allows one for each core. Results do not depend on it.
     threads: usize = any,
-    /// The time limit of an episode; 0 keeps the environment's own.
+    /// The time limit of an episode, in place of the environment's own; 0 keeps that.
     max_episode_steps: u64 = any,
-    /// Read the legal actions from a Gymnasium environment's `info["action_mask"]`.
+    /// Read the legal actions from a Gymnasium environment: `info["action_mask"]`, the same key of
+    /// its observation, or its `action_masks()`.
     use_action_mask: bool = any,
     /// Steps between evaluations; 0 turns them off. By default there are 20 in a run.
     eval_every: u64 = any,
@@ -81,6 +84,8 @@ settings! {
     /// Write the metrics to the run's folder for TensorBoard too.
     tensorboard: bool = any,
 
+    /// Whose defaults fill in what is not given: valiter, or sb3 for Stable-Baselines3 and RL Zoo.
+    preset: Preset = any,
     /// The step size.
     learning_rate: f64 = not_negative,
     /// How the step size changes over the run: constant, or linear or cosine down to 0.
@@ -98,6 +103,17 @@ settings! {
     net_arch: Vec<usize> = layers,
     /// The layers that read an image first, each as its filters, kernel and stride.
     convolutions: Vec<Vec<usize>> = filters,
+    /// The width of the dense layer between the convolutions and `net_arch`; 0 for none, as where
+    /// both of those are given.
+    features_dim: usize = |&width: &usize| (width > 1 << 16).then(|| "from 0 to 65536".into()),
+    /// Let actor and critic share the convolutions and the layer of `features_dim`.
+    share_features_extractor: bool = any,
+    /// What an image is divided by: its space's bound, or with seen each channel's largest value so
+    /// far, while that is under a quarter of the bound. Images other than Atari's get seen.
+    image_scale: ImageScale = any,
+    /// Start from orthogonal weights, and not from PyTorch's uniform ones. With convolutions, dqn
+    /// does so by default too.
+    ortho_init: bool = any,
     /// While learning, multiply in bf16 in the convolutions, where the processor can.
     bf16: bool = any,
     /// The function after each hidden layer: relu or tanh.
@@ -139,7 +155,7 @@ settings! {
     n_envs: usize = up_to(1 << 16),
     /// Run each copy of a Gymnasium environment in its own process.
     processes: bool = any,
-    /// adam, rmsprop or sgd.
+    /// adam, rmsprop, rmsprop-tf (TensorFlow's form) or sgd.
     optimizer: Method = any,
     /// What adam and rmsprop add to the root that they divide by.
     optimizer_epsilon: f64 = |small: &f64| (!(1e-15..=1e3).contains(small)).then(|| "from 1e-15 to 1000".into()),
@@ -147,10 +163,15 @@ settings! {
     max_grad_norm: f64 = positive,
     /// Centre and scale real-valued observations by their running statistics.
     normalize_observations: bool = any,
-    /// Divide rewards by the running root mean square of the discounted return.
+    /// Divide rewards by a running measure of the discounted return.
     normalize_rewards: bool = any,
+    /// That measure: rms, the root mean square; or std, the standard deviation, which also keeps the
+    /// results within ±10.
+    reward_unit: RewardUnit = any,
     /// Learn from rewards kept within ±1. Reported returns stay true.
     clip_rewards: bool = any,
+    /// On Atari, end a training episode with each life. Evaluations play whole games.
+    terminal_on_life_loss: bool = any,
     /// Samples in each gradient step.
     batch_size: usize = up_to(1 << 24),
 
@@ -209,8 +230,13 @@ settings! {
     vf_coef: f64 = not_negative,
     /// Centre and scale the advantages of each batch.
     normalize_advantage: bool = any,
-    /// A Gaussian policy's first log standard deviation, in half-widths of the action's bounds.
-    log_std_init: f64 = |log: &f64| (!(-20.0..=20.0).contains(log)).then(|| "from -20 to 20".into()),
+    /// A Gaussian policy's first log standard deviation in the action's own units, for all entries
+    /// or for each. With `[]` the deviation is half the distance between the bounds.
+    log_std_init: PerEntry = |logs: &PerEntry| {
+        logs.numbers().iter().any(|log| !(-20.0..=20.0).contains(log)).then(|| "from -20 to 20".into())
+    },
+    /// Let an actor's outputs of ±1 stand for the bounds of continuous actions, and not for ±1.
+    scale_actions: bool = any,
 }
 
 impl Settings {
@@ -232,6 +258,13 @@ impl Settings {
         let (first, last) = (self.exploration_initial_eps, self.exploration_final_eps);
         let fallen = self.progress(steps) / self.exploration_fraction;
         if fallen < 1.0 { first + fallen * (last - first) } else { last }
+    }
+
+    /// The largest size of a reward, once it is normalised.
+    #[inline]
+    pub fn largest_reward(&self) -> f64 {
+        let clips = self.normalize_rewards && self.reward_unit == RewardUnit::Std;
+        if clips { 10.0 } else { f64::INFINITY }
     }
 
     /// The time limit that replaces the environment's own.

@@ -64,6 +64,64 @@ pub enum Criterion {
     Average,
 }
 
+/// Whose defaults fill in the settings that are not given.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Preset {
+    /// Our own.
+    #[default]
+    Valiter,
+    /// Those of Stable-Baselines3.
+    Sb3,
+}
+
+/// What an image is divided by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ImageScale {
+    /// Its space's bound.
+    #[default]
+    Bound,
+    /// The largest value seen in each channel, where that is far below the bound.
+    Seen,
+}
+
+/// What normalised rewards are divided by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RewardUnit {
+    /// The root mean square of the discounted return.
+    #[default]
+    Rms,
+    /// Its standard deviation, as in Stable-Baselines3's `VecNormalize`.
+    Std,
+}
+
+/// One number for all entries of an action, or one for each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "invalid value, expected a number or a list of numbers")]
+#[allow(missing_docs)]
+pub enum PerEntry {
+    All(f64),
+    Each(Vec<f64>),
+}
+
+impl Default for PerEntry {
+    fn default() -> Self {
+        Self::Each(Vec::new())
+    }
+}
+
+impl PerEntry {
+    /// The numbers as they were given.
+    pub fn numbers(&self) -> &[f64] {
+        match self {
+            Self::All(number) => std::slice::from_ref(number),
+            Self::Each(numbers) => numbers,
+        }
+    }
+}
+
 /// Says what a value must be, if it is not.
 pub(super) type Rule<'a, T> = &'a dyn Fn(&T) -> Option<String>;
 

@@ -6,9 +6,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::{PyBool, PyBytes, PyDict};
 use valiter::env::Spec;
-use valiter::train::Agent;
+use valiter::train::{Agent, Layout};
 
 use super::members::{self, Count};
 use crate::error::raise;
@@ -64,7 +64,10 @@ impl Policy {
         let count = members::read(&self.spec.observations, observations, &mut rows)
             .map_err(|error| explained(error, observations))?;
         let (size, step) = (count.unwrap_or(1), self.spec.observations.width());
-        let masks = masks.map(members::read_masks).transpose()?;
+        let masks = match masks {
+            Some(no) if no.is(&*PyBool::new(py, false)) => Some(vec![true; self.choices]),
+            given => given.map(members::read_masks).transpose()?,
+        };
         // One mask may serve a whole batch.
         let mask_step = match masks.as_ref().map_or(self.choices, Vec::len) {
             given if given == self.choices => 0,
@@ -122,9 +125,17 @@ impl Policy {
         py.detach(|| agent.save(path)).map_err(raise)
     }
 
-    fn export(&self, py: Python<'_>, path: PathBuf, mask: bool) -> PyResult<()> {
-        let agent = &mut *self.lock(py);
-        py.detach(|| agent.export(path, mask)).map_err(raise)
+    fn export(
+        &self,
+        py: Python<'_>,
+        path: PathBuf,
+        mask: Option<bool>,
+        per_key: bool,
+    ) -> PyResult<()> {
+        let mut agent = self.copy(py)?;
+        mask.iter().for_each(|&required| agent.require_masks(required));
+        let layout = if per_key { Layout::PerKey } else { Layout::Flat };
+        py.detach(|| agent.export_as(path, mask == Some(true), layout)).map_err(raise)
     }
 
     fn seed(&self, py: Python<'_>, seed: u64) {
@@ -157,7 +168,7 @@ impl Policy {
             self.each(observations, masks, width, |agent, observation, mask, action| {
                 agent.act(observation, mask, deterministic, action)
             })?;
-        members::write(observations.py(), &self.spec.actions, &actions, width, count)
+        members::write_actions(observations.py(), &self.spec, &actions, count)
     }
 
     fn probabilities<'py>(

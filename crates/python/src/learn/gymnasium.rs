@@ -21,11 +21,18 @@ pub struct Gymnasium {
     seeded: bool,
     /// A copy, for the environment may go on to change its own array.
     observation: Vec<f32>,
+    /// The next one, until it has been checked. A run that a bad one stops must still be saved.
+    unchecked: Vec<f32>,
     legal: Vec<u32>,
 }
 
 impl Gymnasium {
-    pub fn new(name: &str, copy: &Bound<'_, PyAny>, settings: &Settings) -> PyResult<Self> {
+    /// The environment behind a `copy` that the Python class `Source` has opened.
+    pub fn new(
+        source: &Bound<'_, PyAny>,
+        copy: &Bound<'_, PyAny>,
+        settings: &Settings,
+    ) -> PyResult<Self> {
         let observations = spaces::translate(&copy.getattr("observation_space")?, "observation")?;
         let actions = spaces::translate(&copy.getattr("action_space")?, "action")?;
         if settings.use_action_mask && actions.choices() == 0 {
@@ -33,12 +40,19 @@ impl Gymnasium {
                 "use_action_mask needs discrete actions, not {actions}"
             )));
         }
-        let (masked, max_episode_steps) =
-            (settings.use_action_mask, copy.getattr("limit")?.extract()?);
+        let spec = Spec {
+            masked: settings.use_action_mask,
+            max_episode_steps: source.getattr("limit")?.extract()?,
+            own_limit: source.getattr("own_limit")?.extract()?,
+            action_types: spaces::action_types(&copy.getattr("action_space")?, &actions)?,
+            altered: source.getattr("altered")?.extract()?,
+            ..Spec::new(source.getattr("name")?.extract::<String>()?, observations, actions)
+        };
         Ok(Self {
-            entries: observations.entries(),
-            observation: vec![0.0; observations.width()],
-            spec: Spec { masked, max_episode_steps, ..Spec::new(name, observations, actions) },
+            entries: spec.observations.entries(),
+            observation: vec![0.0; spec.observations.width()],
+            unchecked: Vec::new(),
+            spec,
             step: copy.getattr("step")?.unbind(),
             reset: copy.getattr("reset")?.unbind(),
             close: copy.getattr("close")?.unbind(),
@@ -53,7 +67,7 @@ impl Gymnasium {
             Space::Discrete { start, .. } => {
                 Ok((start + action.index() as i64).into_pyobject(py)?.into_any())
             }
-            space => members::write(py, space, action.row(), action.row().len(), None),
+            _ => members::write_actions(py, &self.spec, action.row(), None),
         }
     }
 
@@ -64,18 +78,23 @@ impl Gymnasium {
         info: &Bound<'_, PyAny>,
         status: Status,
     ) -> PyResult<()> {
-        self.observation.clear();
-        members::read(&self.spec.observations, observation, &mut self.observation)?;
-        check_observation(&self.spec.observations, &self.entries, &self.observation)
+        self.unchecked.clear();
+        members::read(&self.spec.observations, observation, &mut self.unchecked)?;
+        check_observation(&self.spec.observations, &self.entries, &self.unchecked)
             .map_err(PyValueError::new_err)?;
+        std::mem::swap(&mut self.observation, &mut self.unchecked);
         self.legal.clear();
         if !self.spec.masked || status == Status::Terminated {
             return Ok(());
         }
-        let refuse =
-            |cause: String| Err(PyValueError::new_err(format!("info[\"action_mask\"] {cause}")));
+        let refuse = |cause: String| Err(PyValueError::new_err(format!("the action_mask {cause}")));
         let Ok(mask) = info.get_item(intern!(info.py(), "action_mask")) else {
-            return refuse("is missing, though use_action_mask is set".into());
+            return refuse(
+                "is missing: it is not in info or the observation, and there is no action_masks(). \
+                 To allow every action, train without use_action_mask, or play with --no-mask (in \
+                 Python, mask=False)"
+                    .into(),
+            );
         };
         let (mask, actions) = (members::read_masks(&mask)?, &self.spec.actions);
         if mask.len() != actions.choices() {

@@ -78,14 +78,16 @@ pub struct Source {
     object: Py<PyAny>,
     name: String,
     id: Option<String>,
+    recipe: Option<String>,
     atari: bool,
 }
 
 impl Source {
     pub fn wrap(object: &Bound<'_, PyAny>) -> PyResult<Arc<dyn Factory>> {
         let (name, id) = (object.getattr("name")?.extract()?, object.getattr("id")?.extract()?);
-        let atari = object.getattr("atari")?.extract()?;
-        Ok(Arc::new(Self { object: object.clone().unbind(), name, id, atari }))
+        let (recipe, atari) =
+            (object.getattr("recipe")?.extract()?, object.getattr("atari")?.extract()?);
+        Ok(Arc::new(Self { object: object.clone().unbind(), name, id, recipe, atari }))
     }
 
     fn bridge(
@@ -93,7 +95,7 @@ impl Source {
         copy: &Bound<'_, PyAny>,
         settings: &Settings,
     ) -> valiter::Result<Box<dyn Environment>> {
-        match Gymnasium::new(&self.name, copy, settings) {
+        match Gymnasium::new(self.object.bind(copy.py()), copy, settings) {
             Ok(environment) => Ok(Box::new(environment)),
             Err(error) => {
                 Err(valiter::Error::Input(format!("{}: {}", self.name, error.value(copy.py()))))
@@ -109,6 +111,14 @@ impl Factory for Source {
 
     fn source(&self) -> Option<String> {
         self.id.as_ref().map(|id| format!("gym:{id}"))
+    }
+
+    fn recipe(&self) -> Option<&str> {
+        self.recipe.as_deref()
+    }
+
+    fn own_limit(&self, _: &Settings) -> valiter::Result<Option<u64>> {
+        Python::attach(|py| self.object.getattr(py, "own_limit")?.extract(py)).map_err(foreign)
     }
 
     fn is_atari(&self) -> bool {
@@ -137,7 +147,8 @@ impl Factory for Source {
 
     fn open(&self, settings: &Settings) -> valiter::Result<Box<dyn Environment>> {
         Python::attach(|py| {
-            let copy = self.object.bind(py).call_method1("open", (settings.processes,));
+            let copy =
+                self.object.bind(py).call_method1("open", (options(settings), settings.processes));
             self.bridge(&copy.map_err(|error| refusal_or_foreign(py, error))?, settings)
         })
     }
@@ -147,7 +158,8 @@ impl Factory for Source {
         settings: &Settings,
     ) -> valiter::Result<(Box<dyn Environment>, Option<Camera>)> {
         Python::attach(|py| {
-            let opened = self.object.bind(py).call_method0("open_with_camera");
+            let opened =
+                self.object.bind(py).call_method1("open_with_camera", (options(settings),));
             let (copy, camera): (Bound<'_, PyAny>, Option<(_, Py<PyAny>)>) = opened
                 .and_then(|it| it.extract())
                 .map_err(|error| refusal_or_foreign(py, error))?;
@@ -156,6 +168,11 @@ impl Factory for Source {
             Ok((self.bridge(&copy, settings)?, camera))
         })
     }
+}
+
+/// The fields of the Python class `Options`.
+fn options(settings: &Settings) -> (bool, bool, bool) {
+    (settings.use_action_mask, settings.limit().is_some(), settings.terminal_on_life_loss)
 }
 
 fn picture(draw: &Py<PyAny>) -> valiter::Result<Picture> {

@@ -4,8 +4,8 @@ use numpy::{Element, PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyInt, PyList, PyTuple, PyType};
-use valiter::env::Space;
+use pyo3::types::{PyDict, PyInt, PyList, PySlice, PyTuple, PyType};
+use valiter::env::{ActionType, Dtype, Space, Spec};
 
 /// The size of a batch, or `None` for one member on its own.
 pub type Count = Option<usize>;
@@ -153,32 +153,44 @@ pub fn read_masks(object: &Bound<'_, PyAny>) -> PyResult<Vec<bool>> {
         .collect())
 }
 
-/// The member of `space`, or the batch, whose rows begin every `step` numbers in `rows`.
-pub fn write<'py>(
+/// The action of the environment `spec`, or the batch of them, whose flat rows are `rows`.
+pub fn write_actions<'py>(
     py: Python<'py>,
-    space: &Space,
+    spec: &Spec,
     rows: &[f32],
-    step: usize,
+    count: Count,
+) -> PyResult<Bound<'py, PyAny>> {
+    let step = spec.actions.width();
+    write(py, (&spec.actions, &mut spec.action_types.iter()), (rows, step), count)
+}
+
+/// The member of `space`, or the batch, whose rows begin every `step` numbers in `rows`. Each leaf
+/// takes the next of the `types`, if there are any.
+fn write<'py>(
+    py: Python<'py>,
+    (space, types): (&Space, &mut std::slice::Iter<ActionType>),
+    (rows, step): (&[f32], usize),
     count: Count,
 ) -> PyResult<Bound<'py, PyAny>> {
     static INT64: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     let (shape, starts) = layout(space);
     let mut rest = rows;
     let mut part = |part: &Space| {
-        let object = write(py, part, rest, step, count);
+        let object = write(py, (part, &mut *types), (rest, step), count);
         rest = rest.get(part.width()..).unwrap_or_default();
         object
     };
     let width = space.width();
     let numbers = rows.chunks(step).flat_map(|row| &row[..width]).copied();
-    match space {
+    let usual = match space {
         Space::Tuple(parts) => {
-            Ok(PyTuple::new(py, parts.iter().map(part).collect::<PyResult<Vec<_>>>()?)?.into_any())
+            let parts = parts.iter().map(part).collect::<PyResult<Vec<_>>>()?;
+            return Ok(PyTuple::new(py, parts)?.into_any());
         }
         Space::Dict(parts) => {
             let dict = PyDict::new(py);
             parts.iter().try_for_each(|(key, space)| dict.set_item(key, part(space)?))?;
-            Ok(dict.into_any())
+            return Ok(dict.into_any());
         }
         Space::Discrete { start, .. } if count.is_none() => {
             INT64.import(py, "numpy", "int64")?.call1((start + rows[0] as i64,))
@@ -194,6 +206,29 @@ pub fn write<'py>(
                 numbers.zip(starts.iter().cycle()).map(|(choice, start)| start + choice as i64);
             array(py, &choices.collect::<Vec<_>>(), count, shape)
         }
+    }?;
+    let Some(ActionType { dtype, fixed }) = types.next() else { return Ok(usual) };
+    let cast = usual.call_method1(pyo3::intern!(py, "astype"), (numpy_code(*dtype),))?;
+    for &(entry, value) in fixed {
+        let columns = PySlice::new(py, entry as isize, isize::MAX, width as isize);
+        cast.getattr("flat")?.set_item(columns, value)?;
+    }
+    Ok(cast)
+}
+
+fn numpy_code(dtype: Dtype) -> &'static str {
+    match dtype {
+        Dtype::Float16 => "f2",
+        Dtype::Float32 => "f4",
+        Dtype::Float64 => "f8",
+        Dtype::Int8 => "i1",
+        Dtype::Int16 => "i2",
+        Dtype::Int32 => "i4",
+        Dtype::Int64 => "i8",
+        Dtype::Uint8 => "u1",
+        Dtype::Uint16 => "u2",
+        Dtype::Uint32 => "u4",
+        Dtype::Uint64 => "u8",
     }
 }
 

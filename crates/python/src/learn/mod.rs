@@ -16,6 +16,7 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 use valiter::cli;
+use valiter::train::signals;
 
 /// Runs the `valiter` command on `sys.argv` and returns its exit status.
 #[pyfunction]
@@ -27,6 +28,16 @@ fn main(py: Python<'_>) -> PyResult<u8> {
     Ok(py.detach(|| cli::main(arguments, &host::COMMAND)))
 }
 
+#[pyfunction]
+fn exit_on_second_sigterm() {
+    signals::exit_on_second_sigterm();
+}
+
+#[pyfunction]
+fn exit_with_parent(parent: u32) {
+    signals::exit_with_parent(parent);
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<agent::Policy>()?;
     module.add_class::<run::Run>()?;
@@ -35,5 +46,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     grading::register(module)?;
     study::register(module)?;
     module.add_function(wrap_pyfunction!(play::play, module)?)?;
+    module.add_function(wrap_pyfunction!(exit_on_second_sigterm, module)?)?;
+    module.add_function(wrap_pyfunction!(exit_with_parent, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
 }

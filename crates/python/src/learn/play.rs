@@ -21,6 +21,7 @@ pub struct Wishes {
     episodes: Option<i64>,
     seed: Option<u64>,
     deterministic: bool,
+    mask: Option<bool>,
     max_episode_steps: Option<i64>,
     gif: Option<PathBuf>,
     gif_seconds: Option<f64>,
@@ -43,6 +44,7 @@ pub fn play<'py>(
     let py = policy.py();
     // A copy, as the environment may well ask the same agent for its opponent's moves.
     let mut agent = policy.get().copy(py)?;
+    wishes.mask.iter().for_each(|&required| agent.require_masks(required));
     let own_limit = agent.spec().max_episode_steps.filter(|_| environment.is_none());
     let how = Play {
         episodes: count("episodes", wishes.episodes)?.unwrap_or(Play::EPISODES),

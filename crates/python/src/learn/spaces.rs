@@ -2,20 +2,13 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use valiter::env::Space;
+use valiter::env::{ActionType, Dtype, Key, Part, Space};
 
 /// Our form of a Gymnasium `space`, which is an environment's `role`.
 pub fn translate(space: &Bound<'_, PyAny>, role: &str) -> PyResult<Space> {
     let refuse = |cause: String| PyValueError::new_err(format!("the {role} space {cause}"));
     let spaces = space.py().import("gymnasium.spaces")?;
     let is = |kind: &str| space.is_instance(&spaces.getattr(kind)?);
-    let flat = |name: &str, kind: &str| {
-        space
-            .getattr(name)?
-            .call_method1("astype", (kind,))?
-            .call_method0("ravel")?
-            .call_method0("tolist")
-    };
     let shape = || space.getattr("shape")?.extract();
     let ours = if is("Discrete")? {
         Space::Discrete {
@@ -33,23 +26,11 @@ pub fn translate(space: &Bound<'_, PyAny>, role: &str) -> PyResult<Space> {
                 "{space} holds whole numbers; use MultiDiscrete for those"
             )));
         }
-        // Rounded inwards, so that an action at a bound lies in a float64 Box too.
-        let bounds = |name, inwards: fn(f32, f64) -> f32| -> PyResult<Vec<f32>> {
-            let exact: Vec<f64> = flat(name, "float64")?.extract()?;
-            Ok(exact.into_iter().map(|bound| inwards(bound as f32, bound)).collect())
-        };
-        let low = bounds(
-            "low",
-            |near, exact| if f64::from(near) < exact { near.next_up() } else { near },
-        )?;
-        let high = bounds(
-            "high",
-            |near, exact| if f64::from(near) > exact { near.next_down() } else { near },
-        )?;
+        let (low, high) = exact_bounds(space)?.into_iter().map(inwards).unzip();
         Space::Box { shape: shape()?, low, high }
     } else if is("MultiDiscrete")? {
         let (counts, starts) =
-            (flat("nvec", "int64")?.extract()?, flat("start", "int64")?.extract()?);
+            (flat(space, "nvec", "int64")?.extract()?, flat(space, "start", "int64")?.extract()?);
         Space::MultiDiscrete { shape: shape()?, counts, starts }
     } else if is("MultiBinary")? {
         Space::MultiBinary { shape: shape()? }
@@ -73,6 +54,58 @@ pub fn translate(space: &Bound<'_, PyAny>, role: &str) -> PyResult<Space> {
     };
     ours.check().map_err(refuse)?;
     Ok(ours)
+}
+
+/// The array `name` of `space`, as a list of numbers of this `kind`.
+fn flat<'py>(space: &Bound<'py, PyAny>, name: &str, kind: &str) -> PyResult<Bound<'py, PyAny>> {
+    let array = space.getattr(name)?.call_method1("astype", (kind,))?;
+    array.call_method0("ravel")?.call_method0("tolist")
+}
+
+fn exact_bounds(space: &Bound<'_, PyAny>) -> PyResult<Vec<(f64, f64)>> {
+    let lows: Vec<f64> = flat(space, "low", "float64")?.extract()?;
+    let highs: Vec<f64> = flat(space, "high", "float64")?.extract()?;
+    Ok(lows.into_iter().zip(highs).collect())
+}
+
+/// Rounds bounds inwards, so that an action at a bound lies in a float64 Box too.
+fn inwards((low, high): (f64, f64)) -> (f32, f32) {
+    let (near_low, near_high) = (low as f32, high as f32);
+    (
+        if f64::from(near_low) < low { near_low.next_up() } else { near_low },
+        if f64::from(near_high) > high { near_high.next_down() } else { near_high },
+    )
+}
+
+/// The types of the leaves of a Gymnasium `space` of actions, which is `ours`; none if all are usual.
+pub fn action_types(space: &Bound<'_, PyAny>, ours: &Space) -> PyResult<Vec<ActionType>> {
+    let of_leaf = |leaf: &Part| {
+        let space = leaf.keys.iter().try_fold(space.clone(), |space, key| match *key {
+            Key::Name(name) => space.get_item(name),
+            Key::Position(position) => space.get_item(position),
+        })?;
+        let dtype = space.getattr("dtype")?;
+        let (kind, bytes) = (dtype.getattr("kind")?.extract()?, dtype.getattr("itemsize")?);
+        let dtype = Dtype::of(kind, bytes.extract()?).unwrap_or(Dtype::usual(leaf.space));
+        let bounds = if kind == 'f' { exact_bounds(&space)? } else { Vec::new() };
+        let mut fixed = Vec::new();
+        for (entry, (low, high)) in bounds.into_iter().enumerate() {
+            let (least, most) = inwards((low, high));
+            if least > most && low < high {
+                return Err(PyValueError::new_err(format!(
+                    "the action space has the bounds {low} and {high}, and no float32 lies between \
+                     them; rescale it, as with gymnasium.wrappers.RescaleAction"
+                )));
+            }
+            fixed.extend((least > most).then_some((entry, low)));
+        }
+        Ok(ActionType { dtype, fixed })
+    };
+    let leaves = ours.leaves();
+    let types = leaves.iter().map(of_leaf).collect::<PyResult<Vec<_>>>()?;
+    let are_usual =
+        types.iter().zip(&leaves).all(|(own, leaf)| *own == ActionType::usual(leaf.space));
+    Ok(if are_usual { Vec::new() } else { types })
 }
 
 /// A Box is a picture if it is a grid of bytes or bits that share one range, from 0.

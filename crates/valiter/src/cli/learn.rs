@@ -12,7 +12,7 @@ use crate::report::Report;
 use crate::source::ModelOptions;
 use crate::train::film::Gif;
 use crate::train::folder::{CONFIG, POLICY};
-use crate::train::{self, Agent, ConfigFile, Hooks, Host, Problem, Run};
+use crate::train::{self, Agent, ConfigFile, Hooks, Host, Layout, Problem, Run};
 use crate::{Error, Result};
 use flags::Flags;
 
@@ -31,9 +31,11 @@ pub(super) enum Command {
         /// The file to write
         #[arg(long, value_name = "FILE", default_value = "policy.onnx")]
         out: PathBuf,
-        /// Add a second input, `action_mask`
+        #[command(flatten)]
+        masks: Masks,
+        /// For a Dict or a Tuple, give each key an input or an output of its own, such as `obs.speed`
         #[arg(long)]
-        mask: bool,
+        per_key: bool,
         /// Print the result as one JSON object
         #[arg(long)]
         json: bool,
@@ -94,7 +96,9 @@ pub(super) struct Play {
     /// Draw actions from the policy, in place of taking the best
     #[arg(long)]
     stochastic: bool,
-    /// The time limit of an episode
+    #[command(flatten)]
+    masks: Masks,
+    /// The time limit of an episode [default: the one that it learned under]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     max_episode_steps: Option<u64>,
     /// Also write an animation of the play
@@ -106,6 +110,25 @@ pub(super) struct Play {
     /// Print the result as one JSON object
     #[arg(long)]
     json: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Masks {
+    /// Act under an `action_mask`, even if the policy learned without
+    #[arg(long, conflicts_with = "no_mask")]
+    mask: bool,
+    /// Allow every action, even if the policy learned with masks
+    #[arg(long)]
+    no_mask: bool,
+}
+
+impl Masks {
+    fn apply(&self, mut agent: Agent) -> Agent {
+        if self.mask || self.no_mask {
+            agent.require_masks(self.mask);
+        }
+        agent
+    }
 }
 
 #[derive(clap::Args)]
@@ -124,9 +147,10 @@ impl Command {
             Self::Train(command) => command.run(host, interrupt),
             Self::Resume(command) => command.run(host, interrupt),
             Self::Play(command) => command.run(host),
-            Self::Export { run, out, mask, json } => {
+            Self::Export { run, out, masks, per_key, json } => {
                 interrupt.tidy_on_termination()?;
-                best_in(run)?.export(&out, mask)?;
+                let layout = if per_key { Layout::PerKey } else { Layout::Flat };
+                masks.apply(best_in(run)?).export_as(&out, masks.mask, layout)?;
                 output::wrote(out.display(), json!({"out": out.display().to_string()}), json)
             }
         };
@@ -192,7 +216,8 @@ fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) 
         || if requested.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
     let outcome =
         run.learn(Hooks { progress: !display.quiet, poll: Some(&mut poll), callback: None });
-    if let (Err(Error::Interrupted | Error::Foreign(_)), true) = (&outcome, run.notes.is_empty()) {
+    // A run that diverged would only do so again.
+    if run.is_saved() && !matches!(outcome, Ok(()) | Err(Error::Failed(_))) {
         let name = run.problem().source().map(|(name, _)| name);
         let name = name.filter(|name| ConfigFile::imports_module(name));
         let env = name.map_or_else(String::new, |name| format!(" --env {name}"));
@@ -218,7 +243,7 @@ fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) 
 
 impl Play {
     fn run(self, host: &Host) -> Result<()> {
-        let mut agent = Agent::load(&self.run)?;
+        let mut agent = self.masks.apply(Agent::load(&self.run)?);
         let own_limit = agent.spec().max_episode_steps.filter(|_| self.env.is_none());
         let problem = agent.problem(Some(&self.run), self.env, host)?;
         let gif = self.gif.map(|path| Gif { path, seconds: self.gif_seconds });

@@ -1,8 +1,9 @@
 //! A learned policy, ready for use.
 
+use std::ops::Range;
 use std::path::Path;
 
-use valiter_env::{Entry, Random, Space, Spec, Stream};
+use valiter_env::{Entry, Key, Random, Space, Spec, Stream};
 use valiter_learn::Policy;
 
 use super::{folder, policy_file};
@@ -20,17 +21,23 @@ pub struct Agent {
     mask: Vec<bool>,
     /// The model's state that it was last set for, so that clearing it takes only that state's actions.
     masked_for: Option<usize>,
+    /// Where an observation holds a mask, under the key `action_mask`.
+    mask_columns: Option<Range<usize>>,
     random: Random,
 }
 
 impl Agent {
     /// The agent for a `policy` that `algorithm` learned on `spec`.
     pub fn new(algorithm: &str, spec: Spec, policy: Box<dyn Policy>) -> Self {
+        let choices = spec.actions.choices();
+        let mut leaves = spec.observations.leaves().into_iter();
+        let mask = leaves.find(|leaf| leaf.keys == [Key::Name("action_mask")]);
         Self {
+            mask_columns: mask.map(|leaf| leaf.columns).filter(|columns| columns.len() == choices),
             algorithm: algorithm.into(),
             policy,
             entries: spec.observations.entries(),
-            mask: vec![false; spec.actions.choices()],
+            mask: vec![false; choices],
             masked_for: None,
             random: Stream::Acting.of(0),
             spec,
@@ -83,6 +90,17 @@ impl Agent {
         self.random = Stream::Acting.of(seed);
     }
 
+    /// Says whether it needs an action mask to act, which it does by default if it learned with them.
+    /// An agent of a model always keeps to that model's legal actions.
+    pub fn require_masks(&mut self, required: bool) {
+        self.spec.masked = required;
+    }
+
+    /// Where an observation holds the mask that it needs, if one does.
+    pub(super) fn mask_columns(&self) -> Option<Range<usize>> {
+        self.mask_columns.clone().filter(|_| self.spec.masked)
+    }
+
     /// The best action.
     pub fn predict(&mut self, observation: &[f32]) -> Result<Vec<f32>> {
         let mut action = vec![0.0; self.spec.actions.width()];
@@ -99,6 +117,7 @@ impl Agent {
         action: &mut [f32],
     ) -> Result<()> {
         let masked = self.admit(observation, mask)?;
+        self.check_masked(masked)?;
         let is_terminal = self.is_terminal(observation);
         let random = (!deterministic).then_some(&mut self.random);
         if is_terminal {
@@ -122,6 +141,7 @@ impl Agent {
         out: &mut [f64],
     ) -> Result<()> {
         let masked = self.admit(observation, mask)?;
+        self.check_masked(masked)?;
         if self.is_terminal(observation) {
             out.fill(0.0);
         } else if !self.policy.probabilities(observation, masked.then_some(&self.mask), out) {
@@ -150,6 +170,12 @@ impl Agent {
     /// The value of an observation, in the environment's units.
     pub fn value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
         let masked = self.admit(observation, mask)?;
+        // Only a value that comes from action values depends on which actions are legal.
+        if let Err(refusal) = self.check_masked(masked)
+            && self.policy.q_values(observation, &mut vec![0.0; self.mask.len()])
+        {
+            return Err(refusal);
+        }
         let value = self.policy.value(observation, masked.then_some(&self.mask));
         let value = value.ok_or_else(|| self.lacks("values, for it learned no critic"))?;
         Ok(if self.is_terminal(observation) { 0.0 } else { self.shown(value) })
@@ -173,6 +199,19 @@ impl Agent {
         Error::Input(format!("this {} agent has no {what}", self.algorithm))
     }
 
+    /// Illegal actions were never tried, so their scores mean nothing, and often win.
+    fn check_masked(&self, has_mask: bool) -> Result<()> {
+        if has_mask || !self.spec.masked {
+            return Ok(());
+        }
+        Err(Error::Input(format!(
+            "this {} agent learned with action masks, and may choose an illegal action without \
+             one; give a mask (in Python, action_masks=), or allow every action with \
+             action_masks=False",
+            self.algorithm
+        )))
+    }
+
     fn is_terminal(&self, observation: &[f32]) -> bool {
         self.spec.legal.as_ref().is_some_and(|legal| legal.of(observation[0] as usize).is_empty())
     }
@@ -188,7 +227,12 @@ impl Agent {
             )));
         }
         let is_open = match (&self.spec.legal, mask) {
-            (None, None) => return Ok(false),
+            (None, None) => {
+                let Some(columns) = self.mask_columns() else { return Ok(false) };
+                let pairs = self.mask.iter_mut().zip(&observation[columns]);
+                pairs.for_each(|(legal, &entry)| *legal = entry != 0.0);
+                self.spec.actions.is_open(&self.mask)
+            }
             (None, Some(mask)) => {
                 self.mask.copy_from_slice(mask);
                 self.spec.actions.is_open(mask)

@@ -1,10 +1,11 @@
-//! A run's complete settings: the defaults, then the tuned ones, then the user's.
+//! A run's complete settings: the defaults, then the tuned ones or a preset, then the user's.
 
 use std::path::Path;
 use std::sync::LazyLock;
 
 use toml::{Table, Value};
 use valiter_learn::neural::Picture;
+use valiter_learn::settings::Preset;
 use valiter_learn::{Algorithm, Settings};
 use valiter_mdp::did_you_mean;
 
@@ -16,6 +17,8 @@ static DEFAULTS: LazyLock<Value> =
     LazyLock::new(|| toml::from_str(include_str!("defaults.toml")).expect("valid TOML"));
 static PIXELS: LazyLock<Table> =
     LazyLock::new(|| include_str!("pixels.toml").parse().expect("valid TOML"));
+static SB3: LazyLock<Table> =
+    LazyLock::new(|| include_str!("sb3.toml").parse().expect("valid TOML"));
 static TUNED: LazyLock<Table> =
     LazyLock::new(|| include_str!("tuned.toml").parse().expect("valid TOML"));
 
@@ -45,18 +48,38 @@ impl Config {
         if let Some(name) = given.keys().find(|name| !config.takes(name)) {
             return Err(config.unknown(name));
         }
-        if !algorithm.is_classical() {
-            config.suit_images(problem)?;
+        let mut given = Self::spell_out(algorithm, given.clone())?;
+        if given.contains_key("convolutions") && given.contains_key("net_arch") {
+            // Together they state every layer.
+            given.entry("features_dim").or_insert(0.into());
         }
-        let tuned = TUNED.get(algorithm.name()).and_then(|tuned| tuned.get(problem.name()));
-        config.apply(tuned.and_then(Value::as_table).unwrap_or(&Table::new()))?;
+        given.get("preset").map(|preset| config.set("preset", preset)).transpose()?;
+        let observations =
+            if algorithm.is_classical() { None } else { problem.observations(&config.settings)? };
+        let side = observations.as_ref().and_then(Picture::by_default).map(|it| it.side() as i64);
+        config.apply(&for_images(&PIXELS, algorithm, side, problem))?;
+        if config.settings.preset == Preset::Sb3 {
+            let layers = given.get("convolutions").and_then(Value::as_array);
+            let side = side.filter(|_| !layers.is_some_and(Vec::is_empty));
+            let mut preset = sections(&SB3["plain"], algorithm);
+            preset.extend(for_images(&SB3, algorithm, side, problem));
+            // As if they were given, so that no default of ours replaces them.
+            given = preset.into_iter().chain(given).collect();
+        } else if let Some(tuned) = tuned(algorithm, problem) {
+            config.apply(tuned)?;
+        }
         if let Problem::Model { mdp, .. } = problem
             && let Some(gamma) = mdp.gamma
         {
             config.set("gamma", &gamma.into())?;
         }
-        let given = Self::spell_out(algorithm, given.clone())?;
         config.apply(&given)?;
+        if config.settings.terminal_on_life_loss && !problem.is_atari() {
+            let name = problem.name();
+            return Err(Error::Input(format!(
+                "terminal_on_life_loss needs an Atari game that is given by its id, not {name}"
+            )));
+        }
         super::tailoring::tailor(&mut config, problem, &given)?;
         for (name, count) in SPACINGS {
             if !config.table.contains_key(name) {
@@ -90,20 +113,6 @@ impl Config {
                 "net_arch must be a list of widths, such as [64, 64], or \"{NATURE}\", not \"{word}\""
             ))),
         }
-    }
-
-    /// Where the observations are images, takes the settings for their size.
-    fn suit_images(&mut self, problem: &Problem) -> Result<()> {
-        let picture = problem.observations(&self.settings)?.as_ref().and_then(Picture::by_default);
-        let Some(side) = picture.map(|picture| picture.side() as i64) else { return Ok(()) };
-        let reached = |group: &&Value| match group.get("side").and_then(Value::as_integer) {
-            Some(least) => side >= least,
-            None => problem.is_atari(),
-        };
-        let mut groups: Vec<_> = PIXELS.values().filter(reached).collect();
-        groups
-            .sort_by_key(|group| group.get("side").and_then(Value::as_integer).unwrap_or(i64::MAX));
-        groups.into_iter().try_for_each(|group| self.apply(&sections(group, self.algorithm)))
     }
 
     /// The algorithm that users call `name`.
@@ -183,6 +192,28 @@ impl Config {
     }
 }
 
+/// The settings that were tuned for exactly this problem, and not just for its name.
+fn tuned(algorithm: Algorithm, problem: &Problem) -> Option<&'static Table> {
+    let name = problem.name();
+    let is_genuine = match problem {
+        Problem::BuiltIn(_) => true,
+        Problem::Model { .. } => problem.source() == Some((name.into(), ModelOptions::default())),
+        Problem::Foreign(factory) => TUNED["recipes"].get(name)?.as_str()? == factory.recipe()?,
+    };
+    TUNED.get(algorithm.name())?.get(name)?.as_table().filter(|_| is_genuine)
+}
+
+/// The settings in the groups of a `file` that an image with this shorter `side` reaches.
+fn for_images(file: &Table, algorithm: Algorithm, side: Option<i64>, problem: &Problem) -> Table {
+    let least = |group: &Value| group.get("side").and_then(Value::as_integer);
+    let reached =
+        |group: &&Value| least(group).zip(side).is_some_and(|(least, side)| side >= least);
+    let mut groups: Vec<_> = file.values().filter(reached).collect();
+    groups.sort_by_key(|group| least(group));
+    groups.extend((side.is_some() && problem.is_atari()).then(|| &file["atari"]));
+    groups.into_iter().flat_map(|group| sections(group, algorithm)).collect()
+}
+
 /// The settings in the sections of a `file` that serve `algorithm`.
 fn sections(file: &Value, algorithm: Algorithm) -> Table {
     let serves =
@@ -223,7 +254,9 @@ impl ConfigFile {
         let refuse =
             |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", path.display()));
         let text = std::fs::read_to_string(path).map_err(|error| refuse(&error))?;
-        toml::from_str(&text).map_err(|error| refuse(&error))
+        let mut file: Self = toml::from_str(&text).map_err(|error| refuse(&error))?;
+        super::migrate(file.algorithm.as_deref().unwrap_or_default(), &mut file.settings);
+        Ok(file)
     }
 
     /// Whether making the environment `name` would import a Python module.

@@ -139,21 +139,17 @@ fn check_fit(agent: &Agent, mdp: &Mdp) -> Result<()> {
     }
 }
 
-/// What a policy is worth from the start: its value, or under the average criterion its gain.
-fn worth(solution: &Solution, start: &[f64]) -> f64 {
-    match &solution.gain {
-        Some(gain) => gain.iter().zip(start).map(|(gain, chance)| gain * chance).sum(),
-        None => solution.mean(start),
-    }
-}
-
 /// How much less than the `best` a policy with its `own` values earns from the start. A difference
 /// within the two bounds counts as 0.
 pub fn regret(mdp: &Mdp, own: &Solution, best: &Solution) -> f64 {
     let start = mdp.start();
-    let (earned, possible) = (worth(own, &start), worth(best, &start));
+    let (earned, possible) = (own.start_value(&start), best.start_value(&start));
     let regret = sign(best.minimize) * (possible - earned);
-    if earned == possible || regret.abs() <= own.bound + best.bound { 0.0 } else { regret }
+    if earned == possible || regret.abs() <= own.start_bound(&start) + best.start_bound(&start) {
+        0.0
+    } else {
+        regret
+    }
 }
 
 /// Judges by the exact value of a policy. All that it keeps is work that it would only repeat.
@@ -203,7 +199,7 @@ impl Judge for Grader {
         }
         let mut figures = [f64::NAN; 3];
         if let (Some((best, states)), Some((_, Some(own)))) = (&self.best, &self.last) {
-            figures[0] = worth(own, &mdp.start());
+            figures[0] = own.start_value(&mdp.start());
             if let Some(best) = best {
                 figures[1] = regret(mdp, own, best);
             }

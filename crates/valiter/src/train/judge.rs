@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use valiter_env::{Action, Environment, Episodes, Random, Rows, Space, Spec, Stream};
+use valiter_env::{Action, Entry, Environment, Episodes, Random, Rows, Space, Spec, Stream};
 use valiter_learn::neural::Picture;
 use valiter_learn::{Figures, Policy, Settings};
 
@@ -11,6 +11,8 @@ use crate::{Error, Result};
 
 /// Where an episode is cut if the environment states no time limit.
 const LONGEST: u64 = 10_000;
+/// Or after this many steps for each of a limit under a wrapper, which may never pass its end on.
+const MOST_STEPS_PER_INNER: u64 = 100;
 const POLL_EVERY: Duration = Duration::from_millis(50);
 
 /// Ranks the policies of a run. It keeps no state, so that a resumed run ranks them alike.
@@ -89,27 +91,13 @@ fn play_on(
     poll: Poll<'_>,
 ) -> Result<Score> {
     let spec = environment.spec().clone();
-    let ours = agent.spec();
-    let sizes = |space: &Space| (space.width(), space.choices());
-    if sizes(&spec.observations) != sizes(&ours.observations)
-        || sizes(&spec.actions) != sizes(&ours.actions)
-    {
-        return Err(Error::Input(format!(
-            "the policy maps {} to {}, but {} has {} and {}",
-            ours.observations, ours.actions, spec.name, spec.observations, spec.actions
-        )));
-    }
-    let image = Picture::by_default(&ours.observations);
-    if image.is_some() && image != Picture::by_default(&spec.observations) {
-        return Err(Error::Input(format!(
-            "the policy learned on images of {}, but those of {}, {}, have another layout or range",
-            ours.observations, spec.name, spec.observations
-        )));
-    }
-    ours.check_labels(spec.labels).map_err(Error::Input)?;
+    check_fit(agent.spec(), &spec)?;
     let limit = how.limit.or(spec.max_episode_steps);
+    let longest = LONGEST.max(spec.own_limit.unwrap_or(0).saturating_mul(MOST_STEPS_PER_INNER));
+    // The policy may have learned within wider bounds.
+    let bounds = if agent.spec().actions == spec.actions { vec![] } else { spec.actions.entries() };
     environment.reseed();
-    let mut episodes = Episodes::new(environment, stream.of(how.seed), limit.or(Some(LONGEST)))?;
+    let mut episodes = Episodes::new(environment, stream.of(how.seed), limit.or(Some(longest)))?;
     let mut rows = Rows::new(&Spec { masked: false, ..spec.clone() }, 1);
     let (mut mask, mut action) = (vec![false; spec.mask_width()], vec![0.0; spec.actions.width()]);
     let (mut random, mut score) = (Stream::Acting.of(how.seed), Score::default());
@@ -122,6 +110,11 @@ fn play_on(
         let random = (!how.deterministic).then_some(&mut random);
         let legal = episodes.environment().legal().filter(|_| spec.masked);
         act(agent.policy(), rows.observation(0), legal, &mut mask, random, &mut action);
+        for (number, entry) in action.iter_mut().zip(&bounds) {
+            if let &Entry::Real { low, high } = entry {
+                *number = number.max(low).min(high);
+            }
+        }
         let step = episodes.step(if discrete {
             Action::Index(action[0] as usize)
         } else {
@@ -135,13 +128,46 @@ fn play_on(
         if step.status.is_over() {
             score.returns.push(if spec.costs { -episodes.reward() } else { episodes.reward() });
             score.lengths.push(episodes.length());
-            score.endless = limit.is_none() && episodes.length() == LONGEST;
+            score.endless = limit.is_none() && episodes.length() == longest;
             if score.endless || score.returns.len() as u64 >= how.episodes {
                 return Ok(score);
             }
             episodes.restart()?;
         }
     }
+}
+
+/// Refuses to let a policy that learned on `ours` play where it would misread what it is given.
+fn check_fit(ours: &Spec, spec: &Spec) -> Result<()> {
+    let fits = |ours: &Space, theirs: &Space| {
+        let (left, right) = (ours.leaves(), theirs.leaves());
+        let is_named = matches!((ours, theirs), (Space::Dict(_), Space::Dict(_)));
+        (ours.width(), ours.choices()) == (theirs.width(), theirs.choices())
+            && (!is_named || left.iter().map(|it| &it.keys).eq(right.iter().map(|it| &it.keys)))
+    };
+    if !fits(&ours.observations, &spec.observations) || !fits(&ours.actions, &spec.actions) {
+        return Err(Error::Input(format!(
+            "the policy maps {} to {}, but {} has {} and {}",
+            ours.observations, ours.actions, spec.name, spec.observations, spec.actions
+        )));
+    }
+    let image = Picture::by_default(&ours.observations);
+    if image.is_some() && image != Picture::by_default(&spec.observations) {
+        return Err(Error::Input(format!(
+            "the policy learned on images of {}, but those of {}, {}, have another layout or range",
+            ours.observations, spec.name, spec.observations
+        )));
+    }
+    if ours.masked && ours.legal.is_none() && !spec.masked && spec.legal.is_none() {
+        return Err(Error::Input(format!(
+            "the policy learned with action masks, and {} has none; to allow every action, give \
+             --no-mask (in Python, mask=False)",
+            spec.name
+        )));
+    }
+    // An environment that is no model has only positions to go by.
+    let is_model = spec.legal.is_some() || spec.labels.is_some();
+    if is_model { ours.check_labels(spec.labels).map_err(Error::Input) } else { Ok(()) }
 }
 
 /// Acts in time that grows with the `legal` actions, and not with all. `mask` is blank, and stays so.

@@ -74,7 +74,7 @@ fn on_environment(algorithm: Algorithm, settings: &Settings, problem: &Problem) 
 }
 
 fn on_model(algorithm: Algorithm, settings: &Settings, name: &str, mdp: &Mdp) -> Result<Started> {
-    let simulator = Simulator::new(mdp, name)?;
+    let simulator = super::problem::simulator(mdp, name, settings)?;
     let spec = simulator.spec().clone();
     let unlimited = settings.limit().or(spec.max_episode_steps).is_none();
     let monte_carlo = matches!(algorithm, Algorithm::Mc | Algorithm::McControl);

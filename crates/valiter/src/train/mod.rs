@@ -22,6 +22,7 @@ pub mod grading;
 mod judge;
 mod learners;
 mod metrics;
+mod migration;
 mod named;
 mod onnx;
 mod policy_file;
@@ -29,6 +30,8 @@ mod problem;
 mod progress;
 mod run;
 mod showing;
+#[doc(hidden)]
+pub mod signals;
 mod tailoring;
 mod tensorboard;
 
@@ -41,9 +44,11 @@ pub(crate) use folder::unused_folder;
 use judge::play;
 pub use judge::{Play, Score};
 pub use metrics::Metrics;
+pub(crate) use migration::migrate;
 pub(crate) use named::learned;
 #[doc(hidden)]
 pub use named::policies;
+pub use onnx::Layout;
 pub use problem::{Factory, Host, Problem};
 pub use run::{Hooks, Run};
 #[doc(hidden)]

@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, pod_collect_to_vec};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
-use valiter_env::{Legal, Space, Spec};
+use valiter_env::{ActionType, Legal, Space, Spec};
 use valiter_learn::{Numbers, Stored, Tensor};
 
 use super::Agent;
@@ -26,7 +26,13 @@ struct Header {
     masked: bool,
     costs: bool,
     max_episode_steps: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    own_limit: Option<u64>,
     labels: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    action_types: Vec<ActionType>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    altered: bool,
     kind: String,
     policy: serde_json::Value,
 }
@@ -45,7 +51,10 @@ pub fn encode(algorithm: &str, spec: &Spec, stored: Stored) -> Result<Vec<u8>, S
         masked,
         costs,
         max_episode_steps,
+        own_limit: spec.own_limit.filter(|&own| Some(own) != max_episode_steps),
         labels: spec.labels,
+        action_types: spec.action_types.clone(),
+        altered: spec.altered,
         kind,
         policy,
     };
@@ -90,6 +99,9 @@ pub fn decode(bytes: &[u8]) -> Result<Agent, String> {
     }
     let header = Header::deserialize(header).map_err(|error| damaged(&error))?;
     header.observations.check().and(header.actions.check()).map_err(|error| damaged(&error))?;
+    if !ActionType::fit(&header.action_types, &header.actions) {
+        return Err(damaged(&"its types do not fit its actions"));
+    }
 
     let file = SafeTensors::deserialize(bytes).map_err(|error| damaged(&error))?;
     let tensors = file.iter().filter_map(|(name, view)| {
@@ -114,8 +126,20 @@ pub fn decode(bytes: &[u8]) -> Result<Agent, String> {
             _ => None,
         };
     let policy = valiter_learn::restore(&stored, &header.observations, &header.actions);
-    let Header { masked, costs, labels, max_episode_steps, .. } = header;
+    let Header {
+        masked, costs, labels, max_episode_steps, own_limit, action_types, altered, ..
+    } = header;
     let spec = Spec::new(header.environment, header.observations, header.actions);
-    let spec = Spec { masked, costs, labels, max_episode_steps, legal, ..spec };
+    let spec = Spec {
+        masked,
+        costs,
+        labels,
+        max_episode_steps,
+        own_limit,
+        legal,
+        action_types,
+        altered,
+        ..spec
+    };
     Ok(Agent::new(&header.algorithm, spec, policy.map_err(|error| error.to_string())?))
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use valiter_env::{Environment, Space};
 use valiter_learn::Settings;
+use valiter_learn::settings::Criterion;
 use valiter_mdp::{Mdp, Simulator, did_you_mean};
 use valiter_problems::envs;
 use valiter_problems::models::{Grid, Model};
@@ -35,8 +36,14 @@ pub enum Problem {
 
 /// Makes copies of an environment that valiter does not hold itself.
 pub trait Factory: Send + Sync {
-    /// Its id, which selects tuned settings if there are any.
+    /// What messages call it.
     fn name(&self) -> &str;
+
+    /// Its class, arguments and time limit, if those are all that there is to it. Settings that were
+    /// tuned for its name apply only if they were tuned on the same.
+    fn recipe(&self) -> Option<&str> {
+        None
+    }
 
     /// The text from which [`Problem::named`] makes it again, if there is one.
     fn source(&self) -> Option<String> {
@@ -62,6 +69,11 @@ pub trait Factory: Send + Sync {
     /// What its copies observe, which the defaults depend on.
     fn observations(&self, settings: &Settings) -> Result<Space> {
         Ok(self.open(settings)?.spec().observations.clone())
+    }
+
+    /// The time limit that its copies come with.
+    fn own_limit(&self, settings: &Settings) -> Result<Option<u64>> {
+        self.open(settings).map(|copy| copy.spec().own_limit.or(copy.spec().max_episode_steps))
     }
 
     /// A new copy.
@@ -187,6 +199,15 @@ impl Problem {
         }
     }
 
+    /// See [`Factory::own_limit`].
+    pub(crate) fn own_limit(&self, settings: &Settings) -> Result<Option<u64>> {
+        match self {
+            Self::BuiltIn(listing) => Ok((listing.make)().spec().max_episode_steps),
+            Self::Model { mdp, .. } => Ok(mdp.max_episode_steps),
+            Self::Foreign(factory) => factory.own_limit(settings),
+        }
+    }
+
     /// See [`Factory::is_atari`].
     pub fn is_atari(&self) -> bool {
         matches!(self, Self::Foreign(factory) if factory.is_atari())
@@ -212,6 +233,9 @@ impl Problem {
                 let labels = Simulator::label_checksum(mdp);
                 sum.update(format!("{minimize} {gamma:?} {limit:?} {labels:?}").as_bytes());
                 sum.update(bytemuck::cast_slice(&mdp.start()));
+                for &(state, value) in mdp.terminal_values() {
+                    sum.update(bytemuck::cast_slice(&[f64::from(state), value]));
+                }
                 let (mut block, states) = (Vec::new(), mdp.states().len());
                 for state in 0..states {
                     for pair in mdp.pairs(state) {
@@ -231,20 +255,30 @@ impl Problem {
         }
     }
 
-    /// `count` new copies.
+    /// `count` new copies, to learn on.
     pub fn open(&self, settings: &Settings, count: usize) -> Result<Vec<Box<dyn Environment>>> {
         match self {
             Self::BuiltIn(listing) => Ok((0..count).map(|_| (listing.make)() as _).collect()),
             Self::Model { name, mdp, .. } => {
-                let simulator = Simulator::new(mdp, name)?;
+                let simulator = simulator(mdp, name, settings)?;
                 Ok((0..count).map(|_| Box::new(simulator.clone()) as _).collect())
             }
             Self::Foreign(factory) => (0..count).map(|_| factory.open(settings)).collect(),
         }
     }
 
-    /// One new copy, in this process.
+    /// One new copy, in this process, whose episodes are whole and whose rewards are undiscounted.
     pub(crate) fn open_one(&self, settings: &Settings) -> Result<Box<dyn Environment>> {
-        Ok(self.open(&Settings { processes: false, ..settings.clone() }, 1)?.remove(0))
+        if let Self::Model { name, mdp, .. } = self {
+            return Ok(Box::new(Simulator::new(mdp, name)?));
+        }
+        let plain = Settings { processes: false, terminal_on_life_loss: false, ..settings.clone() };
+        Ok(self.open(&plain, 1)?.remove(0))
     }
+}
+
+/// The simulator in which a learner with these `settings` finds the values of `mdp`.
+pub(super) fn simulator(mdp: &Mdp, name: &str, settings: &Settings) -> Result<Simulator> {
+    let gamma = if settings.criterion == Criterion::Average { 1.0 } else { settings.gamma };
+    Ok(Simulator::discounting(mdp, name, gamma)?)
 }

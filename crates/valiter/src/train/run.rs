@@ -19,7 +19,7 @@ use super::judge::Judge;
 use super::learners::{self, Parts};
 use super::progress::Progress;
 use super::{Agent, Config, Metrics, Poll, Problem, tensorboard};
-use crate::Result;
+use crate::{Error, Result};
 
 /// How often the learner pauses.
 const TICK: Duration = Duration::from_millis(50);
@@ -52,6 +52,8 @@ pub struct Run {
     judge: Option<Box<dyn Judge>>,
     keeps_best: bool,
     folder: Option<Folder>,
+    /// The step count of the last save in this sitting.
+    saved: Option<u64>,
     metrics: Metrics,
     /// The step count up to which everything due has been logged and evaluated.
     logged: u64,
@@ -69,6 +71,8 @@ struct Best {
     score: f64,
     steps: u64,
     file: Vec<u8>,
+    /// Whether it came from a checkpoint, and so was scored on what may have been another environment.
+    is_stale: bool,
 }
 
 impl Run {
@@ -77,6 +81,7 @@ impl Run {
         let config = Config::new(algorithm, &problem, given)?;
         let Parts { mut spec, mut learner, judge, keeps_best } =
             learners::build(&config, &problem)?;
+        spec.own_limit = spec.own_limit.or(spec.max_episode_steps);
         spec.max_episode_steps = config.settings.limit().or(spec.max_episode_steps);
         let mut names = COLUMNS.to_vec();
         names.extend(learner.report().1.iter().map(|figure| figure.0));
@@ -95,6 +100,7 @@ impl Run {
             judge,
             keeps_best,
             folder: None,
+            saved: None,
             metrics: Metrics::new(names),
             logged: 0,
             episodes: 0,
@@ -135,9 +141,14 @@ impl Run {
                 progress.then(|| Progress::new(self.steps(), self.config.settings.steps));
             self.work(pause, progress, poll, callback)
         });
+        // A signal to the whole process group ends the workers too, which is no fault of theirs.
+        let outcome = match outcome {
+            Err(Error::Foreign(error)) => poll().and(Err(Error::Foreign(error))),
+            other => other,
+        };
         let saved = self.save();
         // A failed save must not pass for a saved interruption, nor hide the environment's error.
-        if let (Err(crate::Error::Foreign(_)), Err(error)) = (&outcome, &saved) {
+        if let (Err(Error::Foreign(_) | Error::Input(_)), Err(error)) = (&outcome, &saved) {
             self.notes.push(error.to_string());
         } else {
             saved?;
@@ -158,6 +169,9 @@ impl Run {
         poll: Poll<'_>,
         callback: Callback<'_>,
     ) -> Result<()> {
+        if self.best.is_stale {
+            self.rescore_best(poll)?;
+        }
         let settings = &self.config.settings;
         let (end, spacings) =
             (settings.steps, [settings.log_every, settings.eval_every, settings.checkpoint_every]);
@@ -207,9 +221,32 @@ impl Run {
         let (score, figures) = judge.judge(&mut agent, false, poll)?;
         // A tie goes to the policy that has learned for longer.
         if self.keeps_best && (self.best.file.is_empty() || score >= self.best.score) {
-            self.best = Best { score, steps: self.steps(), file: agent.to_bytes()? };
+            self.best =
+                Best { score, steps: self.steps(), file: agent.to_bytes()?, is_stale: false };
         }
         Ok(figures)
+    }
+
+    /// Nothing can tell whether a user's environment has changed between two sittings, so the best
+    /// policy earns its score again. If nothing has changed, the score and the run stay the same.
+    fn rescore_best(&mut self, poll: Poll<'_>) -> Result<()> {
+        let mut agent = self.agent()?;
+        let Some(judge) = &mut self.judge else { return Ok(()) };
+        let (score, _) = judge.judge(&mut agent, false, poll)?;
+        let before = std::mem::replace(&mut self.best.score, score);
+        self.best.is_stale = false;
+        let has_changed = score.to_bits() != before.to_bits();
+        if has_changed {
+            self.notes.push(format!(
+                "the best policy so far scored {before:.4} and scores {score:.4} now, so the \
+                 environment has changed or is not fully seeded; the new score counts"
+            ));
+        }
+        // The run may end before its next evaluation, so the last policy gets its chance now.
+        if has_changed || self.logged >= self.config.settings.steps {
+            self.evaluate(poll)?;
+        }
+        Ok(())
     }
 
     fn log(&mut self, mut figures: Figures) -> Result<Figures> {
@@ -263,6 +300,11 @@ impl Run {
     /// The time spent learning and evaluating, over all sittings.
     pub fn seconds(&self) -> f64 {
         self.seconds
+    }
+
+    /// Whether its folder holds all the steps taken.
+    pub(crate) fn is_saved(&self) -> bool {
+        self.saved == Some(self.steps())
     }
 
     /// The complete settings.

@@ -36,6 +36,9 @@ impl Agent {
         match (origin.filter(|path| path.is_dir()), named) {
             (Some(folder), named) => Problem::of_run(folder, named, host),
             (None, Some(name)) => Problem::named(&name, &options, host),
+            (None, None) if self.spec().altered => {
+                Err(ask(", as an object in a program, which that name does not make again"))
+            }
             (None, None) if ConfigFile::imports_module(own) => Err(ask("")),
             (None, None) => Problem::named(own, &options, host).map_err(|error| match error {
                 Error::Input(cause) => ask(&format!("\n{cause}")),
@@ -53,11 +56,21 @@ impl Agent {
         poll: Poll<'_>,
     ) -> Result<Score> {
         let settings = Settings { use_action_mask: self.spec().masked, ..Settings::default() };
+        let how = Play { limit: how.limit.or(self.limit_in(problem, &settings)?), ..how };
+        let settings = Settings { max_episode_steps: how.limit.unwrap_or(0), ..settings };
         let Some(gif) = gif else {
             return play(self, &mut *problem.open_one(&settings)?, how, poll);
         };
         let mut filmed = Filmed::open(problem, &settings, gif)?;
         let score = play(self, &mut filmed, how, poll)?;
         filmed.save().map(|()| score)
+    }
+
+    /// The time limit that it learned under, unless `problem` comes with another limit than the
+    /// environment that it learned on did.
+    fn limit_in(&self, problem: &Problem, settings: &Settings) -> Result<Option<u64>> {
+        let (spec, own) = (self.spec(), problem.own_limit(settings)?);
+        let is_namesake = problem.source().is_some() && problem.name() == spec.name;
+        Ok(spec.max_episode_steps.filter(|_| own.is_none() || own == spec.own_limit || is_namesake))
     }
 }

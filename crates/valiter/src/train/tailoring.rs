@@ -24,6 +24,11 @@ pub fn tailor(config: &mut Config, problem: &Problem, given: &Table) -> Result<(
         tailor.step_size()?;
     } else if !tailor.config.settings.convolutions.is_empty() {
         tailor.suggest("normalize_observations", false)?;
+        // Random biases would drown the few pixels that differ between two images.
+        tailor.suggest("ortho_init", true)?;
+        if !problem.is_atari() {
+            tailor.suggest("image_scale", "seen")?;
+        }
     }
     let Problem::Model { name, mdp, .. } = problem else {
         return Ok(());

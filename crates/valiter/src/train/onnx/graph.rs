@@ -1,6 +1,7 @@
 //! The few messages of onnx.proto that a policy needs, and a way to chain operators.
 
 use prost::Message;
+use valiter_env::Dtype;
 
 const IR_VERSION: i64 = 8;
 const OPERATOR_SET: i64 = 17;
@@ -9,10 +10,35 @@ const OPERATOR_SET: i64 = 17;
 #[derive(Clone, Copy)]
 pub enum Kind {
     Float = 1,
-    Byte = 2,
+    Uint8 = 2,
     Int8 = 3,
+    Uint16 = 4,
+    Int16 = 5,
+    Int32 = 6,
     Int64 = 7,
     Bool = 9,
+    Float16 = 10,
+    Double = 11,
+    Uint32 = 12,
+    Uint64 = 13,
+}
+
+impl From<Dtype> for Kind {
+    fn from(dtype: Dtype) -> Self {
+        match dtype {
+            Dtype::Float16 => Self::Float16,
+            Dtype::Float32 => Self::Float,
+            Dtype::Float64 => Self::Double,
+            Dtype::Int8 => Self::Int8,
+            Dtype::Int16 => Self::Int16,
+            Dtype::Int32 => Self::Int32,
+            Dtype::Int64 => Self::Int64,
+            Dtype::Uint8 => Self::Uint8,
+            Dtype::Uint16 => Self::Uint16,
+            Dtype::Uint32 => Self::Uint32,
+            Dtype::Uint64 => Self::Uint64,
+        }
+    }
 }
 
 #[derive(Message)]
@@ -25,6 +51,16 @@ struct Model {
     graph: Option<Graph>,
     #[prost(message, tag = "8")]
     operator_set: Option<OperatorSet>,
+    #[prost(message, repeated, tag = "14")]
+    metadata: Vec<Property>,
+}
+
+#[derive(Message)]
+struct Property {
+    #[prost(string, tag = "1")]
+    key: String,
+    #[prost(string, tag = "2")]
+    value: String,
 }
 
 #[derive(Message)]
@@ -219,12 +255,21 @@ impl Graph {
         self.apply("Gather", &[rows, &columns], &[("axis", 1)])
     }
 
-    /// The file of a model whose one output is `value`, as a batch of this type and shape.
-    pub fn finish(mut self, name: &str, value: &str, kind: Kind, shape: &[usize]) -> Vec<u8> {
+    /// The `rows` of several values side by side.
+    pub fn join(&mut self, rows: &[String]) -> String {
+        self.apply("Concat", &Vec::from_iter(rows.iter().map(String::as_str)), &[("axis", 1)])
+    }
+
+    /// Makes `value` an output, as a batch of this type and shape.
+    pub fn output(&mut self, name: &str, value: &str, kind: Kind, shape: &[usize]) {
         let value = self.cast(value, kind);
         self.reshape(&value, shape);
         self.nodes.last_mut().expect("one was just added").output = name.into();
         self.outputs.push(port(name, kind, shape));
+    }
+
+    /// The model's file, with `metadata` as keys and their texts.
+    pub fn finish(mut self, metadata: impl IntoIterator<Item = (String, String)>) -> Vec<u8> {
         self.name = "policy".into();
         let operator_set = Some(OperatorSet { version: OPERATOR_SET });
         Model {
@@ -232,6 +277,7 @@ impl Graph {
             producer: "valiter".into(),
             graph: Some(self),
             operator_set,
+            metadata: metadata.into_iter().map(|(key, value)| Property { key, value }).collect(),
         }
         .encode_to_vec()
     }

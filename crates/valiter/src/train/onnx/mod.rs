@@ -1,6 +1,9 @@
 //! A policy's best action as an ONNX graph, from the environment's observation to its action.
 
 mod graph;
+mod ports;
+
+use std::path::Path;
 
 use bytemuck::cast_slice;
 use serde::Deserialize;
@@ -12,14 +15,26 @@ use valiter_nn::{Activation, Input, Shape};
 use super::Agent;
 use crate::{Error, Result};
 use graph::{Graph, Kind};
+pub use ports::Layout;
+use ports::Ports;
 
 /// The most pairs of a state and an action that a table in the file may have.
 const MOST_PAIRS: usize = 1 << 28;
 
 impl Agent {
-    /// Writes an ONNX model that maps a batch `obs` to a batch `action`. With `masked`, it also
-    /// takes `action_mask`.
-    pub fn export(&mut self, path: impl AsRef<std::path::Path>, masked: bool) -> Result<()> {
+    /// Writes an ONNX model that maps a batch `obs` to a batch `action`. It also takes `action_mask`
+    /// with `masked`, and if the agent [needs one](Self::require_masks) that `obs` does not hold.
+    pub fn export(&mut self, path: impl AsRef<Path>, masked: bool) -> Result<()> {
+        self.export_as(path, masked, Layout::Flat)
+    }
+
+    /// The same, with a choice of how a Dict or a Tuple comes in and goes out.
+    pub fn export_as(
+        &mut self,
+        path: impl AsRef<Path>,
+        masked: bool,
+        layout: Layout,
+    ) -> Result<()> {
         // So that a slip of the hand cannot replace the policy itself.
         if !path.as_ref().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")) {
             let path = path.as_ref().display();
@@ -34,17 +49,24 @@ impl Agent {
                 spec.actions
             )));
         }
-        let (kind, shape) = form(&spec.observations);
-        let observations = graph.input("obs", kind, &shape);
-        let rows = graph.reshape(&observations, &[spec.observations.width()]);
-        let rows = shift(&mut graph, &rows, &spec.observations, kind, "Sub");
-        let rows = graph.cast(&rows, Kind::Float);
+        let inputs = Ports::new("obs", &spec.observations, layout)?;
+        let outputs = Ports::new("action", &spec.actions, layout)?;
+        let rows = inputs.read(&mut graph);
 
         let scores = match stored.kind.as_str() {
             "neural" => network(&mut graph, &rows, &spec, &stored)?,
             _ => self.table(&mut graph, &rows)?,
         };
-        let mut mask = masked.then(|| graph.input("action_mask", Kind::Bool, &[choices]));
+        let is_needed = spec.masked && spec.legal.is_none();
+        let mut mask = match self.mask_columns().filter(|_| !masked) {
+            Some(columns) => {
+                let entries = graph.columns(&rows, columns);
+                Some(graph.cast(&entries, Kind::Bool))
+            }
+            None => {
+                (masked || is_needed).then(|| graph.input("action_mask", Kind::Bool, &[choices]))
+            }
+        };
         if let Some(legal) = &spec.legal {
             let mut table = vec![0; pairs(legal.states(), choices)?];
             for (state, row) in table.chunks_exact_mut(choices).enumerate() {
@@ -58,10 +80,9 @@ impl Agent {
         }
         let action = choose(&mut graph, &scores, mask.as_deref(), &spec);
 
-        let (kind, shape) = form(&spec.actions);
-        let action = graph.cast(&action, kind);
-        let action = shift(&mut graph, &action, &spec.actions, kind, "Add");
-        super::folder::write(path.as_ref(), &graph.finish("action", &action, kind, &shape))
+        outputs.write(&mut graph, &action, &spec.action_types);
+        let metadata = [inputs.describe(), outputs.describe()];
+        super::folder::write(path.as_ref(), &graph.finish(metadata))
     }
 
     /// Each action's rank in each state, which orders them as their `f64` values do.
@@ -104,38 +125,6 @@ fn pairs(states: usize, actions: usize) -> Result<usize> {
             "{states} states with {actions} actions are too many for an ONNX file"
         ))
     })
-}
-
-/// The type and shape of a member of `space`. A Dict or a Tuple is one flat row.
-fn form(space: &Space) -> (Kind, Vec<usize>) {
-    match space {
-        Space::Discrete { .. } => (Kind::Int64, Vec::new()),
-        Space::MultiDiscrete { shape, .. } => (Kind::Int64, shape.clone()),
-        Space::MultiBinary { shape } => (Kind::Int8, shape.clone()),
-        Space::Box { shape, .. } => (Kind::Float, shape.clone()),
-        Space::Image { shape, .. } => (Kind::Byte, shape.clone()),
-        Space::Tuple(_) | Space::Dict(_) => (Kind::Float, vec![space.width()]),
-    }
-}
-
-/// Adds, or takes off, the number from which each entry of `space` counts.
-fn shift(graph: &mut Graph, rows: &str, space: &Space, kind: Kind, operator: &str) -> String {
-    fn starts(space: &Space) -> Vec<i64> {
-        match space {
-            Space::Discrete { start, .. } => vec![*start],
-            Space::MultiDiscrete { starts, .. } => starts.clone(),
-            Space::Tuple(parts) => parts.iter().flat_map(starts).collect(),
-            Space::Dict(parts) => parts.iter().flat_map(|part| starts(&part.1)).collect(),
-            _ => vec![0; space.width()],
-        }
-    }
-    let starts = starts(space);
-    if starts.iter().all(|&start| start == 0) {
-        return rows.into();
-    }
-    let starts = graph.integers(&starts);
-    let starts = graph.cast(&starts, kind);
-    graph.apply(operator, &[rows, &starts], &[])
 }
 
 /// The row of `table` for each observation of a finite space.
@@ -280,11 +269,7 @@ fn choose(graph: &mut Graph, scores: &str, mask: Option<&str>, spec: &Spec) -> S
         choices.push(graph.apply("ArgMax", &[&group], &[("axis", 1)]));
         first += count;
     }
-    let choices = graph.apply(
-        "Concat",
-        &choices.iter().map(String::as_str).collect::<Vec<_>>(),
-        &[("axis", 1)],
-    );
+    let choices = graph.join(&choices);
     let one = graph.integers(&[1]);
     graph.apply("Sub", &[&choices, &one], &[])
 }

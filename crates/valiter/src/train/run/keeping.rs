@@ -7,7 +7,7 @@ use valiter_env::Archive;
 
 use super::Run;
 use crate::train::folder::{CHECKPOINT, CONFIG, Folder, LAST, METRICS, POLICY};
-use crate::train::{ConfigFile, Host, Problem, checkpoint, tensorboard};
+use crate::train::{Agent, ConfigFile, Host, Problem, checkpoint, migrate, tensorboard};
 use crate::{Error, Result};
 
 impl Run {
@@ -44,6 +44,7 @@ impl Run {
             Self::new(file.algorithm.as_deref().unwrap_or_default(), problem, &file.settings)?;
         if path.join(CHECKPOINT).exists() {
             checkpoint::read(&path.join(CHECKPOINT), |archive| run.persist(archive))?;
+            run.adopt_best()?;
         } else if path.join(POLICY).exists() {
             return Err(Error::Input(format!(
                 "cannot resume {}: it has no {CHECKPOINT}",
@@ -65,6 +66,18 @@ impl Run {
         Ok(run)
     }
 
+    /// Gives a checkpoint's best policy the present environment's name, bounds and time limit.
+    fn adopt_best(&mut self) -> Result<()> {
+        if !self.best.file.is_empty() {
+            let (stored, spec) = (self.agent()?.policy().store(), self.spec.clone());
+            let policy = valiter_learn::restore(&stored, &spec.observations, &spec.actions)?;
+            self.best.file = Agent::new(self.config.algorithm.name(), spec, policy).to_bytes()?;
+            // A checkpoint is refused for any other built-in environment or model.
+            self.best.is_stale = matches!(self.problem, Problem::Foreign(_));
+        }
+        Ok(())
+    }
+
     fn settle(&mut self, folder: Folder) -> Result<()> {
         if self.config.settings.tensorboard {
             folder.write(tensorboard::FILE, &self.metrics.to_events(self.seconds))?;
@@ -82,15 +95,21 @@ impl Run {
         };
         checkpoint::write(&path.join(CHECKPOINT), |archive| self.persist(archive))?;
         self.agent()?.save(path.join(POLICY))?;
-        if self.keeps_best { self.last().save(path.join(LAST)) } else { Ok(()) }
+        if self.keeps_best {
+            self.last().save(path.join(LAST))?;
+        }
+        self.saved = Some(self.steps());
+        Ok(())
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
         let ours = self.identity();
         let mut text = ours.to_string().into_bytes();
         archive.vector(&mut text);
-        // Settings that came with a later release are missing from `theirs`, which is fine.
-        let theirs: Table = toml::from_slice(&text).unwrap_or_default();
+        // Settings that came with a later release may be missing from `theirs`, which is fine.
+        let mut theirs: Table = toml::from_slice(&text).unwrap_or_default();
+        migrate(self.config.algorithm.name(), &mut theirs);
+        theirs.retain(|name, _| !Self::CHANGEABLE.contains(&name));
         let differs = |(name, value): &(&String, &toml::Value)| ours.get(*name) != Some(value);
         if let Some((name, value)) = theirs.iter().find(differs).filter(|_| archive.is_restoring())
         {

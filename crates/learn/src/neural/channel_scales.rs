@@ -1,0 +1,65 @@
+//! What each channel of an image is multiplied by.
+//!
+//! A space's bound can be far above its values: a grid of small codes is often declared as bytes up
+//! to 255. Divided by that, all observations look alike to a network.
+
+use valiter_env::Archive;
+use valiter_nn::Network;
+
+use super::Picture;
+
+/// A channel that reaches this share of its bound is divided by the bound from then on.
+const FILLED: f32 = 0.25;
+/// Rounding noise in a channel of real numbers is not blown up beyond this.
+const LARGEST_GAIN: f32 = 1e4;
+
+#[derive(Clone, Debug)]
+pub struct ChannelScales {
+    pub picture: Picture,
+    /// The factor for each channel.
+    pub factors: Vec<f32>,
+    /// Each channel's largest magnitude so far, as a share of the bound; none if it is not watched.
+    seen: Vec<f32>,
+}
+
+impl ChannelScales {
+    /// Scales that follow what is seen if `adaptive`, and else stay those of the bound.
+    pub fn new(picture: Picture, adaptive: bool) -> Self {
+        let channels = picture.image.channels;
+        let seen = vec![0.0; if adaptive { channels } else { 0 }];
+        Self { picture, factors: vec![picture.scale; channels], seen }
+    }
+
+    pub fn observe(&mut self, observation: &[f32]) {
+        for (channel, seen) in self.seen.iter_mut().enumerate().filter(|(_, seen)| **seen < FILLED)
+        {
+            let values = self.picture.channel(observation, channel);
+            let largest = values.fold(0.0, |largest, value| value.abs().max(largest));
+            *seen = seen.max(largest * self.picture.scale);
+        }
+        self.refresh();
+    }
+
+    fn refresh(&mut self) {
+        for (factor, &seen) in self.factors.iter_mut().zip(&self.seen) {
+            let is_faint = seen > 0.0 && seen < FILLED;
+            let gain = if is_faint { seen.recip().min(LARGEST_GAIN) } else { 1.0 };
+            *factor = gain * self.picture.scale;
+        }
+    }
+
+    /// Changes the first weights of `network`, so that it reads images that are divided by the bound.
+    pub fn fold_into(&self, network: &mut Network) {
+        let (inputs, _) = network.shape().layers().next().expect("a network has a layer");
+        let each = inputs / self.factors.len();
+        for (index, place) in network.weight_places(0).enumerate() {
+            network.parameters_mut()[place] *=
+                self.factors[index % inputs / each] / self.picture.scale;
+        }
+    }
+
+    pub fn persist(&mut self, archive: &mut Archive<'_>) {
+        archive.slice(&mut self.seen);
+        self.refresh();
+    }
+}
