@@ -148,6 +148,14 @@ def test_no_two_groups_share_a_label(tmp_path):
     assert len(set(labels("."))) == 7
 
 
+def test_a_model_object_is_reported_under_its_name(tmp_path):
+    unnamed = valiter.MDP.from_pairs([[1.0]], [1], [0], [0], gamma=0.5)
+    runs = sweep(LAKE | {"environment": [valiter.model("cliff"), unnamed]}, tmp_path)
+    report(tmp_path)
+    titles = [it["environment"] for it in page_data(tmp_path / "report.html")["sections"]]
+    assert titles == list(runs.environment.unique()) == ["cliff", "model 2"]
+
+
 def test_a_short_study_of_a_small_model_has_curves(tmp_path):
     sweep({"environment": "cliff", "algorithm": "q-learning", "steps": 50_000}, tmp_path)
     report(tmp_path)

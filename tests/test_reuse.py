@@ -54,6 +54,19 @@ def from_file(prize):
     return lambda: Prize(int(Path("prize.txt").read_text()))
 
 
+class Simulator:
+    def __init__(self):
+        self.prize, self.luck = int(Path("prize.txt").read_text()), np.random.default_rng()
+
+    def __float__(self):
+        return float(self.prize)
+
+
+def from_simulator(prize):
+    from_file(prize)
+    return lambda: Prize(Simulator())
+
+
 def registered(prize):
     gym.registry.pop("Prize-v0", None)
     gym.register("Prize-v0", Prize, kwargs={"prize": prize})
@@ -84,6 +97,7 @@ def earned(env, out):
         lambda prize: registered(prize) and (lambda: gym.make("Prize-v0")),
         subclass,
         from_file,
+        from_simulator,
         registered,
         wrapped,
     ],

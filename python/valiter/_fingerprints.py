@@ -21,6 +21,8 @@ from typing import Any
 
 _ATOMS = (type(None), bool, int, float, complex, str)
 _LONGEST_ARGUMENT = 24
+#: How far into an environment's own parts, such as its simulator, attributes are taken one by one.
+_DEPTH = 3
 
 
 def fingerprint(first: Any, make: Callable[[], Any] | None) -> str | None:
@@ -45,21 +47,27 @@ def _constants(make: Callable[[], Any]) -> list[tuple[str, str]]:
     """The attributes on which two new copies agree, such as what they have read from a file."""
 
     def attributes() -> list[tuple[str, str]]:
-        env, found = make(), []
+        env = make()
         spec = getattr(env, "spec", None)
         # A spec holds the arguments of installed classes.
         own = [it for it in _layers(env) if not (spec and _is_installed(type(it).__module__))]
-        for holder in [spec, *own]:
-            changing = _assigned(type(holder))
-            for name, value in getattr(holder, "__dict__", {}).items():
-                if name not in changing and not hasattr(value, "reset"):
-                    with suppress(Exception):
-                        found.append((name, _checksum(value)))
+        found = [attribute for holder in [spec, *own] for attribute in _attributes(holder, _DEPTH)]
         getattr(env, "close", lambda: None)()
         return found
 
     one, other = attributes(), set(attributes())
     return [attribute for attribute in one if attribute in other]
+
+
+def _attributes(holder: object, depth: int) -> Iterator[tuple[str, str]]:
+    """Each has its own checksum, so that a random or unreadable one hides no other."""
+    left_out = {"env", *_assigned(type(holder))}
+    for name, value in getattr(holder, "__dict__", {}).items():
+        if name not in left_out:
+            with suppress(Exception):
+                yield name, _checksum(value)
+            if depth and not _is_installed(type(value).__module__):
+                yield from _attributes(value, depth - 1)
 
 
 def _assigned(kind: type) -> set[str]:
@@ -79,7 +87,8 @@ def _call(make: Any) -> str:
         return type(value) in _ATOMS and len(repr(value)) <= _LONGEST_ARGUMENT
 
     words = [repr(value) for value in make.args if is_plain(value)]
-    return ", ".join(words + [f"{k}={v!r}" for k, v in make.keywords.items() if is_plain(v)])
+    keywords = [it for it in make.keywords.items() if it[0] != "disable_env_checker"]
+    return ", ".join(words + [f"{name}={value!r}" for name, value in keywords if is_plain(value)])
 
 
 def _checksum(thing: object, seen: dict[int, tuple[int, object]] | None = None) -> str:

@@ -47,7 +47,7 @@ def sweep(
             problems = [_problem(env) for env in given]
             study[key] = [problem for problem in problems if isinstance(problem, str)]
             objects += [
-                (problem, getattr(env, "_name", None) if isinstance(env, MDP) else None)
+                (problem, env._name if isinstance(env, MDP) else None)
                 for env, problem in zip(given, problems, strict=True)
                 if not isinstance(problem, str)
             ]
