@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from test_reports import DIVERGING
+from test_results import command as printed_by
 from test_studies import LAKE, MACHINE, command, sweep
 
 import valiter
@@ -33,6 +34,8 @@ CanvasRenderingContext2D.prototype.fillText = function (text, x, y, ...rest) {
   fillText.call(this, text, x, y, ...rest);
 };
 """
+ROWS = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent).join('\\t'))"
+HEADER = "state,action,next_state,probability,reward\n"
 BLUE, RED = [0, 114, 178], [213, 94, 0]
 DESK, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
 
@@ -57,9 +60,9 @@ def show(browser):
     assert not faults
 
 
-def solved(show, folder, *words):
+def solved(show, folder, *words, size=DESK):
     assert command("solve", *words, "--report", "page.html", cwd=folder)[0] == 0
-    return show(folder / "page.html")
+    return show(folder / "page.html", size)
 
 
 def cells(canvas, rows, columns):
@@ -142,6 +145,72 @@ def test_a_large_map_has_a_close_up_and_its_table_has_pages_and_a_search(show, t
     page.get_by_placeholder("Find a state").fill(name)
     expect(page.locator("tr").last).to_contain_text(f"{name}right-1")
     expect(page.get_by_role("button", name="Next")).to_be_disabled()
+
+
+def rows_of(page):
+    return [row.split("\t") for row in page.locator(".scrolls tr").evaluate_all(ROWS)[1:]]
+
+
+def test_every_stage_of_a_horizon_can_be_found(show, tmp_path):
+    page = solved(show, tmp_path, MACHINE, "--horizon", 30)
+    mdp = valiter.read(MACHINE)
+    best = valiter.solve(mdp, horizon=30)
+    for stage in (0, 17, 29):
+        page.get_by_label("Stage (0 to 29)").fill(str(stage))
+        states, actions, values, *_ = zip(*rows_of(page), strict=True)
+        assert list(actions) == [best.action(state, stage) for state in states]
+        np.testing.assert_allclose(np.array(values, float), best.values[stage], atol=0.01)
+    page.get_by_label("All stages").check()
+    expect(page.get_by_text("1 to 50 of 180")).to_be_visible()
+    page.get_by_placeholder("Find a state").fill("worn")
+    plan = [[str(stage), "worn", best.action("worn", stage)] for stage in range(30)]
+    assert [row[:3] for row in rows_of(page)] == plan and plan[0][2] != plan[-1][2]
+
+
+def test_a_search_puts_the_exact_match_first_or_alone(show, tmp_path):
+    rows = [f"{state},go,{state},1,1\n" for state in range(200, 0, -1)]
+    (tmp_path / "m.csv").write_text(
+        HEADER + "".join(f"s{row}".replace(",go,", ",go,s") for row in rows)
+    )
+    page = solved(show, tmp_path, "m.csv", "--gamma", 0.5)
+    page.get_by_placeholder("Find a state").fill("S1")
+    assert rows_of(page)[0][0] == "s1" and len(rows_of(page)) == 50
+    page.get_by_label("Exact match").check()
+    assert [row[0] for row in rows_of(page)] == ["s1"]
+
+
+def test_the_page_has_the_digits_of_the_terminal(show, tmp_path):
+    rewards = {"dear": (300_000.25, 104_034.43), "risk": (8.6e-11, 0), "ruin": (-1e20, -2e20)}
+    rows = [f"{s},{a},end,1,{r}\n" for s in rewards for a, r in zip("ab", rewards[s], strict=True)]
+    (tmp_path / "m.csv").write_text(HEADER + "".join(rows))
+    page = solved(show, tmp_path, "m.csv", "--gamma", 0.9, "--start", "dear")
+    assert [[cell for cell in row if cell] for row in rows_of(page)][:3] == [
+        ["dear", "a", "300000.25", "b", "195965.82"],
+        ["risk", "a", "8.6e-11", "b", "8.6e-11"],
+        ["ruin", "a", "-1e20", "b", "1e20"],
+    ]
+    printed = printed_by("solve", tmp_path / "m.csv", "--gamma", 0.9).splitlines()
+    assert [line.split() for line in printed[1:5]] == [" ".join(it).split() for it in rows_of(page)]
+    expect(page.get_by_text(printed[-1])).to_be_visible()
+
+
+def test_on_a_phone_long_labels_leave_the_action_in_sight(show, tmp_path):
+    state, name = "s" * 200, "m" * 120 + ".csv"
+    (tmp_path / name).write_text(f"{HEADER}{state},{'a' * 200},{state},1,1\n")
+    page = solved(show, tmp_path, name, "--horizon", 3, size=PHONE)
+    assert fits(page, page.get_by_role("cell", name="aaa"))
+
+
+@pytest.mark.parametrize(
+    ("side", "size"), [(29, DESK), (30, DESK), (32, DESK), (33, DESK), (20, PHONE)]
+)
+def test_a_map_of_any_size_shows_arrows_that_can_be_read(side, size, show, tmp_path):
+    rows = "/".join(["." * side] * side)
+    page = solved(show, tmp_path, f"grid:map=S{rows[1:-1]}G", "--gamma", 1, size=size)
+    canvas = page.locator(".maps canvas").last
+    places = {y for text, _, y in canvas.evaluate("it => it.written") if text == "→"}
+    assert places and canvas.bounding_box()["height"] / len(places) >= 20
+    assert fits(page, canvas)
 
 
 def test_failed_and_missing_runs_are_shown_with_their_causes(show, tmp_path):

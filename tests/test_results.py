@@ -44,17 +44,23 @@ def test_every_form_holds_the_same_decisions(tmp_path):
     best = valiter.solve(choices(), gamma=0)
     for ending in ("csv", "json", "npz"):
         best.save(tmp_path / f"best.{ending}")
-    assert (tmp_path / "best.csv").read_text() == (
-        "state,action,value,tied_actions,next_best_action,next_best_cost\n"
-        "0,0,5,0 | 1,2,3\n1,,0,,,\n"
-    )
+    lines = [line.rsplit(",", 1) for line in (tmp_path / "best.csv").read_text().splitlines()]
+    assert [line[0] for line in lines] == [
+        "state,action,value,tied_actions,next_best_action,next_best_cost",
+        "0,0,5,0 | 1,2,3",
+        "1,,0,,,",
+    ]
     stored = json.loads((tmp_path / "best.json").read_text())
     assert (stored["states"], stored["policy"]) == (["0", "1"], ["0", None])
     assert (stored["tied_actions"], stored["next_best_cost"]) == ([["0", "1"], []], [3, None])
     arrays = np.load(tmp_path / "best.npz")
     assert (list(arrays["values"]), list(arrays["policy"])) == ([5, 0], [0, -1])
     assert arrays["tied_actions"].tolist() == [[0, 0], [0, 1]] and arrays["bound"] == best.bound
-    expected = pd.read_csv(tmp_path / "best.csv").astype(object).fillna(-1).to_dict()
+    bounds = [float(line[1]) for line in lines[1:]]
+    assert bounds == stored["bounds"] == list(arrays["bounds"]) and max(bounds) == best.bound
+    expected = (
+        pd.read_csv(tmp_path / "best.csv").assign(bound=bounds).astype(object).fillna(-1).to_dict()
+    )
     for frame in (best.to_frame(), *(best.to_frame(x).to_pandas() for x in ("polars", "pyarrow"))):
         assert frame.astype(object).fillna(-1).to_dict() == expected
 

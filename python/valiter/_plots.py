@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib import colormaps, colors, pyplot
 
+from . import _native
 from ._chains import Chain
 
 if TYPE_CHECKING:
@@ -34,7 +35,10 @@ def plot(result: Result, ax: Any, stage: int, sweep: int | None) -> Any:
     if rows is None:
         _by_state(ax, result, values, actions)
     else:
-        _on_map(ax, np.array([list(row) for row in rows]), values, actions)
+        places = 2 if np.abs(values[np.isfinite(values)]).max(initial=0) < 10 else 1
+        iterate = None if sweep is None else values.tolist()
+        texts = _native.result_cells(result._native, stage, places, iterate)
+        _on_map(ax, np.array([list(row) for row in rows]), values, texts, actions)
     return ax
 
 
@@ -55,7 +59,9 @@ def _size(rows: int, columns: int) -> tuple[float, float]:
     return max(columns * cell, 2), max(rows * cell, 2)
 
 
-def _on_map(ax: Any, letters: Any, values: Floats, actions: list[list[int]]) -> None:
+def _on_map(
+    ax: Any, letters: Any, values: Floats, texts: list[str], actions: list[list[int]]
+) -> None:
     closed = np.isin(letters, ["#", "C"])
     shades = np.where(closed, np.nan, values.reshape(letters.shape))
     pale = colors.ListedColormap(colormaps["YlGn"](np.linspace(0, 0.6, 256)))
@@ -65,10 +71,9 @@ def _on_map(ax: Any, letters: Any, values: Floats, actions: list[list[int]]) -> 
     box, (height, width) = ax.get_position(original=True), letters.shape
     inches = ax.figure.bbox.size / ax.figure.dpi * box.size
     scale = min(1, inches[0] / width / 0.55, inches[1] / height / 0.4)
-    places = 2 if np.abs(values[np.isfinite(values)]).max(initial=0) < 10 else 1
     for (row, column), letter in np.ndenumerate(letters) if letters.size <= _MOST_WRITTEN else ():
         if not closed[row, column]:
-            text = f"{round(float(shades[row, column]), places) + 0:.{places}f}"
+            text = texts[row * width + column]
             ax.text(column, row, text, ha="center", va="center", size=8.5 * scale)
         if letter not in ".F#":
             ax.text(column - 0.45, row - 0.43, letter, va="top", size=7 * scale, weight="bold")

@@ -21,7 +21,7 @@ class Exports:
 
     def to_dict(self) -> dict[str, Any]:
         """The columns of the table that ``--out`` writes."""
-        return _native.result_columns(self._native, None)
+        return _native.result_columns(self._native)
 
     def to_frame(self, library: str = "pandas") -> Any:
         """The table as a data frame of "pandas", "polars" or "pyarrow"."""
@@ -45,22 +45,20 @@ class Exports:
         return _native.draw_result(self._native, self.mdp._native, stage, decimals)
 
     def _repr_html_(self) -> str:
-        columns = _native.result_columns(self._native, _ROWS_SHOWN)
-        texts = {name: [_cell(cell) for cell in cells] for name, cells in columns.items()}
-        texts = {name: cells for name, cells in texts.items() if any(cells)}
-        head = "".join(f"<th>{name}</th>" for name in texts)
-        rows = ["</td><td>".join(row) for row in zip(*texts.values(), strict=True)]
-        body = "".join(f"<tr><td>{row}</td></tr>" for row in rows)
+        lines, accuracy = _native.result_texts(self._native, _ROWS_SHOWN)
+        columns = [map(escape, cells) for cells in zip(*lines, strict=True) if any(cells[1:])]
+        header, *rows = zip(*columns, strict=True)
+        head = "".join(f"<th>{name}</th>" for name in header)
+        body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
         more = self.mdp.n_states * (self.horizon or 1) - len(rows)
-        summary = escape(repr(self).strip("<>")) + (f"; {more:,} more rows" if more else "")
+        parts = [
+            repr(self).strip("<>").partition(", bound")[0],
+            accuracy,
+            more and f"{more:,} more rows",
+        ]
+        summary = escape("; ".join(str(part) for part in parts if part))
         # The classes keep a notebook from typesetting labels that hold dollar signs.
         return (
             f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead>'
             f"<tbody>{body}</tbody></table><p>{summary}</p>"
         )
-
-
-def _cell(cell: object) -> str:
-    if cell is None or cell != cell:
-        return ""
-    return f"{cell:.7g}" if isinstance(cell, float) else escape(str(cell))

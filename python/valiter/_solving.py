@@ -113,7 +113,8 @@ class Result(Exports):
 
     def __repr__(self) -> str:
         name, states = type(self).__name__, self.mdp.n_states
-        return f"<{name}: {states:,} states, {self.criterion}, bound {self.bound:.1e}>"
+        bound = _native.result_bound(self._native)
+        return f"<{name}: {states:,} states, {self.criterion}, bound {bound}>"
 
 
 class Solution(Result):

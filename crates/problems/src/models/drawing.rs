@@ -5,14 +5,10 @@ use super::Grid;
 const ARROWS: [char; 5] = ['↑', '→', '↓', '←', '○'];
 
 impl Grid {
-    /// One value for each state, to `decimals` places, laid out as the map. Walls and cliffs,
-    /// where nobody ever stands, show their letter.
-    pub fn draw_values(&self, values: &[f64], decimals: usize) -> String {
-        self.draw(|cell, kind| match format!("{:.decimals$}", values[cell]) {
-            _ if matches!(kind, '#' | 'C') => kind.into(),
-            zero if zero.parse() == Ok(0.0) => zero.replace('-', ""),
-            value => value,
-        })
+    /// The text of each state's value, laid out as the map. Walls and cliffs, where nobody ever
+    /// stands, show their letter.
+    pub fn draw_values(&self, values: &[String]) -> String {
+        self.draw(|cell, kind| if "#C".contains(kind) { kind.into() } else { values[cell].clone() })
     }
 
     /// An arrow for each of the `actions` of each state, laid out as the map. A state that has

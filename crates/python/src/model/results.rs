@@ -6,28 +6,26 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use valiter::mdp::Labels;
+use valiter::results::Shown;
+use valiter::results::digits::{self, Column};
 use valiter::{report, results};
 
 use super::{Model, refused};
 use crate::error::raise;
 use crate::plan::Answer;
 
-/// The columns of the first `limit` rows: arrays of numbers, and lists of labels or `None`.
+/// The columns of the table: arrays of numbers, and lists of labels or `None`.
 #[pyfunction]
-pub fn result_columns<'py>(
-    answer: &Bound<'py, Answer>,
-    limit: Option<usize>,
-) -> PyResult<Bound<'py, PyDict>> {
+fn result_columns<'py>(answer: &Bound<'py, Answer>) -> PyResult<Bound<'py, PyDict>> {
     let (py, Answer { mdp, solution }) = (answer.py(), answer.get());
-    let (states, len) =
-        (mdp.states().len(), solution.values.len().min(limit.unwrap_or(usize::MAX)));
+    let (states, len) = (mdp.states().len(), solution.values.len());
     let label = |labels: &Labels, index: usize| match labels.is_numbered() {
         true => pyo3::types::PyInt::new(py, index).into_any(),
         false => PyString::new(py, &labels.get(index)).into_any(),
     };
     let action = |index: usize| label(mdp.actions(), index);
     let (mut tied, mut next_best) = (Vec::new(), Vec::new());
-    for choice in results::choices(mdp, solution).take(len) {
+    for choice in results::choices(mdp, solution) {
         tied.push(
             Some(results::tied_actions(mdp.actions(), &choice)).filter(|cell| !cell.is_empty()),
         );
@@ -47,6 +45,7 @@ pub fn result_columns<'py>(
             ("action", _) => labels(&|row| solution.policy[row].try_into().ok().map(action)),
             ("value", _) => numbers(&|row| solution.values[row]),
             ("gain", Some(gain)) => numbers(&|row| gain[row]),
+            ("bound", _) => table.set_item(name, solution.bounds().into_pyarray(py)),
             ("tied_actions", _) => table.set_item(name, &tied),
             ("next_best_action", _) => labels(&|row| next_best[row].map(|next| action(next.0))),
             _ => numbers(&|row| next_best[row].map_or(f64::NAN, |next| next.1)),
@@ -55,8 +54,38 @@ pub fn result_columns<'py>(
     Ok(table)
 }
 
+/// The header and the first `limit` rows as the terminal shows them, and what is proved.
 #[pyfunction]
-pub fn save_result(answer: &Bound<'_, Answer>, model: &Model, path: PathBuf) -> PyResult<()> {
+fn result_texts(answer: &Answer, limit: usize) -> (Vec<[String; 8]>, Option<String>) {
+    let shown = Shown::new(&answer.mdp, &answer.solution);
+    let rows = shown.rows().take(limit).map(|row| row.map(String::from));
+    ([shown.header().map(String::from)].into_iter().chain(rows).collect(), shown.accuracy())
+}
+
+/// The values at `stage`, or else `iterate`, as text for the cells of a map.
+#[pyfunction]
+fn result_cells(
+    answer: &Answer,
+    stage: usize,
+    places: u8,
+    iterate: Option<Vec<f64>>,
+) -> Vec<String> {
+    match iterate {
+        Some(values) => {
+            let column = Column::of(values.iter().map(|&value| (value, 0.0))).cut_to(places);
+            values.iter().map(|&value| column.show(value, 0.0)).collect()
+        }
+        None => Shown::new(&answer.mdp, &answer.solution).cells(stage, places),
+    }
+}
+
+#[pyfunction]
+fn result_bound(answer: &Answer) -> String {
+    digits::rounded_up(answer.solution.bound)
+}
+
+#[pyfunction]
+fn save_result(answer: &Bound<'_, Answer>, model: &Model, path: PathBuf) -> PyResult<()> {
     let Answer { mdp, solution } = answer.get();
     model.check_output(&path)?;
     if report::check_path(&path).is_ok() {
@@ -69,13 +98,13 @@ pub fn save_result(answer: &Bound<'_, Answer>, model: &Model, path: PathBuf) -> 
         let write = || report::write_solution(&path, &name, mdp, grid.as_ref(), solution);
         return answer.py().detach(write).map_err(raise);
     }
-    let figures = [("start_value", solution.mean(&mdp.start()))];
+    let figures = results::start_figures(mdp, solution);
     answer.py().detach(|| results::write(&path, mdp, solution, &figures)).map_err(raise)
 }
 
 /// The values at `stage`, and under them the best actions, on the model's map.
 #[pyfunction]
-pub fn draw_result(answer: &Answer, model: &Model, stage: usize, decimals: u8) -> PyResult<String> {
+fn draw_result(answer: &Answer, model: &Model, stage: usize, decimals: u8) -> PyResult<String> {
     let Answer { mdp, solution } = answer;
     let grid = model
         .grid
@@ -84,10 +113,14 @@ pub fn draw_result(answer: &Answer, model: &Model, stage: usize, decimals: u8) -
     if stage >= solution.stages() {
         return Err(refused(format!("the last stage is {}", solution.stages() - 1)));
     }
-    let values = grid.draw_values(solution.values_at(stage), decimals.into());
-    if solution.policy.is_empty() {
-        return Ok(values);
-    }
-    let choices: Vec<_> = solution.choices(mdp, stage).collect();
-    Ok(values + "\n" + &grid.draw_arrows(|state| choices[state].tied.iter().copied()))
+    Ok(Shown::new(mdp, solution).draw(grid, stage, decimals))
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(result_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(result_texts, module)?)?;
+    module.add_function(wrap_pyfunction!(result_cells, module)?)?;
+    module.add_function(wrap_pyfunction!(result_bound, module)?)?;
+    module.add_function(wrap_pyfunction!(save_result, module)?)?;
+    module.add_function(wrap_pyfunction!(draw_result, module)?)
 }

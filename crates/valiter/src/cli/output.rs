@@ -77,7 +77,7 @@ impl Table {
             if let Some(cell) = cells.next().filter(|cell| !cell.as_ref().is_empty()) {
                 let cell = printable(cell.as_ref());
                 column.width = column.width.max(width(&cell));
-                column.is_numeric = column.is_numeric && cell.parse::<f64>().is_ok();
+                column.is_numeric = column.is_numeric && is_number(&cell);
                 column.is_filled = true;
                 self.cells.push_str(&cell);
             }
@@ -109,23 +109,10 @@ impl Table {
     }
 }
 
+fn is_number(cell: &str) -> bool {
+    cell.parse::<f64>().is_ok() || cell == "undefined" || cell.contains(" ± ")
+}
+
 fn width(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.width() }
-}
-
-/// How many decimals show `values` to about six digits, and to none that `bound` leaves open.
-pub fn decimals<'a>(values: impl IntoIterator<Item = &'a f64>, bound: f64) -> usize {
-    let finite = values.into_iter().filter(|value| value.is_finite());
-    let size = finite.fold(0.0, |size, value| value.abs().max(size));
-    let wanted = if size > 0.0 { (5.0 - size.log10().floor()).clamp(2.0, 12.0) } else { 2.0 };
-    wanted.min((-bound.log10()).floor()).max(0.0) as usize
-}
-
-/// `value` to `decimals` places, with no sign on a zero.
-pub fn number(value: f64, decimals: usize) -> String {
-    match format!("{value:.decimals$}") {
-        _ if value.is_nan() => "undefined".into(),
-        zero if zero.bytes().all(|byte| b"-0.".contains(&byte)) => zero.replace('-', ""),
-        text => text,
-    }
 }

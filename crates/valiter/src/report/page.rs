@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::train::folder;
@@ -18,8 +19,9 @@ pub fn check_path(path: &Path) -> Result<()> {
 }
 
 /// Writes the page on which `script` shows `data`.
-pub fn write(path: &Path, script: &str, data: &Value) -> Result<()> {
+pub fn write(path: &Path, script: &str, data: &impl Serialize) -> Result<()> {
     check_path(path)?;
+    let data = serde_json::to_string(data).map_err(|error| Error::Failed(error.to_string()))?;
     let page = format!(
         include_str!("web/page.html"),
         chart_style = include_str!("web/uplot/uPlot.min.css"),
@@ -27,7 +29,7 @@ pub fn write(path: &Path, script: &str, data: &Value) -> Result<()> {
         licence = include_str!("web/uplot/LICENSE"),
         charts = include_str!("web/uplot/uPlot.iife.min.js"),
         // Inside a script element, only this letter could begin anything but text.
-        data = data.to_string().replace('<', "\\u003c"),
+        data = data.replace('<', "\\u003c"),
         common = include_str!("web/common.js"),
         script = script,
     );

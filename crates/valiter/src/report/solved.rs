@@ -3,19 +3,31 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 use valiter_mdp::{self as mdp, Criterion, Labels, Mdp, Options, Solution};
 use valiter_problems::models::Grid;
 
-use super::page::{self, number};
+use super::page;
 use crate::Result;
+use crate::results::{Shown, digits};
 
 /// Limits on the sweeps that are replayed: their number, the values kept and the outcomes visited.
 const MOST_SWEEPS: [usize; 3] = [2000, 20_000_000, 100_000_000];
-/// The replay ends this near the solution.
+/// The replay ends this near the solution, or nearer in proportion if all values are below 1.
 const CLOSE: f64 = 1e-6;
 /// Limits on the maps under the slider: their number and their cells.
 const MOST_FRAMES: [usize; 2] = [200, 1_000_000];
+/// A browser cannot open a page with many more rows of decisions. The later stages are left out.
+const MOST_ROWS: usize = 5_000_000;
+
+#[derive(Serialize)]
+struct Page {
+    #[serde(flatten)]
+    facts: Value,
+    decisions: Decisions,
+    map: Option<Value>,
+}
 
 /// Writes the page for the `solution` of `mdp`, which it calls `name`.
 pub fn write_solution(
@@ -31,21 +43,26 @@ pub fn write_solution(
         (Some(replay), Some(progress)) => map(grid, mdp, (replay, progress.errors.len()), solution),
         _ => map(grid, mdp, (solution, solution.stages() - 1), solution),
     });
-    let mut data = json!({
+    let shown = Shown::new(mdp, solution);
+    let facts = json!({
         "name": name,
-        "criterion": solution.criterion.name(),
-        "gamma": solution.gamma,
+        "criterion": shown.criterion(),
         "horizon": solution.horizon,
-        "minimize": solution.minimize,
-        "method": solution.method,
-        "bound": solution.bound,
-        "start": number(solution.mean(&mdp.start())),
-        "notes": solution.notes,
+        "worth": shown.worth(),
+        "start": shown.start(),
+        "accuracy": shown.accuracy(),
+        "notes": ([&mdp.notes[..], &solution.notes].concat()),
         "progress": progress.map(|it| json!({"errors": it.errors, "bounds": it.bounds})),
     });
-    // `json!` would copy these, which may hold millions of numbers.
-    (data["decisions"], data["map"]) = (decisions(mdp, solution), map.into());
-    page::write(path, include_str!("web/solved.js"), &data)
+    let decisions = Decisions::new(mdp, solution, &shown);
+    page::write(path, include_str!("web/solved.js"), &Page { facts, decisions, map })
+}
+
+/// The size of the largest finite value, and how near the replay must come.
+fn scale(solution: &Solution) -> (f64, f64) {
+    let finite = solution.values.iter().filter(|value| value.is_finite());
+    let largest = finite.map(|value| value.abs()).reduce(f64::max).filter(|&it| it > 0.0);
+    (largest.unwrap_or(CLOSE), CLOSE * largest.unwrap_or(1.0).min(1.0))
 }
 
 /// Value iteration from zero. Its sweeps are the stages of a finite horizon, the last stage first.
@@ -53,8 +70,8 @@ fn replay(mdp: &Mdp, solution: &Solution) -> Option<Solution> {
     let [sweeps, values, outcomes] = MOST_SWEEPS;
     let sweeps = sweeps.min(values / mdp.states().len()).min(outcomes / mdp.outcome_count());
     // From zero, each sweep shrinks by γ a bound that starts below this.
-    let largest = solution.values.iter().fold(CLOSE, |largest, value| value.abs().max(largest));
-    let enough = (CLOSE * (1.0 - solution.gamma) / (2.0 * largest)).log(solution.gamma);
+    let (largest, close) = scale(solution);
+    let enough = (close * (1.0 - solution.gamma) / (2.0 * largest)).log(solution.gamma);
     let sweeps = if enough.is_finite() { sweeps.min(enough as usize + 2) } else { sweeps };
     let (gamma, minimize) = (Some(solution.gamma), Some(solution.minimize));
     let options = Options { gamma, minimize, horizon: Some(sweeps), ..Options::default() };
@@ -77,15 +94,16 @@ impl Progress {
             gaps.filter(|gap| gap.is_finite()).fold(0.0, f64::max)
         };
         let (gamma, zeros) = (solution.gamma, vec![0.0; solution.values.len()]);
+        let close = scale(solution).1.max(2.0 * solution.bound);
         let factor = if gamma < 1.0 { gamma / (1.0 - gamma) } else { f64::NAN };
         let (mut progress, mut before) = (Self { errors: vec![], bounds: vec![] }, &zeros[..]);
         for values in (0..replay.stages()).rev().map(|stage| replay.values_at(stage)) {
             let (error, bound) =
                 (distance(values, &solution.values), factor * distance(values, before));
             progress.errors.push(error);
-            progress.bounds.push(bound);
+            progress.bounds.push(digits::rounded_up(bound).parse().expect("it is a number"));
             before = values;
-            if error.max(bound) <= (2.0 * solution.bound).max(CLOSE) {
+            if error.max(bound) <= close {
                 break;
             }
         }
@@ -93,44 +111,57 @@ impl Progress {
     }
 }
 
-/// Short numbers keep a page of a million states small.
-fn rounded(values: impl IntoIterator<Item = f64>, digits: i32) -> Value {
-    let round = |value: f64| {
-        let scale = 10f64.powi(
-            digits - 1 - value.abs().log10().floor().clamp(-12.0, digits as f64 - 1.0) as i32,
-        );
-        number((value * scale).round() / scale)
-    };
-    values.into_iter().map(round).collect()
+/// The decision table, by columns that run on through the stages.
+#[derive(Default, Serialize)]
+struct Decisions {
+    /// `None` where the labels are just the indices.
+    states: Option<Vec<String>>,
+    actions: Option<Vec<String>>,
+    policy: Vec<i64>,
+    next: Vec<i64>,
+    /// Each set of tied actions stands once, and `tied` refers to it by its place.
+    ties: Vec<Vec<usize>>,
+    tied: Vec<usize>,
+    /// For each stage, one text with a line for each state: its gain, value and margin, with
+    /// commas between. That keeps a page of a million states small.
+    figures: Vec<String>,
 }
 
-/// The decision table, by columns; under a horizon, that of the first stage.
-fn decisions(mdp: &Mdp, solution: &Solution) -> Value {
-    let names = |labels: &Labels| (!labels.is_numbered()).then(|| Value::from_iter(labels.iter()));
-    let (mut tied, mut next, mut costs) = (Vec::new(), Vec::new(), Vec::new());
-    // Each set of tied actions stands once, and states refer to it by its place.
-    let (mut ties, mut places) = (Vec::new(), HashMap::new());
-    for choice in solution.choices(mdp, 0) {
-        next.push(choice.next_best.map_or(-1, |(action, _)| action as i64));
-        costs.push(choice.next_best.map_or(f64::NAN, |(_, cost)| cost));
-        let set = if choice.tied.len() > 1 { choice.tied } else { Vec::new() };
-        tied.push(*places.entry(set).or_insert_with_key(|set| {
-            ties.push(set.clone());
-            ties.len() - 1
-        }));
+impl Decisions {
+    fn new(mdp: &Mdp, solution: &Solution, shown: &Shown) -> Self {
+        let names = |labels: &Labels| {
+            (!labels.is_numbered()).then(|| labels.iter().map(String::from).collect())
+        };
+        let (states, actions, count) =
+            (names(mdp.states()), names(mdp.actions()), mdp.states().len());
+        let (mut all, mut places) = (Self { states, actions, ..Self::default() }, HashMap::new());
+        for stage in 0..solution.stages().min((MOST_ROWS / count).max(1)) {
+            let mut figures = String::new();
+            for (state, choice) in solution.choices(mdp, stage).enumerate() {
+                let value = Some(shown.value(stage * count + state));
+                let texts = [shown.gain(state), value, shown.margin(&choice)];
+                figures.extend([&texts.map(Option::unwrap_or_default).join(","), "\n"]);
+                all.next.push(choice.next_best.map_or(-1, |(action, _)| action as i64));
+                let set = if choice.tied.len() > 1 { choice.tied } else { Vec::new() };
+                all.tied.push(*places.entry(set).or_insert_with_key(|set| {
+                    all.ties.push(set.clone());
+                    all.ties.len() - 1
+                }));
+            }
+            all.policy.extend(solution.policy_at(stage));
+            all.figures.push(figures);
+        }
+        all
     }
-    let gains = solution.gain.as_ref().map(|gain| rounded(gain.iter().copied(), 9));
-    Value::from_iter([
-        ("states", names(mdp.states()).into()),
-        ("actions", names(mdp.actions()).into()),
-        ("policy", json!(solution.policy_at(0))),
-        ("values", rounded(solution.values_at(0).iter().copied(), 9)),
-        ("gains", gains.into()),
-        ("ties", json!(ties)),
-        ("tied", json!(tied)),
-        ("next", json!(next)),
-        ("costs", rounded(costs, 4)),
-    ])
+}
+
+/// A value for a map's cell: a number where a script would print that as the same text.
+fn cell(value: f64, bound: f64) -> Value {
+    let text = digits::significant(value, bound, 4);
+    match text.parse::<f64>() {
+        Ok(number) if number.is_finite() && !text.contains('e') => number.into(),
+        _ => text.into(),
+    }
 }
 
 /// The map after some of the first `sweeps` of `replay`, and then that of the solution.
@@ -140,7 +171,8 @@ fn map(grid: &Grid, mdp: &Mdp, (replay, sweeps): (&Solution, usize), solution: &
         let bits =
             |tied: Vec<usize>| tied.into_iter().fold(b'@', |bits, action| bits | 1 << action);
         let arrows: String = of.choices(mdp, stage).map(|it| char::from(bits(it.tied))).collect();
-        let values = rounded(of.values_at(stage).iter().copied(), 4);
+        let rows = (stage * mdp.states().len()..).zip(of.values_at(stage));
+        let values = Value::from_iter(rows.map(|(row, &value)| cell(value, of.value_bound(row))));
         json!({"sweep": sweep, "values": values, "arrows": arrows})
     };
     let room = MOST_FRAMES[0].min(MOST_FRAMES[1] / mdp.states().len()).min(sweeps);

@@ -40,15 +40,20 @@ impl Column {
         Self { places, small: unit(places - 1).max(PLAIN.start), digits: DIGITS, smallest }
     }
 
-    /// For a map, which has room for only so many places.
-    pub fn with_places(places: u8) -> Self {
+    /// The same for a map, which has room for just so many `places`.
+    pub fn cut_to(self, places: u8) -> Self {
         let places = i32::from(places);
-        Self { places, small: 0.5 * unit(places), digits: 2, smallest: f64::INFINITY }
+        Self { places, small: 0.5 * unit(places), digits: 2, ..self }
     }
 
-    /// Its number of places.
-    pub fn places(self) -> u8 {
-        self.places as u8
+    /// Whether none of its figures is so small that it needs an exponent.
+    pub fn is_plain(self) -> bool {
+        self.smallest >= PLAIN.start
+    }
+
+    /// Whether this one `bound` would prove its places, and its smallest figure too.
+    pub fn is_proved_by(self, bound: f64) -> bool {
+        proved_places(bound) >= self.places && (self.is_plain() || bound <= 1e-6 * self.smallest)
     }
 
     /// `value`, which is within `bound` of the truth.
@@ -57,7 +62,7 @@ impl Column {
         if !size.is_finite() || size >= PLAIN.end || (size > bound && size < self.small) {
             return significant(value, bound, self.digits);
         }
-        if size <= bound && self.smallest < PLAIN.start {
+        if size <= bound && !self.is_plain() {
             // Beside tiny figures, a row of zeros would say too little.
             let is_negligible = bound <= 1e-3 * self.smallest;
             return if is_negligible { "0".into() } else { interval(0.0, size + bound) };

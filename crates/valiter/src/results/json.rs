@@ -36,6 +36,9 @@ pub fn write_json(
         map.serialize_entry("next_best_action", &Staged(horizon, next))?;
         map.serialize_entry("next_best_cost", &Staged(horizon, cost))?;
     }
+    let (bounds, states) = (solution.bounds(), mdp.states().len());
+    let bounds = |stage: usize| bounds[stage * states..][..states].iter().copied().map(Number);
+    map.serialize_entry("bounds", &Staged(horizon, bounds))?;
     map.serialize_entry("bound", &Number(solution.bound))?;
     map.serialize_entry("method", solution.method)?;
     map.serialize_entry("criterion", solution.criterion.name())?;

@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub mod digits;
 mod json;
+mod shown;
 
 use std::io::{self, Seek, Write};
 use std::path::Path;
@@ -11,6 +12,8 @@ use valiter_formats::{NpzWriter, label, shortest, write_atomically};
 use valiter_mdp::{Choice, Labels, Mdp, Solution};
 
 pub use json::write_json;
+#[doc(hidden)]
+pub use shown::Shown;
 
 use crate::{Error, Result};
 
@@ -63,6 +66,12 @@ pub fn write(path: &Path, mdp: &Mdp, solution: &Solution, figures: &[(&str, f64)
     })?)
 }
 
+/// What the start is worth and its bound, as figures for [`write()`].
+pub fn start_figures(mdp: &Mdp, solution: &Solution) -> [(&'static str, f64); 2] {
+    let start = mdp.start();
+    [("start_value", solution.start_value(&start)), ("start_bound", solution.start_bound(&start))]
+}
+
 /// The columns of the table that `solution` makes, in order.
 #[doc(hidden)]
 pub fn columns(solution: &Solution) -> Vec<&'static str> {
@@ -76,6 +85,7 @@ pub fn columns(solution: &Solution) -> Vec<&'static str> {
         ("tied_actions", decides),
         ("next_best_action", decides),
         ("next_best_cost", decides),
+        ("bound", true),
     ];
     columns.into_iter().filter(|column| column.1).map(|column| column.0).collect()
 }
@@ -100,7 +110,7 @@ fn write_table(
     mdp: &Mdp,
     solution: &Solution,
 ) -> io::Result<()> {
-    let (columns, states) = (columns(solution), mdp.states());
+    let (columns, states, bounds) = (columns(solution), mdp.states(), solution.bounds());
     let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(output);
     writer.write_record(&columns)?;
     let (mut choices, buffer) = (choices(mdp, solution), &mut zmij::Buffer::new());
@@ -117,6 +127,7 @@ fn write_table(
                 ("tied_actions", ..) => label::to_cell(tied_actions(mdp.actions(), &choice).into()),
                 ("next_best_action", Some((next, _)), _) => action(next),
                 ("next_best_cost", Some((_, cost)), _) => shortest(cost, buffer).into(),
+                ("bound", ..) => shortest(bounds[row], buffer).into(),
                 _ => "".into(),
             };
             writer.write_field(cell.as_bytes())?;
@@ -138,6 +149,7 @@ fn write_npz(
     file.texts("states", &[states.len()], states)?;
     file.texts("actions", &[actions.len()], actions)?;
     file.floats("values", &shape, solution.values.iter().copied())?;
+    file.floats("bounds", &shape, solution.bounds())?;
     if let Some(gain) = &solution.gain {
         file.floats("gain", &[states.len()], gain.iter().copied())?;
     }

@@ -8,7 +8,8 @@ use valiter_mdp::{Chain, Mdp, Options, Trajectory};
 
 use super::show;
 use crate::cli::help;
-use crate::cli::output::{self, Table, decimals, number};
+use crate::cli::output::{self, Table};
+use crate::results::digits::Column;
 use crate::source::{self, ModelOptions};
 use crate::{Error, Result};
 
@@ -87,17 +88,19 @@ impl Arguments {
         let mut table = Table::new(&["state", "class", "period", "long run", &after, "visits"]);
         let limit = if self.all { usize::MAX } else { 100 };
         let columns = [Some(stationary), later, visits].map(Option::unwrap_or_default);
-        let places = columns.each_ref().map(|column| decimals(column, 0.0));
+        let bounded = |&share: &f64| (share, chain.bound(share));
+        let formats = columns.each_ref().map(|column| Column::of(column.iter().map(bounded)));
         for (state, class) in class_of.iter().enumerate().take(limit) {
             let labels = [
                 states.get(state).into(),
                 class.map_or("transient".into(), |index| format!("recurrent {}", index + 1)),
                 class.map_or_else(String::new, |index| classes[index].period.to_string()),
             ];
-            let cell = |(column, places): (&Vec<f64>, usize)| {
-                column.get(state).map_or_else(String::new, |&share| number(share, places))
+            let cell = |(column, format): (&Vec<f64>, Column)| {
+                let figure = column.get(state).map(bounded);
+                figure.map_or_else(String::new, |(share, bound)| format.show(share, bound))
             };
-            table.push(labels.into_iter().chain(columns.iter().zip(places).map(cell)));
+            table.push(labels.into_iter().chain(columns.iter().zip(formats).map(cell)));
         }
         output::print(|output| {
             table.write(output).and_then(|()| show::rest(output, states.len(), limit))
@@ -152,9 +155,9 @@ impl<'a> Episode<'a> {
     }
 
     fn write_line(&self, output: &mut dyn Write) -> io::Result<()> {
-        let (steps, earned) =
-            (self.returns.len(), number(*self.returns.first().unwrap_or(&0.0), 4));
-        let (chance, states) = (number(self.log_probability, 4), self.states.join(" → "));
+        let number = |value| Column::of([].into_iter()).cut_to(4).show(value, 0.0);
+        let (steps, earned) = (self.returns.len(), number(*self.returns.first().unwrap_or(&0.0)));
+        let (chance, states) = (number(self.log_probability), self.states.join(" → "));
         let (states, end) = (output::printable(&states), if self.terminated { "" } else { " …" });
         writeln!(output, "{steps:>5}  {earned:>12}  {chance:>15}  {states}{end}")
     }

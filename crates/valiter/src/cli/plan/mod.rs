@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use valiter_mdp::{self as mdp, Chain, Criterion, Mdp, Method, Options, Policy, Solution};
 
 use super::{help, output};
+use crate::results::Shown;
 use crate::source::{self, Model, ModelOptions};
-use crate::train::{self, Figures, grading};
+use crate::train::{self, grading};
 use crate::{Error, Result, report, results};
 
 #[derive(clap::Subcommand)]
@@ -152,14 +153,25 @@ fn grades(name: &str, mdp: &Mdp, own: &mut Solution, options: &Options) -> Resul
     let best = mdp::solve(mdp, options)?;
     own.policy = conduct.actions(mdp).unwrap_or_default().repeat(own.stages());
     let error = conduct.value_error(mdp, own, &best);
-    let figures = [("regret", grading::regret(mdp, own, &best)), ("value_error", error)];
+    let start = mdp.start();
+    let figures = [
+        (
+            "regret",
+            grading::regret(mdp, own, &best),
+            own.start_bound(&start) + best.start_bound(&start),
+        ),
+        ("value_error", error, own.bound.max(best.bound)),
+    ];
     Ok(figures.into_iter().filter(|figure| !figure.1.is_nan()).collect())
 }
+
+/// Each with its name, its value and its bound.
+type Figures = Vec<(&'static str, f64, f64)>;
 
 /// What is reported beside the values.
 #[derive(Default)]
 struct Extras {
-    figures: Vec<(&'static str, f64)>,
+    figures: Figures,
     gradient: Vec<f64>,
 }
 
@@ -175,8 +187,11 @@ impl Extras {
         if objectives || q {
             let (chain, start) = (Chain::new(mdp, policy, &options)?, mdp.start());
             if objectives {
-                let mdp::Averages { value, reward, .. } = chain.averages(&start, found)?;
-                extras.figures = vec![("average_value", value), ("average_reward", reward)];
+                let averages = chain.averages(&start, found)?;
+                extras.figures = vec![
+                    ("average_value", averages.value, averages.value_bound),
+                    ("average_reward", averages.reward, averages.reward_bound),
+                ];
             }
             // Where the policy has no gradient, the table goes without that column.
             extras.gradient =
@@ -225,21 +240,23 @@ impl Question {
             found => found?,
         };
         output::notes(&solution.notes);
-        let (mdp, Extras { mut figures, gradient }) = (&model.mdp, extras(&solution)?);
-        figures.insert(0, ("start_value", solution.mean(&mdp.start())));
+        let (mdp, Extras { figures, gradient }) = (&model.mdp, extras(&solution)?);
+        let mut named = results::start_figures(mdp, &solution).to_vec();
+        named.extend(figures.iter().map(|&(name, value, _)| (name, value)));
         if let Some(out) = &self.out {
-            results::write(out, mdp, &solution, &figures)?;
+            results::write(out, mdp, &solution, &named)?;
         }
         output::print(|output| {
             if self.json {
-                return results::write_json(output, mdp, &solution, &figures);
+                return results::write_json(output, mdp, &solution, &named);
             }
+            let shown = Shown::new(mdp, &solution);
             show::history(output, model, &solution, limit)?;
-            show::values(output, model, &solution, limit)?;
+            show::values(output, model, &solution, &shown, limit)?;
             if self.q {
                 show::pairs(output, mdp, &solution, &gradient, limit)?;
             }
-            show::summary(output, mdp, &solution, &figures)
+            show::summary(output, mdp, &shown, &figures)
         })
     }
 }

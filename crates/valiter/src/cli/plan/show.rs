@@ -1,22 +1,25 @@
 //! Exact answers, laid out for people.
 
-use std::borrow::Cow;
 use std::io::{Result, Write};
 
-use valiter_mdp::{Criterion, Mdp, Solution};
+use valiter_mdp::{Mdp, Solution};
 
-use crate::cli::output::{Table, decimals, number};
-use crate::results;
+use crate::cli::output::Table;
+use crate::results::Shown;
+use crate::results::digits::{self, Column};
 use crate::source::Model;
+
+/// The places of the values on a map.
+const MAP_PLACES: u8 = 2;
 
 /// The decision table, or a grid world's map of values and arrows. It shows `limit` rows at most.
 pub fn values(
     output: &mut dyn Write,
     model: &Model,
     solution: &Solution,
+    shown: &Shown,
     limit: usize,
 ) -> Result<()> {
-    let (mdp, places) = (&model.mdp, decimals(&solution.values, solution.bound));
     let fits = |(rows, columns): (usize, usize)| rows.max(3 * columns) <= limit;
     if let Some(grid) =
         model.grid.as_ref().filter(|grid| fits(grid.shape()) && solution.gain.is_none())
@@ -24,44 +27,10 @@ pub fn values(
         if solution.horizon.is_some() {
             writeln!(output, "stage 0")?;
         }
-        writeln!(output, "{}", grid.draw_values(solution.values_at(0), places.min(2)).trim_end())?;
-        let choices: Vec<_> = solution.choices(mdp, 0).collect();
-        if !choices.is_empty() {
-            writeln!(
-                output,
-                "\n{}",
-                grid.draw_arrows(|state| choices[state].tied.clone()).trim_end()
-            )?;
-        }
-        return Ok(());
+        return write!(output, "{}", shown.draw(grid, 0, MAP_PLACES));
     }
-
-    let worth = match (&solution.gain, solution.minimize) {
-        (Some(_), _) => "bias",
-        (None, true) => "cost",
-        (None, false) => "value",
-    };
-    let header =
-        ["stage", "state", "action", "gain", worth, "tied actions", "next best", "would lose"];
-    let (mut table, states) = (Table::new(&header), mdp.states().len());
-    let gain_places = decimals(solution.gain.iter().flatten(), solution.bound);
-    let mut choices = results::choices(mdp, solution);
-    for (row, &value) in solution.values.iter().enumerate().take(limit) {
-        let (state, choice) = (row % states, choices.next().unwrap_or_default());
-        let action = |action: usize| mdp.actions().get(action);
-        let chosen = |&index: &i64| index.try_into().map_or("(terminal)".into(), action);
-        let cells: [Option<Cow<str>>; _] = [
-            solution.horizon.map(|_| (row / states).to_string().into()),
-            Some(mdp.states().get(state)),
-            solution.policy.get(row).map(chosen),
-            solution.gain.as_ref().map(|gain| number(gain[state], gain_places).into()),
-            Some(number(value, places).into()),
-            Some(results::tied_actions(mdp.actions(), &choice).into()),
-            choice.next_best.map(|(next, _)| action(next)),
-            choice.next_best.map(|(_, cost)| number(cost, places).into()),
-        ];
-        table.push(cells.map(Option::unwrap_or_default));
-    }
+    let mut table = Table::new(&shown.header());
+    shown.rows().take(limit).for_each(|row| table.push(row));
     table.write(output)?;
     rest(output, solution.values.len(), limit)
 }
@@ -83,19 +52,31 @@ pub fn pairs(
     limit: usize,
 ) -> Result<()> {
     let (q, advantages) = (solution.q(mdp, 0), solution.advantages(mdp, 0));
-    let (places, gradient_places) =
-        (decimals(&q, solution.bound), decimals(gradient, solution.bound));
+    let (q_bounds, mut pairs) = (solution.q_bounds(mdp, 0), Vec::new());
+    for state in 0..mdp.states().len() {
+        for pair in mdp.pairs(state).take(limit - pairs.len()) {
+            let (advantage, bound) =
+                (advantages[pair], q_bounds[pair] + solution.value_bound(state));
+            // A slope is the advantage times the visits, which are right to six digits.
+            let slope = gradient.get(pair).map(|&slope| {
+                let visits = if slope == 0.0 { 0.0 } else { (slope / advantage).abs() };
+                (slope, 2e-6 * slope.abs() + visits * bound)
+            });
+            pairs.push((
+                state,
+                pair,
+                [Some((q[pair], q_bounds[pair])), Some((advantage, bound)), slope],
+            ));
+        }
+    }
+    let column = |at: usize| Column::of(pairs.iter().filter_map(move |pair| pair.2[at]));
+    let columns = [column(0), column(0), column(2)];
     let mut table = Table::new(&["state", "action", "q", "advantage", "gradient"]);
-    let pairs =
-        (0..mdp.states().len()).flat_map(|state| mdp.pairs(state).map(move |pair| (state, pair)));
-    for (state, pair) in pairs.take(limit) {
-        table.push([
-            mdp.states().get(state),
-            mdp.actions().get(mdp.action(pair)),
-            number(q[pair], places).into(),
-            number(advantages[pair], places).into(),
-            gradient.get(pair).map_or("".into(), |&slope| number(slope, gradient_places).into()),
-        ]);
+    for &(state, pair, figures) in &pairs {
+        let labels = [mdp.states().get(state), mdp.actions().get(mdp.action(pair))];
+        let figures = figures.into_iter().flatten().zip(columns);
+        let texts = figures.map(|((value, bound), column)| column.show(value, bound).into());
+        table.push(labels.into_iter().chain(texts));
     }
     writeln!(output, "{}", if solution.horizon.is_some() { "\nstage 0" } else { "" })?;
     table.write(output)?;
@@ -113,17 +94,19 @@ pub fn history(
     if history.is_empty() {
         return Ok(());
     }
-    let places = decimals(&solution.values, 0.0);
+    // A sweep claims nothing about the truth, so it has no bound.
+    let column = Column::of(solution.values.iter().map(|&value| (value, 0.0)));
+    let column = if model.grid.is_some() { column.cut_to(MAP_PLACES) } else { column };
     let states: Vec<_> = model.mdp.states().iter().take(limit).collect();
     let header: Vec<&str> = ["sweep"].into_iter().chain(states.iter().map(AsRef::as_ref)).collect();
     let mut table = Table::new(&header);
     for (count, sweep) in (1..).zip(history).take(limit) {
+        let values = sweep.values.iter().map(|&value| column.show(value, 0.0));
         let Some(grid) = &model.grid else {
-            let values = sweep.values.iter().map(|&value| number(value, places));
             table.push([count.to_string()].into_iter().chain(values).take(header.len()));
             continue;
         };
-        writeln!(output, "sweep {count}\n{}\n", grid.draw_values(&sweep.values, 2).trim_end())?;
+        writeln!(output, "sweep {count}\n{}", grid.draw_values(&Vec::from_iter(values)))?;
     }
     if model.grid.is_none() {
         table.write(output)?;
@@ -132,35 +115,19 @@ pub fn history(
     writeln!(output)
 }
 
-/// What was solved, and how well.
+/// What was solved, the `figures` with their bounds, and how well.
 pub fn summary(
     output: &mut dyn Write,
     mdp: &Mdp,
-    solution: &Solution,
-    figures: &[(&str, f64)],
+    shown: &Shown,
+    figures: &[(&str, f64, f64)],
 ) -> Result<()> {
-    let Solution { gamma, bound, method, .. } = solution;
-    let kind = if solution.minimize { "cost" } else { "reward" };
-    let (criterion, proven) = match solution.criterion {
-        Criterion::Discounted => (format!("{kind} discounted by {gamma}"), "value"),
-        Criterion::Total => (format!("total {kind}"), "finite value"),
-        Criterion::Average => (format!("average {kind} per step"), "gain"),
-        Criterion::FiniteHorizon => {
-            (format!("{kind} over {} steps, discounted by {gamma}", solution.stages()), "value")
-        }
-    };
-    writeln!(output, "\ncriterion: {criterion}")?;
-    for (name, figure) in figures.iter().skip(usize::from(solution.gain.is_some())) {
-        let figure = number(*figure, decimals([figure], *bound));
-        let is_mean = *name == "start_value" && mdp.given_start().is_none();
-        let remark = if is_mean { " (the mean over the states; --start names one)" } else { "" };
-        writeln!(output, "{}: {figure}{remark}", name.replace('_', " "))?;
+    let is_mean = mdp.given_start().is_none();
+    let remark = if is_mean { " (the mean over the states; --start names one)" } else { "" };
+    writeln!(output, "\ncriterion: {}", shown.criterion())?;
+    writeln!(output, "start value: {}{remark}", shown.start())?;
+    for &(name, value, bound) in figures {
+        writeln!(output, "{}: {}", name.replace('_', " "), digits::figure(value, bound))?;
     }
-    if solution.values.iter().all(|value| value.is_infinite()) {
-        return Ok(());
-    } else if *bound < f64::EPSILON.powi(2) {
-        return writeln!(output, "every {proven} is exact to 30 places ({method})");
-    }
-    // Rounded up, so that the sentence stays true.
-    writeln!(output, "every {proven} is within {:.1e} of the truth ({method})", bound * 1.06)
+    shown.accuracy().map_or(Ok(()), |accuracy| writeln!(output, "{accuracy}"))
 }

@@ -1,12 +1,10 @@
-const { decisions, progress, map } = DATA;
-const worth = DATA.criterion === "average" ? "bias" : DATA.minimize ? "cost" : "value";
-const places = Math.min(6, Math.max(0, Math.floor(-Math.log10(DATA.bound))));
-// Values come with nine digits.
-const kept = (value) => Math.max(0, Math.min(places, 8 - Math.floor(Math.log10(Math.abs(value)))));
-const exact = (value) => (typeof value === "number" ? value.toFixed(kept(value)) : number(value));
+const { decisions, progress, map, worth, horizon } = DATA;
+// The least side of a cell that has arrows, in pixels.
+const LEGIBLE = 18;
+const cellSize = (rows, columns) => Math.min(96, Math.max(1, Math.floor(580 / Math.max(rows, columns))));
 
-function drawCells(canvas, frame, [top, left, rows, columns], [low, high]) {
-  const size = Math.min(96, Math.max(1, Math.floor(580 / Math.max(rows, columns))));
+function drawCells(canvas, frame, [top, left, rows, columns], range) {
+  const [size, [low, high]] = [cellSize(rows, columns), range.map(parseFloat)];
   [canvas.width, canvas.height] = [columns * size, rows * size];
   const pen = canvas.getContext("2d");
   Object.assign(pen, { textAlign: "center", textBaseline: "middle" });
@@ -18,9 +16,9 @@ function drawCells(canvas, frame, [top, left, rows, columns], [low, high]) {
       const cell = (top + row) * map.columns + left + column;
       const [value, letter] = [frame.values[cell], map.letters[cell]];
       const blocked = "#C".includes(letter);
-      const shade = shades[Math.round((100 * (value - low)) / (high - low || 1))];
+      const shade = shades[Math.round((100 * (parseFloat(value) - low)) / (high - low || 1))];
       pen.fillStyle = blocked ? "#444" : (shade ?? "#f6d3c0");
-      const gap = size >= 20 ? 1 : 0;
+      const gap = size >= LEGIBLE ? 1 : 0;
       pen.fillRect(column * size, row * size, size - gap, size - gap);
       if (blocked || !gap) continue;
       const write = (text, x, y, scale) => {
@@ -31,7 +29,7 @@ function drawCells(canvas, frame, [top, left, rows, columns], [low, high]) {
       const [tied, roomy] = [frame.arrows.charCodeAt(cell), size >= 48];
       const [reach, scale] = roomy ? [1, 0.22] : [0.6, 0.5];
       marks.forEach(([mark, x, y], at) => tied & (1 << at) && write(mark, reach * x, reach * y, scale));
-      if (roomy) write(typeof value === "number" ? number(+value.toPrecision(3)) : value, 0, 0, 0.17);
+      if (roomy) write(`${value}`, 0, 0, 0.17);
       if (!".F".includes(letter)) write(letter, -1, -1, 0.2);
     }
   }
@@ -49,23 +47,25 @@ function showMap() {
   const whole = add(boxes, "canvas", "");
   // Cells too small for arrows get a close-up, which follows clicks on the whole map.
   const SIDE = 12;
-  const close = Math.max(rows, columns) > 32 ? add(boxes, "canvas", "") : null;
+  const cramped = Math.min(cellSize(rows, columns), boxes.clientWidth / columns) < LEGIBLE + 2;
+  const close = cramped ? add(boxes, "canvas", "") : null;
   const view = [0, 0, Math.min(SIDE, rows), Math.min(SIDE, columns)];
-  const range = [Infinity, -Infinity];
+  const [extremes, range] = [[Infinity, -Infinity], []];
   for (const { values } of frames) {
-    values.forEach((value, cell) => {
-      if (typeof value !== "number" || "#C".includes(map.letters[cell])) return;
-      range[0] = Math.min(range[0], value);
-      range[1] = Math.max(range[1], value);
+    values.forEach((text, cell) => {
+      if ("#C".includes(map.letters[cell])) return;
+      const value = parseFloat(text);
+      if (value < extremes[0]) [extremes[0], range[0]] = [value, text];
+      if (value > extremes[1]) [extremes[1], range[1]] = [value, text];
     });
   }
   const drawClose = () => close && drawCells(close, frames[slider.value], view, range);
   slider.oninput = () => {
     const { sweep } = frames[slider.value];
-    const stage = DATA.horizon ? `${sweep ?? DATA.horizon} steps to go` : `After sweep ${sweep}`;
+    const left = sweep ?? horizon;
+    const when = horizon ? `Stage ${horizon - left}, with ${left} to go` : sweep ? `After sweep ${sweep}` : "The solution";
     caption.textContent =
-      ` ${sweep || DATA.horizon ? stage : "The solution"}; light to dark is ${worth} ` +
-      `${range.map(number).join(" to ")}.${close ? " Click the map for a close-up." : ""}`;
+      ` ${when}; light to dark is ${worth} ${range.join(" to ")}.${close ? " Click the map for a close-up." : ""}`;
     drawCells(whole, frames[slider.value], [0, 0, rows, columns], range);
     drawClose();
   };
@@ -95,47 +95,84 @@ function showProgress() {
   plot(add(document.body, "div", ""), options, [sweeps, ...lines.map(([, all]) => all)]);
 }
 
+// A checkbox or a field, with its name.
+function field(parent, name, properties) {
+  const box = add(parent, "label", "", `${name} `);
+  return Object.assign(add(box, "input", ""), properties);
+}
+
 function showDecisions() {
   const PAGE = 50;
-  const { states, actions, policy, values, gains, ties, tied, next, costs } = decisions;
+  const { states, actions, policy, figures, ties, tied, next } = decisions;
+  const size = policy.length / figures.length;
   const state = (at) => states?.[at] ?? `${at}`;
   const action = (at) => (at < 0 ? "" : (actions?.[at] ?? `${at}`));
-  add(document.body, "h2", "", DATA.horizon ? "Decisions at the first stage" : "Decisions");
-  const controls = add(document.body, "p", "");
+  const lines = [];
+  const texts = (stage, at) => (lines[stage] ??= figures[stage].split("\n"))[at].split(",");
+
+  add(document.body, "h2", "", "Decisions");
+  if (figures.length < horizon) {
+    const limit = `This page has room for the first ${figures.length} of the ${horizon} stages`;
+    add(document.body, "p", "", `${limit}. A table written with --out holds all.`);
+  }
+  const controls = add(document.body, "p", "controls");
   const search = Object.assign(add(controls, "input", ""), { placeholder: "Find a state or action" });
-  const [back, on] = ["Previous", "Next"].map((name) => add(controls, "button", "", name));
-  const [count, box] = [add(controls, "span", ""), add(document.body, "div", "")];
+  const whole = field(controls, "Exact match", { type: "checkbox" });
+  const last = figures.length - 1;
+  const stage = horizon && field(controls, `Stage (0 to ${last})`, { type: "number", min: 0, max: last, value: 0 });
+  const every = horizon && field(controls, "All stages", { type: "checkbox" });
+  const pages = add(document.body, "p", "controls");
+  const [back, on] = ["Previous", "Next"].map((name) => add(pages, "button", "", name));
+  const [count, box] = [add(pages, "span", ""), add(document.body, "div", "")];
+
   let [found, first] = [[], 0];
   const show = (from) => {
-    const header = ["state", "action", ...(gains ? ["gain"] : []), worth];
+    const [staged, average] = [every?.checked, worth === "bias"];
+    const header = [staged && "stage", "state", "action", average && "gain", worth];
     box.replaceChildren();
-    const rows = table(box, [...header, "tied actions", "next best", "would lose"]);
+    const rows = table(box, [...header.filter(Boolean), "tied actions", "next best", "would lose"]);
     const shown = found.slice((first = from), from + PAGE);
     for (const at of shown) {
-      const row = add(rows, "tr", "");
-      const cells = [state(at), policy[at] < 0 ? "(terminal)" : action(policy[at])];
-      cells.push(...(gains ? [exact(gains[at])] : []), exact(values[at]));
-      cells.push(ties[tied[at]].map(action).join(" | "), action(next[at]), number(costs[at]));
-      cells.forEach((text) => add(row, "td", "", text));
+      const [row, itsStage] = [add(rows, "tr", ""), Math.floor(at / size)];
+      const [gain, value, margin] = texts(itsStage, at % size);
+      if (staged) add(row, "td", "figure", `${itsStage}`);
+      label(row, state(at % size));
+      label(row, policy[at] < 0 ? "(terminal)" : action(policy[at]));
+      if (average) add(row, "td", "figure", gain);
+      add(row, "td", "figure", value);
+      label(row, ties[tied[at]].map(action).join(" | "));
+      label(row, action(next[at]));
+      add(row, "td", "figure", margin);
     }
-    count.textContent = ` ${from + Math.min(1, shown.length)} to ${from + shown.length} of ${found.length}`;
+    [...(rows.rows[1]?.cells ?? [])].forEach((cell, at) => (rows.rows[0].cells[at].className = cell.className));
+    count.textContent = `${from + Math.min(1, shown.length)} to ${from + shown.length} of ${found.length}`;
     [back.disabled, on.disabled] = [from === 0, from + PAGE >= found.length];
   };
   [back.onclick, on.onclick] = [() => show(first - PAGE), () => show(first + PAGE)];
-  search.oninput = () => {
+
+  controls.oninput = () => {
     const wanted = search.value.toLowerCase();
-    const has = (text) => text.toLowerCase().includes(wanted);
-    found = [...policy.keys()].filter((at) => !wanted || has(state(at)) || has(action(policy[at])));
+    const chosen = Math.min(last, Math.max(0, Math.floor(stage?.value ?? 0)));
+    const [from, to] = every?.checked ? [0, policy.length] : [chosen * size, (chosen + 1) * size];
+    if (stage) stage.disabled = every.checked;
+    // The states of that very name come first, then those with that very action.
+    const [named, acting, others] = [[], [], []];
+    for (let at = from; at < to; at++) {
+      const [name, choice] = wanted ? [state(at % size).toLowerCase(), action(policy[at]).toLowerCase()] : ["", ""];
+      if (name === wanted) named.push(at);
+      else if (choice === wanted) acting.push(at);
+      else if (!whole.checked && (name.includes(wanted) || choice.includes(wanted))) others.push(at);
+    }
+    found = named.concat(acting, others);
     show(0);
   };
-  search.oninput();
+  controls.oninput();
 }
 
-add(document.body, "h1", "", DATA.name);
-const discount = DATA.gamma < 1 ? `, discount ${DATA.gamma}` : "";
-const start = decisions.gains ? "" : ` The ${worth} from the start is ${exact(DATA.start)}.`;
-const accuracy = `Every ${decisions.gains ? "gain" : worth} is within ${number(DATA.bound)} of the truth`;
-add(document.body, "p", "", `Criterion: ${DATA.criterion}${discount}.${start} ${accuracy} (${DATA.method}).`);
+add(document.body, "h1", "", DATA.name.length > 120 ? `${DATA.name.slice(0, 120)}…` : DATA.name);
+const accuracy = DATA.accuracy ? ` ${DATA.accuracy.replace("every", "Every")}.` : "";
+const start = `The ${worth === "bias" ? "gain" : worth} from the start is ${DATA.start}.`;
+add(document.body, "p", "", `Criterion: ${DATA.criterion}. ${start}${accuracy}`);
 DATA.notes.forEach((note) => add(document.body, "p", "", `Note: ${note}`));
 if (map) showMap();
 if (progress?.errors.some((error) => error > 0)) showProgress();

@@ -1,0 +1,137 @@
+//! An exact answer as text, for the terminal, the page and a notebook alike.
+
+use std::borrow::Cow;
+
+use valiter_mdp::{Choice, Criterion, Mdp, Solution};
+use valiter_problems::models::Grid;
+
+use super::digits::{self, Column};
+
+/// A solution or an evaluation, with the digits that each of its figures can have.
+pub struct Shown<'a> {
+    mdp: &'a Mdp,
+    solution: &'a Solution,
+    values: Column,
+    gains: Column,
+}
+
+impl<'a> Shown<'a> {
+    /// Takes a pass over the values.
+    pub fn new(mdp: &'a Mdp, solution: &'a Solution) -> Self {
+        let (values, gains) = (solution.values.iter(), solution.gain.iter().flatten());
+        let values =
+            Column::of(values.enumerate().map(|(row, &it)| (it, solution.value_bound(row))));
+        let gains = Column::of(gains.enumerate().map(|(at, &it)| (it, solution.gain_bound(at))));
+        Self { mdp, solution, values, gains }
+    }
+
+    /// What its values are called.
+    pub fn worth(&self) -> &'static str {
+        match (&self.solution.gain, self.solution.minimize) {
+            (Some(_), _) => "bias",
+            (None, true) => "cost",
+            (None, false) => "value",
+        }
+    }
+
+    /// The value in a `row`, which counts on through the stages.
+    pub fn value(&self, row: usize) -> String {
+        self.values.show(self.solution.values[row], self.solution.value_bound(row))
+    }
+
+    /// A state's gain, under the average criterion.
+    pub fn gain(&self, state: usize) -> Option<String> {
+        let gain = self.solution.gain.as_ref()?[state];
+        Some(self.gains.show(gain, self.solution.gain_bound(state)))
+    }
+
+    /// What the next best action would lose.
+    pub fn margin(&self, choice: &Choice) -> Option<String> {
+        choice.next_best.map(|(_, cost)| self.values.show(cost, choice.next_best_bound))
+    }
+
+    /// The decision table's columns. Those that do not apply stay empty.
+    pub fn header(&self) -> [&'static str; 8] {
+        let worth = self.worth();
+        ["stage", "state", "action", "gain", worth, "tied actions", "next best", "would lose"]
+    }
+
+    /// The decision table, stage after stage.
+    pub fn rows(&self) -> impl Iterator<Item = [Cow<'a, str>; 8]> {
+        let &Self { mdp, solution, .. } = self;
+        let (states, mut choices) = (mdp.states().len(), super::choices(mdp, solution));
+        (0..solution.values.len()).map(move |row| {
+            let (state, choice) = (row % states, choices.next().unwrap_or_default());
+            let action = |action: usize| mdp.actions().get(action);
+            let chosen = |&index: &i64| index.try_into().map_or("(terminal)".into(), action);
+            let cells = [
+                solution.horizon.map(|_| (row / states).to_string().into()),
+                Some(mdp.states().get(state)),
+                solution.policy.get(row).map(chosen),
+                self.gain(state).map(Cow::from),
+                Some(self.value(row).into()),
+                Some(super::tied_actions(mdp.actions(), &choice).into()),
+                choice.next_best.map(|(next, _)| action(next)),
+                self.margin(&choice).map(Cow::from),
+            ];
+            cells.map(Option::unwrap_or_default)
+        })
+    }
+
+    /// The values at `stage` for a map, to at most so many `places`.
+    pub fn cells(&self, stage: usize, places: u8) -> Vec<String> {
+        let (column, states) = (self.values.cut_to(places), self.mdp.states().len());
+        let cell = |row| column.show(self.solution.values[row], self.solution.value_bound(row));
+        (stage * states..(stage + 1) * states).map(cell).collect()
+    }
+
+    /// Those on `grid`, and under them the best actions.
+    pub fn draw(&self, grid: &Grid, stage: usize, places: u8) -> String {
+        let values = grid.draw_values(&self.cells(stage, places));
+        if self.solution.policy.is_empty() {
+            return values;
+        }
+        let choices: Vec<_> = self.solution.choices(self.mdp, stage).collect();
+        values + "\n" + &grid.draw_arrows(|state| choices[state].tied.iter().copied())
+    }
+
+    /// What was asked.
+    pub fn criterion(&self) -> String {
+        let Solution { gamma, minimize, .. } = self.solution;
+        let kind = if *minimize { "cost" } else { "reward" };
+        match self.solution.criterion {
+            Criterion::Discounted => format!("{kind} discounted by {gamma}"),
+            Criterion::Total => format!("total {kind}"),
+            Criterion::Average => format!("average {kind} per step"),
+            Criterion::FiniteHorizon => {
+                format!("{kind} over {} steps, discounted by {gamma}", self.solution.stages())
+            }
+        }
+    }
+
+    /// What the start is worth; under the average criterion, its gain.
+    pub fn start(&self) -> String {
+        let start = self.mdp.start();
+        digits::figure(self.solution.start_value(&start), self.solution.start_bound(&start))
+    }
+
+    /// What is proved, unless nothing is finite.
+    pub fn accuracy(&self) -> Option<String> {
+        let &Solution { bound, method, ref gain, ref values, .. } = self.solution;
+        let (name, figures, column) = match gain {
+            Some(gain) => ("gain", gain, self.gains),
+            None => ("value", values, self.values),
+        };
+        let finite = if figures.iter().all(|it| it.is_finite()) { "" } else { "finite " };
+        let claim = match digits::rounded_up(bound) {
+            _ if figures.iter().all(|it| it.is_infinite()) => return None,
+            // One bound says little about states that differ by orders of magnitude.
+            text if !column.is_proved_by(bound) => {
+                format!("within {text} of the truth, and within a unit of its last digit")
+            }
+            _ if bound < f64::EPSILON.powi(2) && column.is_plain() => "exact to 30 places".into(),
+            text => format!("within {text} of the truth"),
+        };
+        Some(format!("every {finite}{name} is {claim} ({method})"))
+    }
+}
