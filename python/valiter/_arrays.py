@@ -72,25 +72,8 @@ def from_pairs(P: Any, r: Any, states: Any, actions: Any, given: Given) -> _nati
 def from_arrays(P: Any, R: Any, layout: str | None, given: Given) -> _native.Model:
     if layout not in (None, *_SHAPES):
         raise ValueError(f"layout is {layout!r}; it must be 'ass', 'sas' or 'ssa'")
-    has_row, is_by_action = None, False
-    if not is_frame(P):
-        listed, labelled = _matrices.by_action(P, given.actions, "P")
-        P, given, is_by_action = listed, given._replace(actions=labelled), listed is not P
-    if is_by_action or _holds(P, _is_sparse) or _holds(P, is_frame) and layout is None:
-        if layout not in (None, "ass"):
-            raise ValueError(
-                f"layout is {layout!r}, but a list of sparse matrices, or a dict, holds one for "
-                "each action, which is 'ass'; stack one for each state, and use from_pairs"
-            )
-        layout = "ass" if not _holds(P, is_frame) or _holds(P, _labels.carries_labels) else layout
-    if layout == "ass" and _holds(P, is_frame):
-        P, named, has_row = _matrices.over_states(list(P), given.states, "P")
-        given = given._replace(states=named)
     is_list = isinstance(P, list | tuple)
-    if not _holds(P, _is_sparse):
-        P = _floats("P", P)
-        layout = _only_layout(P.shape) if layout is None else layout
-    assert layout is not None
+    P, layout, given, has_row = _transitions_in_order(P, layout, given)
     rows = _rows("P", P, layout)
     if 0 in rows.shape:
         raise ValueError("P is empty, so the model has no transitions")
@@ -131,6 +114,34 @@ def from_arrays(P: Any, R: Any, layout: str | None, given: Given) -> _native.Mod
     return _build(rows, r, (states, actions), n_actions, given, ends)
 
 
+def _transitions_in_order(
+    P: Any, layout: str | None, given: Given
+) -> tuple[Any, str, Given, NDArray[np.bool_] | None]:
+    """``P`` without labels, its layout, the labels, and which actions and states have rows."""
+    listed, actions = (
+        (P, given.actions) if is_frame(P) else _matrices.by_action(P, given.actions, "P")
+    )
+    states, has_row = given.states, None
+    if listed is not P or _holds(P, _is_sparse):
+        if layout not in (None, "ass"):
+            raise ValueError(
+                f"layout is {layout!r}, but a list of sparse matrices, or a dict, holds one for "
+                "each action, which is 'ass'; stack one for each state, and use from_pairs"
+            )
+        layout = "ass"
+    elif layout is None and _holds(P, is_frame) and _holds(P, _labels.carries_labels):
+        layout = "ass"
+    if layout == "ass" and _holds(listed, is_frame):
+        listed, states, has_row = _matrices.over_states(list(listed), states, "P")
+    P = listed if _holds(listed, _is_sparse) else _floats("P", listed)
+    return (
+        P,
+        layout or _only_layout(P.shape),
+        given._replace(states=states, actions=actions),
+        has_row,
+    )
+
+
 def _rewards_in_order(R: Any, given: Given, n_actions: int, acts: NDArray[np.bool_]) -> Any:
     if R is None and n_actions == 1:
         return np.zeros(len(acts))
@@ -166,7 +177,10 @@ def _check_state_rewards(R: Floats, acts: NDArray[np.bool_], ends: Ends, given: 
         return
     own = R[:, 0]
     is_lost = (
-        ~acts & (R[:, :1] == R).all(axis=1) & np.isfinite(own) & ~np.isin(own, [0, *own[acts]])
+        ~acts
+        & (R[:, :1] == R).all(axis=1)
+        & np.isfinite(own)
+        & ~np.isin(own, np.append(own[acts], 0))
     )
     is_lost[[state for state, worth in ends if worth is not None]] = False
     for state in np.flatnonzero(is_lost)[:1]:

@@ -52,8 +52,8 @@ class Axis:
         """Where each of ``labels`` stands. With ``or_position`` an integer may also be a position,
         but only among labels that are not integers, so that the two are never mixed up."""
         labels = list(labels)
-        found = [self.find(label) for label in labels]
-        missed = [at for at, index in enumerate(found) if index is None]
+        found = list(map(self.find, labels))
+        missed = [at for at, index in enumerate(found) if index is None] if None in found else []
         if missed and or_position and not self._has_integers:
             positions = Axis(self.kind, range(len(self)))
             for at in missed:

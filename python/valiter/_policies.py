@@ -92,14 +92,21 @@ def _from_table(mdp: MDP, table: Any) -> _native.Policies:
 def _from_choices(mdp: MDP, states: _labels.Indices, choices: Iterable[Any]) -> _native.Policies:
     """Each choice is an action, or actions with their probabilities. No table of states x actions
     is made, as a model may have an action for each state."""
+    acts = ~mdp._native.is_terminal()[states]
+    rows, actions = states[acts].tolist(), list(compress(choices, acts.tolist()))
+    shares = [1.0] * len(rows)
+    if any(kind is type(None) or hasattr(kind, "items") for kind in set(map(type, actions))):
+        rows, actions, shares = _entries(rows, actions)
+    found = mdp._action_axis.indices(actions, or_position=True).tolist()
+    return _native.Policies(mdp._native, (rows, found, shares))
+
+
+def _entries(states: list[int], choices: list[Any]) -> tuple[list[int], list[Any], list[float]]:
     rows, actions, shares = [], [], []
-    acts = (~mdp._native.is_terminal()[states]).tolist()
-    for state, choice in compress(zip(states.tolist(), choices, strict=True), acts):
-        is_mix = type(choice) is not str and hasattr(choice, "items")
-        for action, share in choice.items() if is_mix else [(choice, 1.0)]:
+    for state, choice in zip(states, choices, strict=True):
+        for action, share in choice.items() if hasattr(choice, "items") else [(choice, 1.0)]:
             if action is not None and share != 0:
                 rows.append(state)
                 actions.append(action)
                 shares.append(float(share))
-    found = mdp._action_axis.indices(actions, or_position=True).tolist()
-    return _native.Policies(mdp._native, (rows, found, shares))
+    return rows, actions, shares
