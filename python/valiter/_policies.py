@@ -97,8 +97,14 @@ def _from_choices(mdp: MDP, states: _labels.Indices, choices: Iterable[Any]) -> 
     shares = [1.0] * len(rows)
     if any(kind is type(None) or hasattr(kind, "items") for kind in set(map(type, actions))):
         rows, actions, shares = _entries(rows, actions)
-    found = mdp._action_axis.indices(actions, or_position=True).tolist()
-    return _native.Policies(mdp._native, (rows, found, shares))
+    try:
+        found = dict.fromkeys(actions, 0)
+    except TypeError as error:
+        raise ValueError(f"the policy holds something that is no action: {error}") from None
+    found.update(
+        zip(found, mdp._action_axis.indices(found, or_position=True).tolist(), strict=True)
+    )
+    return _native.Policies(mdp._native, (rows, [found[action] for action in actions], shares))
 
 
 def _entries(states: list[int], choices: list[Any]) -> tuple[list[int], list[Any], list[float]]:
