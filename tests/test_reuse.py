@@ -223,6 +223,17 @@ def test_a_sweep_without_plans_opens_and_its_runs_are_reused(tmp_path):
     assert {Path(folder) for folder in runs.folder} == {path.parent for path in before}
 
 
+def test_runs_under_other_defaults_are_kept_but_not_reused(tmp_path):
+    out = shutil.copytree(FIXTURES / "sweep-v1", tmp_path / "runs")
+    (config,) = out.glob("sarsa-frozen-lake-*/seed-0/config.toml")
+    config.write_text(config.read_text().replace("n_steps = 1", "n_steps = 2"))
+    study = {"environment": "frozen-lake", "algorithm": "sarsa", "steps": 3}
+    (folder,) = sweep(study, out).folder
+    assert Path(folder) != config.parent and list(sweep(study, out).folder) == [folder]
+    groups = valiter.report(out, out=tmp_path / "report.html")["groups"]
+    assert {"sarsa n_steps=1", "sarsa n_steps=2"} < {group["label"] for group in groups}
+
+
 HANGS = """
 import os, time, gymnasium as gym
 

@@ -7,8 +7,8 @@ use toml::{Table, Value};
 
 use crate::study::plan::{self, Plan};
 use crate::study::{NoOutcome, Outcome};
-use crate::train::Run;
 use crate::train::folder::{CONFIG, FAILURE, METRICS};
+use crate::train::{Run, migrate};
 use crate::{Error, Result};
 
 /// How far below a given folder runs are looked for.
@@ -67,8 +67,10 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// A config without the seed, and without what changes no result.
+/// A config in today's terms, without the seed and without what changes no result.
 pub fn telling(mut config: Table) -> Table {
+    let algorithm = config.get("algorithm").and_then(Value::as_str).unwrap_or_default().to_owned();
+    migrate(&algorithm, &mut config);
     config.retain(|name, _| name != "seed" && !Run::PRACTICAL.contains(&name));
     config
 }

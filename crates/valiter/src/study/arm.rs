@@ -9,7 +9,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use toml::Table;
 
 use super::plan::Plan;
-use crate::train::{Algorithm, Config, ConfigFile, Problem, Run};
+use crate::train::folder::CONFIG;
+use crate::train::{Algorithm, Config, ConfigFile, Problem, Run, migrate};
 use crate::{Error, Result};
 
 /// One of a study's environments.
@@ -57,6 +58,10 @@ pub(super) struct Arm {
     pub name: String,
     /// The name of its folder in sweeps that knew a library's environment by its id alone.
     name_by_id: Option<String>,
+    /// The name of its folder where that of `name` holds runs under another release's defaults.
+    name_by_defaults: String,
+    /// Every setting that shapes its runs, given or not.
+    complete: Table,
     config: String,
 }
 
@@ -104,8 +109,12 @@ impl Arm {
             let whole = format!("{algorithm} {} {variant} {telling:?}", problem.name());
             format!("{:.100}-{:08x}", words.join("-"), crc32fast::hash(whole.as_bytes()))
         };
+        let mut complete = run.config().table.clone();
+        complete.retain(|name, _| !Run::CHANGEABLE.contains(&name) && name != "eval_every");
         Ok(Self {
             name: name(variant),
+            name_by_defaults: name(&format!("{variant} {complete}")),
+            complete,
             name_by_id: subject.is_plain_id().then(|| name("not built in")),
             config: run.config().to_text(problem),
             subject: subject.clone(),
@@ -115,14 +124,27 @@ impl Arm {
         })
     }
 
-    /// Its folder in `out`. One that was named by id is taken over, until the environment changes.
+    /// Its folder in `out`: one that holds its runs already, or else a new one.
     pub fn folder(&self, out: &Path) -> PathBuf {
-        let is_ours = |folder: &PathBuf| match Plan::read(folder) {
-            Some(plan) => plan.variant == self.subject.variant,
-            None => folder.is_dir(),
-        };
+        let (usual, other) = (out.join(&self.name), out.join(&self.name_by_defaults));
         let by_id = self.name_by_id.as_ref().map(|name| out.join(name));
-        by_id.filter(is_ours).unwrap_or_else(|| out.join(&self.name))
+        let known = [Some(other.clone()), by_id, Some(usual.clone())];
+        let found = known.into_iter().flatten().find(|it| it.is_dir() && self.owns(it));
+        found.unwrap_or(if usual.is_dir() { other } else { usual })
+    }
+
+    /// Whether nothing in `folder` shows its runs to be others than this arm would make.
+    fn owns(&self, folder: &Path) -> bool {
+        let stored = match Plan::read(folder) {
+            Some(plan) if plan.variant != self.subject.variant => return false,
+            Some(plan) => plan.config.parse().ok(),
+            None => folder.read_dir().into_iter().flatten().flatten().find_map(|run| {
+                std::fs::read_to_string(run.path().join(CONFIG)).ok()?.parse::<Table>().ok()
+            }),
+        };
+        let mut stored = stored.unwrap_or_default();
+        migrate(self.algorithm, &mut stored);
+        self.complete.iter().all(|(name, value)| stored.get(name).is_none_or(|it| it == value))
     }
 
     pub fn plan(&self, seeds: &[i64]) -> Plan {
