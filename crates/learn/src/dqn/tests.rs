@@ -21,8 +21,11 @@ fn the_gradient_is_the_slope_of_the_loss_under_every_option() {
         // A flip of double DQN's choice would be a jump in the loss, so the choice is made clear.
         let bias = network.bias_places(settings.net_arch.len());
         network.parameters_mut()[bias][..3].copy_from_slice(&[0.0, 3.0, 6.0]);
-        let target =
-            Network::new(network.shape().clone(), Initial::Uniform, &mut Stream::Weights.of(99));
+        let target = Network::new(
+            network.shape().clone(),
+            valiter_nn::Initial::Uniform,
+            &mut Stream::Weights.of(99),
+        );
         let lesson = Lesson {
             settings: &settings,
             encoder,
