@@ -52,7 +52,7 @@ class Result(Exports):
 
     @cached_property
     def bounds(self) -> Floats:
-        """How far each state's value may be from the truth; under the average criterion, its gain."""
+        """How far each value or, under the average criterion, each gain may be from the truth."""
         return self._native.bounds().reshape(self._shape)
 
     @cached_property
@@ -72,7 +72,7 @@ class Result(Exports):
 
     @cached_property
     def start_value(self) -> float:
-        """The values or, under the average criterion, the gains, averaged over the model's start."""
+        """The values or, under the average criterion, the gains, averaged over the start."""
         return self._native.start_value(self.mdp.start)
 
     @cached_property
@@ -235,8 +235,8 @@ def solve(
 
     ``gamma`` is the discount, from 0 to 1, where 1 means total reward. ``criterion="average"``
     asks for the reward per step, and ``horizon`` for a finite number of decisions. Without
-    ``tol``, each state's bound is 1e-6 or the best that rounding allows, and the start value has six
-    digits; a ``tol`` that cannot be met raises :class:`NotCertified`.
+    ``tol``, each state's bound is 1e-6 or the best that rounding allows, and the start value has
+    six digits; a ``tol`` that cannot be met raises :class:`NotCertified`.
 
     ``method`` is "auto", "value-iteration", "in-place", "policy-iteration",
     "modified-policy-iteration", "krylov" or "wavefront". The other settings are ``must_end``,

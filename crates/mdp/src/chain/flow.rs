@@ -81,7 +81,7 @@ impl<'a> Flow<'a> {
                 visits.iter_mut().for_each(|visits: &mut f64| *visits = visits.max(0.0));
                 let relative = 32.0 * ROUNDING + 2.0 * self.rows.defect;
                 return Ok(Some(Shares { values: visits, relative, absolute: error }));
-            } else if !(error < last / 100.0) {
+            } else if error.is_nan() || error >= last / 100.0 {
                 return Ok(None);
             }
             let source: Vec<f64> = residuals.iter().map(|it| it.words[0]).collect();

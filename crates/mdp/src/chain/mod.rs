@@ -175,7 +175,7 @@ impl<'a> Chain<'a> {
     /// The average value and the average reward, for this policy's `evaluation`.
     pub fn averages(&self, start: &[f64], evaluation: &Solution) -> Result<Averages> {
         let (mut shares, _) = self.settle(start)?;
-        let (rewards, model) =
+        let (mut rewards, model) =
             (self.rewards(), Problem::new(&self.mdp.rows, &self.mdp.rewards, 1.0));
         let mixture = (!self.policy.is_deterministic()).then(|| self.policy.mixture(model));
         shares.relative += mixture.map_or(0.0, |mixture| mixture.distortion());
@@ -183,6 +183,9 @@ impl<'a> Chain<'a> {
         let values = evaluation.values_at(0).iter().enumerate();
         let (value, value_bound) =
             shares.mean(values.map(|(s, &it)| (it, evaluation.value_bound(s))));
+        // Whoever arrives where every action is forbidden loses without limit.
+        let dead_ends = self.mdp.terminal_values().iter().filter(|it| it.1.is_infinite());
+        dead_ends.for_each(|&(state, worth)| rewards[state as usize] = worth);
         let rewards = rewards.into_iter().enumerate();
         let (reward, reward_bound) =
             shares.mean(rewards.map(|(s, it)| (it, process.reward_error(s))));

@@ -33,21 +33,21 @@ pub fn of_class(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
     }))
 }
 
-/// Follows a chain from the uniform distribution, for as long as every two steps shrink the change
-/// by the factor `pace`.
+/// Gauss-Seidel sweeps from the uniform distribution, for as long as every two shrink the change by
+/// the factor `pace`. Each state in turn hands on all that has arrived since its last turn.
 fn by_sweeps(rows: &Rows, pace: f64, run: &mut Run) -> Result<Option<Shares>> {
     let states = rows.states();
-    let (mut shares, mut next) = (vec![1.0 / states as f64; states], vec![0.0; states]);
+    let (mut shares, mut arrived) = (vec![0.0; states], vec![0.5 / states as f64; states]);
     let mut changes = [f64::INFINITY; 2];
     // The proof adds up the imbalance of all states, each some tens of times.
     let enough = if states <= SMALL { 1e-15 } else { RELATIVE / 100.0 / states as f64 };
     loop {
-        next.fill(0.0);
-        for (state, &share) in shares.iter().enumerate() {
-            rows.entries(state).for_each(|(to, probability)| next[to] += share * probability);
+        let mut change = 0.0;
+        for (state, share) in shares.iter_mut().enumerate() {
+            let mass = std::mem::take(&mut arrived[state]);
+            change += (mass - std::mem::replace(share, mass)).abs();
+            rows.entries(state).for_each(|(to, chance)| arrived[to] += mass * chance);
         }
-        let change: f64 = shares.iter().zip(&next).map(|(old, new)| (new - old).abs()).sum();
-        std::mem::swap(&mut shares, &mut next);
         run.worked(rows.probabilities.len())?;
         if change < enough || change > pace * changes[0] {
             let relative = if change < 1e-12 { balance::distortion(rows, &shares) } else { 1.0 };

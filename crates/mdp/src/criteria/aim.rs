@@ -78,7 +78,9 @@ impl<'a> Aim<'a> {
             // A start value that is lost in the error calls for another ten digits.
             let for_start = self.share / 2.0 * (start.abs() - error).max(error * 1e-4);
             if error > for_start {
-                allowed = allowed.min(for_start.max(near_best.resolution(self.start)));
+                let is_lost = start.abs() < 2.0 * error;
+                let floor = if is_lost { near_best.resolution(self.start) } else { 0.0 };
+                allowed = allowed.min(for_start.max(floor));
             }
             if least * self.share * 10.0 < error {
                 allowed = allowed.min(self.share * near_best.least_scale(0.1 / self.share)?);

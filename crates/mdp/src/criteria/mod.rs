@@ -12,7 +12,8 @@ pub mod total;
 
 pub use aim::Aim;
 
-use crate::engine::ROUNDING;
+use crate::engine::{ROUNDING, largest};
+use crate::memory;
 
 /// Covers the rounding of the few operations in a bound's own formula.
 const SAFETY: f64 = 1.0 + 1e-9;
@@ -40,10 +41,10 @@ impl Answer {
 
     /// One bound for all of so many `states` if their own differ little, or else one for each.
     pub fn bounds(&self, states: usize) -> Vec<f64> {
-        let rounding = ROUNDING * crate::engine::largest(&self.values);
+        let rounding = ROUNDING * largest(&self.values);
         match self.own_errors.is_empty() && rounding <= self.error {
             true => vec![(self.error + rounding) * SAFETY],
-            false => (0..states).map(|state| self.bound(state)).collect(),
+            false => memory::collect((0..states).map(|state| self.bound(state))),
         }
     }
 }

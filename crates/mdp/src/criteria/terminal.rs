@@ -23,9 +23,9 @@ impl<'a> Plain<'a> {
         let survivor =
             (0..rows.end()).find(|&s| !is_doomed[s as usize] && !rows.is_terminal(s as usize));
         let (mut model, mut worths) = (Derived::sized_as(rows), worths.iter().peekable());
-        for state in 0..rows.states() {
+        for (state, &is_doomed) in is_doomed.iter().enumerate() {
             let worth = worths.next_if(|it| it.0 as usize == state);
-            if is_doomed[state] {
+            if is_doomed {
                 model.push([survivor.unwrap_or(rows.end())].into_iter(), &[1.0], 0.0);
                 model.rows.ends |= survivor.is_none();
             } else if let Some(&(_, worth)) = worth {

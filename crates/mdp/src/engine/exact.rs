@@ -2,6 +2,8 @@
 //! them as rewards gives the error of v, which is how an answer gets past the limit that rounding
 //! sets on one solve (iterative refinement).
 
+use std::ops::Range;
+
 use super::wide::{MOST_WORDS, Sum, WideValues};
 use super::{Problem, ROUNDING, Run};
 use crate::memory;
@@ -58,27 +60,43 @@ impl<'a> Baseline<'a> {
         let mut pieces = Pieces(&mut advantages);
         let parts = rows.parts().into_iter();
         let parts = parts.map(|states| (pieces.take(rows.pairs_of(&states).len()), states));
+        let plain = self.values.leading();
+        let noise = self.problem.noise(super::largest(&plain));
+        let is_plain = self.problem.mixture.is_none() && noise <= wanted;
         let errors = run.team.map(parts, |(advantages, states)| {
-            // The dispatch turns `mul_add` into one instruction where the processor has it.
-            crate::vectorized(
-                #[inline(always)]
-                || {
-                    let (first, mut most) = (rows.pairs_of(&states).start, 0.0);
-                    let unexplained = |advantage: f64, error| error - ROUNDING * advantage.abs();
-                    for state in states {
-                        for pair in rows.pairs(state) {
-                            let will_do =
-                                |advantage, error| unexplained(advantage, error) <= wanted;
-                            let (advantage, error) = self.advantage(state, pair, will_do);
-                            advantages[pair - first] = advantage;
-                            most = super::larger(most, unexplained(advantage, error));
-                        }
-                    }
-                    most
-                },
-            )
+            if !is_plain {
+                return self.fill(advantages, states, wanted);
+            }
+            let first = rows.pairs_of(&states).start;
+            for state in states {
+                let note = |pair: usize, q: f64| advantages[pair - first] = q - plain[state];
+                self.problem.best_noting(state, &plain, note);
+            }
+            noise
         });
         (advantages, super::largest(&errors))
+    }
+
+    /// [`Baseline::advantages`] for some states, in wide numbers.
+    fn fill(&self, advantages: &mut [f64], states: Range<usize>, wanted: f64) -> f64 {
+        let rows = self.problem.rows;
+        let unexplained = |advantage: f64, error: f64| error - ROUNDING * advantage.abs();
+        let will_do = |advantage, error| unexplained(advantage, error) <= wanted;
+        // The dispatch turns `mul_add` into one instruction where the processor has it.
+        crate::vectorized(
+            #[inline(always)]
+            || {
+                let (first, mut most) = (rows.pairs_of(&states).start, 0.0);
+                for state in states {
+                    for pair in rows.pairs(state) {
+                        let (advantage, error) = self.advantage(state, pair, will_do);
+                        advantages[pair - first] = advantage;
+                        most = super::larger(most, unexplained(advantage, error));
+                    }
+                }
+                most
+            },
+        )
     }
 
     /// The advantage of `pair` and its error beyond three roundings, in the fewest words that

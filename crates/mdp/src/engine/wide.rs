@@ -1,6 +1,8 @@
 //! Numbers with more digits than a float has, held as a few floats that add up to them. Sums and
 //! products are error-free transformations (Ogita, Rump and Oishi, 2005) but in the last word.
 
+use std::borrow::Cow;
+
 use super::ROUNDING;
 use crate::memory;
 
@@ -135,6 +137,11 @@ impl WideValues {
         memory::collect(self.words.iter().copied().step_by(self.width))
     }
 
+    /// [`WideValues::rounded`], without a copy where nothing is rounded.
+    pub fn leading(&self) -> Cow<'_, [f64]> {
+        if self.width == 1 { Cow::Borrowed(&self.words) } else { Cow::Owned(self.rounded()) }
+    }
+
     /// Each number less the first.
     pub fn less_first(mut self) -> Self {
         let first: Vec<f64> = self.get(0).iter().map(|word| -word).collect();
@@ -151,7 +158,9 @@ impl WideValues {
             let mut both = [0.0; 2 * MOST_WORDS];
             both[..self.width].copy_from_slice(self.get(state));
             both[self.width..joined].copy_from_slice(other.get(state));
-            both[..joined].sort_unstable_by(|a, b| b.abs().total_cmp(&a.abs()));
+            if joined > 2 {
+                both[..joined].sort_unstable_by(|a, b| b.abs().total_cmp(&a.abs()));
+            }
             normalize(&mut both[..joined]);
             words.extend_from_slice(&both[..width]);
         }

@@ -132,6 +132,48 @@ fn large_chains_balance() {
     assert!(surplus.iter().map(|entry| entry.abs()).sum::<f64>() < 1e-12);
 }
 
+/// Independent units that fail and are repaired, with each state's share in closed form.
+fn units(rates: &[(f64, f64)]) -> (Mdp, Vec<f64>) {
+    let chance = |state: usize, unit: usize| [rates[unit].0, rates[unit].1][state >> unit & 1];
+    let (states, units) = (1 << rates.len(), 0..rates.len());
+    let mdp = model(states, |state| {
+        let mut row =
+            Vec::from_iter(units.clone().map(|unit| (state ^ 1 << unit, chance(state, unit))));
+        row.push((state, 1.0 - row.iter().map(|it| it.1).sum::<f64>()));
+        vec![(0.0, row)]
+    });
+    let own = |state: usize, unit: usize| chance(!state, unit) / (rates[unit].0 + rates[unit].1);
+    (mdp, (0..states).map(|state| units.clone().map(|unit| own(state, unit)).product()).collect())
+}
+
+#[test]
+fn rare_shares_keep_their_digits() {
+    let seldom_mixing = [&[(1e-14, 3e-14)][..], &[(0.02, 0.06); 10]].concat();
+    for rates in [&[(1e-10, 0.08); 9][..], &seldom_mixing, &[(0.07, 0.08); 12]] {
+        let (mdp, truth) = units(rates);
+        let mut pairs = stationary(&mdp).into_iter().zip(truth);
+        assert!(pairs.all(|(share, truth)| (share / truth - 1.0).abs() < 1e-9), "{rates:?}");
+    }
+}
+
+#[test]
+fn a_chain_too_large_to_eliminate_is_right_within_its_bound_or_refused() {
+    let options = Options::default();
+    let (mdp, truth) = units(&[(0.002, 0.05); 15]);
+    let policy = Policy::uniform(&mdp);
+    let chain = Chain::new(&mdp, &policy, &options).unwrap();
+    // From the stationary distribution, the visits are a multiple of it.
+    let visits = chain.occupancy(&truth, 0.875).unwrap().into_iter().map(|visits| visits / 8.0);
+    for found in [chain.stationary(&truth).unwrap(), visits.collect()] {
+        assert!(found.iter().zip(&truth).all(|(&it, truth)| (it - truth).abs() <= chain.bound(it)));
+    }
+
+    let (mdp, truth) = units(&[&[(1e-20, 3e-20)][..], &[(0.05, 0.05); 14]].concat());
+    let policy = Policy::uniform(&mdp);
+    let refusal = Chain::new(&mdp, &policy, &options).unwrap().stationary(&truth).unwrap_err();
+    assert!(refusal.to_string().contains("too large for elimination"));
+}
+
 #[test]
 fn the_gradient_matches_finite_differences() {
     let average = Options { criterion: Some(Criterion::Average), ..Options::default() };

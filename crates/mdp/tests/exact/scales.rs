@@ -14,6 +14,8 @@ use crate::large::model;
 use crate::oracle::{Exact, Process, Sum, distance, exact};
 use crate::small::{Rng, policies, seeds, stochastic_policy};
 
+type Worth<'a> = &'a dyn Fn(Process) -> Vec<Option<Sum>>;
+
 fn wild(rng: &mut Rng, unit: f64) -> Mdp {
     let states = rng.random_range(2..=4);
     let scales = [-20.0, 0.0, 20.0, rng.random_range(-20.0..20.0)].map(|power| 10_f64.powf(power));
@@ -238,7 +240,7 @@ fn terminal_worths_count_under_every_criterion() {
             terminal.map(|s| (s, *[-3.0, 7.5, ruin].choose(&mut rng).unwrap())).collect();
         mdp.set_terminal_values(worths.clone()).unwrap();
         let mixed = stochastic_policy(&mdp, &mut rng);
-        let of_policy = |policy: &Policy, worth: &dyn Fn(Process) -> Vec<Option<Sum>>| {
+        let of_policy = |policy: &Policy, worth: Worth| {
             let mut process = Process::new(&mdp, policy);
             let reach = process.reach();
             for &(state, worth) in worths.iter().filter(|it| it.1.is_finite()) {
@@ -252,7 +254,7 @@ fn terminal_worths_count_under_every_criterion() {
         };
         let sums =
             |values: Vec<Exact>| values.into_iter().map(|it| Some(Sum::Finite(it))).collect();
-        let criteria: [(Options, &dyn Fn(Process) -> Vec<Option<Sum>>); 4] = [
+        let criteria: [(Options, Worth); 4] = [
             (Options::with_gamma(0.75), &|it| sums(it.discounted(&exact(0.75)))),
             (Options { horizon: Some(150), ..Options::with_gamma(0.75) }, &|it| {
                 sums(it.discounted(&exact(0.75)))

@@ -92,21 +92,25 @@ impl<'a> Bracket<'a> {
     /// Returns whether it got there.
     pub fn narrow(&mut self, aim: Aim, run: &mut Run) -> Result<bool> {
         let least_leak = 1e-14_f64.max(16.0 * self.problem.rows.defect);
-        let (mut stalls, mut may_eliminate) = (0, !self.can_end());
+        // A round that moves the potential by a vast amount leaves that amount's rounding, so
+        // elimination gets a few tries.
+        let (mut stalls, most_stalls) = (0, if self.can_end() { 1 } else { 5 });
         loop {
             let (before, allowed) = (self.width(), self.allowed(aim)?);
-            if before <= allowed || run.is_exhausted() || stalls > 0 && !may_eliminate {
+            if before <= allowed || run.is_exhausted() || stalls == most_stalls {
                 return Ok(before <= allowed);
             }
             if stalls > 0 {
-                self.eliminate(allowed, run)?;
-                may_eliminate = self.width() < before / 2.0;
+                if !self.eliminate(allowed, run)? {
+                    return Ok(false);
+                }
+                stalls += usize::from(self.width() >= before / 2.0);
                 continue;
             }
             self.round(allowed, run)?;
-            let is_stalled = !(self.width() < before / 2.0);
+            let is_stalled = self.width() >= before / 2.0;
             stalls += usize::from(is_stalled && self.leak == least_leak);
-            if !(self.width() < before / 100.0) {
+            if self.width() >= before / 100.0 {
                 self.leak = (self.leak / 1e3).max(least_leak);
             }
         }
@@ -162,17 +166,16 @@ impl<'a> Bracket<'a> {
         self.measure(width, run)
     }
 
-    /// A round for a process that takes too long to settle for the engine.
-    fn eliminate(&mut self, width: f64, run: &mut Run) -> Result<()> {
+    /// A round for a process that takes too long to settle for the engine, if it can be had.
+    fn eliminate(&mut self, width: f64, run: &mut Run) -> Result<bool> {
         let (surplus, mut policy) = (self.surplus(), self.policy.clone());
-        let problem = self.problem.with_rewards(&surplus);
-        let aim = width / LEAST_LEAK / 4.0;
-        if let Some((steps, ..)) = precise::solve(problem, LEAST_LEAK, &mut policy, aim, run)? {
-            self.potential.add(&steps.less_first());
-            (self.policy, run.reached) = (policy, Method::PolicyIteration);
-            self.measure(width, run)?;
-        }
-        Ok(())
+        let (problem, aim) = (self.problem.with_rewards(&surplus), width / LEAST_LEAK / 4.0);
+        let Some((steps, ..)) = precise::solve(problem, LEAST_LEAK, &mut policy, aim, run)? else {
+            return Ok(false);
+        };
+        self.potential.add(&steps.less_first());
+        (self.policy, run.reached) = (policy, Method::PolicyIteration);
+        self.measure(width, run).map(|()| true)
     }
 
     /// Sets the bracket from the potential. An action that stays within it, or within `width`, is
@@ -186,7 +189,7 @@ impl<'a> Bracket<'a> {
         let ended = if rows.ends { 0.0 } else { of(best[0]) };
         let range = best.iter().map(|&pair| of(pair));
         let (low, high) = range.fold((ended, ended), |(low, high), it| (it.min(low), it.max(high)));
-        if !(high - low < 1e300) {
+        if !(0.0..1e300).contains(&(high - low)) {
             return Err(crate::Error::overflow());
         }
         let (enough, mut least) = (low.min(high - width / 2.0), low);

@@ -4,6 +4,7 @@
 
 mod bracket;
 mod process;
+mod transient;
 
 use super::aim::USEFUL;
 use super::quotient::Quotient;
@@ -11,7 +12,7 @@ use super::{Aim, Answer, Guess, certify};
 use crate::engine::{Derived, NONE, Problem, ROUNDING, Run, largest};
 use crate::graph::{self, EndComponents, Reverse};
 use crate::model::Rows;
-use crate::{Method, Result};
+use crate::{Method, Result, memory};
 use bracket::{Bracket, NARROWEST};
 
 /// A policy, and what is known of the optimal gains.
@@ -42,7 +43,7 @@ pub fn solve(problem: Problem, aim: Aim, run: &mut Run) -> Result<(Answer, Answe
 }
 
 fn optimize(problem: Problem, aim: Aim, run: &mut Run) -> Result<(Answer, Answer)> {
-    let search = search(problem, aim.part(0.7), run)?;
+    let search = search(problem, aim.part(1.8), run)?;
     let (mut gain, bias) = run.aside(|run| {
         let follow = |policy: Vec<u32>, run: &mut Run| {
             let chain = Derived::following(problem, &policy);
@@ -61,10 +62,13 @@ fn optimize(problem: Problem, aim: Aim, run: &mut Run) -> Result<(Answer, Answer
         }
         follow(search.policy.clone(), run)
     })?;
-    for ((error, earned), ceiling) in
-        gain.own_errors.iter_mut().zip(&gain.values).zip(search.ceilings)
-    {
-        *error = error.max(ceiling - earned);
+    // The policy is mostly the best, so its own gain is the answer unless the ceiling is too far off.
+    for (state, ceiling) in search.ceilings.into_iter().enumerate() {
+        let (earned, error) = (gain.values[state], gain.own_errors[state]);
+        let is_near = ceiling - earned <= 0.9 * aim.for_size(earned.abs());
+        let figure = if is_near { earned } else { earned.midpoint(ceiling) };
+        gain.values[state] = figure;
+        gain.own_errors[state] = (ceiling - figure).max((figure - earned).abs() + error);
     }
     gain.falls_short |= search.falls_short;
     Ok((gain, bias))
@@ -108,7 +112,7 @@ fn search(problem: Problem, aim: Aim, run: &mut Run) -> Result<Search> {
     let with_one_gain = |bracket: Bracket| {
         Ok(Search {
             falls_short: falls_short(&bracket, aim)?,
-            ceilings: vec![bracket.high; states],
+            ceilings: memory::collect(std::iter::repeat_n(bracket.high, states)),
             margins: Vec::new(),
             potential: Some(bracket.potential.rounded()),
             policy: bracket.policy,
@@ -142,14 +146,14 @@ fn search(problem: Problem, aim: Aim, run: &mut Run) -> Result<Search> {
         if let [_] = members {
             let best = part.rewards[bracket.policy[0] as usize];
             (bracket.low, bracket.high) = (best, best);
-        } else if !bracket.narrow(aim.part(0.25), run)? {
+        } else if !bracket.narrow(aim.part(0.1), run)? {
             is_short |= falls_short(&bracket, aim)?;
         }
         let pairs = bracket.policy.iter().map(|&pair| part.source_pair(pair));
         members.iter().zip(pairs).for_each(|(&state, pair)| staying[state as usize] = pair);
         gains.push((bracket.low, bracket.high));
     }
-    let mut search = settle(rows, &reverse, &ends, &gains, &staying, aim.part(0.125), run)?;
+    let mut search = settle(rows, &reverse, &ends, &gains, &staying, aim.part(0.05), run)?;
     search.falls_short |= is_short;
     Ok(search)
 }
@@ -248,7 +252,7 @@ fn prefer_higher_bias(
     while bracket.width() > width {
         let before = bracket.width();
         bracket.round(width, run)?;
-        if !(bracket.width() < before / 2.0) {
+        if bracket.width() >= before / 2.0 {
             break;
         }
     }

@@ -3,13 +3,11 @@
 //! from them by total reward.
 
 use super::bracket::Bracket;
+use super::transient::{STEPS, Transient};
+use crate::criteria::Answer;
 use crate::criteria::aim::{Aim, USEFUL};
-use crate::criteria::{Answer, Guess, certify};
-use crate::engine::{Derived, NONE, Problem, ROUNDING, Run, Sum, WideValues, largest};
-use crate::{Result, chain};
-
-/// A guess at the steps that a transient state takes to settle.
-const STEPS: f64 = 100.0;
+use crate::engine::{Derived, Problem, ROUNDING, Run, Sum, WideValues, largest};
+use crate::{Result, chain, memory};
 
 /// `potential` is a guess at the bias.
 pub fn gain_and_bias(
@@ -20,18 +18,18 @@ pub fn gain_and_bias(
 ) -> Result<(Answer, Answer)> {
     let (rows, states) = (process.rows, process.rows.states());
     let blank = || Answer {
-        values: vec![0.0; states + 1],
-        own_errors: vec![0.0; states + 1],
+        values: memory::zeros(states + 1),
+        own_errors: memory::zeros(states + 1),
         ..Answer::default()
     };
     let (mut gain, mut bias) = (blank(), blank());
     // A small entry of the bias needs digits too, and in a small model they are cheap.
-    let fine = Aim { start: &[], ..aim.part(if states <= chain::SMALL { 1e-6 } else { 0.5 }) };
+    let fine = Aim { start: &[], ..aim.part(if states <= chain::SMALL { 1e-4 } else { 0.5 }) };
 
     let closed = chain::closed_sets(rows, |state| rows.neighbours(state))?;
-    let (mut is_settled, mut places) = (vec![false; states], vec![NONE; states + 1]);
+    let (mut is_recurrent, mut places) = (vec![false; states], memory::zeros(states + 1));
     for members in &closed {
-        members.iter().for_each(|&state| is_settled[state as usize] = true);
+        members.iter().for_each(|&state| is_recurrent[state as usize] = true);
         if rows.is_terminal(members[0] as usize) {
             continue;
         }
@@ -40,7 +38,7 @@ pub fn gain_and_bias(
         class.mixture.iter_mut().for_each(|mixture| mixture.part = Some((members, &places)));
         let guess =
             potential.map(|all| members.iter().map(|&s| all[s as usize]).chain([0.0]).collect());
-        let found = Class::solve(class, guess, states, aim.part(0.25), fine, run)?;
+        let found = Class::solve(class, guess, states, aim.part(0.1), fine, run)?;
         gain.falls_short |= found.falls_short;
         for (&state, (height, error)) in members.iter().zip(found.bias) {
             let state = state as usize;
@@ -48,8 +46,8 @@ pub fn gain_and_bias(
             (bias.values[state], bias.own_errors[state]) = (height, error);
         }
     }
-    if is_settled.contains(&false) {
-        let transient = Transient::new(process, &is_settled);
+    if is_recurrent.contains(&false) {
+        let transient = Transient::new(process, &is_recurrent);
         if let ([class], false) = (&closed[..], rows.ends) {
             for entries in [&mut gain.values, &mut gain.own_errors] {
                 let shared = entries[class[0] as usize];
@@ -57,7 +55,7 @@ pub fn gain_and_bias(
             }
         } else {
             let slow = Aim { start: aim.start, ..fine.part(1.0 / STEPS) };
-            transient.extend(&mut gain, |_| (0.0, 0.0), None, slow, run)?;
+            transient.extend(&mut gain, |_| (0.0, 0.0), None::<fn(_) -> _>, slow, run)?;
             // No gain lies beyond the rewards, even if nothing else could be proved.
             let most = largest(process.rewards) + process.slack;
             gain.values.iter_mut().for_each(|gain| *gain = gain.clamp(-most, most));
@@ -68,18 +66,14 @@ pub fn gain_and_bias(
             let surplus = process.rewards[pair] - gain.values[state];
             (surplus, gain.bound(state) + ROUNDING * surplus.abs() + process.reward_error(state))
         };
-        let anchor = closed.first().map(|class| class[0] as usize);
-        let guess = potential.zip(anchor).map(|(all, at)| {
-            all[..states]
-                .iter()
-                .map(|height| height - all[at] + bias.values[at])
-                .chain([0.0])
-                .collect()
+        let guess = potential.zip(closed.first()).map(|(heights, class)| {
+            let level = bias.values[class[0] as usize] - heights[class[0] as usize];
+            move |state: usize| heights[state] + level
         });
         run.aside(|run| transient.extend(&mut bias, surplus, guess, fine, run))?;
     }
     let size = largest(&bias.values) + largest(process.rewards);
-    bias.falls_short = !(largest(&bias.own_errors) <= aim.tol.max(USEFUL * size));
+    bias.falls_short = largest(&bias.own_errors) > aim.tol.max(USEFUL * size);
     Ok((gain, bias))
 }
 
@@ -171,82 +165,4 @@ fn steps_to(pin: usize, share: f64, class: Problem, run: &mut Run) -> Result<Vec
         if bracket.low > 0.0 { 1.01 * (rise + error) / bracket.low } else { f64::INFINITY }
     };
     Ok((0..visits.len()).map(steps).collect())
-}
-
-/// A process that ends with one more step on arriving in a recurrent class.
-struct Transient<'a> {
-    stopped: Derived,
-    is_settled: &'a [bool],
-    /// What the rounding of a stochastic policy's rows can do to any visits.
-    distortion: f64,
-}
-
-impl<'a> Transient<'a> {
-    fn new(process: Problem, is_settled: &'a [bool]) -> Self {
-        let (rows, mut stopped) = (process.rows, Derived::sized_as(process.rows));
-        stopped.rows.ends = true;
-        for (state, &is_settled) in is_settled.iter().enumerate() {
-            match is_settled {
-                true => stopped.push([rows.end()].into_iter(), &[1.0], 0.0),
-                false => stopped.copy(process, rows.pairs(state).start, |next| next),
-            }
-            stopped.rows.push_state();
-        }
-        Self { stopped, is_settled, distortion: process.mixture.map_or(0.0, |it| it.distortion()) }
-    }
-
-    /// Gives each transient state what it can expect of `known` on arrival, plus the `reward` of each
-    /// step on the way, which comes with its error.
-    fn extend(
-        &self,
-        known: &mut Answer,
-        reward: impl Fn(usize) -> (f64, f64),
-        guess: Option<Vec<f64>>,
-        aim: Aim,
-        run: &mut Run,
-    ) -> Result<()> {
-        let (rows, states) = (&self.stopped.rows, 0..self.is_settled.len());
-        let paid = |state: usize| {
-            let settled = (known.values[state], known.bound(state));
-            let (reward, error) = if self.is_settled[state] { settled } else { reward(state) };
-            (reward, error + self.distortion * reward.abs())
-        };
-        let (rewards, errors): (Vec<f64>, Vec<f64>) = states.clone().map(paid).unzip();
-        let mut steps = STEPS;
-        let mut total = |rewards: &[f64], values: Option<Vec<f64>>, aim: Aim, steps: &mut f64| {
-            let problem = Problem { always_ends: true, ..Problem::new(rows, rewards, 1.0) };
-            let guess = Guess {
-                is_warm: values.is_some(),
-                values,
-                policy: Some((0..rows.end()).collect()),
-            };
-            certify::solve(problem, guess, aim, steps, run)
-        };
-        let found = total(&rewards, guess, aim, &mut steps)?;
-
-        // The errors add up as rewards do. Mostly the largest, taken at every step, is small enough.
-        let most = |settled: bool| {
-            states
-                .clone()
-                .filter(|&s| self.is_settled[s] == settled)
-                .fold(0.0, |most, s| errors[s].max(most))
-        };
-        let crude = (most(true) + most(false) * steps) * 1.01;
-        let is_enough = crude
-            <= (10.0 * found.error)
-                .max(aim.allowed(Problem::new(rows, &rewards, 1.0), &found.values, crude)? * 10.0);
-        let rough = Aim { tol: found.error.max(aim.tol), share: 0.1, start: &[] };
-        let added = match is_enough || !(crude + found.error).is_finite() {
-            true => None,
-            false => Some(total(&errors, None, rough, &mut steps)?),
-        };
-        for state in states.filter(|&state| !self.is_settled[state]) {
-            let inherited =
-                added.as_ref().map_or(crude, |it| (it.values[state] + it.bound(state)) * 1.01);
-            (known.values[state], known.own_errors[state]) =
-                (found.values[state], found.error + inherited.min(crude));
-        }
-        known.falls_short |= found.falls_short;
-        Ok(())
-    }
 }
