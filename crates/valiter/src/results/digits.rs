@@ -163,7 +163,7 @@ mod tests {
         let figures = [(-1e20, 1e5), (-23.91234, 1e-9), (8.6e-11, 1e-20), (0.0, 0.0), (1e-9, 1e-7)];
         assert_eq!(column(&figures), ["-1e20", "-23.9123", "8.6e-11", "0", "0 ± 1.1e-7"]);
         assert_eq!(figure(1_234_567.0, 30.0), "1.2346e6");
-        assert_eq!(figure(3.2e-7, 1e-7), "3e-7 ± 1.2e-7");
+        assert_eq!(figure(3.15e-7, 1e-7), "3e-7 ± 1.2e-7");
         assert_eq!(significant(195_965.82, 0.0, 4), "195966");
         assert_eq!([9.91e-7, 1.2e-7, 1.201e-7].map(rounded_up), ["1.0e-6", "1.2e-7", "1.3e-7"]);
     }
