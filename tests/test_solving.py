@@ -214,10 +214,10 @@ def corridor(length):
 
 
 def test_the_last_digit_of_a_probability_never_passes_for_an_answer():
-    for length in (6, 17, 60):
+    for length in (6, 17, 60, 200):
         assert valiter.evaluate(corridor(length), gamma=1).values[0] == pytest.approx(1, abs=1e-9)
     with pytest.raises(valiter.NotCertified, match="lies between.*too long") as caught:
-        valiter.evaluate(corridor(200), gamma=1)
+        valiter.evaluate(corridor(400), gamma=1)
     assert abs(caught.value.best.values[0] - 1) <= caught.value.best.bound < 1
 
 

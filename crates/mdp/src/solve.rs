@@ -107,9 +107,8 @@ fn answer(mdp: &Mdp, policies: &[Policy], options: &Options) -> Result<Solution>
         (_, Method::Auto) => run.reached.name(),
         (_, method) => method.name(),
     };
-    let exhausted = run.is_exhausted() && options.horizon.is_none();
-    (solution.sweeps, solution.notes) = (run.sweeps, run.notes);
-    judge(mdp, solution, options.tol, falls_short, exhausted)
+    (solution.sweeps, solution.notes) = (run.sweeps, std::mem::take(&mut run.notes));
+    judge(mdp, solution, options.tol, falls_short, &run)
 }
 
 impl Question<'_> {
@@ -289,7 +288,7 @@ fn judge(
     mut solution: Solution,
     tol: Option<f64>,
     falls_short: bool,
-    exhausted: bool,
+    run: &Run,
 ) -> Result<Solution> {
     let Solution { bound, sweeps, method, .. } = solution;
     if tol.map_or(bound <= DEFAULT_TOL && !falls_short, |tol| bound <= tol) {
@@ -298,7 +297,7 @@ fn judge(
     // Rounded up, so that the figure can be given as `tol`.
     let reached = format!("{:.1e}", bound * 1.06);
     let message = match tol {
-        _ if exhausted => format!(
+        _ if run.is_exhausted() && solution.horizon.is_none() => format!(
             "{method} proved only a bound of {reached} in {sweeps} sweeps; raise max_sweeps, or \
              leave it and the method out"
         ),
@@ -315,10 +314,13 @@ fn judge(
                 ),
                 false => "no bound could be proved".into(),
             };
+            let cause = match run.is_too_large {
+                true => "for iteration, and the model is too large for elimination",
+                false => "even for numbers of 127 digits",
+            };
             format!(
-                "{known}: the process takes too long to end or to settle for iteration, and the \
-                 model is too large for elimination or takes over 1e100 steps; use a horizon, or a \
-                 discount further from 1"
+                "{known}: the process takes too long to end or to settle {cause}; use a horizon, or \
+                 a discount further from 1"
             )
         }
         Some(tol) => format!(

@@ -198,9 +198,9 @@ impl<'a> Chain<'a> {
         check_discount(gamma)?;
         let (rows, start) = (self.process().rows, self.mdp.checked_start(start.to_vec())?);
         let closed = if gamma == 1.0 { self.closed_sets()? } else { Vec::new() };
+        let mut run = Run::new(self.options);
         let flow = Flow::new(rows, gamma, closed.iter().flatten().copied());
-        let mut visits =
-            flow.visits(&start, &mut Run::new(self.options))?.ok_or_else(too_slow)?.values;
+        let mut visits = flow.visits(&start, &mut run)?.ok_or_else(|| too_slow(&run))?.values;
         for states in closed.iter().filter(|states| !rows.is_terminal(states[0] as usize)) {
             if states.iter().any(|&state| visits[state as usize] > 0.0) {
                 states.iter().for_each(|&state| visits[state as usize] = f64::INFINITY);
@@ -248,7 +248,8 @@ impl<'a> Chain<'a> {
                 Flow::new(rows, 1.0, closed.iter().flatten().copied()).visits(&start, &mut run)?
             }
         };
-        let Shares { values: visits, relative, absolute } = arrivals.ok_or_else(too_slow)?;
+        let Shares { values: visits, relative, absolute } =
+            arrivals.ok_or_else(|| too_slow(&run))?;
         let mut shares = Shares { values: vec![0.0; rows.states()], relative, absolute };
         let mut places = vec![NONE; rows.states()];
         for states in &closed {
@@ -257,7 +258,7 @@ impl<'a> Chain<'a> {
             if weight > 0.0 {
                 let part = Derived::of_class(process, states, &mut places);
                 let class = part.as_ref().map_or(rows, |part| &part.rows);
-                let within = stationary_of_class(class, &mut run)?.ok_or_else(too_slow)?;
+                let within = stationary_of_class(class, &mut run)?.ok_or_else(|| too_slow(&run))?;
                 for (&state, share) in states.iter().zip(within.values) {
                     shares.values[state as usize] = weight * share;
                 }
@@ -288,12 +289,14 @@ impl<'a> Chain<'a> {
     }
 }
 
-fn too_slow() -> Error {
-    Error::Input(
-        "the chain takes too long to settle for iteration, and is too large for elimination or has \
-         chances too small for 64-bit numbers; ask for its distribution after a number of steps instead"
-            .into(),
-    )
+fn too_slow(run: &Run) -> Error {
+    let cause = match run.is_too_large {
+        true => "takes too long to settle for iteration, and is too large for elimination",
+        false => "has passages too rare for 64-bit numbers",
+    };
+    Error::Input(format!(
+        "the chain {cause}; ask for its distribution after a number of steps instead"
+    ))
 }
 
 /// The sets of states that these `neighbours` never lead out of, each in order.

@@ -48,7 +48,8 @@ pub fn solve(
 
     let mut policies =
         [Some(answer.policy.clone()).filter(|_| answer.error > allowed), first_policy];
-    while answer.error > allowed && !run.is_exhausted() {
+    let was_too_large = std::mem::take(&mut run.is_too_large);
+    while answer.error > allowed && !run.is_exhausted() && !run.is_too_large {
         let Some(mut policy) = policies.iter_mut().find_map(Option::take) else { break };
         let Some((values, error, most)) = precise::solve(problem, 0.0, &mut policy, allowed, run)?
         else {
@@ -61,6 +62,7 @@ pub fn solve(
             allowed = aim.allowed(problem, &answer.values, error)?;
         }
     }
+    run.is_too_large |= was_too_large;
     answer.falls_short =
         answer.error > allowed && !aim::is_useful(problem, &answer.values, answer.error)?;
     Ok(answer)

@@ -12,6 +12,8 @@ use crate::engine::{Baseline, NONE, Problem, Run, WideValues, largest};
 
 /// A smaller share of the largest value is lost in the rounding of the widest numbers.
 const PRECISION: f64 = 1e-108;
+/// The visits over more steps than this could come from chances that have underflowed.
+const LONGEST: f64 = 1e270;
 /// Each refinement gains about 13 digits.
 const MOST_REFINEMENTS: usize = 16;
 const MOST_POLICIES: usize = 2000;
@@ -40,7 +42,18 @@ pub fn solve(
         let steps = equations.values(&of_pairs(&|_| 1.0));
         let size = largest(&equations.values(&of_pairs(&|pair| problem.rewards[pair].abs())));
         let (most, floor) = (largest(&steps) * 1.01, (PRECISION * size).max(1e-295));
-        if !(steps.iter().all(|steps| steps.is_finite()) && most * PRECISION < 1e-3) {
+        if !steps.iter().all(|&steps| steps < LONGEST) {
+            break;
+        }
+        // With nothing to choose, the elimination's own accuracy is a proof, however long the way.
+        let share = equations.distortion
+            + 2.0 * problem.rows.defect * policy.len() as f64
+            + problem.mixture.map_or(0.0, |mixture| mixture.distortion());
+        if leak == 0.0 && most * PRECISION > share && !problem.has_choices() {
+            let mut values = equations.values(&of_pairs(&|pair| problem.rewards[pair]));
+            values.push(0.0);
+            return Ok(Some((values.into(), share * size + problem.slack * most, most)));
+        } else if most * PRECISION > 1e-3 {
             break;
         }
         // A bonus that only just suffices would lure the next policy into taking longer.

@@ -17,6 +17,8 @@ pub struct Run {
     pub reached: Method,
     /// Whether a policy has been met that takes too long to end for its values to be worked out.
     pub is_endless: bool,
+    /// Whether an elimination has been out of reach.
+    pub is_too_large: bool,
     pub sweeps: u64,
     pub max_sweeps: u64,
     pub recording: bool,
@@ -40,6 +42,7 @@ impl Run {
             },
             reached: Method::ModifiedPolicyIteration,
             is_endless: false,
+            is_too_large: false,
             sweeps: 0,
             max_sweeps: options.max_sweeps.unwrap_or(1_000_000),
             recording: options.record,

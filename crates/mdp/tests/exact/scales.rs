@@ -70,9 +70,15 @@ fn assert_proved(found: &Solution, truth: &[Exact], earned: &[Exact], case: &str
     }
 }
 
-/// The start value has six digits, and so has the largest figure that each state leads to.
+/// The start value has six digits, and each value five of the largest figure that the tied best
+/// actions lead to.
 #[track_caller]
-fn assert_digits(mdp: &Mdp, found: &Solution, truth: &[Exact], process: &Process, case: &str) {
+fn assert_digits(mdp: &Mdp, found: &Solution, truth: &[Exact], case: &str) {
+    let tied = found.choices(mdp, 0).enumerate().flat_map(|(state, choice)| {
+        let share = 1.0 / choice.tied.len() as f64;
+        choice.tied.into_iter().map(move |action| (state, action as i64, share))
+    });
+    let process = Process::new(mdp, &Policy::from_entries(mdp, tied).unwrap());
     let (start, reach) = (mdp.start(), process.reach());
     let (value, bound) = (found.start_value(&start), found.start_bound(&start));
     assert!(distance(value, &mean(&start, truth)) <= bound, "{case}");
@@ -96,9 +102,8 @@ fn discounted() {
             (Options::with_gamma(gamma), |it: &Process| it.discounted(&exact(gamma)));
         let truth = best(&mdp, policies(&mdp).iter().map(|it| worth(&Process::new(&mdp, it))));
         let found = solve(&mdp, &options).expect(&case);
-        let process = chosen(&mdp, &found);
-        assert_proved(&found, &truth, &worth(&process), &case);
-        assert_digits(&mdp, &found, &truth, &process, &case);
+        assert_proved(&found, &truth, &worth(&chosen(&mdp, &found)), &case);
+        assert_digits(&mdp, &found, &truth, &case);
 
         let policy = stochastic_policy(&mdp, &mut rng);
         let truth = worth(&Process::new(&mdp, &policy));
@@ -120,7 +125,7 @@ fn total_reward() {
             let found = solve(&mdp, &options).expect(&case);
             let process = chosen(&mdp, &found);
             assert_proved(&found, &truth, &finite(process.total()).expect(&case), &case);
-            assert_digits(&mdp, &found, &truth, &process, &case);
+            assert_digits(&mdp, &found, &truth, &case);
             solved += 1;
         }
         let policy = stochastic_policy(&mdp, &mut rng);

@@ -56,6 +56,7 @@ impl Elimination {
             Some(Self { fronts, factors, .. }) => (fronts, factors),
             None => {
                 let Some(fronts) = Fronts::new(size, links, most_work, run)? else {
+                    run.is_too_large |= most_work == MOST_WORK;
                     return Ok(None);
                 };
                 let entries = fronts.list.last().map_or(0, |front| front.factors.end);
