@@ -36,7 +36,7 @@ def test_a_ruinous_option_costs_the_other_states_no_digit():
     assert list(pickle.loads(pickle.dumps(best)).bounds) == list(best.bounds)
 
 
-@pytest.mark.parametrize("floor", [1e-10, 0])
+@pytest.mark.parametrize("floor", [1e-10, 1e-50, 1e-140, 0])
 def test_savings_with_a_floor_under_consumption_or_none(floor):
     wealth, wage, jobs = np.linspace(0, 8, 40), np.array([0, 1.5]), [[0.7, 0.3], [0.05, 0.95]]
     spent = (1.03 * wealth[:, None, None] + wage[:, None] - wealth).reshape(80, 40)

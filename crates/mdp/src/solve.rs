@@ -314,14 +314,21 @@ fn judge(
                 ),
                 false => "no bound could be proved".into(),
             };
-            let cause = match run.is_too_large {
-                true => "for iteration, and the model is too large for elimination",
-                false => "even for numbers of 127 digits",
-            };
-            format!(
-                "{known}: the process takes too long to end or to settle {cause}; use a horizon, or \
-                 a discount further from 1"
-            )
+            let slow = "the process takes too long to end or to settle";
+            let advice = "use a horizon, or a discount further from 1";
+            if run.is_too_large {
+                format!(
+                    "{known}: {slow} for iteration, and the model is too large for \
+                     elimination; {advice}"
+                )
+            } else if largest(&mdp.rewards) > 1e70 {
+                format!(
+                    "{known}: the rewards lie too far apart to be solved without a discount; to \
+                     forbid an action, leave it out or give it a reward of -inf"
+                )
+            } else {
+                format!("{known}: {slow} even for numbers of 127 digits; {advice}")
+            }
         }
         Some(tol) => format!(
             "a bound of {tol:e} is out of reach of 64-bit numbers for this model; the best that \

@@ -5,9 +5,10 @@ use super::{Aim, Answer, Guess, SAFETY, aim, precise};
 use crate::Method;
 use crate::engine::linear::Evaluator;
 use crate::engine::{
-    self, Baseline, Iterate, NONE, Problem, ROUNDING, Residual, Run, WideValues, largest,
+    self, Baseline, Derived, Iterate, NONE, Problem, ROUNDING, Residual, Run, WideValues, largest,
 };
 use crate::error::{Result, refuse};
+use crate::graph::Reverse;
 
 /// Solves as well as `aim` asks, if that can be done: by the engine, then by iterative refinement,
 /// and where the process is too slow for that by elimination.
@@ -65,7 +66,48 @@ pub fn solve(
     run.is_too_large |= was_too_large;
     answer.falls_short =
         answer.error > allowed && !aim::is_useful(problem, &answer.values, answer.error)?;
+    if answer.error <= allowed && allowed == aim::FINEST * largest(&answer.values) {
+        solve_apart(problem, &mut answer, aim, *steps, run)?;
+    }
     Ok(answer)
+}
+
+/// Where values lie too far apart even for the widest numbers, the states whose best actions never
+/// lead to the vast ones are solved again, as a model of their own.
+fn solve_apart(
+    problem: Problem,
+    answer: &mut Answer,
+    aim: Aim,
+    steps: f64,
+    run: &mut Run,
+) -> Result<()> {
+    let (rows, Answer { values, error, policy, .. }) = (problem.rows, &*answer);
+    let sizes: Vec<f64> = values.iter().map(|value| value.abs()).collect();
+    let may_be_best = |state: usize, pair: usize| {
+        let size = problem.rewards[pair].abs() + rows.expect(pair, &sizes) + sizes[state];
+        let best_case = problem.q(pair, values) + 2.0 * (error + problem.noise(size));
+        pair as u32 == policy[state] || best_case >= values[state]
+    };
+    let reverse = Reverse::new(rows);
+    let vast = (0..rows.end()).filter(|&state| sizes[state as usize] > error / ROUNDING);
+    let exposed = reverse.layers(vast, |pair| may_be_best(reverse.owner[pair] as usize, pair));
+    let rest = Derived::keeping(problem, |state, pair| {
+        !exposed.reaches(state) && may_be_best(state, pair)
+    });
+    if rest.rewards.is_empty() || exposed.order.is_empty() {
+        return Ok(());
+    }
+    let first = (0..rows.states()).map(|state| rest.own_pair(state, policy[state])).collect();
+    let guess = Guess { policy: Some(first), ..Guess::default() };
+    let found = solve(rest.problem(problem), guess, aim, &mut { steps }, run)?;
+    answer.own_errors = vec![std::mem::take(&mut answer.error); rows.states() + 1];
+    for state in (0..rows.states()).filter(|&state| !exposed.reaches(state)) {
+        answer.values[state] = found.values[state];
+        answer.policy[state] = rest.source_pair(found.policy[state]);
+        answer.own_errors[state] = found.error_of(state);
+    }
+    answer.falls_short = found.falls_short;
+    Ok(())
 }
 
 /// The error of an answer is the value of its advantages, which are small, and so is their

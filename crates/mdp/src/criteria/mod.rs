@@ -33,10 +33,19 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// How far the value of `state` was from the truth before it was rounded.
+    pub fn error_of(&self, state: usize) -> f64 {
+        self.error + self.own_errors.get(state).unwrap_or(&0.0)
+    }
+
     /// How far the value of `state` may be from the truth.
     pub fn bound(&self, state: usize) -> f64 {
-        let (value, own) = (self.values[state], self.own_errors.get(state).unwrap_or(&0.0));
-        if value.is_finite() { (self.error + own + ROUNDING * value.abs()) * SAFETY } else { 0.0 }
+        let value = self.values[state];
+        if value.is_finite() {
+            (self.error_of(state) + ROUNDING * value.abs()) * SAFETY
+        } else {
+            0.0
+        }
     }
 
     /// One bound for all of so many `states` if their own differ little, or else one for each.

@@ -204,7 +204,8 @@ impl Total<'_> {
         }
         if answer.falls_short && !run.is_exhausted() {
             let known = interval::solve(problem, proper, run)?;
-            if known.own_errors.iter().all(|&error| error <= answer.error) {
+            if (0..known.values.len()).all(|state| known.error_of(state) <= answer.error_of(state))
+            {
                 return Ok(known);
             }
         }

@@ -94,6 +94,22 @@ fn a_forbidding_penalty_spoils_no_bound() {
 }
 
 #[test]
+fn ruins_of_any_size_spoil_no_other_value() {
+    let mdp = model(5, |state| match state {
+        0 => vec![(-1.0, vec![(0, 0.5), (4, 0.5)]), (0.0, vec![(1, 1.0)]), (-3.0, vec![(4, 1.0)])],
+        1 => vec![(-1e130, vec![(1, 0.3), (0, 0.7)]), (0.0, vec![(2, 1.0)])],
+        2 | 3 => vec![(-1e280, vec![(5 - state, 0.1), (0, 0.9)])],
+        _ => vec![],
+    });
+    let found = solve(&mdp, &Options::with_gamma(0.9)).unwrap();
+    assert!((found.values[0] + 1.0 / 0.55).abs() < 1e-10, "{found:?}");
+    assert!(found.value_bound(0) < 1e-10 && found.value_bound(1) < 1e115);
+    assert_eq!(found.policy[..2], [0, 0]);
+    let refusal = solve(&mdp, &Options::with_gamma(1.0)).unwrap_err();
+    assert!(refusal.to_string().contains("too far apart"), "{refusal}");
+}
+
+#[test]
 fn values_that_overflow_are_refused() {
     let mdp = model(2, |state| vec![(1e307, vec![(1 - state, 1.0)]), (0.0, vec![(state, 1.0)])]);
     for &method in Method::ALL {

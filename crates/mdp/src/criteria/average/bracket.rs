@@ -79,13 +79,14 @@ impl<'a> Bracket<'a> {
         } else {
             // A policy that earns nothing in the end may yet have missed a rare prize.
             let prize = rewards.iter().copied().filter(|&r| r > 0.0).fold(f64::INFINITY, f64::min);
-            let floor = match aim::resolution(self.recurrent_rewards()?.into_iter()) {
+            let recurrent = self.recurrent_rewards()?;
+            let floor = match aim::resolution(recurrent.iter().copied()) {
                 f64::INFINITY => ROUNDING * prize,
-                floor => floor,
+                floor => floor.max(FINEST * largest(&recurrent)),
             };
             aim.for_size(self.width() * 1e-4).max(floor).min(aim.for_size(largest(rewards)))
         };
-        Ok(width.max(FINEST * largest(rewards)).max(1e-290))
+        Ok(width.max(1e-290))
     }
 
     /// Improves the potential until the bracket is as narrow as `aim` allows, or stops narrowing.

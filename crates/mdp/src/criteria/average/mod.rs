@@ -202,6 +202,7 @@ fn settle(
     let mut answer =
         certify::solve(settling, guess, Aim { start: &start, ..aim }, &mut 100.0, run)?;
     quotient.spread(&mut answer.values);
+    quotient.spread(&mut answer.own_errors);
     answer.policy.iter_mut().for_each(|pair| *pair = open.source_pair(*pair));
     let mut policy = quotient.lift(reverse, &answer.policy, |state| staying[state]);
     sure.steer(rows, |pair| is_safe[pair], &mut policy);

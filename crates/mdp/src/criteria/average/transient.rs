@@ -94,7 +94,7 @@ impl<'a> Transient<'a> {
         for (at, state) in members.enumerate().filter(|(_, state)| !self.is_recurrent[*state]) {
             let own = inherited.as_ref().map_or(crude, |it| 1.01 * (it.values[at] + it.bound(at)));
             known.values[state] = found.values[at];
-            known.own_errors[state] = found.error + own.min(crude);
+            known.own_errors[state] = found.error_of(at) + own.min(crude);
         }
         known.falls_short |= found.falls_short;
         Ok(())
