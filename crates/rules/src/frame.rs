@@ -1,0 +1,258 @@
+//! Running the graph over a batch: one column of values for each node.
+
+use crate::program::{Program, possible};
+use crate::{Id, Node, Op, Space, vectorized};
+
+/// About so many rows make a batch whose columns stay in the cache.
+pub const BATCH: usize = 1024;
+
+pub struct Frame<'a> {
+    program: &'a Program,
+    columns: Vec<Vec<f64>>,
+    pub len: usize,
+    spare: Vec<f64>,
+}
+
+impl<'a> Frame<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        let columns = vec![Vec::new(); program.nodes.len()];
+        Self { program, columns, len: 0, spare: Vec::new() }
+    }
+
+    /// The values of a node that has been set, computed or [spread](Self::spread).
+    pub fn column(&self, id: Id) -> &[f64] {
+        &self.columns[id][..self.len]
+    }
+
+    /// Room for the values of a node.
+    pub fn column_mut(&mut self, id: Id) -> &mut [f64] {
+        if self.columns[id].len() < self.len {
+            self.columns[id].resize(self.len, self.program.uniform[id]);
+        }
+        &mut self.columns[id][..self.len]
+    }
+
+    /// Gives each of `nodes` that is uniform a column of its one value.
+    pub fn spread(&mut self, nodes: impl IntoIterator<Item = Id>) {
+        nodes.into_iter().for_each(|id| _ = self.column_mut(id));
+    }
+
+    /// Sets the variables of `space` from the number of each row's combination, which is used up.
+    pub fn decode(&mut self, space: Space, numbers: &mut [f64]) {
+        for variable in space.0.iter().rev() {
+            let (len, column) = (variable.domain.len() as f64, self.column_mut(variable.node));
+            let (first, step) = variable.domain.spacing().unwrap_or((0.0, 1.0));
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (value, number) in column.iter_mut().zip(&mut *numbers) {
+                        let rest = ((*number + 0.5) * len.recip()).floor();
+                        (*value, *number) = (first + step * (*number - rest * len), rest);
+                    }
+                },
+            );
+            if variable.domain.spacing().is_none() {
+                column.iter_mut().for_each(|it| *it = variable.domain.number(*it as usize));
+            }
+        }
+    }
+
+    /// Computes `nodes`, none of which is a variable or a draw, in order.
+    pub fn compute(&mut self, nodes: &[Id]) {
+        for &id in nodes {
+            let Node(op, operands) = &self.program.nodes[id];
+            self.spread(operands.iter().copied().chain([id]));
+            let mut column = std::mem::take(&mut self.columns[id]);
+            self.program.apply(*op, &|at| self.column(operands[at]), &mut column[..self.len]);
+            self.columns[id] = column;
+        }
+    }
+
+    /// Goes on with the listed `rows`, which may repeat. Only the `carried` nodes stay valid.
+    pub fn select(&mut self, rows: &[u32], carried: &[Id]) {
+        for &id in carried {
+            pick(&mut self.columns[id], rows, &mut self.spare);
+        }
+        self.len = rows.len();
+    }
+
+    /// Replaces each row by one for each outcome of the draw `id`, and says for each new row which
+    /// it came from and with what chance.
+    pub fn draw(&mut self, id: Id, carried: &[Id], parents: &mut Vec<u32>, chances: &mut Vec<f64>) {
+        let Node(op, operands) = &self.program.nodes[id];
+        self.spread(operands.iter().copied());
+        let mut outcomes = std::mem::take(&mut self.columns[id]);
+        outcomes.clear();
+        parents.clear();
+        chances.clear();
+        if let (Op::Draw(table), []) = (*op, &operands[..]) {
+            let possible = &self.program.chances[table].outcomes;
+            let len = self.len * possible.len();
+            parents.resize(len, 0);
+            (0..)
+                .zip(parents.chunks_mut(possible.len()))
+                .for_each(|(parent, own)| own.fill(parent));
+            outcomes.extend(possible.iter().map(|it| it.0));
+            chances.extend(possible.iter().map(|it| it.1));
+            for column in [&mut outcomes, chances] {
+                while column.len() < len {
+                    column.extend_from_within(..column.len().min(len - column.len()));
+                }
+                column.truncate(len);
+            }
+        } else if let Op::Draw(table) = *op {
+            let mut rows = vec![0.0; self.len];
+            let shape = &self.program.rules.definition().tables[table].shape;
+            places(&shape[..operands.len()], &|at| self.column(operands[at]), &mut rows);
+            let table = &self.program.chances[table];
+            for (parent, row) in (0..).zip(rows) {
+                let possible = match row.is_nan() {
+                    true => &[(f64::NAN, 1.0)],
+                    false => {
+                        &table.outcomes[table.starts[row as usize]..table.starts[row as usize + 1]]
+                    }
+                };
+                outcomes.extend(possible.iter().map(|it| it.0));
+                chances.extend(possible.iter().map(|it| it.1));
+                parents.resize(outcomes.len(), parent);
+            }
+        } else {
+            let columns: Vec<&[f64]> = operands.iter().map(|&id| self.column(id)).collect();
+            let mut row = vec![0.0; columns.len()];
+            for parent in 0..self.len {
+                row.iter_mut().zip(&columns).for_each(|(chance, column)| *chance = column[parent]);
+                possible(&mut row, |outcome, chance| {
+                    outcomes.push(outcome);
+                    chances.push(chance);
+                    parents.push(parent as u32);
+                });
+            }
+        }
+        self.columns[id] = outcomes;
+        self.select(parents, carried);
+    }
+}
+
+/// Replaces `column` by its listed `rows`.
+pub fn pick<T: Copy>(column: &mut Vec<T>, rows: &[u32], spare: &mut Vec<T>) {
+    spare.clear();
+    spare.extend(rows.iter().map(|&row| column[row as usize]));
+    std::mem::swap(column, spare);
+}
+
+/// The column of the operand at a given place.
+type Operands<'a, 'b> = &'a dyn Fn(usize) -> &'b [f64];
+
+/// Where the `indices` lead in a table of this `shape`, or NaN if they lie outside it.
+#[inline(always)]
+fn places(shape: &[usize], indices: Operands, out: &mut [f64]) {
+    out.fill(0.0);
+    for (axis, &len) in shape.iter().enumerate() {
+        for (place, &index) in out.iter_mut().zip(indices(axis)) {
+            let fits = (index >= 0.0) & (index < len as f64) & (index == index.floor());
+            *place = if fits { *place * len as f64 + index } else { f64::NAN };
+        }
+    }
+}
+
+/// Python's `divmod`.
+#[inline(always)]
+fn divmod(a: f64, b: f64) -> (f64, f64) {
+    let guess = (a / b).floor();
+    // The division may have rounded up to a whole number, which leaves a rest of the wrong sign.
+    let quotient = if (-guess).mul_add(b, a) * b.signum() < 0.0 { guess - 1.0 } else { guess };
+    let is_exact = (a.abs() < (1_u64 << 53) as f64) & (quotient.abs() < (1_u64 << 53) as f64);
+    if is_exact { (quotient, (-quotient).mul_add(b, a)) } else { (f64::NAN, f64::NAN) }
+}
+
+impl Program {
+    /// Applies `op`, which is no variable and no draw, to columns.
+    #[inline(never)]
+    pub fn apply(&self, op: Op, operands: Operands, out: &mut [f64]) {
+        macro_rules! each {
+            (|$a:ident| $value:expr) => {
+                for (out, &$a) in out.iter_mut().zip(operands(0)) {
+                    *out = $value;
+                }
+            };
+            (|$a:ident, $b:ident| $value:expr) => {
+                for ((out, &$a), &$b) in out.iter_mut().zip(operands(0)).zip(operands(1)) {
+                    *out = $value;
+                }
+            };
+        }
+        #[inline(always)]
+        fn known(a: f64, b: f64, value: impl Into<f64>) -> f64 {
+            if a.is_nan() | b.is_nan() { f64::NAN } else { value.into() }
+        }
+        // Whole numbers have no −0, so adding 0 drops the sign wherever it would show.
+        vectorized(
+            #[inline(always)]
+            || match op {
+                Op::Constant(number) => out.fill(number),
+                Op::Stage => out.fill(self.stage as f64),
+                Op::Variable | Op::Draw(_) | Op::DrawAmong => unreachable!("these are set"),
+                Op::Lookup(table) => {
+                    let table = &self.rules.definition().tables[table];
+                    places(&table.shape, operands, out);
+                    for place in out.iter_mut().filter(|place| !place.is_nan()) {
+                        *place = table.values[*place as usize];
+                    }
+                }
+                Op::Where => {
+                    let branches = operands(1).iter().zip(operands(2));
+                    for ((out, &test), (&yes, &no)) in out.iter_mut().zip(operands(0)).zip(branches)
+                    {
+                        *out = known(test, test, if test == 0.0 { no } else { yes });
+                    }
+                }
+                Op::Add => each!(|a, b| a + b),
+                Op::Subtract => each!(|a, b| a - b),
+                Op::Multiply => each!(|a, b| a * b),
+                Op::Divide => each!(|a, b| a / (b + 0.0)),
+                Op::FloorDivide => each!(|a, b| divmod(a, b).0),
+                Op::Remainder => each!(|a, b| divmod(a, b).1),
+                Op::Power => each!(|a, b| known(a, b, (a + 0.0).powf(b))),
+                Op::Minimum => each!(|a, b| known(a, b, if a < b { a } else { b })),
+                Op::Maximum => each!(|a, b| known(a, b, if a > b { a } else { b })),
+                Op::Arctan2 => each!(|a, b| (a + 0.0).atan2(b + 0.0)),
+                Op::Less => each!(|a, b| known(a, b, a < b)),
+                Op::LessEqual => each!(|a, b| known(a, b, a <= b)),
+                Op::Equal => each!(|a, b| known(a, b, a == b)),
+                Op::And => each!(|a, b| if (a == 0.0) | (b == 0.0) { 0.0 } else { known(a, b, 1) }),
+                Op::Or => {
+                    each!(|a, b| if (a.abs() > 0.0) | (b.abs() > 0.0) {
+                        1.0
+                    } else {
+                        known(a, b, 0)
+                    })
+                }
+                Op::Not => each!(|a| known(a, a, a == 0.0)),
+                Op::Isnan => each!(|a| a.is_nan().into()),
+                Op::Negative => each!(|a| -a),
+                Op::Absolute => each!(|a| a.abs()),
+                Op::Floor => each!(|a| a.floor()),
+                Op::Ceil => each!(|a| a.ceil()),
+                Op::Rint => each!(|a| a.round_ties_even()),
+                Op::Trunc => each!(|a| a.trunc()),
+                Op::Sqrt => each!(|a| a.sqrt()),
+                Op::Exp => each!(|a| a.exp()),
+                Op::Expm1 => each!(|a| a.exp_m1()),
+                Op::Log => each!(|a| a.ln()),
+                Op::Log2 => each!(|a| a.log2()),
+                Op::Log10 => each!(|a| a.log10()),
+                Op::Log1p => each!(|a| a.ln_1p()),
+                Op::Sin => each!(|a| a.sin()),
+                Op::Cos => each!(|a| a.cos()),
+                Op::Tan => each!(|a| a.tan()),
+                Op::Tanh => each!(|a| a.tanh()),
+                Op::Position(variable) => {
+                    let locator = &self.locators[variable];
+                    each!(|a| locator.position(a))
+                }
+                Op::Cell(variable) => each!(|a| self.locators[variable].cell(a)),
+                Op::Share(variable) => each!(|a, b| self.locators[variable].share(a, b)),
+            },
+        )
+    }
+}

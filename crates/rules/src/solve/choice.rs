@@ -1,0 +1,108 @@
+//! Choosing how to back up: by the structure, on the stored matrix, or by running the rules.
+
+use valiter_mdp::{self as mdp, Criterion, Error, Method, Options, Policy, Result, Solution};
+
+use super::{Backups, Call};
+use crate::direct::Direct;
+use crate::factored::Factored;
+use crate::operator::Operator;
+use crate::outcomes::Schedule;
+use crate::stored::{self, SMALL, Size};
+
+/// The sweeps that a solve is expected to take.
+const SWEEPS: f64 = 50.0;
+/// The cycles that the stored model's solvers are expected to spend on a transition.
+const STORED_CYCLES: f64 = 150.0;
+/// The most cycles that one sweep may take.
+const MOST_CYCLES: f64 = 3e13;
+/// Analysis pays if each layer is smaller than the list of all outcomes by this factor.
+const LEAST_SAVING: f64 = 16.0;
+
+impl Call<'_> {
+    /// What in the question only the solvers of stored models can do.
+    pub(super) fn need_of_matrix(&self) -> Option<String> {
+        let Options { method, record, initial_policy, horizon, .. } = self.options;
+        Some(match self.criterion {
+            Criterion::Total => "total reward without a horizon".into(),
+            Criterion::Average if self.program.terminated.is_some() => {
+                "the average criterion, where episodes end,".into()
+            }
+            _ if horizon.is_some() => return None,
+            _ if *record => "recording the sweeps".into(),
+            _ if initial_policy.is_some() => "an initial policy, unlike initial values,".into(),
+            _ if *method != Method::Auto => format!("the method {}", method.name()),
+            _ => return None,
+        })
+    }
+
+    pub(super) fn size(&self) -> Result<Size> {
+        Size::of(&self.program, false)
+    }
+
+    /// Roughly the cycles that the stored model would take, if it fits and may be used.
+    pub(super) fn stored_cost(&self) -> Option<f64> {
+        let size = self
+            .size()
+            .ok()
+            .filter(|size| self.backups == Backups::Auto && size.check().is_ok())?;
+        Some(size.cost + STORED_CYCLES * size.transitions)
+    }
+
+    /// The operator, or nothing if the model `may_be_stored` and had better be.
+    pub(super) fn operator(&self, may_be_stored: bool) -> Result<Option<Box<dyn Operator>>> {
+        let (program, schedule) = (&self.program, Schedule::new(&self.program));
+        let (outcomes, is_staged) = (schedule.count(program), self.rules.uses_stage());
+        let may_be_stored = may_be_stored && !is_staged;
+        let moves_by_stage = program.destination().any(|id| program.depends[id].stage);
+        let sweeps =
+            if moves_by_stage { 1.0 } else { self.options.horizon.map_or(SWEEPS, |it| it as f64) };
+        let factored = |limit: f64| Factored::new(program.clone(), sweeps, limit, &self.run);
+        let direct = || Ok(Some(Box::new(Direct::new(program.clone())) as _));
+        match self.backups {
+            Backups::Stored => return Ok(None),
+            Backups::Direct => return direct(),
+            Backups::Factored => return Ok(Some(Box::new(factored(f64::INFINITY)?))),
+            Backups::Auto if outcomes <= SMALL && may_be_stored => return Ok(None),
+            Backups::Auto if outcomes <= SMALL && moves_by_stage => return direct(),
+            Backups::Auto => {}
+        }
+        let has_rival = moves_by_stage || may_be_stored && mdp::check_size(0.0, outcomes).is_ok();
+        let cause = match factored(if has_rival { outcomes / LEAST_SAVING } else { f64::INFINITY })
+        {
+            Ok(factored) if is_staged || factored.cost() <= schedule.cost(program) => {
+                return Ok(Some(Box::new(factored)));
+            }
+            Ok(_) => "the rules have too little structure".into(),
+            Err(Error::Input(cause)) => cause,
+            Err(error) => return Err(error),
+        };
+        if may_be_stored && self.stored_cost().is_some() {
+            return Ok(None);
+        }
+        if Size::sampled(program, false)?.cost > MOST_CYCLES {
+            refuse!(
+                "{cause}, and running all {outcomes:.1e} outcomes would take hours for each sweep; \
+                 give the variables or the draws fewer values"
+            );
+        }
+        direct()
+    }
+
+    pub(super) fn stored(&self) -> Result<Solution> {
+        let mdp = stored::expand(&self.program, false, false, &self.run)?;
+        if self.options.horizon.is_some() && !mdp.terminal_values().is_empty() {
+            // No action is needed once time has run out, so a state that allows none is worth its
+            // final value then. In the stored model it is terminal, and worth −∞ at any time.
+            let call = Call::new(self.rules, self.policy, self.options, Backups::Factored)?;
+            let factored = Factored::new(self.program.clone(), SWEEPS, f64::INFINITY, &self.run);
+            return call.by_stages(match factored {
+                Ok(factored) => Box::new(factored),
+                Err(Error::Input(_)) => Box::new(Direct::new(self.program.clone())),
+                Err(error) => return Err(error),
+            });
+        }
+        let Some(policy) = self.policy else { return mdp::solve(&mdp, self.options) };
+        let stages = policy.chunks(mdp.states().len()).map(|row| Policy::from_actions(&mdp, row));
+        mdp::evaluate_stages(&mdp, &stages.collect::<Result<Vec<_>>>()?, self.options)
+    }
+}
