@@ -266,3 +266,22 @@ def test_a_solved_models_labels_stay_text_under_every_criterion(words, show, tmp
     assert page.locator("td").all_inner_texts()[:2] == ["<b>", "</script><i>"]
     assert page.locator("b, i").count() == 0
     assert command("solve", "m.csv", *words, "--report", "m.csv", cwd=tmp_path)[0] == 2
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_the_policy_map_follows_its_controls(show, tmp_path, is_stored):
+    def step(x, y, z, move):
+        return {"reward": move == (x + 2 * y + (z == "<b>")) % 3}
+
+    states = {"x": range(4), "y": range(5), "z": ["a", "<b>"]}
+    model = valiter.MDP.from_rules(step, states, {"move": range(3)}, gamma=0.5)
+    valiter.solve(valiter.MDP(model._native) if is_stored else model).save(tmp_path / "page.html")
+    page = show(tmp_path / "page.html")
+    page.get_by_label("across").select_option("y")
+    page.get_by_label("up").select_option("x")
+    page.get_by_label("z = a").fill("1")
+    # The map is 520 by 400 pixels, 60 from the left.
+    page.locator("canvas.plane").hover(position={"x": 60 + 520 * 4.5 / 5, "y": 400 * 1.5 / 4})
+    expect(page.get_by_text(f"y = 4, x = 2: {'action' if is_stored else 'move'} 2")).to_be_visible()
+    expect(page.get_by_text("z = <b>")).to_be_visible()
+    assert page.locator("canvas.plane").evaluate(COUNT, RED) > 50_000

@@ -7,18 +7,22 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from os.path import basename
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _arrays, _frames, _gymnasium, _labels, _native
-from ._labels import Axis
+from ._fields import Fields
+from ._labels import Axis, Indices
+
+if TYPE_CHECKING:
+    from ._rules import RulesMDP
 
 Path = str | PathLike[str]
 MAKERS = (
-    "valiter.read, valiter.model, or MDP.from_arrays, from_pairs, from_table, from_gymnasium or "
-    "from_function"
+    "valiter.read, valiter.model, or MDP.from_arrays, from_pairs, from_table, from_gymnasium, "
+    "from_function or from_rules"
 )
 
 
@@ -171,6 +175,31 @@ class MDP:
         shares[: len(starts)] = list(start.values()) if isinstance(start, Mapping) else 1
         return mdp._finish(shares, gamma)
 
+    @staticmethod
+    def from_rules(
+        step: Callable[..., Mapping[str, Any]],
+        states: Mapping[str, Any],
+        actions: Mapping[str, Any] | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        start: Any = None,
+        gamma: float | None = None,
+        minimize: bool | None = None,
+    ) -> RulesMDP:
+        """A model from one function, which is traced once and solved without its matrix.
+
+        ``step`` asks by name for any variable or parameter, for ``draw`` and, under a horizon, for
+        ``stage``. It computes with NumPy's functions, and returns a dict: the next value of each
+        state variable that changes, ``reward`` or ``cost``, and if it likes ``allowed`` and
+        ``terminated``. ``draw(chances)`` is a random index into them.
+
+        A variable is a range, a list of labels or of numbers, or a NumPy grid of floats, which
+        interpolates; a list of those is a vector. ``start`` is a dict of the variables' values."""
+        from ._rules import RulesMDP
+
+        model = RulesMDP.traced(step, states, actions or {}, parameters or {})
+        return model._finish(start, gamma, minimize)
+
     @cached_property
     def states(self) -> Sequence[Any]:
         """The label of each state: text, a number, or the object given to ``from_function``."""
@@ -180,6 +209,12 @@ class MDP:
     def actions(self) -> Sequence[Any]:
         """The label of each action, in the order that policies index."""
         return self._native.action_labels() or range(self.n_actions)
+
+    @property
+    def variables(self) -> dict[str, Sequence[Any]]:
+        """The values of each variable that the states' labels are made of, such as the parts of a
+        tuple. Empty if they are just names."""
+        return dict(self._fields.values)
 
     @property
     def n_states(self) -> int:
@@ -216,7 +251,7 @@ class MDP:
 
     def index(self, state: object) -> int:
         """Where the state with this label stands in arrays of values and policies."""
-        return self._state_axis.index(state)
+        return self._index(state)
 
     def save(self, path: Path) -> None:
         """Writes the model as ``.npz``, ``.csv`` or ``.tsv``."""
@@ -226,6 +261,22 @@ class MDP:
     def __repr__(self) -> str:
         sizes = f"{self.n_states:,} states, {self.n_actions:,} actions"
         return f"<MDP: {sizes}, {self._native.n_transitions:,} transitions>"
+
+    def _index(self, state: object, or_position: bool = False) -> int:
+        if isinstance(state, dict) and self._state_axis.find(state) is None and self._fields.values:
+            return self._fields.index(state)
+        return self._state_axis.index(state, or_position=or_position)
+
+    def _place_near_start(self, at: Mapping[str, Any]) -> dict[str, int]:
+        """The position of each variable: as ``at`` says, or else as at the start."""
+        return self._fields.place_near(at, self.start)
+
+    def _states_over(self, held: Mapping[str, int], *free: str | None) -> Indices:
+        return self._fields.states_over(held, *filter(None, free))
+
+    @cached_property
+    def _fields(self) -> Fields:
+        return Fields(self._native)
 
     @cached_property
     def _state_axis(self) -> Axis:
@@ -290,7 +341,14 @@ def read(
     same name: ``--select idoutcome=0`` is ``select={"idoutcome": 0}``."""
     reading = _reading(terminal, reward, columns, select)
     reading.update(reward_file=reward_file, underlying_mdp=underlying_mdp, format=format)
-    mdp = MDP(_native.read(path, reading))
+    if (rules := _native.Rules.read(path)) is not None:
+        from ._rules import RulesMDP
+
+        if given := [name for name, value in reading.items() if value and value != "npz"]:
+            raise ValueError(f"{given[0]} does not apply to a model given as rules")
+        mdp: MDP = RulesMDP(rules)
+    else:
+        mdp = MDP(_native.read(path, reading))
     mdp._name = basename(path)
     return mdp._finish(start, gamma, minimize)
 

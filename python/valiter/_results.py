@@ -21,7 +21,7 @@ class Exports:
 
     def to_dict(self) -> dict[str, Any]:
         """The columns of the table that ``--out`` writes."""
-        return _native.result_columns(self._native)
+        return _native.result_columns(self._native) | self.mdp._fields.columns(self.horizon or 1)
 
     def to_frame(self, library: str = "pandas") -> Any:
         """The table as a data frame of "pandas", "polars" or "pyarrow"."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,6 +14,7 @@ from ._chains import Chain
 from ._models import MDP
 from ._policies import agent_of, checked_model, checked_policy
 from ._results import Exports
+from ._rules import RulesMDP
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -89,15 +91,33 @@ class Result(Exports):
         """The value of the state with this label."""
         return float(np.atleast_2d(self.values)[stage, self._index(state)])
 
-    def plot(self, ax: Any = None, *, stage: int = 0, sweep: int | None = None) -> Any:
-        """Draws a grid world's values and arrows, or else each state's value, with matplotlib.
-        ``sweep=1`` draws the first that was recorded. Returns the axes."""
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        stage: int = 0,
+        sweep: int | None = None,
+        x: str | None = None,
+        y: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        show: str | None = None,
+    ) -> Any:
+        """Draws a grid world's values and arrows, the policy over two of the model's ``variables``,
+        or else each state's value, with matplotlib. Returns the axes.
+
+        ``x`` and ``y`` are by default the first two variables. The others are as ``at`` says, or
+        else as at the start. ``show`` names an action variable, or is "value". ``sweep=1`` draws
+        the first that was recorded."""
+        from ._maps import View, plot_variables
         from ._plots import plot
 
+        is_grid = not isinstance(self.mdp, RulesMDP) and self.mdp._native.map is not None
+        if sweep is None and (x or y or at or show or self.mdp.variables and not is_grid):
+            return plot_variables(self, ax, View(stage, x, y, at, show))
         return plot(self, ax, stage, sweep)
 
     def _index(self, state: object) -> int:
-        return self.mdp._state_axis.index(state, or_position=True)
+        return self.mdp._index(state, or_position=True)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_native": self._native.parts()}
@@ -240,11 +260,16 @@ def solve(
 
     ``method`` is "auto", "value-iteration", "in-place", "policy-iteration",
     "modified-policy-iteration", "krylov" or "wavefront". The other settings are ``must_end``,
-    ``initial_values``, ``final_values``, ``record``, ``max_sweeps`` and ``threads``.
+    ``initial_values``, ``final_values``, ``record``, ``max_sweeps`` and ``threads``. For rules
+    under a horizon, ``keep="policy"`` or ``"first"`` and ``out="stages.csv"`` save memory.
     """
     if initial_policy is not None:
         more["initial_policy"] = checked_policy(mdp, initial_policy, horizon)
     more.update(gamma=gamma, criterion=criterion, horizon=horizon, minimize=minimize)
+    if isinstance(mdp, RulesMDP):
+        from . import _rule_results
+
+        return _rule_results.solve(mdp, bool(progress), dict(more, tol=tol, method=method))
     return _answer(Solution, mdp, None, progress, tol=tol, method=method, **more)
 
 
@@ -272,8 +297,14 @@ def evaluate(
     if isinstance(mdp, Chain):
         policy = mdp._policies if policy is None else policy
         mdp = mdp.mdp
-    policies = checked_policy(mdp, policy, horizon)
     more.update(gamma=gamma, criterion=criterion, horizon=horizon)
+    if isinstance(mdp, RulesMDP):
+        from . import _rule_results
+
+        return _rule_results.evaluate(
+            mdp, policy, bool(progress), dict(more, tol=tol, method=method)
+        )
+    policies = checked_policy(mdp, policy, horizon)
     result = _answer(Evaluation, mdp, policies, progress, tol=tol, method=method, **more)
     question = dict(more, tol=tol, progress=progress, record=None, max_sweeps=None)
     result._agent, result._question = agent_of(policy), question

@@ -1,13 +1,38 @@
-//! A model from what the user typed: a file, or a built-in's `name:key=value,...`.
+//! A model from what the user typed: a file, a built-in's `name:key=value,...`, or `shop.py:model`.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use valiter_formats::{Format, ReadOptions};
-use valiter_mdp::Mdp;
+use valiter_mdp::{Mdp, Options};
 pub use valiter_problems::models::Model;
 use valiter_problems::{envs, models};
 
+use crate::rules::{self, Definition, Rules};
 use crate::{Error, Result};
+
+/// A model in the form that it was given in.
+pub enum Source {
+    /// As a matrix.
+    Stored(Box<Model>),
+    /// As rules.
+    Rules(Rules),
+}
+
+impl Source {
+    /// The model as a matrix. Of the `options`, only the threads and the watch are read.
+    pub fn into_stored(self, options: &Options) -> Result<Model> {
+        match self {
+            Self::Stored(model) => Ok(*model),
+            Self::Rules(rules) => Ok(rules.to_mdp(options)?.into()),
+        }
+    }
+}
+
+/// Runs a Python file, and returns its model of the given name. Only the Python package sets it.
+#[doc(hidden)]
+pub static PYTHON: OnceLock<RunPython> = OnceLock::new();
+type RunPython = fn(&Path, &str) -> Result<Source>;
 
 /// The flags that say how to read a model.
 #[derive(Clone, Debug, Default, PartialEq, clap::Args, serde::Serialize, serde::Deserialize)]
@@ -57,8 +82,21 @@ impl ModelOptions {
         })
     }
 
+    fn apply_to(&self, rules: Rules) -> Result<Rules> {
+        if *self != (Self { start: self.start.clone(), ..Self::default() }) {
+            return Err(Error::Input(
+                "of the flags for reading a model, only --start applies to rules".into(),
+            ));
+        }
+        let Some(start) = &self.start else { return Ok(rules) };
+        let found =
+            rules.states().parse(start).map_err(|cause| Error::Input(format!("--start: {cause}")));
+        Ok(Rules::new(Definition { start: vec![(found?, 1.0)], ..rules.definition().clone() })?)
+    }
+
     /// Refuses an `output` that would overwrite `source` or another file that it is read from.
     pub fn check_output(&self, source: &str, output: &Path) -> Result<()> {
+        let source = script(source).map_or(source, |(path, _)| path);
         let parameters = if is_file(source) { Vec::new() } else { parameters(source)? };
         let map = parameters.iter().filter(|(key, _)| key == "file").map(|(_, map)| Path::new(map));
         let mut inputs = map.chain([Path::new(source)]).chain(self.reward_file.as_deref());
@@ -78,6 +116,42 @@ pub fn load(source: &str, options: &ModelOptions) -> Result<Mdp> {
 
 /// As [`load`], and with the map of a grid world.
 pub fn open(source: &str, options: &ModelOptions) -> Result<Model> {
+    find(source, options)?.into_stored(&Options::default())
+}
+
+/// As [`open`], but rules stay rules.
+pub fn find(source: &str, options: &ModelOptions) -> Result<Source> {
+    let found = match (script(source), PYTHON.get()) {
+        (Some((path, name)), Some(run)) => run(Path::new(path), name)?,
+        (Some(_), None) => {
+            return Err(Error::Input(format!(
+                "{source} needs Python: use the valiter command that pip installs, or save the \
+                 model there with .save(\"model.npz\")"
+            )));
+        }
+        (None, _) => match rules::read(Path::new(source))? {
+            Some(rules) => Source::Rules(rules),
+            None => return open_stored(source, options).map(Box::new).map(Source::Stored),
+        },
+    };
+    match found {
+        Source::Rules(rules) => options.apply_to(rules).map(Source::Rules),
+        Source::Stored(model) => {
+            let options = options.for_reading()?;
+            options.check_apply_to(None)?;
+            Ok(Source::Stored(Box::new(Model { mdp: options.finish(model.mdp)?, ..*model })))
+        }
+    }
+}
+
+/// The file and the name in `shop.py:model`. Without one, the name is empty.
+fn script(source: &str) -> Option<(&str, &str)> {
+    let (path, name) =
+        source.rsplit_once(':').filter(|_| !source.ends_with(".py")).unwrap_or((source, ""));
+    path.ends_with(".py").then_some((path, name))
+}
+
+fn open_stored(source: &str, options: &ModelOptions) -> Result<Model> {
     let options = options.for_reading()?;
     if is_file(source) {
         return Ok(valiter_formats::read(Path::new(source), &options)?.into());

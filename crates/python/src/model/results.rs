@@ -14,6 +14,20 @@ use super::{Model, refused};
 use crate::error::raise;
 use crate::plan::Answer;
 
+/// Each variable of the states' labels: its name, its column's, its values, and the position of each
+/// state's among them, or -1.
+#[pyfunction]
+fn state_fields<'py>(
+    py: Python<'py>,
+    model: &Model,
+) -> Vec<(String, String, Vec<String>, Bound<'py, PyAny>)> {
+    let parts = |field: results::fields::Field| {
+        let positions = Vec::from_iter(field.positions.iter().map(|at| at.map_or(-1, i64::from)));
+        (field.name.clone(), field.column(), field.values, positions.into_pyarray(py).into_any())
+    };
+    results::fields::fields(model.mdp.states()).into_iter().map(parts).collect()
+}
+
 /// The columns of the table: arrays of numbers, and lists of labels or `None`.
 #[pyfunction]
 fn result_columns<'py>(answer: &Bound<'py, Answer>) -> PyResult<Bound<'py, PyDict>> {
@@ -117,6 +131,7 @@ fn draw_result(answer: &Answer, model: &Model, stage: usize, decimals: u8) -> Py
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(state_fields, module)?)?;
     module.add_function(wrap_pyfunction!(result_columns, module)?)?;
     module.add_function(wrap_pyfunction!(result_texts, module)?)?;
     module.add_function(wrap_pyfunction!(result_cells, module)?)?;

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::{help, output};
 use crate::Result;
-use crate::source::{self, ModelOptions};
+use crate::rules::{self, Definition, Rules};
+use crate::source::{self, ModelOptions, Source};
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
@@ -32,7 +33,12 @@ impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         self.reading.check_output(&self.model, &self.out)?;
         self.gamma.map_or(Ok(()), valiter_mdp::check_discount)?;
-        let mut mdp = source::load(&self.model, &self.reading)?;
+        let source = source::find(&self.model, &self.reading)?;
+        let is_npz = self.out.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("npz"));
+        if let (Source::Rules(rules), true) = (&source, is_npz) {
+            return self.write_rules(rules.definition().clone());
+        }
+        let mut mdp = source.into_stored(&Default::default())?.mdp;
         output::notes(&mdp.notes);
         mdp.gamma = self.gamma.or(mdp.gamma);
         mdp.minimize |= self.minimize;
@@ -42,5 +48,15 @@ impl Arguments {
         let facts = json!({"out": path.to_string(), "states": states, "transitions": transitions});
         let summary = format!("{path}: {states} states, {transitions} transitions");
         output::wrote(summary, facts, self.json)
+    }
+
+    fn write_rules(&self, mut definition: Definition) -> Result<()> {
+        definition.gamma = self.gamma.or(definition.gamma);
+        definition.minimize |= self.minimize;
+        let rules = Rules::new(definition)?;
+        rules::write(&rules, &self.out)?;
+        let (path, states) = (self.out.display(), rules.states().count());
+        let facts = json!({"out": path.to_string(), "states": states});
+        output::wrote(format!("{path}: rules for {states} states"), facts, self.json)
     }
 }

@@ -9,6 +9,7 @@ use valiter_mdp::{self as mdp, Criterion, Labels, Mdp, Options, Solution};
 use valiter_problems::models::Grid;
 
 use super::page;
+use super::plane::Plane;
 use crate::Result;
 use crate::results::{Shown, digits};
 
@@ -27,6 +28,7 @@ struct Page {
     facts: Value,
     decisions: Decisions,
     map: Option<Value>,
+    plane: Option<Plane>,
 }
 
 /// Writes the page for the `solution` of `mdp`, which it calls `name`.
@@ -55,7 +57,9 @@ pub fn write_solution(
         "progress": progress.map(|it| json!({"errors": it.errors, "bounds": it.bounds})),
     });
     let decisions = Decisions::new(mdp, solution, &shown);
-    page::write(path, include_str!("web/solved.js"), &Page { facts, decisions, map })
+    let plane = map.is_none().then(|| Plane::of_labels(mdp, solution, shown.worth())).flatten();
+    let script = concat!(include_str!("web/plane.js"), include_str!("web/solved.js"));
+    page::write(path, script, &Page { facts, decisions, map, plane })
 }
 
 /// The size of the largest finite value, and how near the replay must come.

@@ -52,7 +52,7 @@ pub fn write_json(
 }
 
 /// A float, which is `"inf"` or `"-inf"` where JSON has no number for it.
-struct Number(f64);
+pub(super) struct Number(pub f64);
 
 impl Serialize for Number {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -65,7 +65,7 @@ impl Serialize for Number {
 }
 
 /// The list that a function gives for stage 0 or, with a number of stages, a list of such lists.
-struct Staged<F: Fn(usize) -> I, I>(Option<usize>, F);
+pub(super) struct Staged<F: Fn(usize) -> I, I>(pub Option<usize>, pub F);
 
 impl<F: Fn(usize) -> I, I: Iterator<Item: Serialize>> Serialize for Staged<F, I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

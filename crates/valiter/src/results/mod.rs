@@ -2,8 +2,11 @@
 
 #[doc(hidden)]
 pub mod digits;
+#[doc(hidden)]
+pub mod fields;
 mod json;
 mod shown;
+pub mod variables;
 
 use std::io::{self, Seek, Write};
 use std::path::Path;
@@ -13,7 +16,7 @@ use valiter_mdp::{Choice, Labels, Mdp, Solution};
 
 pub use json::write_json;
 #[doc(hidden)]
-pub use shown::Shown;
+pub use shown::{Digits, Shown};
 
 use crate::{Error, Result};
 
@@ -112,7 +115,10 @@ fn write_table(
 ) -> io::Result<()> {
     let (columns, states, bounds) = (columns(solution), mdp.states(), solution.bounds());
     let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(output);
-    writer.write_record(&columns)?;
+    let fields = fields::fields(states);
+    let names = fields.iter().map(|field| label::to_cell(field.column().into()).into_owned());
+    writer.write_record(columns.iter().map(|&name| name.to_owned()).chain(names))?;
+    let are_numbers: Vec<bool> = fields.iter().map(|field| field.numbers().is_some()).collect();
     let (mut choices, buffer) = (choices(mdp, solution), &mut zmij::Buffer::new());
     let action = |action: usize| label::to_cell(mdp.actions().get(action));
     for (row, &value) in solution.values.iter().enumerate() {
@@ -131,6 +137,10 @@ fn write_table(
                 _ => "".into(),
             };
             writer.write_field(cell.as_bytes())?;
+        }
+        for (field, &is_number) in fields.iter().zip(&are_numbers) {
+            let value = field.of(state).unwrap_or_default().into();
+            writer.write_field(if is_number { value } else { label::to_cell(value) }.as_bytes())?;
         }
         writer.write_record(None::<&[u8]>)?;
     }

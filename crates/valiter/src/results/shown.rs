@@ -8,21 +8,21 @@ use valiter_problems::models::Grid;
 use super::digits::{self, Column};
 
 /// A solution or an evaluation, with the digits that each of its figures can have.
-pub struct Shown<'a> {
-    mdp: &'a Mdp,
+pub struct Digits<'a> {
     solution: &'a Solution,
+    stages: usize,
     values: Column,
     gains: Column,
 }
 
-impl<'a> Shown<'a> {
+impl<'a> Digits<'a> {
     /// Takes a pass over the values.
-    pub fn new(mdp: &'a Mdp, solution: &'a Solution) -> Self {
+    pub fn new(solution: &'a Solution) -> Self {
         let (values, gains) = (solution.values.iter(), solution.gain.iter().flatten());
         let values =
             Column::of(values.enumerate().map(|(row, &it)| (it, solution.value_bound(row))));
         let gains = Column::of(gains.enumerate().map(|(at, &it)| (it, solution.gain_bound(at))));
-        Self { mdp, solution, values, gains }
+        Self { solution, stages: solution.stages(), values, gains }
     }
 
     /// What its values are called.
@@ -45,6 +45,66 @@ impl<'a> Shown<'a> {
         Some(self.gains.show(gain, self.solution.gain_bound(state)))
     }
 
+    /// The same for the first stage of a longer `horizon`.
+    pub fn over(self, horizon: Option<usize>) -> Self {
+        Self { stages: horizon.unwrap_or(1), ..self }
+    }
+
+    /// What was asked.
+    pub fn criterion(&self) -> String {
+        let Solution { gamma, minimize, .. } = self.solution;
+        let kind = if *minimize { "cost" } else { "reward" };
+        match self.solution.criterion {
+            Criterion::Discounted => format!("{kind} discounted by {gamma}"),
+            Criterion::Total => format!("total {kind}"),
+            Criterion::Average => format!("average {kind} per step"),
+            Criterion::FiniteHorizon => {
+                format!("{kind} over {} steps, discounted by {gamma}", self.stages)
+            }
+        }
+    }
+
+    /// What is proved, unless nothing is finite.
+    pub fn accuracy(&self) -> Option<String> {
+        let &Solution { bound, method, ref gain, ref values, .. } = self.solution;
+        let (name, figures, column) = match gain {
+            Some(gain) => ("gain", gain, self.gains),
+            None => ("value", values, self.values),
+        };
+        let finite = if figures.iter().all(|it| it.is_finite()) { "" } else { "finite " };
+        let claim = match digits::rounded_up(bound) {
+            _ if figures.iter().all(|it| it.is_infinite()) => return None,
+            // One bound says little about states that differ by orders of magnitude.
+            text if !column.is_proved_by(bound) => {
+                format!("within {text} of the truth, and within a unit of its last digit")
+            }
+            _ if bound < f64::EPSILON.powi(2) && column.is_plain() => "exact to 30 places".into(),
+            text => format!("within {text} of the truth"),
+        };
+        Some(format!("every {finite}{name} is {claim} ({method})"))
+    }
+}
+
+/// The same with its stored model, which gives the labels and compares the actions.
+pub struct Shown<'a> {
+    mdp: &'a Mdp,
+    digits: Digits<'a>,
+}
+
+impl<'a> std::ops::Deref for Shown<'a> {
+    type Target = Digits<'a>;
+
+    fn deref(&self) -> &Digits<'a> {
+        &self.digits
+    }
+}
+
+impl<'a> Shown<'a> {
+    /// Takes a pass over the values.
+    pub fn new(mdp: &'a Mdp, solution: &'a Solution) -> Self {
+        Self { mdp, digits: Digits::new(solution) }
+    }
+
     /// What the next best action would lose.
     pub fn margin(&self, choice: &Choice) -> Option<String> {
         choice.next_best.map(|(_, cost)| self.values.show(cost, choice.next_best_bound))
@@ -58,7 +118,7 @@ impl<'a> Shown<'a> {
 
     /// The decision table, stage after stage.
     pub fn rows(&self) -> impl Iterator<Item = [Cow<'a, str>; 8]> {
-        let &Self { mdp, solution, .. } = self;
+        let (mdp, solution) = (self.mdp, self.solution);
         let (states, mut choices) = (mdp.states().len(), super::choices(mdp, solution));
         (0..solution.values.len()).map(move |row| {
             let (state, choice) = (row % states, choices.next().unwrap_or_default());
@@ -95,43 +155,9 @@ impl<'a> Shown<'a> {
         values + "\n" + &grid.draw_arrows(|state| choices[state].tied.iter().copied())
     }
 
-    /// What was asked.
-    pub fn criterion(&self) -> String {
-        let Solution { gamma, minimize, .. } = self.solution;
-        let kind = if *minimize { "cost" } else { "reward" };
-        match self.solution.criterion {
-            Criterion::Discounted => format!("{kind} discounted by {gamma}"),
-            Criterion::Total => format!("total {kind}"),
-            Criterion::Average => format!("average {kind} per step"),
-            Criterion::FiniteHorizon => {
-                format!("{kind} over {} steps, discounted by {gamma}", self.solution.stages())
-            }
-        }
-    }
-
     /// What the start is worth; under the average criterion, its gain.
     pub fn start(&self) -> String {
         let start = self.mdp.start();
         digits::figure(self.solution.start_value(&start), self.solution.start_bound(&start))
-    }
-
-    /// What is proved, unless nothing is finite.
-    pub fn accuracy(&self) -> Option<String> {
-        let &Solution { bound, method, ref gain, ref values, .. } = self.solution;
-        let (name, figures, column) = match gain {
-            Some(gain) => ("gain", gain, self.gains),
-            None => ("value", values, self.values),
-        };
-        let finite = if figures.iter().all(|it| it.is_finite()) { "" } else { "finite " };
-        let claim = match digits::rounded_up(bound) {
-            _ if figures.iter().all(|it| it.is_infinite()) => return None,
-            // One bound says little about states that differ by orders of magnitude.
-            text if !column.is_proved_by(bound) => {
-                format!("within {text} of the truth, and within a unit of its last digit")
-            }
-            _ if bound < f64::EPSILON.powi(2) && column.is_plain() => "exact to 30 places".into(),
-            text => format!("within {text} of the truth"),
-        };
-        Some(format!("every {finite}{name} is {claim} ({method})"))
     }
 }

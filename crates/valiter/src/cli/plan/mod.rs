@@ -1,6 +1,7 @@
 //! The commands that take a known model and give exact answers.
 
 mod chain;
+mod rules;
 mod show;
 
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use valiter_mdp::{self as mdp, Chain, Criterion, Mdp, Method, Options, Policy, S
 
 use super::{help, output};
 use crate::results::Shown;
-use crate::source::{self, Model, ModelOptions};
+use crate::source::{self, Model, ModelOptions, Source};
 use crate::train::{self, grading};
 use crate::{Error, Result, report, results};
 
@@ -47,7 +48,7 @@ pub(super) enum Command {
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub(super) struct Question {
-    /// A model file, or a built-in such as forest:states=3 (see valiter list)
+    /// A model file, a built-in such as forest:states=3 (see valiter list), or shop.py:model
     model: String,
     /// The discount, from 0 to 1; 1 means total reward [default: the model's]
     #[arg(long, allow_negative_numbers = true, value_parser = help::number)]
@@ -103,7 +104,14 @@ impl Command {
                 if let (Some(out), Some(policy)) = (&question.out, &initial_policy) {
                     valiter_formats::check_not_input(out, Path::new(policy))?;
                 }
-                let (model, options) = question.open()?;
+                let (source, options) = question.open()?;
+                if let (Source::Rules(rules), None) = (&source, &initial_policy)
+                    && !question.needs_matrix()
+                {
+                    let options = Options { must_end, ..options };
+                    return question.answer_rules(rules, None, &options, report.as_deref());
+                }
+                let model = stored(source, &options)?;
                 let guess =
                     initial_policy.map(|name| policies(Some(&name), &model.mdp)).transpose()?;
                 let initial_policy = guess.and_then(|stages| stages.into_iter().next());
@@ -118,11 +126,31 @@ impl Command {
                 })
             }
             Self::Evaluate { policy, objectives, question } => {
-                let (model, options) = question.open()?;
+                let (source, options) = question.open()?;
                 if let (Some(out), Some(policy)) = (&question.out, &policy) {
                     valiter_formats::check_not_input(out, Path::new(policy))?;
                 }
-                let stages = policies(policy.as_deref(), &model.mdp)?;
+                let mut actions = None;
+                if let Source::Rules(rules) = &source {
+                    actions = match &policy {
+                        Some(path) => {
+                            crate::rules::read_policy(Path::new(path), rules, options.horizon)?
+                        }
+                        None => Some(rules.sizes()?).filter(|it| it.1 == 1).map(|it| vec![0; it.0]),
+                    };
+                    if actions.is_some() && !objectives && !question.needs_matrix() {
+                        return question.answer_rules(rules, actions.as_deref(), &options, None);
+                    }
+                }
+                let model = stored(source, &options)?;
+                let stages = match actions {
+                    Some(actions) => {
+                        let rows = actions.chunks(model.mdp.states().len());
+                        rows.map(|row| Policy::from_actions(&model.mdp, row))
+                            .collect::<mdp::Result<_>>()?
+                    }
+                    None => policies(policy.as_deref(), &model.mdp)?,
+                };
                 let mut found = mdp::evaluate_stages(&model.mdp, &stages, &options);
                 let grades = match (&policy, &mut found) {
                     (Some(name), Ok(found)) => grades(name, &model.mdp, found, &options)?,
@@ -139,6 +167,12 @@ impl Command {
             Self::Chain(arguments) => arguments.run(),
         }
     }
+}
+
+fn stored(source: Source, options: &Options) -> Result<Model> {
+    let model = source.into_stored(options)?;
+    output::notes(&model.mdp.notes);
+    Ok(model)
 }
 
 /// The policy that `name` stands for: one, or one for each stage.
@@ -202,7 +236,11 @@ impl Extras {
 }
 
 impl Question {
-    fn open(&self) -> Result<(Model, Options)> {
+    fn needs_matrix(&self) -> bool {
+        self.q || self.record
+    }
+
+    fn open(&self) -> Result<(Source, Options)> {
         let options = Options {
             gamma: self.gamma,
             criterion: self.criterion.as_deref().map(str::parse::<Criterion>).transpose()?,
@@ -219,9 +257,8 @@ impl Question {
             results::check_path(out)?;
             self.reading.check_output(&self.model, out)?;
         }
-        let model = source::open(&self.model, &self.reading)?;
-        output::notes(&model.mdp.notes);
-        Ok((model, Options { watch: Some(crate::watch(true, || true)), ..options }))
+        let source = source::find(&self.model, &self.reading)?;
+        Ok((source, Options { watch: Some(crate::watch(true, || true)), ..options }))
     }
 
     fn answer(
@@ -256,7 +293,7 @@ impl Question {
             if self.q {
                 show::pairs(output, mdp, &solution, &gradient, limit)?;
             }
-            show::summary(output, mdp, &shown, &figures)
+            show::summary(output, &shown, (&shown.start(), mdp.given_start().is_some()), &figures)
         })
     }
 }

@@ -5,8 +5,8 @@ use std::io::{Result, Write};
 use valiter_mdp::{Mdp, Solution};
 
 use crate::cli::output::Table;
-use crate::results::Shown;
 use crate::results::digits::{self, Column};
+use crate::results::{Digits, Shown};
 use crate::source::Model;
 
 /// The places of the values on a map.
@@ -118,14 +118,13 @@ pub fn history(
 /// What was solved, the `figures` with their bounds, and how well.
 pub fn summary(
     output: &mut dyn Write,
-    mdp: &Mdp,
-    shown: &Shown,
+    shown: &Digits,
+    (start, is_given): (&str, bool),
     figures: &[(&str, f64, f64)],
 ) -> Result<()> {
-    let is_mean = mdp.given_start().is_none();
-    let remark = if is_mean { " (the mean over the states; --start names one)" } else { "" };
+    let remark = if is_given { "" } else { " (the mean over the states; --start names one)" };
     writeln!(output, "\ncriterion: {}", shown.criterion())?;
-    writeln!(output, "start value: {}{remark}", shown.start())?;
+    writeln!(output, "start value: {start}{remark}")?;
     for &(name, value, bound) in figures {
         writeln!(output, "{}: {}", name.replace('_', " "), digits::figure(value, bound))?;
     }

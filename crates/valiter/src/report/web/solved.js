@@ -175,5 +175,6 @@ const start = `The ${worth === "bias" ? "gain" : worth} from the start is ${DATA
 add(document.body, "p", "", `Criterion: ${DATA.criterion}. ${start}${accuracy}`);
 DATA.notes.forEach((note) => add(document.body, "p", "", `Note: ${note}`));
 if (map) showMap();
+if (DATA.plane) showPlane(DATA.plane);
 if (progress?.errors.some((error) => error > 0)) showProgress();
 showDecisions();

@@ -1,0 +1,189 @@
+"""A model given as rules. It acts as any MDP, and builds its matrix only if a call needs it."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._labels import Indices
+from ._models import MDP, ModelNote, Path
+from ._native import Rules
+from ._variables import VariableAxis, Variables
+
+
+class RulesMDP(MDP):
+    """What :meth:`MDP.from_rules` makes. Its states and actions are dicts by variable."""
+
+    states: Variables
+    actions: Variables
+
+    def __init__(self, rules: _native.Rules, source: tuple[Any, ...] | None = None) -> None:
+        # With the arguments of `trace`, the step can be traced again. They are never saved.
+        self._rules, self._source = rules, source
+        self._outline = json.loads(rules.outline())
+        self._outline["start"] = list(map(tuple, self._outline["start"]))
+        self.states = Variables(rules, "state", self._outline["states"])
+        self.actions = Variables(rules, "action", self._outline["actions"])
+        self._state_axis = VariableAxis("state", self.states)
+        self._action_axis = VariableAxis("action", self.actions)
+
+    @classmethod
+    def traced(
+        cls, step: Callable[..., Any], states: Any, actions: Any, parameters: Any
+    ) -> RulesMDP:
+        from ._tracing import trace
+
+        rules = trace(step, states, actions, parameters)
+        return cls(rules, (step, dict(states), dict(actions), dict(parameters)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of values of each state variable: ``values.reshape(shape)`` has an axis for
+        each."""
+        return self.states.shape
+
+    @property
+    def variables(self) -> dict[str, Sequence[Any]]:
+        """The values of each state variable, in the order of ``shape``."""
+        return dict(self.states.values)
+
+    @property
+    def n_states(self) -> int:
+        return math.prod(self.states.shape)
+
+    @property
+    def n_actions(self) -> int:
+        return math.prod(self.actions.shape)
+
+    @property
+    def start(self) -> NDArray[np.float64]:
+        if not self._outline["start"]:
+            return super().start
+        shares = np.zeros(len(self.states))
+        for positions, share in self._outline["start"]:
+            shares[np.ravel_multi_index(positions, self.shape)] += share
+        return shares
+
+    @property
+    def gamma(self) -> float | None:
+        return None if self._outline["gamma"] is None else float(self._outline["gamma"])
+
+    @property
+    def minimize(self) -> bool:
+        return bool(self._outline["minimize"])
+
+    @property
+    def notes(self) -> list[str]:
+        return self._native.notes if "_native" in vars(self) else []
+
+    def with_parameters(self, **parameters: Any) -> RulesMDP:
+        """The same model with other values for some parameters. Its states keep their numbers, so
+        an earlier solution's values can start the next solve."""
+        from ._containers import as_numbers
+        from ._tracing import trace
+
+        rules, source = self._rules, self._source
+        numbers = {name: as_numbers(value) for name, value in parameters.items()}
+        is_known = parameters.keys() <= {*self._outline["parameters"]}
+        if source and is_known:
+            old, source = source[3], (*source[:3], source[3] | parameters)
+            form = _form(numbers), _form({name: as_numbers(old[name]) for name in numbers})
+            if form[0] != form[1] or numbers.keys() & {*self._outline["fixed"]}:
+                return self._like(trace(*source), source)
+        for name, values in numbers.items():
+            is_swappable = (
+                name in self._outline["parameters"] and name not in self._outline["fixed"]
+            )
+            if values is None and is_swappable:
+                raise ValueError(f"'{name}' must be a number, or an array of numbers")
+            values = np.asarray(0 if values is None else values, np.float64)
+            rules = rules.with_parameter(name, values.shape, values.ravel())
+        return self._like(rules, source)
+
+    def save(self, path: Path) -> None:
+        """Writes the rules as ``.npz``, or their matrix as ``.csv`` or ``.tsv``."""
+        if os.fspath(path).lower().endswith(".npz"):
+            self._rules.save(path)
+        else:
+            super().save(path)
+
+    def __repr__(self) -> str:
+        return f"<MDP from rules: {self.n_states:,} states, {self.n_actions:,} actions>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self._rules.to_npz(),)
+
+    @cached_property
+    def _native(self) -> _native.Model:  # type: ignore[override]
+        stored = self._rules.stored()
+        for note in stored.notes:
+            warnings.warn(note, ModelNote, stacklevel=4)
+        return stored
+
+    def _index(self, state: object, or_position: bool = False) -> int:
+        return self._state_axis.index(state, or_position=or_position)
+
+    def _place_near_start(self, at: Mapping[str, Any]) -> dict[str, int]:
+        start, *_ = [positions for positions, _ in self._outline["start"]] or [
+            [0] * len(self.shape)
+        ]
+        usual = {
+            name: own[it] for (name, own), it in zip(self.variables.items(), start, strict=True)
+        }
+        return dict(zip(usual, self.states.positions(usual | dict(at)), strict=True))
+
+    def _states_over(self, held: Mapping[str, int], *free: str | None) -> Indices:
+        names = list(filter(None, free))
+        grids = np.indices([len(self.variables[name]) for name in names], sparse=True)
+        positions = dict(held) | dict(zip(names, grids, strict=True))
+        return np.asarray(np.ravel_multi_index(tuple(positions.values()), self.shape), np.int64)
+
+    def _finish(self, start: Any, gamma: float | None, minimize: bool | None = None) -> RulesMDP:
+        rules = self._rules.with_settings(
+            self._outline["start"] if start is None else self._starts(start),
+            self.gamma if gamma is None else gamma,
+            self.minimize if minimize is None else bool(minimize),
+        )
+        rules.check()
+        return RulesMDP(rules, self._source)
+
+    def _like(self, rules: Rules, source: tuple[Any, ...] | None) -> RulesMDP:
+        rules = rules.with_settings(self._outline["start"], self.gamma, self.minimize)
+        rules.check()
+        return RulesMDP(rules, source)
+
+    def _starts(self, start: Any) -> list[tuple[list[int], float]]:
+        if isinstance(start, list) and start and all(isinstance(it, Mapping) for it in start):
+            return [(self.states.positions(state), 1 / len(start)) for state in start]
+        if isinstance(start, np.ndarray) and start.shape in (self.shape, (self.n_states,)):
+            shares = start.reshape(self.shape)
+            found = [(at.tolist(), float(shares[tuple(at)])) for at in np.argwhere(shares != 0)]
+            return found or [([0] * len(self.shape), 0.0)]
+        try:
+            return [(self.states.positions(start), 1.0)]
+        except ValueError as error:
+            raise ValueError(f"start: {error}") from None
+
+    def _distribution(self, start: Any) -> NDArray[np.float64]:
+        names = {name.partition("[")[0] for name in self.states.values} | {*self.states.values}
+        if isinstance(start, Mapping) and start.keys() & names or isinstance(start, str):
+            return np.bincount([self.index(start)], [1.0], self.n_states).astype(float)
+        return super()._distribution(start)
+
+
+def _form(numbers: Mapping[str, Any]) -> list[Any]:
+    """What tracing can tell of each parameter without looking at its values."""
+    return [None if it is None else (it.ndim, it.dtype.kind == "b") for it in numbers.values()]
+
+
+def _unpickled(npz: bytes) -> RulesMDP:
+    return RulesMDP(_native.Rules.from_npz(npz))

@@ -1,0 +1,169 @@
+"""States and actions as the values of named variables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._labels import Axis, Indices
+
+
+class Assignment(dict[str, Any]):
+    """One state or action: a value for each variable, and a list for each vector."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(str(self))
+
+    def __str__(self) -> str:
+        """Its label in the stored model."""
+        texts = flatten(self)
+        return texts[0][1] if len(texts) == 1 else " ".join(map("=".join, texts))
+
+
+class Variables(Sequence[Assignment]):
+    """All combinations of a model's state variables, or of its action variables."""
+
+    def __init__(self, rules: _native.Rules, kind: str, declared: list[dict[str, Any]]) -> None:
+        self.rules, self.kind = rules, kind
+        self.values = {it["name"]: _values(*next(iter(it["domain"].items()))) for it in declared}
+        self.shape = tuple(map(len, self.values.values()))
+
+    def __len__(self) -> int:
+        return self.rules.sizes()[self.kind == "action"]
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[at] for at in range(len(self))[index]]
+        positions = np.unravel_index(range(len(self))[index], self.shape)
+        return self._assign(
+            own[at] for own, at in zip(self.values.values(), positions, strict=True)
+        )
+
+    def __iter__(self) -> Iterator[Assignment]:
+        return map(self._assign, product(*self.values.values()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Variables) and [*self.values.items()] == [*other.values.items()]
+
+    def __repr__(self) -> str:
+        return f"<{math.prod(self.shape):,} {self.kind}s of {', '.join(self.values)}>"
+
+    def positions(self, label: Any) -> list[int]:
+        """Each variable's place among its values. ``label`` is a dict by name, the values in their
+        order, or text such as ``stock=3 coming[0]=5``."""
+        if isinstance(label, str):
+            return self.rules.parse(self.kind, label)
+        if not isinstance(label, Mapping):
+            texts = [text for _, text in flatten({"": label})]
+            if len(texts) != len(self.values):
+                example = dict(self._assign(own[0] for own in self.values.values()))
+                raise ValueError(f"{label!r} is no {self.kind}; give a dict such as {example}")
+            label = dict(zip(self.values, texts, strict=True))
+        return self.rules.find(self.kind, flatten(label))
+
+    def columns(self, indices: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """Each variable's value at each of ``indices``; None where that is -1."""
+        columns, stride, missing = {}, math.prod(self.shape), indices < 0
+        for name, own in self.values.items():
+            stride //= len(own)
+            values = np.array(own, object if missing.any() or isinstance(own[0], str) else None)
+            columns[name] = values[indices // stride % len(own)]
+            if missing.any():
+                columns[name][missing] = None
+        return columns
+
+    def indices(self, columns: Mapping[str, Any], rows: int) -> Indices:
+        """The inverse of :meth:`columns`."""
+        indices, missing = np.zeros(rows, np.int64), np.zeros(rows, bool)
+        for variable, (name, own) in enumerate(self.values.items()):
+            cells = np.asarray(columns[name])
+            if cells.dtype.kind == "O":
+                cells = np.array(
+                    [it if isinstance(it, str | int | float) else "" for it in cells], str
+                )
+            distinct, places = np.unique(cells, return_inverse=True)
+            texts = list(map(_text, distinct.tolist()))
+            is_given = np.array([text not in ("", "nan") or text in own for text in texts], bool)
+            found = np.zeros(len(texts), np.int64)
+            given = [text for text, counts in zip(texts, is_given, strict=True) if counts]
+            found[is_given] = self.rules.find_values(self.kind, variable, given)
+            indices, missing = indices * len(own) + found[places], missing | ~is_given[places]
+        return np.where(missing, -1, indices)
+
+    @cached_property
+    def _paths(self) -> list[list[str]]:
+        return [name.split("[") for name in self.values]
+
+    def _assign(self, values: Iterable[Any]) -> Assignment:
+        whole = Assignment()
+        for (name, *places), value in zip(self._paths, values, strict=True):
+            if not places:
+                whole[name] = value
+                continue
+            part = whole.setdefault(name, [])
+            for place in places[:-1]:
+                part += [[]] if len(part) <= int(place[:-1]) else []
+                part = part[-1]
+            part.append(value)
+        return whole
+
+
+class VariableAxis(Axis):
+    """Finds a state or an action by arithmetic, with no table of labels."""
+
+    labels: Variables
+
+    def find(self, label: Any) -> int | None:
+        try:
+            return self.index(label)
+        except ValueError:
+            return None
+
+    def index(self, label: Any, *, or_position: bool = False) -> int:
+        is_position = or_position and not self._has_integers and isinstance(label, int | np.integer)
+        if is_position and 0 <= label < len(self):
+            return int(label)
+        index = 0
+        for length, position in zip(self.labels.shape, self.labels.positions(label), strict=True):
+            index = index * length + position
+        return index
+
+    def indices(self, labels: Iterable[Any], *, or_position: bool = False) -> Indices:
+        return np.array([self.index(it, or_position=or_position) for it in labels], np.int64)
+
+    @cached_property
+    def _has_integers(self) -> bool:
+        values = list(self.labels.values.values())
+        return len(values) == 1 and not isinstance(values[0][0], str)
+
+
+def _values(kind: str, given: Any) -> Sequence[Any]:
+    if kind == "range":
+        return range(given["first"], given["first"] + given["step"] * given["len"], given["step"])
+    is_whole = kind == "numbers" and all(number % 1 == 0 for number in given)
+    return list(map(int, given) if is_whole else given)
+
+
+def flatten(label: Mapping[Any, Any]) -> list[tuple[str, str]]:
+    """The name and the text of each variable, with each vector taken apart."""
+    texts = []
+    for name, value in label.items():
+        if isinstance(value, list | tuple | range) or np.ndim(value):
+            texts += flatten({f"{name}[{at}]": part for at, part in enumerate(value)})
+        else:
+            texts.append((str(name), _text(value)))
+    return texts
+
+
+def _text(value: Any) -> str:
+    """As the native module writes it."""
+    if isinstance(value, float | np.floating):
+        return np.format_float_positional(value + 0, trim="-")
+    return str(value)
