@@ -1,0 +1,493 @@
+"""Models given as rules: published answers, faults, and every call on them."""
+
+import collections
+import copy
+import json
+import os
+import pickle
+import runpy
+import signal
+import subprocess
+import sys
+import threading
+from itertools import product
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import valiter
+from valiter import MDP
+
+ROOT = Path(__file__).parent.parent
+problems = SimpleNamespace(**runpy.run_path(ROOT / "benchmarks" / "rules_problems.py"))
+AVERAGE = {"criterion": "average"}
+
+
+def shop(room=6, lead=1, **changes):
+    def step(stock, coming, order, draw, demand, penalty):
+        wanted = draw(demand)
+        left = np.maximum(stock - wanted, 0)
+        return {
+            "stock": left + coming[0],
+            "coming": [*coming[1:], order],
+            "cost": left + penalty * np.maximum(wanted - stock, 0),
+            "allowed": stock + sum(coming) + order <= room,
+        }
+
+    arguments = {
+        "states": {"stock": range(room + 1), "coming": [range(4)] * lead},
+        "actions": {"order": range(4)},
+        "parameters": {"demand": np.array([0.2, 0.5, 0.2, 0.1]), "penalty": 4},
+        "start": {"stock": 0, "coming": [0] * lead},
+        "gamma": 0.9,
+    }
+    return MDP.from_rules(step, **arguments | changes)
+
+
+def stored(model):
+    return MDP(model._native)
+
+
+# Zipkin, Operations Research 56(5), tables 3 and 4: lead times 1 to 4.
+ZIPKIN = {
+    4: ([4.04, 4.40, 4.60, 4.73], [9.82, 10.24, 10.47, 10.61]),
+    9: ([5.44, 6.09, 6.53, 6.84], [14.51, 15.50, 16.14, 16.58]),
+    19: ([6.68, 7.66, 8.36, 8.89], [19.22, 20.89, 22.06, 22.95]),
+    39: ([7.84, 9.11, 10.04, 10.79], [23.87, 26.21, 27.96, 29.36]),
+}
+
+
+@pytest.mark.parametrize("penalty", ZIPKIN)
+def test_zipkins_optimal_costs(penalty):
+    for law, costs in zip([stats.poisson(5), stats.geom(1 / 6, -1)], ZIPKIN[penalty], strict=True):
+        models = [problems.lost_sales(lead, penalty, law) for lead in range(1, 5)]
+        found = [valiter.solve(model, tol=1e-4, **AVERAGE).start_value for model in models]
+        assert found == pytest.approx(costs, abs=0.006)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "published"), [((2, 1, False), 1553), ((2, 1, True), 1457), ((3, 2, False), 1513)]
+)
+def test_de_moors_returns(arguments, published):
+    """Farrington and others simulate 365 discounted days after 100 that do not count."""
+    model = problems.de_moor(*arguments)
+    best = valiter.solve(model)
+    year = valiter.evaluate(model, best, horizon=365)
+    both, warming = (
+        valiter.evaluate(model, best, 1, horizon=100, final_values=last) for last in (year, None)
+    )
+    assert both.start_value - warming.start_value == pytest.approx(published, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("model", "question"),
+    [
+        (lambda: problems.de_moor(2, 2, True), {}),
+        (lambda: problems.de_moor(3, 1, False), {"gamma": 0.9999}),
+        (lambda: problems.hendrix(2, (2, 1), (3, 2)), AVERAGE),
+        (lambda: problems.lost_sales(3), AVERAGE),
+        (lambda: problems.savings(40, 20), {}),
+        (lambda: problems.machines(6, 4), {}),
+        (lambda: problems.machines(6, 4), {"horizon": 7}),
+        (lambda: problems.tandem(3, 20), AVERAGE),
+        (lambda: shop(14, 6), {}),
+    ],
+)
+def test_the_structure_gives_what_the_matrix_gives_on_any_number_of_threads(model, question):
+    model = model()
+    best, alone = (valiter.solve(model, threads=threads, **question) for threads in (2, 1))
+    assert "_native" not in vars(model)
+    assert np.array_equal(best.values, alone.values) and np.array_equal(best.policy, alone.policy)
+    truth = valiter.solve(stored(model), **question)
+    earned = valiter.evaluate(stored(model), best.policy, **question)
+    proven = "gain" if question == AVERAGE else "values"
+    for other, reach in [(truth, 1), (earned, 2)]:
+        slack = reach * best.bound + other.bound
+        np.testing.assert_allclose(getattr(best, proven), getattr(other, proven), 0, slack)
+    np.testing.assert_allclose(best.values, earned.values, 0, 1e-3)
+
+
+def test_every_vector_level_gives_the_same_bits():
+    code = (
+        "import valiter, rules_problems as problems;"
+        "best = valiter.solve(problems.de_moor(3, 2, True));"
+        "print(hash((*best.values.tolist(), *best.policy.tolist())))"
+    )
+    path = os.pathsep.join([str(ROOT / "benchmarks"), *sys.path])
+    runs = [dict(os.environ, VALITER_SIMD=level, PYTHONPATH=path) for level in ("", "avx2", "none")]
+    assert (
+        len({subprocess.check_output([sys.executable, "-B", "-c", code], env=it) for it in runs})
+        == 1
+    )
+
+
+@pytest.mark.parametrize("room", [5, 100_000])
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        (
+            lambda x, a, luck, **_: {"x": x + a - luck},
+            "in the state x=0, under the action a=0, on drawing 1 from 'chances': the next 'x' is "
+            "-1, but it takes 0 to",
+        ),
+        (lambda x, a, **_: {"x": (x + a) / 2}, "x=0, .* a=1.*'x' is 0.5, .*round it"),
+        (lambda x, luck, **_: {"reward": np.sqrt(x - luck)}, r"drawing 1 .*sqrt\(-1\) is NaN"),
+        (lambda x, a, draw, **_: {"x": draw([0.5, 0.5 - (x == 3) * a / 4])}, "x=3.*sum to 0.75"),
+        (lambda x, a, draw, rows, **_: {"x": draw(rows[a])}, r"in 'rows' at \[1\] sum to 1.1"),
+        (lambda x, draw, **_: {"x": draw([x / 2, 1 - x / 2])}, "x=3.*include -0.5"),
+        (lambda x, chances, **_: {"allowed": chances[x] > 0}, "'allowed' cannot .* no index 2"),
+    ],
+)
+def test_a_fault_names_the_variable_a_state_the_action_and_the_draws(rule, message, room):
+    def step(x, a, draw, chances, rows):
+        return {"reward": x} | rule(
+            x=x, a=a, luck=draw(chances), draw=draw, chances=chances, rows=rows
+        )
+
+    parameters = {"chances": [0.5, 0.5], "rows": [[1, 0], [0.5, 0.6]]}
+    with pytest.raises(ValueError, match=message):
+        valiter.solve(MDP.from_rules(step, {"x": range(room)}, {"a": range(4)}, parameters), 0.5)
+
+
+@pytest.mark.parametrize("points", [40, 400])
+@pytest.mark.parametrize("form", ["allowed", "log", "floor"])
+def test_ruin_is_avoided_and_spoils_no_other_state(form, points):
+    def step(wealth, income, saved, draw):
+        eaten = 1.02 * wealth + 0.1 * income - saved
+        ruled = {
+            "allowed": {"reward": np.log(eaten), "allowed": eaten > 0},
+            "log": {"reward": np.log(np.maximum(eaten, 0))},
+            "floor": {"reward": np.where(eaten > 0, np.log(eaten), -1e20)},
+        }
+        return {"wealth": saved, "income": draw([0.3, 0.4, 0.3])} | ruled[form]
+
+    grid = np.linspace(0, 4, points)
+    best = valiter.solve(
+        MDP.from_rules(step, {"wealth": grid, "income": range(3)}, {"saved": grid}), 0.9
+    )
+    eaten = 1.02 * grid[1:, None, None] + 0.1 * np.arange(3)[:, None] - grid[1:]
+    utility, values = (
+        np.log(eaten, np.full(eaten.shape, -np.inf), where=eaten > 0),
+        0 * eaten[..., 0],
+    )
+    for _ in range(300):
+        values = (utility + 0.9 * values @ [0.3, 0.4, 0.3]).max(2)
+    np.testing.assert_allclose(best.values.reshape(-1, 3)[1:], values, 0, 2e-6)
+    assert best.values[0] <= -1e20
+
+
+def test_the_last_step_may_lead_where_no_action_is_allowed():
+    def step(cake, eaten):
+        return {"cake": cake - eaten, "reward": np.log(eaten), "allowed": eaten <= cake}
+
+    best = valiter.solve(MDP.from_rules(step, {"cake": range(7)}, {"eaten": range(7)}), horizon=3)
+    assert best.value(6) == pytest.approx(3 * np.log(2)) and best.value(2) == -np.inf
+
+
+def test_amounts_that_hardly_repeat_give_what_numpy_gives():
+    best = valiter.solve(problems.life_cycle(120, 6), horizon=3)
+    (logs, moves), grid = problems.autoregression(6, 0.95, 0.12), 40 * np.linspace(0, 1, 120) ** 2
+    shares, values = np.linspace(0, 0.98, 50), np.zeros((120, 6))
+    for age in (2, 1, 0):
+        cash = (grid[:, None] + (1 + age * (55 - age) / 900) * np.exp(logs))[..., None]
+        q, ahead = np.log((1 - shares) * cash) + 3, values @ moves.T
+        for income, (chance, rate) in product(range(6), [(0.25, 0.9), (0.5, 1.04), (0.25, 1.18)]):
+            later = np.interp(shares * cash[:, income] * rate, grid, ahead[:, income])
+            q[:, income] += 0.97 * (1 - 0.0005 * np.exp(age / 11)) * chance * later
+        values = q.max(2)
+    np.testing.assert_allclose(best.values[0], values.ravel(), 0, 1e-9)
+
+
+def test_the_unit_of_reward_changes_no_decision():
+    def model(unit):
+        def step(x, y, a, draw):
+            moved = np.clip(x + a - draw([0.1] * 10), 0, 99)
+            return {"x": moved, "y": (y + 1) % 50, "reward": unit * (np.sin(x / 7 + y) - a / 9.1)}
+
+        return MDP.from_rules(step, {"x": range(100), "y": range(50)}, {"a": range(9)}, gamma=0.95)
+
+    usual = valiter.solve(model(1))
+    for unit in (1e-30, 1e30):
+        best = valiter.solve(model(unit))
+        assert np.array_equal(best.policy, usual.policy)
+        np.testing.assert_allclose(best.values / unit, usual.values, 0, 2e-6)
+
+
+def test_a_grid_interpolates_and_an_episode_ends():
+    def step(cake, draw):
+        return {"cake": 0.75 * cake, "reward": cake, "terminated": draw([0.9, 0.1])}
+
+    grid = np.linspace(0, 2, 7) ** 2
+    # Interpolation is exact for values that are linear.
+    model = MDP.from_rules(step, {"cake": grid})
+    np.testing.assert_allclose(valiter.solve(model, 1).values, grid / (1 - 0.9 * 0.75), 0, 1e-6)
+    with pytest.raises(ValueError, match="no point of the grid of 'cake'; the nearest is 1"):
+        model.index({"cake": 1.1})
+
+
+def test_several_gains_go_to_the_matrix():
+    def step(kind, x, draw):
+        return {"x": (x + draw([0.01] * 100)) % 2000, "reward": kind + (x % 2)}
+
+    best = valiter.solve(MDP.from_rules(step, {"kind": range(2), "x": range(2000)}), **AVERAGE)
+    np.testing.assert_allclose(best.gain, np.repeat([0.5, 1.5], 2000), 0, 1e-6)
+
+
+def test_what_is_too_large_says_so_before_any_work():
+    def model(count):
+        step = lambda x, draw: {"x": [draw([0.1] * 10) for _ in x], "cost": x[0]}  # noqa: E731
+        return MDP.from_rules(step, {"x": [range(10)] * count})
+
+    assert model(15).n_states == 10**15
+    with pytest.raises(ValueError, match="1.000e15 states"):
+        valiter.solve(model(15), 0.9)
+    best = valiter.solve(wide := model(5), 0.9)
+    assert best.value([9, 0, 0, 0, 0]) == pytest.approx(9 + 4.5 * 9)
+    with pytest.raises(ValueError, match="total reward without a horizon needs the stored matrix"):
+        valiter.solve(wide, 1)
+    with pytest.raises(ValueError, match="transitions is too large"):
+        best.q  # noqa: B018
+    with pytest.raises(ValueError, match="keep only the policy"):
+        valiter.solve(wide, horizon=10**9)
+
+
+def test_stages_can_be_kept_whole_in_part_or_in_a_file(tmp_path):
+    model, prices = problems.battery(30, 3), problems.hourly_prices()
+    values, flows = np.zeros(30), np.arange(-3, 4)
+    for price in prices[:200][::-1]:
+        ahead = np.lib.stride_tricks.sliding_window_view(
+            np.pad(values, 3, constant_values=-np.inf), 7
+        )
+        values = (ahead + price * np.where(flows < 0, -0.9 * flows, -flows)).max(1)
+    best = valiter.solve(model, horizon=200)
+    np.testing.assert_allclose(best.values[0], values, 0, best.bound + 1e-10)
+
+    lean = valiter.solve(model, horizon=200, keep="policy", out=tmp_path / "all.csv")
+    assert np.array_equal(lean.policy, best.policy) and lean.policy.itemsize == 1
+    assert lean.start_value == best.start_value and lean.values.shape == (1, 30)
+    assert lean.action(4, stage=150) == best.action({"charge": 4}, 150)
+    written = pd.read_csv(tmp_path / "all.csv")
+    pd.testing.assert_frame_equal(
+        written.sort_values(["stage", "charge"], ignore_index=True), best.to_frame()
+    )
+    for policy in (lean, written, tmp_path / "all.csv"):
+        assert valiter.evaluate(model, policy, horizon=200).regret < 1e-8
+    with pytest.raises(ValueError, match="only the values of stage 0"):
+        lean.value(4, stage=1)
+    with pytest.raises(ValueError, match="give the horizon"):
+        valiter.solve(model, 0.9)
+    with pytest.raises(ValueError, match="no one matrix"):
+        best.q  # noqa: B018
+
+
+def test_results_speak_in_variables(tmp_path):
+    model = shop(lead=2)
+    best = valiter.solve(model)
+    state = {"stock": 1, "coming": [0, 2]}
+    assert model.shape == (7, 4, 4) and model.states[model.index(state)] == state
+    assert best.value(state) == best.values.reshape(model.shape)[1, 0, 2]
+    assert best.action(state) == {"order": best.policy.reshape(model.shape)[1, 0, 2]}
+    for spelling in [(1, 0, 2), (1, [0, 2]), "stock=1,coming=0,2", str(model.states[18])]:
+        assert model.index(spelling) == 18
+    assert best.action({"stock": 6, "coming": [3, 3]}) is None
+    with pytest.raises(ValueError, match="give a value for 'coming\\[0\\]' too"):
+        best.action({"stock": 1})
+    with pytest.raises(ValueError, match="'stock' has no value 7; it takes 0 to 6"):
+        best.action(state | {"stock": 7})
+
+    frame = best.to_frame()
+    assert list(frame) == ["stock", "coming[0]", "coming[1]", "order", "value"]
+    assert frame.iloc[18].tolist() == [1, 0, 2, best.action(state)["order"], best.value(state)]
+    assert best.to_frame("polars").shape == best.to_frame("pyarrow").shape == frame.shape
+    for ending in ("csv", "json", "npz"):
+        best.save(tmp_path / f"best.{ending}")
+    written = pd.read_csv(tmp_path / "best.csv")
+    pd.testing.assert_frame_equal(written, frame.astype({"order": float}))
+    assert (
+        json.loads((tmp_path / "best.json").read_text())["policy"]["order"][18] == frame.order[18]
+    )
+    assert np.array_equal(np.load(tmp_path / "best.npz")["policy"], best.policy)
+    assert "<th>coming[1]</th>" in best._repr_html_()
+
+    image = best.plot(x="coming[1]", y="stock", at={"coming[0]": 1}).images[0].get_array()
+    assert np.array_equal(image.filled(-1), best.policy.reshape(model.shape)[:, 1, :])
+
+
+def test_every_form_of_a_policy_is_matched_by_its_variables(tmp_path):
+    model = shop(lead=2)
+    best = valiter.solve(model)
+    shuffled = best.to_frame().sample(frac=1, random_state=0)
+    shuffled.to_csv(tmp_path / "policy.csv", sep=";", decimal=",", index=False)
+    by_state = {state: best.action(state) for state in model.states}
+    forms = [best, best.policy, shuffled, tmp_path / "policy.csv", best.action, by_state]
+    for policy in forms:
+        np.testing.assert_allclose(valiter.evaluate(model, policy).values, best.values, 0, 3e-6)
+    idle = valiter.evaluate(model, lambda state: 0)
+    assert idle.start_value == pytest.approx(4 * 1.2 / 0.1) and idle.regret > 1
+    with pytest.raises(ValueError, match="not (allowed|available)"):
+        valiter.evaluate(model, lambda state: {"order": 3})
+    with pytest.raises(ValueError, match="order=3 in the state .* where it is not allowed"):
+        valiter.evaluate(large := shop(14, 6), np.full(large.n_states, 3))
+
+
+def test_the_other_calls_work_on_the_matrix(tmp_path):
+    model = shop()
+    best, plain = valiter.solve(model), valiter.solve(stored(model), method="policy-iteration")
+    np.testing.assert_allclose(best.q, plain.q, 0, 3e-6)
+    assert best.tied_actions == plain.tied_actions
+    assert valiter.evaluate(model, "uniform").regret > 0
+    assert valiter.Chain(model, best).distribution(
+        3, {"stock": 2, "coming": [1]}
+    ).sum() == pytest.approx(1)
+    agent = valiter.train("q-learning", model, steps=20_000, progress=False)
+    assert 0 <= valiter.evaluate(model, agent).regret < valiter.evaluate(model, "uniform").regret
+    average = valiter.solve(large := problems.lost_sales(3), **AVERAGE)
+    assert (
+        average.policy[0] in average.tied_actions[0]
+        and len(average.tied_actions[0]) < large.n_actions
+    )
+
+
+def test_parameters_change_with_or_without_the_function(tmp_path):
+    model, demand = shop(), np.array([0.1, 0.2, 0.3, 0.2, 0.2])
+    truth = valiter.solve(shop(parameters={"demand": demand, "penalty": 9.5}))
+    model.save(tmp_path / "shop.npz")
+    for same in (model, valiter.read(tmp_path / "shop.npz"), copy.deepcopy(model)):
+        changed = same.with_parameters(penalty=9.5, demand=demand)
+        assert np.array_equal(valiter.solve(changed).values, truth.values)
+        with pytest.raises(ValueError, match="did you mean 'penalty'"):
+            same.with_parameters(penalti=1)
+
+    def step(x, draw, mean, count):
+        return {"reward": sum(draw(stats.poisson(mean)) for _ in range(count))}
+
+    shaped = MDP.from_rules(step, {"x": range(1)}, parameters={"mean": 1, "count": 1})
+    more = shaped.with_parameters(count=2).with_parameters(mean=1.5)
+    assert valiter.solve(more, horizon=1).start_value == pytest.approx(3)
+    with pytest.raises(ValueError, match="'mean' shaped the rules"):
+        pickle.loads(pickle.dumps(shaped)).with_parameters(mean=2)
+
+
+def test_a_warm_start_saves_sweeps():
+    model = problems.savings(60, 30)
+    best, nearby = (
+        valiter.solve(model),
+        model.with_parameters(wage=1.0001 * np.exp(problems.autoregression(30, 0.9, 0.1)[0])),
+    )
+    cold, warm = valiter.solve(nearby), valiter.solve(nearby, initial_values=best)
+    assert warm.sweeps < 0.7 * cold.sweeps
+    np.testing.assert_allclose(warm.values, cold.values, 0, 2e-6)
+
+
+def test_results_pickle():
+    model = shop()
+    for result in (
+        best := valiter.solve(model),
+        valiter.evaluate(model, best),
+        valiter.evaluate(model, "uniform"),
+    ):
+        again = pickle.loads(pickle.dumps(result))
+        assert again.to_frame().equals(result.to_frame())
+        np.testing.assert_array_equal(again.q, result.q)
+
+
+def test_the_first_saved_format_still_opens():
+    model = valiter.read(ROOT / "tests" / "fixtures" / "rules-v1.npz")
+    assert np.array_equal(valiter.solve(model).values, valiter.solve(shop()).values)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda it: it.update(version=2), "version 2"),
+        (lambda it: it["definition"]["nodes"].append(["add", [0, 999]]), "wrong operands"),
+        (lambda it: it["definition"]["nodes"].append([{"lookup": 9}, []]), "wrong operands"),
+        (lambda it: it["definition"]["nodes"].append([{"position": 0}, [0]]), "damaged"),
+        (lambda it: it["definition"]["next"].pop(), "is missing"),
+        (lambda it: it["definition"]["states"][0].update(node=1), "do not match"),
+        (lambda it: it["definition"]["tables"][0].update(shape=[2**40, 2**40]), "has the shape"),
+        (lambda it: it["definition"].update(start=[[[99, 0], 1]]), "outside the model"),
+    ],
+)
+def test_a_damaged_file_is_refused(tmp_path, damage, message):
+    shop().save(path := tmp_path / "shop.npz")
+    arrays = dict(np.load(path))
+    damage(contents := json.loads(str(arrays["rules"])))
+    np.savez_compressed(path, **arrays | {"rules": json.dumps(contents)})
+    with pytest.raises(ValueError, match=message):
+        valiter.read(path)
+
+
+def test_ctrl_c_stops_a_solve():
+    model = problems.tandem(4, 25)
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        valiter.solve(model, horizon=10**7, keep="first")
+
+
+def command(folder, *words):
+    arguments = [sys.executable, "-m", "valiter", *words]
+    return subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
+
+
+def test_the_shell_takes_a_saved_model_or_one_in_a_python_file(tmp_path):
+    (tmp_path / "shop.py").write_text(
+        "import valiter\nprint('noise')\nmodel = valiter.read('shop.npz')\n"
+        "forest = lambda: valiter.model('forest')\ndef broken():\n    return 1 / 0\n"
+    )
+    (model := shop()).save(tmp_path / "shop.npz")
+    best = valiter.solve(model)
+    for name in ("shop.npz", "shop.py:model"):
+        answer = json.loads(command(tmp_path, "solve", name, "--json", "--out", "best.csv").stdout)
+        assert answer["start_value"] == best.start_value
+    shown = command(tmp_path, "solve", "shop.npz", "--start", "stock=2,coming=1").stdout
+    assert shown.split()[:4] == ["stock", "coming[0]", "order", "cost"]
+    assert "advantage" in command(tmp_path, "solve", "shop.npz", "--q").stdout
+    assert f"start value: {best.value((2, 1)):.3f}"[:-1] in shown
+    for policy, is_best in [("best.csv", True), ("uniform", False)]:
+        graded = command(tmp_path, "evaluate", "shop.npz", "--policy", policy, "--json").stdout
+        assert (json.loads(graded)["start_value"] == pytest.approx(best.start_value)) == is_best
+    assert command(tmp_path, "convert", "shop.py:model", "again.npz").returncode == 0
+    assert valiter.read(tmp_path / "again.npz").shape == model.shape
+    assert command(tmp_path, "solve", "shop.py:forest", "--gamma", "0.9").returncode == 0
+    for name, message in [
+        ("shop.py:modl", "did you mean 'model'"),
+        ("shop.py", "as in shop.py:model"),
+        ("shop.py:broken", "line 6: ZeroDivisionError"),
+    ]:
+        failed = command(tmp_path, "solve", name)
+        assert failed.returncode == 2 and message in failed.stderr
+
+
+def test_tuples_and_built_in_labels_are_variables_too(tmp_path):
+    place = collections.namedtuple("Place", "row weather")
+
+    def outcomes(state, move):
+        if state[0] == 3:
+            return [(1, "over", 0)]
+        return [
+            (0.5, place(state[0] + move, it), move * (it == state[1])) for it in ("dry", "a, b")
+        ]
+
+    actions = lambda state: [] if state == "over" else [0, 1]  # noqa: E731
+    best = valiter.solve(MDP.from_function(place(-1, "dry"), actions, outcomes), 0.9)
+    assert best.mdp.variables == {"row": [-1, 0, 1, 2, 3], "weather": ["dry", "a, b"]}
+    assert best.value({"row": 2, "weather": "a, b"}) == best.value(place(2, "a, b"))
+    best.save(tmp_path / "best.csv")
+    for frame in (best.to_frame(), pd.read_csv(tmp_path / "best.csv")):
+        row = frame.iloc[best.mdp.index(place(2, "a, b"))]
+        assert (row["state.row"], row["state.weather"]) == (2, "a, b")
+    for policy in (best.to_frame(), tmp_path / "best.csv"):
+        assert valiter.evaluate(best.mdp, policy, 0.9).regret < 1e-5
+
+    cars = valiter.solve(valiter.model("car-rental"), 0.9)
+    assert cars.action({"a": 20, "b": 0}) == cars.action("a20b0")
+    assert np.array_equal(cars.plot().images[0].get_array().T.ravel(), cars.policy)
+    cards = valiter.solve(valiter.model("blackjack"), 1)
+    image = cards.plot(x="vs", y="state[1]", at={"state[0]": "soft"}).images[0].get_array()
+    assert image[6, 8] == cards.policy[cards.mdp.index("soft18-vs-9")]
+    assert valiter.model("forest").variables == {}
