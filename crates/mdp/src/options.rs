@@ -28,7 +28,8 @@ pub struct Options {
     pub initial_values: Option<Vec<f64>>,
     /// A guess at the policy.
     pub initial_policy: Option<Policy>,
-    /// Under a horizon, what each state is worth when time runs out. The default is 0.
+    /// Under a horizon, what each state is worth when time runs out. The default is 0; a reward of
+    /// −∞, or a cost of +∞, forbids ending there.
     pub final_values: Option<Vec<f64>>,
     /// Keep the values and the policy after each sweep of a textbook method: by default, value
     /// iteration.
@@ -198,8 +199,8 @@ impl Options {
                 refuse!("there are {} {name} values for {states} states", values.len());
             }
         }
-        if let Some(state) = self.final_values.iter().flatten().position(|v| !v.is_finite()) {
-            refuse!("the final value of state '{}' is not finite", labels.get(state));
+        if let Some(state) = self.final_values.iter().flatten().position(|v| v.is_nan()) {
+            refuse!("the final value of state '{}' is not a number", labels.get(state));
         }
         Ok((criterion, gamma))
     }

@@ -37,7 +37,12 @@ pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
         method: Method::Auto,
         ..plain.clone()
     };
-    let values = evaluate(mdp, mixed, &quietly)?.values_at(0).to_vec();
+    let values = match evaluate(mdp, mixed, &quietly) {
+        Ok(worth) => worth.values_at(0).to_vec(),
+        Err(Error::Interrupted) => return Err(Error::Interrupted),
+        // A poor guess is no reason to refuse; its likeliest actions will do.
+        Err(_) => return answer(mdp, &[], options),
+    };
     let mut solution =
         answer(mdp, &[], &Options { initial_values: Some(values.clone()), ..plain })?;
     if options.record && options.method == Method::PolicyIteration {
@@ -114,7 +119,7 @@ fn answer(mdp: &Mdp, policies: &[Policy], options: &Options) -> Result<Solution>
 impl Question<'_> {
     /// The user's `values` for the engine, which holds terminal states and the end at 0.
     fn inward(&self, values: &[f64], limit: f64) -> Vec<f64> {
-        let usable = |s: usize| !self.mdp.rows.is_terminal(s) && values[s].abs() < limit;
+        let usable = |s: usize| !self.mdp.rows.is_terminal(s) && values[s].abs() <= limit;
         (0..=values.len()).map(|s| if usable(s) { self.sign * values[s] } else { 0.0 }).collect()
     }
 
@@ -141,6 +146,13 @@ impl Question<'_> {
         let (Self { mdp, policies, problem, .. }, states) = (*self, self.mdp.states().len());
         let given = self.options.final_values.as_ref().map(|it| self.inward(it, f64::INFINITY));
         let mut last = given.unwrap_or_else(|| memory::zeros(states + 1));
+        if let Some(state) = last.iter().position(|&value| value == f64::INFINITY) {
+            refuse!(
+                "the final value of state '{}' is an endless gain; a state to avoid at any price \
+                 has a reward of -inf, or a cost of inf",
+                mdp.states().get(state)
+            );
+        }
         self.worths().into_iter().for_each(|(state, worth)| last[state as usize] = worth);
         solution.final_values = (largest(&last) > 0.0).then(|| self.outward(last.clone()));
 
@@ -229,6 +241,8 @@ impl Question<'_> {
                 plain.restore(values, policy);
             }
             run.history.iter_mut().for_each(|(values, pairs)| plain.restore(values, pairs));
+            let values = &mut bias.as_mut().unwrap_or(&mut proved).values;
+            worths.iter().for_each(|&(state, worth)| values[state as usize] = worth);
         }
 
         let actions =

@@ -8,7 +8,7 @@ mod stationary;
 
 pub use sample::Trajectory;
 pub(crate) use shares::{SMALL, Shares};
-pub(crate) use stationary::of_class as stationary_of_class;
+pub(crate) use stationary::if_cheap as cheap_stationary;
 
 use crate::engine::{Derived, NONE, Problem, Run};
 use crate::error::{Result, refuse};
@@ -79,7 +79,8 @@ impl Matrix {
 }
 
 impl Mdp {
-    /// P, pairs × states. A row lacks the probability of ending the episode, so q = r + γPv.
+    /// P, pairs × states. A row lacks the probability of ending the episode, so q = r + γPv, where
+    /// the v of a terminal state is its worth.
     pub fn matrix(&self) -> Matrix {
         Matrix::new(self.rows.states(), (0..self.pair_count()).map(|pair| self.rows.entries(pair)))
     }
@@ -105,15 +106,14 @@ impl<'a> Chain<'a> {
         Matrix::new(rows.states(), (0..rows.states()).map(row))
     }
 
-    /// r_π, the expected reward of each state.
+    /// r_π, the expected reward of each state; for a terminal one, its worth.
     pub fn rewards(&self) -> Vec<f64> {
         let Problem { rows, rewards, .. } = self.process();
-        (0..rows.states())
-            .map(|state| rewards[rows.pairs(state)].first().map_or(0.0, |&r| r))
-            .collect()
+        let paid = |state| rewards[rows.pairs(state)].first().copied();
+        (0..rows.states()).map(|s| paid(s).unwrap_or_else(|| self.mdp.terminal_value(s))).collect()
     }
 
-    /// Π, states × pairs, so that P_π = ΠP and q = r + γPΠq.
+    /// Π, states × pairs, so that P_π = ΠP, and v = Πq in every state that acts.
     pub fn policy_matrix(&self) -> Matrix {
         let row = |state| self.mdp.pairs(state).map(|pair| (pair, self.policy.weights()[pair]));
         Matrix::new(self.mdp.pair_count(), (0..self.mdp.states().len()).map(row))
@@ -183,9 +183,9 @@ impl<'a> Chain<'a> {
         let values = evaluation.values_at(0).iter().enumerate();
         let (value, value_bound) =
             shares.mean(values.map(|(s, &it)| (it, evaluation.value_bound(s))));
-        // Whoever arrives where every action is forbidden loses without limit.
-        let dead_ends = self.mdp.terminal_values().iter().filter(|it| it.1.is_infinite());
-        dead_ends.for_each(|&(state, worth)| rewards[state as usize] = worth);
+        // A worth is paid once, so only an infinite one shows in the long run.
+        let finite = self.mdp.terminal_values().iter().filter(|it| it.1.is_finite());
+        finite.for_each(|&(state, _)| rewards[state as usize] = 0.0);
         let rewards = rewards.into_iter().enumerate();
         let (reward, reward_bound) =
             shares.mean(rewards.map(|(s, it)| (it, process.reward_error(s))));
@@ -258,7 +258,8 @@ impl<'a> Chain<'a> {
             if weight > 0.0 {
                 let part = Derived::of_class(process, states, &mut places);
                 let class = part.as_ref().map_or(rows, |part| &part.rows);
-                let within = stationary_of_class(class, &mut run)?.ok_or_else(|| too_slow(&run))?;
+                let within =
+                    stationary::of_class(class, &mut run)?.ok_or_else(|| too_slow(&run))?;
                 for (&state, share) in states.iter().zip(within.values) {
                     shares.values[state as usize] = weight * share;
                 }

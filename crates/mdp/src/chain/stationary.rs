@@ -10,24 +10,53 @@ use crate::{Result, graph};
 
 /// The share of time in each state of an irreducible chain, if that can be proved.
 pub fn of_class(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
-    let (states, is_scattered) = (rows.states(), graph::is_scattered(rows));
-    if states == 1 {
-        return Ok(Some(Shares { values: vec![1.0], relative: 0.0, absolute: 0.0 }));
+    if let found @ Some(_) = if_cheap(rows, run)? {
+        return Ok(found);
     }
-    let is_cheap = (states as f64).powi(3) < LITTLE_WORK / 10.0;
-    if !is_cheap
-        && let found @ Some(_) = by_sweeps(rows, if is_scattered { 0.85 } else { 0.6 }, run)?
+    // Only elimination gives the rarest states their digits.
+    if rows.states() <= SMALL
+        && let found @ Some(_) = by_elimination(rows, MOST_WORK, run)?
     {
         return Ok(found);
     }
-    if states <= SMALL || !is_scattered {
-        return by_equations(rows, run);
+    in_good_order(rows, |rows| match between_returns(rows, run)? {
+        None if rows.states() > SMALL => by_elimination(rows, MOST_WORK, run),
+        found => Ok(found),
+    })
+}
+
+/// [`of_class`], where sweeps or an elimination take no longer than iterating would.
+pub fn if_cheap(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
+    if rows.states() == 1 {
+        return Ok(Some(Shares { values: vec![1.0], relative: 0.0, absolute: 0.0 }));
     }
-    let (order, mut places) = (graph::breadth_first_order(rows), vec![0; states]);
+    let pace = if graph::is_scattered(rows) { 0.85 } else { 0.6 };
+    if (rows.states() as f64).powi(3) > LITTLE_WORK / 10.0
+        && let found @ Some(_) = by_sweeps(rows, pace, run)?
+    {
+        return Ok(found);
+    }
+    // Iterating takes about as long as this, twice over and once more for the proof.
+    let affordable = LITTLE_WORK + 2e4 * rows.probabilities.len() as f64;
+    in_good_order(rows, |rows| match graph::is_scattered(rows) {
+        true => Ok(None),
+        false => by_elimination(rows, affordable, run),
+    })
+}
+
+/// Lets `find` work on states that are numbered near their neighbours, as far as the chain allows.
+fn in_good_order(
+    rows: &Rows,
+    find: impl FnOnce(&Rows) -> Result<Option<Shares>>,
+) -> Result<Option<Shares>> {
+    if !graph::is_scattered(rows) {
+        return find(rows);
+    }
+    let (order, mut places) = (graph::breadth_first_order(rows), vec![0; rows.states()]);
     order.iter().zip(0..).for_each(|(&state, place)| places[state as usize] = place);
-    let nothing = vec![0.0; states];
+    let nothing = vec![0.0; rows.states()];
     let sorted = Derived::of_states(Problem::new(rows, &nothing, 1.0), &order, &places, |_| true);
-    Ok(by_equations(&sorted.rows, run)?.map(|found| Shares {
+    Ok(find(&sorted.rows)?.map(|found| Shares {
         values: places.iter().map(|&place| found.values[place as usize]).collect(),
         ..found
     }))
@@ -58,26 +87,12 @@ fn by_sweeps(rows: &Rows, pace: f64, run: &mut Run) -> Result<Option<Shares>> {
     }
 }
 
-fn by_equations(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
-    let by_elimination = |most_work, run: &mut Run| {
-        let found = Flow::new(rows, 1.0, []).eliminate(most_work, run)?.and_then(|equations| {
-            let (values, relative) = (equations.stationary()?, equations.distortion);
-            Some(Shares { values, relative, absolute: 0.0 }.normalized())
-        });
-        Ok(found.filter(|found| found.relative <= 2.0 * RELATIVE))
-    };
-    // Iterating takes about as long as this, twice over and once more for the proof.
-    let affordable = LITTLE_WORK + 2e4 * rows.probabilities.len() as f64;
-    let is_small = rows.states() <= SMALL;
-    if (is_small || !graph::is_scattered(rows))
-        && let found @ Some(_) = by_elimination(if is_small { MOST_WORK } else { affordable }, run)?
-    {
-        return Ok(found);
-    }
-    match between_returns(rows, run)? {
-        None if !is_small => by_elimination(MOST_WORK, run),
-        found => Ok(found),
-    }
+fn by_elimination(rows: &Rows, most_work: f64, run: &mut Run) -> Result<Option<Shares>> {
+    let found = Flow::new(rows, 1.0, []).eliminate(most_work, run)?.and_then(|equations| {
+        let (values, relative) = (equations.stationary()?, equations.distortion);
+        Some(Shares { values, relative, absolute: 0.0 }.normalized())
+    });
+    Ok(found.filter(|found| found.relative <= 2.0 * RELATIVE))
 }
 
 /// The shares are as the visits between two returns to one state, best a likely one.

@@ -63,7 +63,9 @@ impl<A: Fn(u32) -> i64 + Sync> Stages<A> {
         run: &mut Run,
     ) -> Result<()> {
         let mut shared = f64::INFINITY;
-        if (0..problem.rows.states()).all(|s| last[s] == 0.0 || !problem.rows.is_terminal(s)) {
+        let is_plain =
+            |s: usize| last[s] == 0.0 || last[s].is_finite() && !problem.rows.is_terminal(s);
+        if (0..problem.rows.states()).all(is_plain) {
             let (first, bound) = self.with_one_bound(problem, last.clone(), run)?;
             if bound <= aim.allowed(problem, &first, bound)? {
                 self.bounds = vec![bound];

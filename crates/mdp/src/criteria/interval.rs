@@ -2,7 +2,8 @@
 
 use super::{Aim, Answer, Guess, SAFETY, certify};
 use crate::Result;
-use crate::engine::{NONE, Problem, Run, largest};
+use crate::engine::linear::Evaluator;
+use crate::engine::{Derived, NONE, Problem, Run, largest};
 
 /// The middle of an interval for each optimal value. `proper` must be sure to end.
 pub fn solve(problem: Problem, proper: Vec<u32>, run: &mut Run) -> Result<Answer> {
@@ -10,7 +11,8 @@ pub fn solve(problem: Problem, proper: Vec<u32>, run: &mut Run) -> Result<Answer
     // A constant is above its own backup if no pair pays more than that for each chance of ending.
     let per_ending = |pair: usize| {
         let ending = rows.entries(pair).filter(|&(next, _)| rows.is_terminal(next));
-        let chance = ending.map(|(_, chance)| chance).sum::<f64>() / SAFETY;
+        // An empty `sum` is −0, which would turn the quotient's sign.
+        let chance = ending.fold(0.0, |sum, (_, chance)| sum + chance) / SAFETY;
         if rewards[pair] == 0.0 {
             0.0
         } else {
@@ -26,9 +28,25 @@ pub fn solve(problem: Problem, proper: Vec<u32>, run: &mut Run) -> Result<Answer
         (Problem { gamma: 1.0 - 1e-7, ..problem }, Aim::within(1e-7 * largest(rewards)));
     let near = run.aside(|run| certify::solve(patient, Guess::default(), aim, &mut 0.0, run))?;
     let (only_gains, only_costs) = (rewards.iter().all(|&r| r >= 0.0), ceiling == 0.0);
+    let mut policy =
+        if only_gains || floor.is_infinite() { near.policy.clone() } else { proper.clone() };
+
+    // Failing those, the optimum is no less than what any one policy earns.
+    let mut earned = None;
+    if !only_gains && floor.is_infinite() && problem.has_choices() {
+        Evaluator::new(problem, &proper).mend(&mut policy)?;
+        let process = Derived::following(problem, &policy);
+        let process = Problem { always_ends: true, ..process.problem(problem) };
+        let guess = Guess { policy: Some(process.best_rewarded()), ..Guess::default() };
+        earned = Some(run.aside(|run| certify::solve(process, guess, aim, &mut 1e7, run))?);
+    }
     let middle = |state: usize| {
         let (value, bound) = (near.values[state], near.bound(state));
-        let low = if only_gains { (value - bound).max(0.0) } else { floor };
+        let low = match &earned {
+            Some(earned) => earned.values[state] - earned.bound(state),
+            None if only_gains => (value - bound).max(0.0),
+            None => floor,
+        };
         let high = if only_costs { (value + bound).min(0.0) } else { ceiling };
         match (high - low) / 2.0 {
             _ if rows.is_terminal(state) => (0.0, 0.0),
@@ -37,6 +55,5 @@ pub fn solve(problem: Problem, proper: Vec<u32>, run: &mut Run) -> Result<Answer
         }
     };
     let (values, own_errors) = (0..=rows.states()).map(middle).unzip();
-    let policy = if only_gains || floor.is_infinite() { near.policy } else { proper };
     Ok(Answer { values, policy, error: 0.0, own_errors, falls_short: true })
 }

@@ -4,7 +4,7 @@
 use super::quotient::Quotient;
 use super::{Aim, Answer, Guess, average, certify, interval};
 use crate::engine::linear::Evaluator;
-use crate::engine::{Baseline, Derived, Iterate, NONE, Problem, Run};
+use crate::engine::{Baseline, Derived, Iterate, NONE, Problem, ROUNDING, Run, largest};
 use crate::error::{Result, refuse};
 use crate::graph::{self, EndComponents, Reverse};
 use crate::{Labels, Method};
@@ -221,6 +221,14 @@ impl Total<'_> {
         let heights = potential.clone().into();
         let plain = Problem { mixture: None, ..problem };
         let (mut rewards, _) = Baseline::new(plain, &heights).advantages(0.0, run);
+        // A pair that meets no potential keeps its reward, with no rounding.
+        let meets = |state: usize, pair: usize| {
+            potential[state] != 0.0 || rows.entries(pair).any(|(next, _)| potential[next] != 0.0)
+        };
+        for state in 0..rows.states() {
+            let apart = rows.pairs(state).filter(|&pair| !meets(state, pair));
+            apart.for_each(|pair| rewards[pair] = problem.rewards[pair]);
+        }
         let mut moved: f64 = 0.0;
         for pair in loops.cancelling.iter().flat_map(|&(state, _)| rows.pairs(state as usize)) {
             if rewards[pair].abs() <= 1e3 * loops.blur {
@@ -237,11 +245,18 @@ impl Total<'_> {
         let counter = Self { aim: Aim::within(1.0), must_end: false, ..*self };
         let counting = Problem::new(&chain.rows, &ones, 1.0);
         let steps = run.aside(|run| counter.solve(counting, Guess::default(), run))?.values;
-        let most = |values: &[f64]| {
-            values.iter().filter(|v| v.is_finite()).fold(1.0, |m, v| v.abs().max(m))
-        };
-        let size = most(&answer.values) + most(&potential);
-        answer.error += (moved + loops.blur + problem.noise(size)) * 2.0 * most(&steps);
+        let most_steps =
+            steps.iter().filter(|it| it.is_finite()).fold(1.0, |most, it| it.max(most));
+        let taken = answer.policy.iter().map(|&pair| pair as usize).enumerate();
+        let rounded = taken.filter(|&(state, pair)| pair != NONE as usize && meets(state, pair));
+        let size =
+            rounded.fold(largest(&potential), |most, (_, pair)| rewards[pair].abs().max(most));
+        answer.error += (moved + loops.blur + problem.noise(2.0 * size)) * 2.0 * most_steps;
+        // Adding the potential rounds a value a second time.
+        answer.own_errors.resize(answer.values.len(), 0.0);
+        for (error, value) in answer.own_errors.iter_mut().zip(&answer.values) {
+            *error += if value.is_finite() { ROUNDING * value.abs() } else { 0.0 };
+        }
         Ok(answer)
     }
 }
@@ -282,7 +297,8 @@ impl Loops {
                 continue;
             }
             let part = Derived::of_states(problem, members, &places, |pair| ends.inside[pair]);
-            let gain = average::sign_of_gain(part, problem, run)?;
+            let slack = members.iter().map(|&state| problem.reward_error(state as usize));
+            let gain = average::sign_of_gain(part, slack.fold(0.0, f64::max), run)?;
             if gain.low > 0.0 {
                 loops.gaining.extend(members.iter().copied().zip(gain.policy));
             } else if gain.high >= 0.0 {

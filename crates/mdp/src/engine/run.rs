@@ -71,6 +71,15 @@ impl Run {
         result
     }
 
+    /// Does `work` on one of several independent parts, which began after so many sweeps. Their
+    /// sweeps count as if they were made side by side.
+    pub fn alongside<T>(&mut self, began: u64, work: impl FnOnce(&mut Self) -> T) -> T {
+        let most = std::mem::replace(&mut self.sweeps, began);
+        let result = work(self);
+        self.sweeps = self.sweeps.max(most);
+        result
+    }
+
     pub fn aim_at(&mut self, target: f64) {
         (self.target, self.first_span) = (target, 0.0);
     }

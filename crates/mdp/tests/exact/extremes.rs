@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use valiter_mdp::{Criterion, Error, Mdp, Method, Options, Policy, Solution, evaluate, solve};
+use valiter_mdp::{
+    Chain, Criterion, Error, Mdp, Method, Options, Policy, Solution, evaluate, solve,
+};
 
 use crate::large::model;
 use crate::oracle::{distance, exact};
@@ -233,4 +235,92 @@ fn a_long_corridor_behind_a_crowded_hall_takes_few_rounds() {
     let found = solve(&mdp, &Options::with_gamma(0.999)).unwrap();
     assert!(found.sweeps < 50, "{}", found.sweeps);
     assert!(found.policy[hall + 1..goal].iter().all(|&action| action == 1));
+}
+
+/// Escaping takes so many lucky steps in a row, and each step costs. Resting costs more.
+#[test]
+fn a_cost_beyond_all_numbers_leaves_a_true_interval() {
+    for rungs in [200, 600] {
+        let mdp = model(rungs + 1, |state| {
+            let actions = [(-2.0, vec![(state, 1.0)]), (-1.0, vec![(state + 1, 0.25), (0, 0.75)])];
+            actions.into_iter().filter(|_| state < rungs).collect()
+        });
+        let best = match solve(&mdp, &Options::with_gamma(1.0)) {
+            Err(Error::Uncertified { best, .. }) => *best,
+            found => found.unwrap(),
+        };
+        match rungs {
+            200 => assert_value(&best, 0, -4_f64.powi(200) / 0.75),
+            _ => assert_eq!(best.value_bound(0), f64::INFINITY),
+        }
+        assert_eq!(best.bound.is_finite(), rungs == 200);
+    }
+}
+
+#[test]
+fn a_vast_cost_elsewhere_changes_no_loop() {
+    // States 0 and 1 form a loop; 2 is ruinous, and 3 is the end.
+    let with_lap = |back: f64| {
+        model(4, |state| match state {
+            0 => vec![(1.0, vec![(1, 1.0)]), (0.5, vec![(3, 1.0)])],
+            1 => vec![(back, vec![(0, 1.0)]), (0.0, vec![(3, 1.0)])],
+            2 => vec![(-1e20, vec![(3, 1.0)]), (-3e20, vec![(3, 1.0)])],
+            _ => vec![],
+        })
+    };
+    let total = Options::with_gamma(1.0);
+    let found = solve(&with_lap(-1.0), &Options { must_end: true, ..total.clone() }).unwrap();
+    assert!((found.values[0] - 1.0).abs() <= found.value_bound(0) && found.value_bound(0) < 1e-9);
+
+    let losing = with_lap(-1.5);
+    let mixed = Policy::from_pairs(&losing, vec![1.0, 0.0, 1.0, 0.0, 0.3, 0.7]).unwrap();
+    assert_eq!(evaluate(&losing, &mixed, &total).unwrap().values[0], f64::NEG_INFINITY);
+}
+
+#[test]
+fn a_guess_without_a_value_is_no_reason_to_refuse() {
+    // Under the guess, state 0 may gain for ever or lose for ever.
+    let mdp = model(4, |state| match state {
+        0 => vec![(0.0, vec![(1, 1.0)]), (0.0, vec![(2, 1.0)])],
+        1 => vec![(1.0, vec![(1, 1.0)])],
+        2 => vec![(-1.0, vec![(2, 1.0)]), (0.0, vec![(3, 1.0)])],
+        _ => vec![],
+    });
+    let initial_policy = Policy::from_pairs(&mdp, vec![0.5, 0.5, 1.0, 1.0, 0.0]).ok();
+    let found = solve(&mdp, &Options { initial_policy, ..Options::with_gamma(1.0) }).unwrap();
+    assert_eq!(found.values, [f64::INFINITY, f64::INFINITY, 0.0, 0.0]);
+}
+
+#[test]
+fn a_final_value_can_forbid_ending_in_a_state() {
+    // Selling the one unit pays 5, and buying it back costs 6.
+    let mdp =
+        model(2, |held| vec![(0.0, vec![(held, 1.0)]), ([-6.0, 5.0][held], vec![(1 - held, 1.0)])]);
+    let ending = |empty: f64| Options {
+        horizon: Some(3),
+        final_values: Some(vec![empty, 0.0]),
+        ..Options::default()
+    };
+    let found = solve(&mdp, &ending(f64::NEG_INFINITY)).unwrap();
+    assert_eq!((found.values_at(0), found.policy_at(2)), (&[-6.0, 0.0][..], &[1, 0][..]));
+    assert!(found.bound < 1e-12);
+    let refusal = solve(&mdp, &ending(f64::INFINITY)).unwrap_err();
+    assert!(refusal.to_string().contains("endless gain"), "{refusal}");
+}
+
+#[test]
+fn a_terminal_worth_is_exact_and_enters_the_chain_equation() {
+    let mut mdp = model(3, |state| match state {
+        2 => vec![],
+        _ => vec![(0.3, vec![(1 - state, 0.9), (2, 0.1)])],
+    });
+    mdp.set_terminal_values([(2, 120.1)]).unwrap();
+    let (policy, options) =
+        (Policy::from_actions(&mdp, &[0, 0, -1]).unwrap(), Options::with_gamma(0.9));
+    let rough = Options { tol: Some(0.1), method: Method::ValueIteration, ..options.clone() };
+    assert_eq!(solve(&mdp, &rough).unwrap().values[2], 120.1);
+    let chain = Chain::new(&mdp, &policy, &options).unwrap();
+    assert_eq!(chain.rewards(), [0.3, 0.3, 120.1]);
+    let worth = evaluate(&mdp, &policy, &options).unwrap();
+    assert_eq!(chain.averages(&mdp.start(), &worth).unwrap().reward, 0.0);
 }

@@ -4,6 +4,7 @@ mod chains;
 mod enumeration;
 mod extremes;
 mod large;
+mod long_run;
 mod oracle;
 mod scales;
 mod small;

@@ -3,7 +3,9 @@
 
 use crate::criteria::aim::{self, Aim, FINEST};
 use crate::criteria::precise;
-use crate::engine::{self, Baseline, Iterate, NONE, Problem, ROUNDING, Run, WideValues, largest};
+use crate::engine::{
+    self, Baseline, Iterate, NONE, Problem, ROUNDING, Run, WideValues, larger, largest,
+};
 use crate::model::Rows;
 use crate::{Method, Result, chain, memory};
 
@@ -52,6 +54,11 @@ impl<'a> Bracket<'a> {
 
     pub fn width(&self) -> f64 {
         self.high - self.low
+    }
+
+    /// No optimal gain is above this, if the process never ends.
+    pub fn ceiling(&self) -> f64 {
+        self.high.min(self.problem.rewards.iter().copied().fold(f64::MIN, larger))
     }
 
     /// The rewards that the policy keeps earning.

@@ -28,13 +28,28 @@ struct Search {
 
 /// The optimal gains, and the bias of the policy that earns them.
 pub fn solve(problem: Problem, aim: Aim, run: &mut Run) -> Result<(Answer, Answer)> {
-    let (mut gain, bias) = match problem.has_choices() {
-        true => optimize(problem, aim, run)?,
-        false => {
-            let (gain, bias) = process::gain_and_bias(problem, None, aim, run)?;
-            (Answer { policy: problem.best_rewarded(), ..gain }, bias)
-        }
+    let mut within = |aim: Aim| match problem.has_choices() {
+        true => optimize(problem, aim, run),
+        false => process::gain_and_bias(problem, None, aim, run)
+            .map(|(gain, bias)| (Answer { policy: problem.best_rewarded(), ..gain }, bias)),
     };
+    let (mut gain, mut bias) = within(aim)?;
+    // Gains of both signs cancel in the start value, which leaves it fewer digits than each has.
+    let weight = |state: usize| match aim.start {
+        [] => f64::from(!problem.rows.is_terminal(state)),
+        start => start[state],
+    };
+    let weighted = |of: &dyn Fn(usize) -> f64| -> f64 {
+        (0..problem.rows.states()).map(|state| weight(state) * of(state)).sum()
+    };
+    let (start, error) = (weighted(&|s| gain.values[s]).abs(), weighted(&|s| gain.bound(s)));
+    if start > error && error > aim.share * start && !gain.falls_short {
+        let share = aim.share * (aim.share * start / error / 4.0);
+        let finer = within(Aim { share, ..aim })?;
+        if !finer.0.falls_short {
+            (gain, bias) = finer;
+        }
+    }
     // What can be proved must not depend on luck, or an error's offer of it could not be taken up.
     for (error, gain) in gain.own_errors.iter_mut().zip(&gain.values) {
         *error = error.max(4.0 * NARROWEST * gain.abs());
@@ -65,7 +80,8 @@ fn optimize(problem: Problem, aim: Aim, run: &mut Run) -> Result<(Answer, Answer
     // The policy is mostly the best, so its own gain is the answer unless the ceiling is too far off.
     for (state, ceiling) in search.ceilings.into_iter().enumerate() {
         let (earned, error) = (gain.values[state], gain.own_errors[state]);
-        let is_near = ceiling - earned <= 0.9 * aim.for_size(earned.abs());
+        let allowed = if earned == 0.0 { aim.tol } else { aim.for_size(earned.abs()) };
+        let is_near = ceiling - earned <= 0.9 * allowed;
         let figure = if is_near { earned } else { earned.midpoint(ceiling) };
         gain.values[state] = figure;
         gain.own_errors[state] = (ceiling - figure).max((figure - earned).abs() + error);
@@ -74,14 +90,14 @@ fn optimize(problem: Problem, aim: Aim, run: &mut Run) -> Result<(Answer, Answer
     Ok((gain, bias))
 }
 
-/// What the end component `part` of `source` gains on each step, with a potential and the source's
-/// pairs. Its range holds 0 if rounding could account for the gain.
-pub fn sign_of_gain(mut part: Derived, source: Problem, run: &mut Run) -> Result<Gain> {
+/// What the end component `part` gains on each step, with a potential and the source's pairs. Its
+/// range holds 0 if rounding, or the `slack` of its rewards, could account for the gain.
+pub fn sign_of_gain(mut part: Derived, slack: f64, run: &mut Run) -> Result<Gain> {
     part.rows.ends = false;
     let problem = Problem::new(&part.rows, &part.rewards, 1.0);
     let mut bracket = Bracket::new(problem);
     bracket.narrow(Aim { tol: f64::INFINITY, share: 0.1, start: &[] }, run)?;
-    let blur = 8.0 * problem.noise(largest(&bracket.recurrent_rewards()?)) + source.slack;
+    let blur = 8.0 * problem.noise(largest(&bracket.recurrent_rewards()?)) + slack;
     if bracket.low <= blur && bracket.high >= -blur {
         bracket.narrow(Aim::within(blur), run)?;
     }
@@ -112,7 +128,7 @@ fn search(problem: Problem, aim: Aim, run: &mut Run) -> Result<Search> {
     let with_one_gain = |bracket: Bracket| {
         Ok(Search {
             falls_short: falls_short(&bracket, aim)?,
-            ceilings: memory::collect(std::iter::repeat_n(bracket.high, states)),
+            ceilings: memory::collect(std::iter::repeat_n(bracket.ceiling(), states)),
             margins: Vec::new(),
             potential: Some(bracket.potential.rounded()),
             policy: bracket.policy,
@@ -137,21 +153,22 @@ fn search(problem: Problem, aim: Aim, run: &mut Run) -> Result<Search> {
     }
 
     let (places, mut staying) = (ends.places(), vec![NONE; states]);
-    let (mut gains, mut is_short) = (Vec::new(), false);
+    let (mut gains, mut is_short, began) = (Vec::new(), false, run.sweeps);
     for members in (0..ends.len()).map(|component| ends.members(component)) {
         let mut part = Derived::of_states(problem, members, &places, |pair| ends.inside[pair]);
         part.rows.ends = false;
         let inner = part.problem(problem);
         let mut bracket = Bracket::new(inner);
-        if let [_] = members {
-            let best = part.rewards[bracket.policy[0] as usize];
+        // Where the best reward is the same in every state, that is the gain.
+        let best = part.rewards[bracket.policy[0] as usize];
+        if bracket.policy.iter().all(|&pair| part.rewards[pair as usize] == best) {
             (bracket.low, bracket.high) = (best, best);
-        } else if !bracket.narrow(aim.part(0.1), run)? {
+        } else if !run.alongside(began, |run| bracket.narrow(aim.part(0.1), run))? {
             is_short |= falls_short(&bracket, aim)?;
         }
         let pairs = bracket.policy.iter().map(|&pair| part.source_pair(pair));
         members.iter().zip(pairs).for_each(|(&state, pair)| staying[state as usize] = pair);
-        gains.push((bracket.low, bracket.high));
+        gains.push((bracket.low, bracket.ceiling()));
     }
     let mut search = settle(rows, &reverse, &ends, &gains, &staying, aim.part(0.05), run)?;
     search.falls_short |= is_short;
@@ -176,8 +193,10 @@ fn settle(
         component => Some(gains[component as usize].1),
     };
     let top = (0..=rows.states()).filter_map(home).fold(f64::MIN, f64::max);
+    let around_zero = gains.iter().filter(|(low, high)| *low <= 0.0 && *high >= 0.0);
+    let blur = around_zero.map(|(low, high)| high - low).fold(0.0, f64::max);
     let is_top = |state: &u32| {
-        home(*state as usize).is_some_and(|gain| top - gain <= aim.for_size(top.abs()))
+        home(*state as usize).is_some_and(|gain| top - gain <= aim.for_size(top.abs()).max(blur))
     };
     let goal: Vec<u32> = (0..=rows.end()).filter(is_top).collect();
     let (sure, is_safe) = graph::almost_surely(rows, reverse, &goal, run)?;
@@ -207,15 +226,13 @@ fn settle(
     let mut policy = quotient.lift(reverse, &answer.policy, |state| staying[state]);
     sure.steer(rows, |pair| is_safe[pair], &mut policy);
 
-    let around_zero = gains.iter().filter(|(low, high)| low * high <= 0.0);
-    let blur = around_zero.map(|(low, high)| high - low).fold(0.0, f64::max);
     let limits = |state: usize| {
         let (gain, bound) = (answer.values[state], answer.bound(state));
         let own = (3.0 * aim.for_size(gain.abs())).max(2.0 * NARROWEST * gain.abs());
-        (
-            (gain + bound).min(top),
-            if rows.is_terminal(state) { 0.0 } else { 3.0 * bound + own + blur },
-        )
+        match rows.is_terminal(state) {
+            true => (0.0, 0.0),
+            false => ((gain + bound).min(top), 3.0 * bound + own + 2.0 * blur),
+        }
     };
     let (ceilings, margins) = (0..rows.states()).map(limits).unzip();
     Ok(Search { policy, ceilings, margins, potential: None, falls_short: answer.falls_short })

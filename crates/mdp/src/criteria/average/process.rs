@@ -2,11 +2,13 @@
 //! each stationary distribution. The recurrent classes come first, and the transient states follow
 //! from them by total reward.
 
-use super::bracket::Bracket;
+use super::bracket::{Bracket, NARROWEST};
 use super::transient::{STEPS, Transient};
+use crate::chain::Shares;
 use crate::criteria::Answer;
 use crate::criteria::aim::{Aim, USEFUL};
 use crate::engine::{Derived, Problem, ROUNDING, Run, Sum, WideValues, largest};
+use crate::model::Rows;
 use crate::{Result, chain, memory};
 
 /// `potential` is a guess at the bias.
@@ -28,6 +30,7 @@ pub fn gain_and_bias(
 
     let closed = chain::closed_sets(rows, |state| rows.neighbours(state))?;
     let (mut is_recurrent, mut places) = (vec![false; states], memory::zeros(states + 1));
+    let began = run.sweeps;
     for members in &closed {
         members.iter().for_each(|&state| is_recurrent[state as usize] = true);
         if rows.is_terminal(members[0] as usize) {
@@ -38,7 +41,8 @@ pub fn gain_and_bias(
         class.mixture.iter_mut().for_each(|mixture| mixture.part = Some((members, &places)));
         let guess =
             potential.map(|all| members.iter().map(|&s| all[s as usize]).chain([0.0]).collect());
-        let found = Class::solve(class, guess, states, aim.part(0.1), fine, run)?;
+        let found = run
+            .alongside(began, |run| Class::solve(class, guess, states, aim.part(0.1), fine, run))?;
         gain.falls_short |= found.falls_short;
         for (&state, (height, error)) in members.iter().zip(found.bias) {
             let state = state as usize;
@@ -104,12 +108,15 @@ impl Class {
                 falls_short: false,
             });
         }
-        let shares = run.aside(|run| chain::stationary_of_class(class.rows, run))?;
-        let pin = shares.as_ref().map_or(0, |shares| shares.likeliest());
-        let steps = match &shares {
-            Some(shares) => run.aside(|run| steps_to(pin, shares.values[pin], class, run))?,
-            None => vec![f64::INFINITY; count],
+        let shares = run.aside(|run| chain::cheap_stationary(class.rows, run))?;
+        // Without the shares, two more brackets stand in for them.
+        let (pin, share) = match &shares {
+            Some(shares) => {
+                (shares.likeliest(), Aim::within(shares.values[shares.likeliest()] / 2.0))
+            }
+            None => (likely_state(class.rows), Aim { tol: 0.5, share: 1.0, start: &[] }),
         };
+        let steps = run.aside(|run| steps_to(pin, share, class, run))?;
 
         // The residual adds up over the steps to the pinned state.
         let longest = Some(largest(&steps)).filter(|it| it.is_finite()).unwrap_or(0.0);
@@ -134,10 +141,12 @@ impl Class {
             (height, error + if state == pin { 0.0 } else { width * steps[state] })
         };
         let mut bias: Vec<(f64, f64)> = (0..count).map(height).collect();
-        let (centre, error) = shares.map_or((0.0, f64::INFINITY), |mut shares| {
-            shares.relative += class.mixture.map_or(0.0, |mixture| mixture.distortion());
-            shares.mean(bias.iter().copied())
-        });
+        let distortion = class.mixture.map_or(0.0, |mixture| mixture.distortion());
+        let (centre, error) = match shares {
+            Some(shares) => Shares { relative: shares.relative + distortion, ..shares }
+                .mean(bias.iter().copied()),
+            None => run.aside(|run| long_run_mean(&bias, distortion, class, for_bias, run))?,
+        };
         bias.iter_mut().for_each(|entry| *entry = (entry.0 - centre, entry.1 + error));
         Ok(Self { gain: (gain, width / 2.0), bias, falls_short })
     }
@@ -153,13 +162,42 @@ fn difference(potential: &WideValues, state: usize, other: usize) -> (f64, f64) 
     (value, sum.error() + 1.01 * ROUNDING * value.abs())
 }
 
-/// No less than the expected steps from each state to `pin`, which has this `share` of the time.
-/// If visits to it are the only reward, a potential rises by about that share with every other step.
-fn steps_to(pin: usize, share: f64, class: Problem, run: &mut Run) -> Result<Vec<f64>> {
+/// The stationary mean of some figures, each given with its error, and the error of that. It is the
+/// gain of a process that pays them.
+fn long_run_mean(
+    figures: &[(f64, f64)],
+    distortion: f64,
+    class: Problem,
+    aim: Aim,
+    run: &mut Run,
+) -> Result<(f64, f64)> {
+    let (rewards, errors): (Vec<f64>, Vec<f64>) = figures.iter().copied().unzip();
+    let (mut bracket, size) = (Bracket::new(class.with_rewards(&rewards)), largest(&rewards));
+    bracket.narrow(Aim::within(aim.for_size(size).max(NARROWEST * size)), run)?;
+    let error = bracket.width() / 2.0 + largest(&errors) + (distortion + ROUNDING) * size;
+    Ok((bracket.low.midpoint(bracket.high), error))
+}
+
+/// Where the process is likeliest to be after a few steps.
+fn likely_state(rows: &Rows) -> usize {
+    let mut values = vec![1.0; rows.states()];
+    for _ in 0..4 {
+        let mut next = vec![0.0; values.len()];
+        for (state, mass) in values.iter().enumerate() {
+            rows.entries(state).for_each(|(to, chance)| next[to] += mass * chance);
+        }
+        values = next;
+    }
+    Shares { values, relative: 1.0, absolute: 0.0 }.likeliest()
+}
+
+/// No less than the expected steps from each state to `pin`. If visits to it are the only reward, a
+/// potential rises by about its share of the time with every other step. `aim` is for that share.
+fn steps_to(pin: usize, aim: Aim, class: Problem, run: &mut Run) -> Result<Vec<f64>> {
     let mut visits = vec![0.0; class.rows.states()];
     visits[pin] = 1.0;
     let mut bracket = Bracket::new(class.with_rewards(&visits));
-    bracket.narrow(Aim::within(share / 2.0), run)?;
+    bracket.narrow(aim, run)?;
     let steps = |state| {
         let (rise, error) = difference(&bracket.potential, pin, state);
         if bracket.low > 0.0 { 1.01 * (rise + error) / bracket.low } else { f64::INFINITY }

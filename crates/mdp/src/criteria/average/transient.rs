@@ -87,7 +87,7 @@ impl<'a> Transient<'a> {
         if (crude + found.error).is_finite()
             && crude > 10.0 * found.error.max(aim.allowed(problem, &found.values, crude)?)
         {
-            let rough = Aim { tol: found.error.max(aim.tol), share: 0.1, start: &[] };
+            let rough = Aim { tol: found.error.max(aim.tol), share: 0.1, ..aim };
             let adding = problem.with_rewards(&errors);
             inherited = Some(certify::solve(adding, from(None), rough, &mut steps, run)?);
         }

@@ -7,6 +7,9 @@ use crate::engine::{Run, largest};
 use crate::model::dot;
 use crate::{Result, graph, memory};
 
+/// So many iterations without a smaller residual count as stagnation.
+const PATIENCE: usize = 40;
+
 #[derive(Default)]
 pub struct Krylov {
     system: System,
@@ -97,6 +100,7 @@ impl Krylov {
     }
 
     /// Replaces `vector` by A⁻¹ `vector`, with no entry of the residual much above `tolerance`.
+    /// Stagnating after four digits ends it too, as the caller's next round is the best restart.
     /// If `budget` iterations do not get there, it returns `false` and leaves `vector` alone.
     pub fn solve(
         &mut self,
@@ -120,8 +124,9 @@ impl Krylov {
             residual[row] = last;
         }
         solution.fill(0.0);
-        let (mut alignment, hopeless) = (0.0, 1e9 * largest(residual));
-        for _ in 0..budget {
+        let (mut alignment, first) = (0.0, largest(residual));
+        let (mut least, mut least_at, mut latest) = (first, 0, first);
+        for iteration in 0..budget {
             if alignment == 0.0 {
                 shadow.copy_from_slice(residual);
                 direction.copy_from_slice(residual);
@@ -135,18 +140,25 @@ impl Krylov {
                 turn = dot(turned, residual) / dot(turned, turned);
                 left = descend(turn, None, turned, solution, residual);
             }
-            if !(step.is_finite() && turn.is_finite() && left < hopeless) {
+            if !(step.is_finite() && turn.is_finite() && left < 1e9 * first) {
                 break;
             }
-            if left <= tolerance {
+            (least, least_at) = if left < least { (left, iteration) } else { (least, least_at) };
+            let stagnates = iteration >= least_at + PATIENCE;
+            if left <= tolerance || stagnates && left < 1e-4 * first {
                 system.solve_upper(solution, vector);
                 vector.iter_mut().for_each(|entry| *entry *= unit);
                 return Ok(true);
             }
             let previous = std::mem::replace(&mut alignment, dot(shadow, residual));
             let keep = (alignment / previous) * (step / turn);
-            // Where the residual has turned away from its shadow, the recurrence starts afresh.
-            if !keep.is_finite() || alignment.abs() < 1e-13 * previous.abs() {
+            // Where the residual has turned away from its shadow, or no longer moves, the recurrence
+            // starts afresh.
+            let is_still = (left - std::mem::replace(&mut latest, left)).abs() < 1e-5 * left;
+            if !keep.is_finite()
+                || alignment.abs() < 1e-13 * previous.abs()
+                || stagnates && is_still
+            {
                 alignment = 0.0;
             }
             for ((direction, residual), moved) in direction.iter_mut().zip(&*residual).zip(&*moved)
