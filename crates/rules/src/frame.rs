@@ -1,6 +1,7 @@
 //! Running the graph over a batch: one column of values for each node.
 
 use crate::program::{Program, possible};
+use crate::variable::{Locator, even_position};
 use crate::{Id, Node, Op, Space, vectorized};
 
 /// About so many rows make a batch whose columns stay in the cache.
@@ -68,30 +69,30 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// Goes on with the listed `rows`, which may repeat. Only the `carried` nodes stay valid.
+    /// Goes on with the listed `rows`. Only the `carried` nodes stay valid.
     pub fn select(&mut self, rows: &[u32], carried: &[Id]) {
         for &id in carried {
-            pick(&mut self.columns[id], rows, &mut self.spare);
+            let column = &mut self.columns[id];
+            self.spare.clear();
+            self.spare.extend(rows.iter().map(|&row| column[row as usize]));
+            std::mem::swap(column, &mut self.spare);
         }
         self.len = rows.len();
     }
 
-    /// Replaces each row by one for each outcome of the draw `id`, and says for each new row which
-    /// it came from and with what chance.
-    pub fn draw(&mut self, id: Id, carried: &[Id], parents: &mut Vec<u32>, chances: &mut Vec<f64>) {
+    /// Replaces each row by one for each outcome of the draw `id`. Sets where the outcomes of each
+    /// old row end, and the chance of each new one.
+    pub fn draw(&mut self, id: Id, carried: &[Id], ends: &mut Vec<u32>, chances: &mut Vec<f64>) {
         let Node(op, operands) = &self.program.nodes[id];
         self.spread(operands.iter().copied());
         let mut outcomes = std::mem::take(&mut self.columns[id]);
         outcomes.clear();
-        parents.clear();
+        ends.clear();
         chances.clear();
         if let (Op::Draw(table), []) = (*op, &operands[..]) {
             let possible = &self.program.chances[table].outcomes;
             let len = self.len * possible.len();
-            parents.resize(len, 0);
-            (0..)
-                .zip(parents.chunks_mut(possible.len()))
-                .for_each(|(parent, own)| own.fill(parent));
+            ends.extend((1..=self.len).map(|rows| (rows * possible.len()) as u32));
             outcomes.extend(possible.iter().map(|it| it.0));
             chances.extend(possible.iter().map(|it| it.1));
             for column in [&mut outcomes, chances] {
@@ -101,20 +102,11 @@ impl<'a> Frame<'a> {
                 column.truncate(len);
             }
         } else if let Op::Draw(table) = *op {
-            let mut rows = vec![0.0; self.len];
-            let shape = &self.program.rules.definition().tables[table].shape;
-            places(&shape[..operands.len()], &|at| self.column(operands[at]), &mut rows);
-            let table = &self.program.chances[table];
-            for (parent, row) in (0..).zip(rows) {
-                let possible = match row.is_nan() {
-                    true => &[(f64::NAN, 1.0)],
-                    false => {
-                        &table.outcomes[table.starts[row as usize]..table.starts[row as usize + 1]]
-                    }
-                };
+            for row in self.rows_of(table, operands) {
+                let possible = self.program.chances[table].row(row);
                 outcomes.extend(possible.iter().map(|it| it.0));
                 chances.extend(possible.iter().map(|it| it.1));
-                parents.resize(outcomes.len(), parent);
+                ends.push(outcomes.len() as u32);
             }
         } else {
             let columns: Vec<&[f64]> = operands.iter().map(|&id| self.column(id)).collect();
@@ -124,19 +116,44 @@ impl<'a> Frame<'a> {
                 possible(&mut row, |outcome, chance| {
                     outcomes.push(outcome);
                     chances.push(chance);
-                    parents.push(parent as u32);
                 });
+                ends.push(outcomes.len() as u32);
             }
         }
-        self.columns[id] = outcomes;
-        self.select(parents, carried);
+        (self.len, self.columns[id]) = (outcomes.len(), outcomes);
+        for &id in carried {
+            repeat_rows(&mut self.columns[id], ends, &mut self.spare);
+        }
+    }
+
+    /// The row of `table` that the `indices` pick for each row of the frame, or NaN.
+    fn rows_of(&self, table: usize, indices: &[Id]) -> Vec<f64> {
+        let shape = &self.program.rules.definition().tables[table].shape;
+        let mut rows = vec![0.0; self.len];
+        places(&shape[..indices.len()], &|at| self.column(indices[at]), &mut rows);
+        rows
     }
 }
 
-/// Replaces `column` by its listed `rows`.
-pub fn pick<T: Copy>(column: &mut Vec<T>, rows: &[u32], spare: &mut Vec<T>) {
-    spare.clear();
-    spare.extend(rows.iter().map(|&row| column[row as usize]));
+/// Repeats each entry of `column` up to its place among `ends`. A few spare entries follow.
+pub fn repeat_rows(column: &mut Vec<f64>, ends: &[u32], spare: &mut Vec<f64>) {
+    const VECTOR: usize = 8;
+    spare.resize(spare.len().max(ends.last().map_or(0, |&end| end as usize) + VECTOR), 0.0);
+    let (values, repeated) = (&column[..], &mut spare[..]);
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut start = 0;
+            for (&value, &end) in values.iter().zip(ends) {
+                // What a vector writes beyond its row, the next row overwrites.
+                while start < end as usize {
+                    repeated[start..start + VECTOR].copy_from_slice(&[value; VECTOR]);
+                    start += VECTOR;
+                }
+                start = end as usize;
+            }
+        },
+    );
     std::mem::swap(column, spare);
 }
 
@@ -246,10 +263,12 @@ impl Program {
                 Op::Cos => each!(|a| a.cos()),
                 Op::Tan => each!(|a| a.tan()),
                 Op::Tanh => each!(|a| a.tanh()),
-                Op::Position(variable) => {
-                    let locator = &self.locators[variable];
-                    each!(|a| locator.position(a))
-                }
+                Op::Position(variable) => match self.locators[variable] {
+                    Locator::Even { first, step, len } => {
+                        each!(|a| even_position(a, first, step, len))
+                    }
+                    ref locator => each!(|a| locator.position(a)),
+                },
                 Op::Cell(variable) => each!(|a| self.locators[variable].cell(a)),
                 Op::Share(variable) => each!(|a, b| self.locators[variable].share(a, b)),
             },

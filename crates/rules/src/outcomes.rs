@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use valiter_mdp::Result;
 
-use crate::frame::{BATCH, Frame, pick};
+use crate::frame::{BATCH, Frame, repeat_rows};
 use crate::numbering::Numbering;
 use crate::program::Program;
 use crate::{Id, Op, explain, vectorized};
@@ -139,36 +139,36 @@ pub struct Enumerator<'a> {
     program: &'a Program,
     schedule: &'a Schedule,
     pub frame: Frame<'a>,
-    /// For each row: its pair's place in the batch, its chance, and the place of its next state.
-    owners: Vec<f64>,
+    /// For each allowed pair: its place in the batch, and where its rows end.
+    allowed: Vec<u32>,
+    ends: Vec<u32>,
+    /// For each row: its chance, and the place of its next state.
     chances: Vec<f64>,
-    pub places: Vec<usize>,
+    places: Vec<usize>,
     /// The most outcomes that were summed for one pair, in merging or afterwards.
     pub terms: usize,
     /// Whether the frame holds on to the outcome of every draw, to show an example.
     pub keeps_draws: bool,
-    rows: Vec<u32>,
+    draw_ends: Vec<u32>,
     factors: Vec<f64>,
     spare: Vec<f64>,
 }
 
 impl<'a> Enumerator<'a> {
     pub fn new(program: &'a Program, schedule: &'a Schedule) -> Self {
-        let [owners, chances, factors, spare] = Default::default();
-        let (frame, places, rows) = (Frame::new(program), Vec::new(), Vec::new());
-        let (terms, keeps_draws) = (0, false);
         Self {
             program,
             schedule,
-            frame,
-            owners,
-            chances,
-            places,
-            terms,
-            keeps_draws,
-            rows,
-            factors,
-            spare,
+            frame: Frame::new(program),
+            allowed: Vec::new(),
+            ends: Vec::new(),
+            chances: Vec::new(),
+            places: Vec::new(),
+            terms: 0,
+            keeps_draws: false,
+            draw_ends: Vec::new(),
+            factors: Vec::new(),
+            spare: Vec::new(),
         }
     }
 
@@ -190,12 +190,18 @@ impl<'a> Enumerator<'a> {
                 return Err(explain::pair(self.program, self.schedule, state, action));
             }
             let rewards = self.frame.column(self.program.reward);
-            let is_sound = rewards.iter().fold(true, |all, reward| all & reward.is_finite())
-                && self.places.iter().fold(true, |all, &place| all & !is_faulty(place));
+            let is_sound = vectorized(
+                #[inline(always)]
+                || {
+                    let rows = rewards.iter().zip(&self.places);
+                    rows.fold(true, |all, (reward, &place)| {
+                        all & reward.is_finite() & !is_faulty(place)
+                    })
+                },
+            );
             let (mut start, mut longest) = (0, 0);
-            for owned in self.owners.chunk_by(|a, b| a == b) {
-                let ((state, action), rows) =
-                    (batch[owned[0] as usize], start..start + owned.len());
+            for (&pair, &end) in self.allowed.iter().zip(&self.ends) {
+                let ((state, action), rows) = (batch[pair as usize], start..end as usize);
                 (start, longest) = (rows.end, longest.max(rows.len()));
                 if !is_sound && self.first_fault(rows.clone()).is_some() {
                     return Err(explain::pair(self.program, self.schedule, state, action));
@@ -233,21 +239,21 @@ impl<'a> Enumerator<'a> {
             );
             self.frame.decode(space, &mut self.spare);
         }
-        self.rows.clear();
-        self.rows.extend(0..batch.len() as u32);
+        self.allowed.clear();
+        self.allowed.extend(0..batch.len() as u32);
         if let Some(allowed) = program.allowed {
             self.frame.compute(&schedule.permission);
             let allowed = self.frame.column_mut(allowed);
             if let Some(unknown) = allowed.iter().position(|it| it.is_nan()) {
                 return Ok(Some(batch[unknown]));
             }
-            self.rows.retain(|&row| allowed[row as usize] != 0.0);
-            self.frame.select(&self.rows, &schedule.phases[0].carried);
+            self.allowed.retain(|&row| allowed[row as usize] != 0.0);
+            self.frame.select(&self.allowed, &schedule.phases[0].carried);
         }
-        self.owners.clear();
-        self.owners.extend(self.rows.iter().map(|&row| f64::from(row)));
+        self.ends.clear();
+        self.ends.extend(1..=self.allowed.len() as u32);
         self.chances.clear();
-        self.chances.resize(self.rows.len(), 1.0);
+        self.chances.resize(self.allowed.len(), 1.0);
         for (index, phase) in schedule.phases.iter().enumerate() {
             if let Some(draw) = phase.draw {
                 let mut carried = phase.carried.clone();
@@ -271,13 +277,18 @@ impl<'a> Enumerator<'a> {
 
     /// Makes one row of those of a pair that agree on all `keys`.
     fn merge(&mut self, keys: &[Id], carried: &[Id]) {
+        let mut pairs = Vec::from_iter(self.ends.iter().copied().map(f64::from));
+        repeat_rows(&mut pairs, &self.ends, &mut self.spare);
         let columns = keys.iter().map(|&id| self.frame.column(id));
-        let equal = Numbering::of_columns(self.frame.len, columns.chain([&self.owners[..]]));
+        let equal =
+            Numbering::of_columns(self.frame.len, columns.chain([&pairs[..self.frame.len]]));
         let mut chances = vec![0.0; equal.len()];
         equal.numbers.iter().zip(&self.chances).for_each(|(&row, p)| chances[row as usize] += p);
         self.terms = self.terms.max(self.frame.len);
         self.chances = chances;
-        pick(&mut self.owners, &equal.firsts, &mut self.spare);
+        for end in &mut self.ends {
+            *end = equal.firsts.partition_point(|first| first < end) as u32;
+        }
         self.frame.select(&equal.firsts, carried);
     }
 
@@ -288,31 +299,34 @@ impl<'a> Enumerator<'a> {
                  draws fewer outcomes"
             );
         }
-        self.frame.draw(draw, carried, &mut self.rows, &mut self.factors);
-        pick(&mut self.owners, &self.rows, &mut self.spare);
-        pick(&mut self.chances, &self.rows, &mut self.spare);
-        for (chance, factor) in self.chances.iter_mut().zip(&self.factors) {
-            *chance = product(*chance, *factor);
-        }
+        self.frame.draw(draw, carried, &mut self.draw_ends, &mut self.factors);
+        self.ends.iter_mut().for_each(|end| *end = self.draw_ends[*end as usize - 1]);
+        repeat_rows(&mut self.chances, &self.draw_ends, &mut self.spare);
+        let pairs = self.chances.iter_mut().zip(&self.factors);
+        vectorized(
+            #[inline(always)]
+            || pairs.for_each(|(chance, factor)| *chance = product(*chance, *factor)),
+        );
         Ok(())
     }
 
     fn locate(&mut self) {
-        let (frame, sums) = (&self.frame, &mut self.spare);
-        sums.clear();
-        sums.resize(frame.len, 0.0);
+        // Added to this, a whole number below it stands in the low bits of the sum.
+        const BASE: f64 = (1_u64 << 52) as f64;
         self.places.clear();
+        self.places.resize(self.frame.len, 0);
+        let (frame, places) = (&self.frame, &mut self.places[..]);
         vectorized(
             #[inline(always)]
             || {
                 for &(id, stride) in &self.schedule.strides {
-                    sums.iter_mut()
-                        .zip(frame.column(id))
-                        .for_each(|(sum, &it)| *sum += offset(it, stride));
+                    for (place, &value) in places.iter_mut().zip(frame.column(id)) {
+                        *place +=
+                            ((offset(value, stride) + BASE).to_bits() - BASE.to_bits()) as usize;
+                    }
                 }
             },
         );
-        self.places.extend(sums.iter().map(|&sum| sum as i64 as usize));
     }
 }
 

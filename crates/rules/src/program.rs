@@ -30,7 +30,7 @@ impl Depends {
 pub struct Chances {
     /// Each row's outcomes of positive probability. A faulty row has the one outcome NaN.
     pub outcomes: Vec<(f64, f64)>,
-    pub starts: Vec<usize>,
+    starts: Vec<usize>,
     pub longest: usize,
 }
 
@@ -182,6 +182,14 @@ impl Chances {
             chances.starts.push(chances.outcomes.len());
         }
         chances
+    }
+
+    /// The outcomes of the row with this number, which is NaN if it lies outside the table.
+    pub fn row(&self, row: f64) -> &[(f64, f64)] {
+        match row.is_nan() {
+            true => &[(f64::NAN, 1.0)],
+            false => &self.outcomes[self.starts[row as usize]..self.starts[row as usize + 1]],
+        }
     }
 }
 

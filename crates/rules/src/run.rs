@@ -15,7 +15,7 @@ const SHORT_ROUND: usize = 32;
 pub const CHUNK: usize = 1 << 15;
 
 pub struct Run {
-    team: Team,
+    pub team: Team,
     watch: Option<Watch>,
     heard: Cell<Instant>,
     pub progress: Cell<Progress>,
@@ -37,41 +37,47 @@ impl Run {
         parts: impl Iterator<Item = P>,
         work: impl Fn(P) -> R + Sync,
     ) -> Result<Vec<R>> {
-        let mut results = Vec::new();
-        self.in_rounds(ROUND, parts, work, |result| {
-            results.push(result);
-            Ok(())
-        })?;
+        let (mut parts, mut results) = (parts.peekable(), Vec::new());
+        while parts.peek().is_some() {
+            results.extend(self.team.map(parts.by_ref().take(ROUND), &work));
+            self.report()?;
+        }
         Ok(results)
     }
 
-    /// As [`Run::map`], but hands each result to `take` before many more are made.
+    /// As [`Run::map`], but hands each result to `take`, in order, while the next few are made.
     pub fn stream<P: Send, R: Send>(
         &self,
         parts: impl Iterator<Item = P>,
         work: impl Fn(P) -> R + Sync,
-        take: impl FnMut(R) -> Result<()>,
+        mut take: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
-        let cores = std::thread::available_parallelism;
+        enum Job<'a, P, R, F> {
+            Take(&'a mut F, Vec<R>),
+            Work(P),
+        }
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         let is_long = parts.size_hint().0 > SHORT_ROUND;
-        let round =
-            SHORT_ROUND * if is_long { cores().map_or(1, usize::from).div_ceil(2) } else { 1 };
-        self.in_rounds(round, parts, work, take)
-    }
-
-    fn in_rounds<P: Send, R: Send>(
-        &self,
-        round: usize,
-        parts: impl Iterator<Item = P>,
-        work: impl Fn(P) -> R + Sync,
-        mut take: impl FnMut(R) -> Result<()>,
-    ) -> Result<()> {
-        let mut parts = parts.peekable();
+        let round = SHORT_ROUND * if is_long { cores().div_ceil(2) } else { 1 };
+        let (mut parts, mut made) = (parts.peekable(), Vec::new());
         while parts.peek().is_some() {
-            self.team.map(parts.by_ref().take(round), &work).into_iter().try_for_each(&mut take)?;
+            let jobs = [Job::Take(&mut take, made)].into_iter();
+            let done = self.team.map(
+                jobs.chain(parts.by_ref().take(round).map(Job::Work)),
+                |job| match job {
+                    Job::Take(take, made) => made.into_iter().try_for_each(take).map(|()| None),
+                    Job::Work(part) => Ok(Some(work(part))),
+                },
+            );
+            made = done.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
             self.report()?;
         }
-        Ok(())
+        made.into_iter().try_for_each(take)
+    }
+
+    /// The least and the greatest finite entry.
+    pub fn range(&self, numbers: &[f64]) -> Result<(f64, f64)> {
+        self.map(numbers.chunks(CHUNK), range).map(span)
     }
 
     pub fn sweeps(&self) -> u64 {

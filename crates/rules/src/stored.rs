@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use valiter_mdp::{Labels, Mdp, Options, PairRows, PerEntry, Result, check_size};
+use valiter_mdp::{Draft, Labels, Mdp, Options, Result, check_size};
 use valiter_memory::room;
 
 use crate::Rules;
@@ -80,7 +80,7 @@ impl Size {
         let sample = (0..samples as usize).map(|at| {
             (spread(at, 0.754877666246693, states), spread(at, 0.569840290998053, actions))
         });
-        let (mut rows, mut listed) = (Rows::new(program, keeps_rewards), 0);
+        let (mut rows, mut listed) = (Rows::new(program, keeps_rewards, 0, 0.0), 0);
         let mut enumerator = Enumerator::new(program, &schedule);
         for pair in sample {
             // A fault is left for the work itself, which names the first.
@@ -92,7 +92,7 @@ impl Size {
         let scale = states as f64 * actions as f64 / samples;
         Ok(Self {
             states: states as f64,
-            transitions: rows.next.len() as f64 * scale,
+            transitions: rows.draft.successors.len() as f64 * scale,
             cost: cost / transitions * (listed as f64 + samples) * scale,
         })
     }
@@ -112,47 +112,48 @@ pub fn expand(
     let (rules, size) = (&program.rules, Size::of(program, keeps_rewards)?);
     size.check()?;
     let ((states, actions), schedule) = (rules.sizes()?, Schedule::new(program));
-    let part = |states: Range<usize>| {
-        let share = states.len() as f64 / size.states;
-        let mut rows = Rows::new(program, keeps_rewards)
-            .with_room(states.len() * actions, share * size.transitions);
-        Enumerator::new(program, &schedule)
-            .visit(pairs(states, actions), |pair| rows.push(pair))?;
-        Ok(rows)
+    let part = |own: Range<usize>| {
+        let transitions = own.len() as f64 / size.states * size.transitions;
+        let mut rows = Rows::new(program, keeps_rewards, own.len() * actions, transitions);
+        let mut counts = vec![0; own.len()];
+        Enumerator::new(program, &schedule).visit(pairs(own.clone(), actions), |pair| {
+            counts[pair.state - own.start] += 1;
+            rows.push(pair);
+        })?;
+        Ok((counts, rows))
     };
     let mut expected = 1.1 * size.transitions + SMALL;
-    let mut all = Rows::new(program, keeps_rewards).with_room(states * actions, size.transitions);
-    run.stream(ranges(states, schedule.pairs_in_part() / actions), part, |rows: Result<Rows>| {
-        all.append(rows?);
-        run.estimate(f64::INFINITY, all.states.last().map_or(0.0, |&at| at as f64 / states as f64));
+    let mut all = Rows::new(program, keeps_rewards, states * actions, size.transitions);
+    let mut first_pair = vec![0];
+    let parts = ranges(states, schedule.pairs_in_part() / actions)
+        .inspect(|own| run.estimate(f64::INFINITY, own.start as f64 / size.states));
+    run.stream(parts, part, |part: Result<(Vec<u32>, Rows)>| {
+        let (counts, rows) = part?;
+        for count in counts {
+            first_pair.push(first_pair[first_pair.len() - 1] + count);
+        }
+        all.append(rows);
         // The sample may have missed where the outcomes are.
-        if all.next.len() as f64 > expected {
+        if all.draft.successors.len() as f64 > expected {
             expected *= 2.0;
-            check_size(states as f64, expected.round())?;
+            check_size(size.states, expected.round())?;
         }
         Ok(())
     })?;
-    if all.states.is_empty() {
+    if all.draft.rewards.is_empty() {
         refuse!("no action is allowed in any state");
     }
 
-    let input = PairRows {
-        state_count: states,
-        states: &all.states,
-        actions: &all.actions,
-        rewards: &all.rewards,
-        sparse: Some((&all.starts, &all.next)),
-        probabilities: &all.chances,
-    };
-    let each = PerEntry {
-        rewards: keeps_rewards.then_some(&all.outcome_rewards),
-        terminated: all.can_end.then_some(&all.endings),
-    };
-    let mut mdp = Mdp::from_entries(input, each, program.minimize)?;
     let is_named = names_states || states <= FEW_STATES;
-    let labels = if is_named { rules.states().labels() } else { Labels::numbered(states) };
-    mdp.set_labels(labels, rules.actions().labels())?;
-    (mdp.minimize, mdp.gamma) = (program.minimize, rules.definition().gamma);
+    let draft = Draft {
+        states: if is_named { rules.states().labels() } else { Labels::numbered(states) },
+        actions: rules.actions().labels(),
+        minimize: program.minimize,
+        first_pair,
+        ..all.draft
+    };
+    let mut mdp = draft.finish(&run.team)?;
+    mdp.gamma = rules.definition().gamma;
     let stuck: Vec<usize> = (0..states).filter(|&state| mdp.pairs(state).is_empty()).collect();
     mdp.set_terminal_values(stuck.into_iter().map(|state| (state, all.sign * f64::NEG_INFINITY)))?;
     if !rules.definition().start.is_empty() {
@@ -164,50 +165,43 @@ pub fn expand(
 }
 
 /// Pairs, and their outcomes as compressed rows.
-#[derive(Default)]
 struct Rows {
     keeps_rewards: bool,
     can_end: bool,
     /// −1 where the rewards are costs.
     sign: f64,
-    states: Vec<i64>,
-    actions: Vec<i64>,
-    rewards: Vec<f64>,
-    outcome_rewards: Vec<f64>,
-    starts: Vec<u32>,
-    next: Vec<u32>,
-    chances: Vec<f64>,
-    endings: Vec<bool>,
+    draft: Draft,
     /// The place, the reward and the chance of each outcome of one pair.
     row: Vec<(usize, f64, f64)>,
 }
 
 impl Rows {
-    fn new(program: &Program, keeps_rewards: bool) -> Self {
-        let sign = if program.minimize { -1.0 } else { 1.0 };
-        let can_end = program.terminated.is_some();
-        Self { keeps_rewards, can_end, sign, starts: vec![0], ..Self::default() }
-    }
-
     /// With room for about so many transitions, of at most so many pairs.
-    fn with_room(self, pairs: usize, transitions: f64) -> Self {
+    fn new(program: &Program, keeps_rewards: bool, pairs: usize, transitions: f64) -> Self {
         let transitions = (1.1 * transitions) as usize;
         let pairs = pairs.min(transitions);
-        let mut starts = room(pairs + 1);
-        starts.push(0);
-        let rewards = room(pairs);
-        let (next, chances) = (room(transitions), room(transitions));
-        Self { states: room(pairs), actions: room(pairs), rewards, starts, next, chances, ..self }
+        let mut draft = Draft {
+            pair_actions: room(pairs),
+            rewards: room(pairs),
+            first_outcome: room(pairs + 1),
+            successors: room(transitions),
+            probabilities: room(transitions),
+            ..Draft::default()
+        };
+        draft.first_outcome.push(0);
+        let sign = if program.minimize { -1.0 } else { 1.0 };
+        Self { keeps_rewards, can_end: program.terminated.is_some(), sign, draft, row: Vec::new() }
     }
 
+    #[inline]
     fn push(&mut self, Pair { state, action, chances, rewards, places }: Pair) {
-        self.states.push(state as i64);
-        self.actions.push(action as i64);
-        self.rewards.push(self.sign * mean(chances, rewards) + 0.0);
+        let draft = &mut self.draft;
+        draft.pair_actions.push(action as u32);
+        draft.rewards.push(self.sign * mean(chances, rewards) + 0.0);
         if places.len() <= SHORT && !self.can_end && !self.keeps_rewards {
-            self.next.extend(places.iter().map(|&place| place as u32));
-            self.chances.extend_from_slice(chances);
-            return self.starts.push(self.next.len() as u32);
+            draft.successors.extend(places.iter().map(|&place| place as u32));
+            draft.probabilities.extend_from_slice(chances);
+            return draft.first_outcome.push(draft.successors.len() as u32);
         }
         self.row.clear();
         for ((&place, &reward), &chance) in places.iter().zip(rewards).zip(chances) {
@@ -227,27 +221,27 @@ impl Rows {
                 is_same
             });
         }
-        self.next.extend(self.row.iter().map(|outcome| outcome.0 as u32));
-        self.chances.extend(self.row.iter().map(|outcome| outcome.2));
+        draft.successors.extend(self.row.iter().map(|outcome| outcome.0 as u32));
+        draft.probabilities.extend(self.row.iter().map(|outcome| outcome.2));
         if self.keeps_rewards {
-            self.outcome_rewards.extend(self.row.iter().map(|outcome| outcome.1));
+            draft.outcome_rewards.extend(self.row.iter().map(|outcome| outcome.1));
         }
         if self.can_end {
-            self.endings.extend(self.row.iter().map(|outcome| outcome.0 >= END));
+            draft.terminated.extend(self.row.iter().map(|outcome| outcome.0 >= END));
         }
-        self.starts.push(self.next.len() as u32);
+        draft.first_outcome.push(draft.successors.len() as u32);
     }
 
-    fn append(&mut self, other: Self) {
-        let before = self.next.len() as u32;
-        self.starts.extend(other.starts[1..].iter().map(|start| before.wrapping_add(*start)));
-        self.states.extend(other.states);
-        self.actions.extend(other.actions);
-        self.rewards.extend(other.rewards);
-        self.outcome_rewards.extend(other.outcome_rewards);
-        self.next.extend(other.next);
-        self.chances.extend(other.chances);
-        self.endings.extend(other.endings);
+    fn append(&mut self, Self { draft: other, .. }: Self) {
+        let (all, before) = (&mut self.draft, other.first_outcome[1..].iter());
+        let held = all.successors.len() as u32;
+        all.first_outcome.extend(before.map(|count| held.wrapping_add(*count)));
+        all.pair_actions.extend(other.pair_actions);
+        all.rewards.extend(other.rewards);
+        all.outcome_rewards.extend(other.outcome_rewards);
+        all.successors.extend(other.successors);
+        all.probabilities.extend(other.probabilities);
+        all.terminated.extend(other.terminated);
     }
 }
 

@@ -194,8 +194,17 @@ impl Serialize for Value<'_> {
 /// Finds computed numbers among the values of a variable. Positions are floats, and NaN for none.
 #[derive(Clone)]
 pub(crate) enum Locator {
-    Even { first: f64, step: f64, len: f64 },
-    Sorted { points: Vec<f64>, positions: Vec<f64> },
+    Even {
+        first: f64,
+        step: f64,
+        len: f64,
+    },
+    /// `reaches` says by how much each point may be missed.
+    Sorted {
+        points: Vec<f64>,
+        positions: Vec<f64>,
+        reaches: Vec<f64>,
+    },
 }
 
 impl Locator {
@@ -205,19 +214,16 @@ impl Locator {
         }
         let mut order: Vec<usize> = (0..domain.len()).collect();
         order.sort_by(|&a, &b| domain.number(a).total_cmp(&domain.number(b)));
-        let (points, positions) = order.iter().map(|&at| (domain.number(at), at as f64)).unzip();
-        Self::Sorted { points, positions }
+        let (points, positions): (Vec<f64>, _) =
+            order.iter().map(|&at| (domain.number(at), at as f64)).unzip();
+        let reaches = (0..points.len()).map(|at| SNAP * gap(&points, at)).collect();
+        Self::Sorted { points, positions, reaches }
     }
 
     #[inline(always)]
     pub fn position(&self, number: f64) -> f64 {
         match *self {
-            Self::Even { first, step, len } => {
-                let steps = (number - first) / step;
-                let whole = steps.round_ties_even();
-                let fits = ((steps - whole).abs() <= SNAP) & (whole >= 0.0) & (whole < len);
-                if fits { whole + 0.0 } else { f64::NAN }
-            }
+            Self::Even { first, step, len } => even_position(number, first, step, len),
             Self::Sorted { ref positions, .. } => match self.cell(number) {
                 cell if self.share(number, cell) == 0.0 => positions[cell as usize],
                 _ => f64::NAN,
@@ -227,9 +233,9 @@ impl Locator {
 
     /// The last of the sorted points that `number` reaches.
     pub fn cell(&self, number: f64) -> f64 {
-        let Self::Sorted { points, .. } = self else { return f64::NAN };
+        let Self::Sorted { points, reaches, .. } = self else { return f64::NAN };
         let above = points.partition_point(|&point| point <= number);
-        let is_near = |at: usize| (number - points[at]).abs() <= SNAP * gap(points, at);
+        let is_near = |at: usize| (number - points[at]).abs() <= reaches[at];
         match above {
             _ if above < points.len() && is_near(above) => above as f64,
             0 => f64::NAN,
@@ -240,14 +246,25 @@ impl Locator {
 
     /// The share of `number` that goes to the point above its `cell`.
     pub fn share(&self, number: f64, cell: f64) -> f64 {
-        let (Self::Sorted { points, .. }, false) = (self, cell.is_nan()) else { return f64::NAN };
+        let (Self::Sorted { points, reaches, .. }, false) = (self, cell.is_nan()) else {
+            return f64::NAN;
+        };
         let at = cell as usize;
         // A share that is only rounding must not open a way to a state that is worth −∞.
         match number - points[at] {
-            beyond if beyond <= SNAP * gap(points, at) => 0.0,
+            beyond if beyond <= reaches[at] => 0.0,
             beyond => beyond / (points[at + 1] - points[at]),
         }
     }
+}
+
+/// The position of `number` among `len` evenly spaced ones, or NaN.
+#[inline(always)]
+pub(crate) fn even_position(number: f64, first: f64, step: f64, len: f64) -> f64 {
+    let steps = (number - first) / step;
+    let whole = steps.round_ties_even();
+    let fits = ((steps - whole).abs() <= SNAP) & (whole >= 0.0) & (whole < len);
+    if fits { whole + 0.0 } else { f64::NAN }
 }
 
 /// The distance from the point `at` to its nearest neighbour.

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use super::Labels;
 use super::terminal::forbidding;
-use crate::memory;
+use super::{Labels, Mdp, validate};
+use crate::{Result, Team, memory};
 
 /// A model's arrays, grouped by state and action but not yet checked.
+#[doc(hidden)]
 #[derive(Default)]
 pub struct Draft {
     pub states: Labels,
@@ -29,7 +30,13 @@ pub struct Draft {
     pub tolerance: f64,
 }
 
+#[doc(hidden)]
 impl Draft {
+    /// Checks it and makes it a model, with no copy.
+    pub fn finish(self, team: &Team) -> Result<Mdp> {
+        validate::finish(self, team, |_| String::new())
+    }
+
     pub fn new(states: Labels, actions: Labels, outcomes: usize, dense: bool) -> Self {
         let successors =
             if dense { (0..states.len() as u32).collect() } else { memory::zeros(outcomes) };

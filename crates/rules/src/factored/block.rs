@@ -6,14 +6,16 @@
 
 use std::ops::Range;
 
+use pulp::{Simd, WithSimd};
+use valiter_mdp::arch;
+
 use super::SLACK;
 use super::index::Index;
 use super::matrix::Rows;
 use crate::numbering::Numbering;
 use crate::outcomes::value_at;
-use crate::vectorized;
 
-/// The lanes that are summed at once: as many as the registers hold, or one vector.
+/// The most lanes that are summed at once, which the registers hold, and the fewest.
 pub const WIDE: usize = 32;
 const NARROW: usize = 8;
 
@@ -139,37 +141,17 @@ impl Block {
     /// have a row for each of the block's, and it returns how far apart those are.
     #[inline(never)]
     pub fn apply(&self, source: &[f64], lanes: &[usize], panel: &mut Panel) -> usize {
-        let (wide, rest) = (lanes.len() / WIDE * WIDE, lanes.len() % WIDE);
-        let stride = match (wide, rest) {
-            (0, 1) => 1,
-            _ if rest <= 2 * NARROW => wide + rest.next_multiple_of(NARROW),
-            _ => wide + WIDE,
-        };
+        let stride = if lanes.len() == 1 { 1 } else { lanes.len().next_multiple_of(NARROW) };
         let inputs = aligned(
             &mut panel.inputs,
             (self.sources.len() + self.longest + 2) * WIDE.min(stride) + SLACK,
         );
         let results = aligned(&mut panel.results, self.rows * stride + SLACK);
         let mut done = 0;
-        macro_rules! apply {
-            ($width:expr) => {{
-                let own = &lanes[done..lanes.len().min(done + $width)];
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        self.pack::<{ $width }>(source, own, inputs);
-                        self.sum::<{ $width }>(inputs, &mut results[done..], stride)
-                    },
-                );
-                done += $width;
-            }};
-        }
         while done < stride {
-            match stride - done {
-                1 => apply!(1),
-                ..WIDE => apply!(NARROW),
-                _ => apply!(WIDE),
-            }
+            let (block, lanes, inputs, results) =
+                (self, &lanes[done..], &mut *inputs, &mut results[done..]);
+            done += arch().dispatch(Strip { block, source, lanes, inputs, results, stride });
         }
         stride
     }
@@ -224,16 +206,28 @@ impl Block {
         }
     }
 
+    /// Sums `N` vectors of lanes at once.
     #[inline(always)]
-    fn sum<const L: usize>(&self, inputs: &mut [f64], results: &mut [f64], stride: usize) {
-        let (inputs, partials) = inputs.as_chunks_mut::<L>().0.split_at_mut(self.sources.len());
+    fn sum<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        inputs: &mut [f64],
+        results: &mut [f64],
+        stride: usize,
+    ) {
+        let vectors = S::as_mut_simd_f64s(inputs).0.as_chunks_mut::<N>().0;
+        let (inputs, partials) = vectors.split_at_mut(self.sources.len());
+        let mut store = |row: usize, sums: [S::f64s; N]| {
+            results[row * stride..][..N * S::F64_LANES]
+                .copy_from_slice(bytemuck::cast_slice(&sums));
+        };
         if self.segments.is_empty() {
             for (row, &column) in self.columns.iter().enumerate() {
-                results[row * stride..][..L].copy_from_slice(&inputs[column as usize]);
+                store(row, inputs[column as usize]);
             }
             return;
         }
-        partials[0] = [0.0; L];
+        partials[0] = [simd.splat_f64s(0.0); N];
         let mut start = 0;
         for &Segment { from, end, to } in &self.segments {
             let (mut sums, entries) = (partials[from as usize], start..end as usize);
@@ -241,15 +235,57 @@ impl Block {
             for (&column, &chance) in
                 self.columns[entries.clone()].iter().zip(&self.chances[entries])
             {
-                let values = &inputs[column as usize];
-                for lane in 0..L {
-                    sums[lane] += chance * values[lane];
+                let (values, chance) = (&inputs[column as usize], simd.splat_f64s(chance));
+                for at in 0..N {
+                    sums[at] = simd.add_f64s(sums[at], simd.mul_f64s(chance, values[at]));
                 }
             }
             match to.checked_sub(PARTIAL) {
                 Some(slot) => partials[slot as usize] = sums,
-                None => results[to as usize * stride..][..L].copy_from_slice(&sums),
+                None => store(to as usize, sums),
             }
+        }
+    }
+}
+
+/// Applies a block to as many of the first `lanes` as suit the registers, and says how many.
+struct Strip<'a> {
+    block: &'a Block,
+    source: &'a [f64],
+    lanes: &'a [usize],
+    inputs: &'a mut [f64],
+    results: &'a mut [f64],
+    stride: usize,
+}
+
+impl WithSimd for Strip<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> usize {
+        let Self { block, source, lanes, inputs, results, stride } = self;
+        macro_rules! apply {
+            ($width:expr) => {{
+                block.pack::<{ $width }>(source, &lanes[..lanes.len().min($width)], inputs);
+                match S::F64_LANES {
+                    8 => block.sum::<S, { $width / 8 }>(simd, inputs, results, stride),
+                    4 => block.sum::<S, { $width / 4 }>(simd, inputs, results, stride),
+                    2 => block.sum::<S, { $width / 2 }>(simd, inputs, results, stride),
+                    _ => block.sum::<S, { $width }>(simd, inputs, results, stride),
+                }
+                $width
+            }};
+        }
+        if stride == 1 {
+            block.pack::<1>(source, lanes, inputs);
+            block.sum::<_, 1>(pulp::Scalar::new(), inputs, results, stride);
+            return 1;
+        }
+        match lanes.len().div_ceil(NARROW) {
+            1 => apply!(NARROW),
+            2 => apply!(2 * NARROW),
+            3 => apply!(3 * NARROW),
+            _ => apply!(WIDE),
         }
     }
 }

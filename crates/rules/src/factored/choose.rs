@@ -21,38 +21,60 @@ pub struct Choose<'a> {
 impl Choose<'_> {
     /// Under the actions of `policy`.
     pub fn given(self, policy: &[u32]) -> Option<usize> {
-        let Tile { states, places, expected } = self.tile;
-        for (&state, &place) in states.iter().zip(places) {
-            let (action, mut q) = (policy[state] as usize, f64::NEG_INFINITY);
-            if policy[state] != NONE {
-                let entry =
-                    |term: &Term| term.scale * term.table[term.key(state) * self.actions + action];
-                q = self
-                    .rewards
-                    .acting
-                    .iter()
-                    .map(entry)
-                    .fold(self.gamma * expected[place + action], add);
-            }
-            if self.finish(state, q).is_none() {
-                return Some(state);
-            }
-        }
-        None
+        self.find(|state, place| {
+            let value = match policy[state] {
+                NONE => self.finish(state, f64::NEG_INFINITY),
+                action => self.finish(state, self.q(state, place, action as usize)),
+            };
+            value.is_nan() || value == f64::INFINITY
+        })
     }
 
     /// Under the best actions, which go to `policy`.
     pub fn best(self, policy: &Shared<u32>) -> Option<usize> {
-        valiter_mdp::arch().dispatch(Best(self, policy))
+        if valiter_mdp::arch().dispatch(Best { choose: &self, policy }) {
+            return None;
+        }
+        self.find(|state, place| {
+            // A fault becomes ∞, which wins, and so comes to light.
+            let q = |action| (action as u32, self.q(state, place, action).min(f64::INFINITY));
+            let better = |best: (u32, f64), it: (u32, f64)| if it.1 > best.1 { it } else { best };
+            let (action, top) = (0..self.actions).map(q).fold((NONE, f64::NEG_INFINITY), better);
+            !self.decide(state, top, action, policy)
+        })
     }
 
-    /// Writes and returns the value of `state`, unless that is NaN or ∞.
+    /// The first state of the tile that passes `test`, which also gets its place.
     #[inline(always)]
-    fn finish(&self, state: usize, q: f64) -> Option<f64> {
+    fn find(&self, mut test: impl FnMut(usize, usize) -> bool) -> Option<usize> {
+        let mut placed = self.tile.states.iter().zip(self.tile.places);
+        placed.find(|&(&state, &place)| test(state, place)).map(|(&state, _)| state)
+    }
+
+    /// The value of an action, but for the terms of the state alone.
+    #[inline(always)]
+    fn q(&self, state: usize, place: usize, action: usize) -> f64 {
+        let entry = |term: &Term| term.scale * term.table[term.key(state) * self.actions + action];
+        let later = self.gamma * self.tile.expected[place + action];
+        self.rewards.acting.iter().map(entry).fold(later, add)
+    }
+
+    /// Writes and returns the value of `state`, whose action is worth `q`.
+    #[inline(always)]
+    fn finish(&self, state: usize, q: f64) -> f64 {
         let value = add(q, self.rewards.of_state(state));
         // SAFETY: each state is in one tile.
         unsafe { self.next.write(state, &[value]) };
-        (value < f64::INFINITY).then_some(value)
+        value
+    }
+
+    /// Writes the value and the action of `state`. Returns false if the value is NaN or ∞.
+    #[inline(always)]
+    fn decide(&self, state: usize, q: f64, action: u32, policy: &Shared<u32>) -> bool {
+        let value = self.finish(state, q);
+        // SAFETY: each state is in one tile.
+        unsafe { policy.write(state, &[if value == f64::NEG_INFINITY { NONE } else { action }]) };
+        value < f64::INFINITY
     }
 }
 
@@ -63,78 +85,101 @@ pub fn ahead(states: &[usize], at: usize) -> Option<usize> {
     states.get(at + 96).copied().filter(|_| at.is_multiple_of(4))
 }
 
-struct Best<'a>(Choose<'a>, &'a Shared<'a, u32>);
+/// [`Choose::best`] on vectors. It says whether all that it met were numbers.
+struct Best<'a> {
+    choose: &'a Choose<'a>,
+    policy: &'a Shared<'a, u32>,
+}
+
+/// A term's entries from those of one state on, and its scale.
+type Row<'a> = (&'a [f64], f64);
 
 impl WithSimd for Best<'_> {
-    type Output = Option<usize>;
+    type Output = bool;
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> Option<usize> {
+    fn with_simd<S: Simd>(self, simd: S) -> bool {
         // With a known number of terms, the loop over them unrolls.
-        match &self.0.rewards.acting[..] {
+        let row = |term: &Term| (&[][..], term.scale);
+        match &self.choose.rewards.acting[..] {
             [] => self.run(simd, [], []),
-            [one] => self.run(simd, [one], [0]),
-            [one, other] => self.run(simd, [one, other], [0; 2]),
-            terms => self.run(simd, Vec::from_iter(terms), vec![0; terms.len()]),
+            [one] => self.run(simd, [one], [row(one)]),
+            [one, other] => self.run(simd, [one, other], [row(one), row(other)]),
+            terms => self.run(simd, Vec::from_iter(terms), Vec::from_iter(terms.iter().map(row))),
         }
     }
 }
 
 impl Best<'_> {
-    /// `rows` is room for where each term's row starts.
     #[inline(always)]
     fn run<'t, S: Simd>(
         &self,
         simd: S,
         terms: impl AsRef<[&'t Term]>,
-        mut rows: impl AsMut<[usize]>,
-    ) -> Option<usize> {
-        const COUNTING: [f64; SLACK] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
-        #[inline(always)]
-        fn load<S: Simd>(numbers: &[f64], at: usize) -> S::f64s {
-            bytemuck::pod_read_unaligned(bytemuck::cast_slice(&numbers[at..at + S::F64_LANES]))
-        }
-        let Self(choose @ Choose { tile, actions, .. }, policy) = self;
-        let (terms, rows) = (terms.as_ref(), rows.as_mut());
-        let (ruin, gamma) = (simd.splat_f64s(f64::NEG_INFINITY), simd.splat_f64s(choose.gamma));
-        let (count, step) =
-            (simd.splat_f64s(*actions as f64), simd.splat_f64s(S::F64_LANES as f64));
-        let infinity = simd.splat_f64s(f64::INFINITY);
+        mut rows: impl AsMut<[Row<'t>]>,
+    ) -> bool {
+        let Self { choose, policy } = *self;
+        let (Choose { tile, actions, gamma, .. }, terms, rows) =
+            (choose, terms.as_ref(), rows.as_mut());
+        let (actions, gamma) = (*actions, simd.splat_f64s(*gamma));
+        let mut sum = simd.splat_f64s(0.0);
         for (at, (&state, &place)) in tile.states.iter().zip(tile.places).enumerate() {
             if let Some(later) = ahead(tile.states, at) {
                 choose.next.prefetch(later);
                 policy.prefetch(later);
                 choose.rewards.prefetch(later);
             }
-            for (row, term) in rows.iter_mut().zip(terms) {
-                *row = term.key(state) * actions;
+            let mut open = actions;
+            for ((row, _), term) in rows.iter_mut().zip(terms) {
+                let key = term.key(state);
+                *row = &term.table[key * actions..];
+                open = term.open.get(key).map_or(open, |&own| open.min(own as usize));
             }
-            let (mut best, mut chosen, mut numbers) = (ruin, count, load::<S>(&COUNTING, 0));
-            let mut first = 0;
-            while first < *actions {
-                let mut q = simd.mul_f64s(gamma, load::<S>(tile.expected, place + first));
-                let mut is_closed = simd.greater_than_or_equal_f64s(numbers, count);
-                for (term, row) in terms.iter().zip(&*rows) {
-                    let reward = load::<S>(&term.table, row + first);
-                    let reward = simd.mul_f64s(simd.splat_f64s(term.scale), reward);
-                    is_closed = simd.or_m64s(is_closed, simd.equal_f64s(reward, ruin));
-                    q = simd.add_f64s(q, reward);
-                }
-                // A fault becomes ∞, which wins, and so comes to light.
-                q = simd.select_f64s(simd.equal_f64s(q, q), q, infinity);
-                q = simd.select_f64s(is_closed, ruin, q);
-                chosen = simd.select_f64s(simd.greater_than_f64s(q, best), numbers, chosen);
-                best = simd.max_f64s(q, best);
-                (numbers, first) = (simd.add_f64s(numbers, step), first + S::F64_LANES);
+            let (top, action) = scan(simd, gamma, &tile.expected[place..], rows, open, &mut sum);
+            if !choose.decide(state, top, action, policy) {
+                return false;
             }
-            let top = simd.reduce_max_f64s(best);
-            let is_top = simd.equal_f64s(best, simd.splat_f64s(top));
-            let action = simd.reduce_min_f64s(simd.select_f64s(is_top, chosen, count));
-            let Some(value) = choose.finish(state, top) else { return Some(state) };
-            let action = if value == f64::NEG_INFINITY { NONE } else { action as u32 };
-            // SAFETY: each state is in one tile.
-            unsafe { policy.write(state, &[action]) };
         }
-        None
+        !simd.reduce_sum_f64s(sum).is_nan()
     }
+}
+
+/// The largest value among the first so many `actions`, and the first that has it. The values are also added to
+/// `sum`, which so keeps any NaN of an allowed action.
+#[inline(always)]
+fn scan<S: Simd>(
+    simd: S,
+    gamma: S::f64s,
+    expected: &[f64],
+    rows: &[Row],
+    actions: usize,
+    sum: &mut S::f64s,
+) -> (f64, u32) {
+    const COUNTING: [f64; SLACK] = [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0];
+    #[inline(always)]
+    fn load<S: Simd>(numbers: &[f64], at: usize) -> S::f64s {
+        bytemuck::pod_read_unaligned(bytemuck::cast_slice(&numbers[at..at + S::F64_LANES]))
+    }
+    let (ruin, count) = (simd.splat_f64s(f64::NEG_INFINITY), simd.splat_f64s(actions as f64));
+    let (mut best, mut chosen, mut numbers) = (ruin, count, load::<S>(&COUNTING, 0));
+    let mut first = 0;
+    while first < actions {
+        let mut q = simd.mul_f64s(gamma, load::<S>(expected, first));
+        let mut is_closed = simd.greater_than_or_equal_f64s(numbers, count);
+        for &(row, scale) in rows {
+            let reward = simd.mul_f64s(simd.splat_f64s(scale), load::<S>(row, first));
+            is_closed = simd.or_m64s(is_closed, simd.equal_f64s(reward, ruin));
+            q = simd.add_f64s(q, reward);
+        }
+        q = simd.select_f64s(is_closed, ruin, q);
+        chosen = simd.select_f64s(simd.greater_than_f64s(q, best), numbers, chosen);
+        (best, *sum) = (simd.max_f64s(q, best), simd.add_f64s(*sum, q));
+        numbers = simd.add_f64s(numbers, simd.splat_f64s(S::F64_LANES as f64));
+        first += S::F64_LANES;
+    }
+    let top = simd.reduce_max_f64s(best);
+    let is_top = simd.equal_f64s(best, simd.splat_f64s(top));
+    let place = simd.reduce_min_f64s(simd.select_f64s(is_top, chosen, count));
+    // The low bits of this sum are the whole number itself.
+    (top, (place + (1_u64 << 52) as f64).to_bits() as u32)
 }

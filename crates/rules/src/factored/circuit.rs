@@ -218,31 +218,21 @@ impl<'a> Circuit<'a> {
         let (mut columns, mut rows) = (vec![Vec::new(); kept.len()], Rows::default());
         if let Some(draw) = draw {
             let work = |part: Range<usize>| {
-                let (mut frame, mut parents, mut rows) =
-                    (Frame::new(program), Vec::new(), Rows::default());
+                let (mut frame, mut rows) = (Frame::new(program), Rows::default());
                 load(&mut frame, part);
-                frame.draw(draw, &given, &mut parents, &mut rows.chances);
+                frame.draw(draw, &given, &mut rows.ends, &mut rows.chances);
                 frame.compute(&fresh);
-                let lengths = parents.chunk_by(|a, b| a == b).map(|siblings| siblings.len() as u32);
-                rows.ends = lengths
-                    .scan(0, |end, len| {
-                        *end += len;
-                        Some(*end)
-                    })
-                    .collect();
                 (kept.iter().map(|&id| frame.column(id).to_vec()).collect::<Vec<_>>(), rows)
             };
             self.run.stream(ranges(len as usize, 4 * BATCH / width), work, |(values, part)| {
                 columns.iter_mut().zip(values).for_each(|(column, values)| column.extend(values));
-                let before = rows.chances.len() as u32;
-                rows.ends.extend(part.ends.iter().map(|end| before + end));
-                rows.chances.extend(part.chances);
+                rows.append(&part);
                 Ok(())
             })?;
         } else {
-            columns.fill_with(|| valiter_memory::zeros(len as usize + SLACK));
-            columns.iter_mut().for_each(|column| column.truncate(len as usize));
-            let mut pieces: Vec<_> = columns.iter_mut().map(|it| it.chunks_mut(PART)).collect();
+            columns.fill_with(|| valiter_memory::room(len as usize + SLACK));
+            let rooms = columns.iter_mut().map(|it| &mut it.spare_capacity_mut()[..len as usize]);
+            let mut pieces: Vec<_> = rooms.map(|room| room.chunks_mut(PART)).collect();
             let parts = ranges(len as usize, PART).map(|part| {
                 (part, pieces.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
             });
@@ -252,10 +242,12 @@ impl<'a> Circuit<'a> {
                     load(&mut frame, part.start + batch.start..part.start + batch.end);
                     frame.compute(&fresh);
                     for (piece, &id) in pieces.iter_mut().zip(&kept) {
-                        piece[batch.clone()].copy_from_slice(frame.column(id));
+                        piece[batch.clone()].write_copy_of_slice(frame.column(id));
                     }
                 }
             })?;
+            // SAFETY: the parts, and the batches of each, have just covered every column.
+            columns.iter_mut().for_each(|column| unsafe { column.set_len(len as usize) });
         }
         Ok((kept.into_iter().zip(columns).collect(), rows))
     }

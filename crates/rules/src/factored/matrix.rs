@@ -33,7 +33,7 @@ impl Rows {
     }
 
     pub fn append(&mut self, other: &Self) {
-        let before = self.columns.len() as u32;
+        let before = self.chances.len() as u32;
         self.ends.extend(other.ends.iter().map(|end| before + end));
         self.columns.extend(&other.columns);
         self.chances.extend(&other.chances);

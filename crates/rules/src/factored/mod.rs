@@ -18,6 +18,8 @@ mod plan;
 mod rewards;
 mod shared;
 
+use std::ops::Range;
+
 use valiter_mdp::Result;
 use valiter_memory::prefetch;
 
@@ -198,6 +200,20 @@ impl Operator for Factored {
         next: &mut [f64],
         run: &Run,
     ) -> Result<()> {
+        let mean = |expected: &[f64], place: usize, action: u32| {
+            if action == NONE { 0.0 } else { expected[place + action as usize] }
+        };
+        if let Transition { pipeline, table: Some((expected, places)), .. } = &mut self.transition {
+            pipeline.store(values, expected, run)?;
+            let parts = next.chunks_mut(CHUNK).zip(ranges(values.len(), CHUNK));
+            let gather = |(next, states): (&mut [f64], Range<usize>)| {
+                let chosen = places.get(states.clone()).into_iter().zip(&policy[states]);
+                for (next, (place, &action)) in next.iter_mut().zip(chosen) {
+                    *next = mean(expected, place, action);
+                }
+            };
+            return run.map(parts, gather).map(drop);
+        }
         let next = Shared::new(next);
         let visit = |Tile { states, places, expected }: Tile| {
             for (at, (&state, &place)) in states.iter().zip(places).enumerate() {
@@ -205,13 +221,11 @@ impl Operator for Factored {
                     prefetch(policy.as_ptr().wrapping_add(later));
                     next.prefetch(later);
                 }
-                let action = policy[state];
-                let mean = if action == NONE { 0.0 } else { expected[place + action as usize] };
                 // SAFETY: each state is in one tile.
-                unsafe { next.write(state, &[mean]) };
+                unsafe { next.write(state, &[mean(expected, place, policy[state])]) };
             }
         };
-        self.transition.visit(values, 4, run, visit).map(drop)
+        self.transition.pipeline.visit(values, run, visit).map(drop)
     }
 
     fn noise(&self, size: f64) -> f64 {

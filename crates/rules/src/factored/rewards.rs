@@ -10,11 +10,13 @@ use super::pass::Sides;
 use super::pipeline::Pipeline;
 use super::{Inputs, SLACK};
 use crate::program::Program;
-use crate::run::{CHUNK, Run, range};
+use crate::run::{CHUNK, Run};
 use crate::{Id, Node, Op};
 
 /// A sum is taken apart into at most this many terms.
 const MOST_TERMS: usize = 128;
+/// From so many actions on, it pays to skip those at the end that a state does not allow.
+const MANY_ACTIONS: usize = 32;
 
 /// `scale` times the expectation of one node.
 pub struct Term {
@@ -22,6 +24,8 @@ pub struct Term {
     pub table: Vec<f64>,
     /// The key of each state: what the term needs to know of it. Empty if that is nothing.
     keys: Vec<u32>,
+    /// For each key, the actions up to its last that is allowed. Empty if that saves little.
+    pub open: Vec<u32>,
     pub scale: f64,
     recipe: Recipe,
     inputs: Inputs,
@@ -137,11 +141,18 @@ impl Term {
         let key_axes = circuit.summarize_state()?;
         let key_layers = std::mem::take(&mut circuit.layers);
         let (axes, values) = circuit.finish_as_table()?;
-        let (sizes, range) = (&circuit.sizes, range(&values));
+        let (sizes, range) = (&circuit.sizes, run.range(&values)?);
         let actions = states..if recipe.acts { variables } else { states };
         let target: Vec<Axis> = key_axes.iter().copied().chain(actions).collect();
         let (table, roundings) = expect(circuit.layers, &axes, values, &target, sizes, run)?;
+        let width = program.rules.actions().len();
+        let can_close = recipe.acts && recipe.scale.is_none() && width >= MANY_ACTIONS;
         Ok(Self {
+            open: if can_close {
+                open(&table[..table.len() - SLACK], width, run)?
+            } else {
+                Vec::new()
+            },
             keys: keys(key_layers, &key_axes, states, sizes, run)?,
             scale: recipe.scale.map_or(1.0, |scale| program.uniform[scale]),
             inputs: Inputs::new(program, [recipe.node]),
@@ -161,6 +172,15 @@ impl Term {
         let (low, high) = (self.scale * self.range.0, self.scale * self.range.1);
         [low, high].into_iter().filter(|end| end.is_finite()).fold(0.0, f64::max)
     }
+}
+
+/// For each row of `table`, the entries up to its last that is not −∞.
+fn open(table: &[f64], width: usize, run: &Run) -> Result<Vec<u32>> {
+    let last = |row: &[f64]| row.iter().rposition(|&it| it != f64::NEG_INFINITY);
+    let rows = |part: &[f64]| {
+        Vec::from_iter(part.chunks(width).map(|row| last(row).map_or(0, |at| at as u32 + 1)))
+    };
+    Ok(run.map(table.chunks(CHUNK.next_multiple_of(width)), rows)?.concat())
 }
 
 /// The expectation of `values` over `axes`, as a table over the `target` axes before the `layers`,

@@ -95,7 +95,7 @@ impl Evaluator {
         residual: &mut [f64],
         goal: f64,
     ) -> Result<f64> {
-        let (mut width, mut shift) = chain.measure(vectors::range(chain.run, residual)?);
+        let (mut width, mut shift) = chain.measure(chain.run.range(residual)?);
         let mut widths = vec![width];
         self.rest = self.rest.saturating_sub(1);
         while width > goal && widths.len() <= MOST_SWEEPS {
@@ -105,7 +105,7 @@ impl Evaluator {
                 }
                 self.distrust_krylov();
                 self.rest += 1;
-                (_, shift) = chain.measure(vectors::range(chain.run, residual)?);
+                (_, shift) = chain.measure(chain.run.range(residual)?);
             }
             chain.follow(residual, &mut self.next)?;
             let range = self.sweep(chain, values, residual, shift)?;
@@ -185,7 +185,7 @@ impl Evaluator {
                 sum + alpha * direction + omega * r
             })?;
             update(run, r, [bent], |r, [bent]| r - omega * bent)?;
-            let (width, _) = chain.measure(vectors::range(run, r)?);
+            let (width, _) = chain.measure(run.range(r)?);
             let last_rho = std::mem::replace(&mut rho, dot(shadow, r)?);
             // The true residual drifts from `r` by rounding, in proportion to how large that grew.
             if !(rho.is_finite() && width < 1e8) {

@@ -32,7 +32,7 @@ pub fn solve(
     if let Some(last) = last {
         vectors::update(run, &mut values, [last], |_, [worth]| sign * worth)?;
     }
-    let mut size = magnitude(vectors::range(run, &values)?);
+    let mut size = magnitude(run.range(&values)?);
     let (mut policy, mut error, mut bound) = (valiter_memory::zeros(states), 0.0, 0.0_f64);
     for stage in (0..stages).rev() {
         run.count_sweep();
@@ -43,7 +43,7 @@ pub fn solve(
         }
         let step = Backup { gamma: gamma.max(f64::MIN_POSITIVE), values: &values, is_given };
         operator.backup(step, &mut next, &mut policy, run)?;
-        let last_size = std::mem::replace(&mut size, magnitude(vectors::range(run, &next)?));
+        let last_size = std::mem::replace(&mut size, magnitude(run.range(&next)?));
         error = gamma * error + operator.noise(size.max(last_size));
         bound = bound.max(error);
         if next.iter().fold(false, |any, value| any | value.is_infinite()) {

@@ -15,7 +15,7 @@ use crate::run::{self, CHUNK, Run, magnitude};
 
 /// A policy is followed until the residual has shrunk to this share, times the cost of a sweep
 /// under it as a share of a backup's ...
-const REDUCTION: f64 = 0.7;
+const REDUCTION: f64 = 1.5;
 /// ... and times this, if the last backup found next to nothing to improve.
 const CALM: f64 = 0.25;
 /// BiCGSTAB is rested after so many backups without a narrower residual.
@@ -83,7 +83,7 @@ pub fn solve(operator: &mut dyn Operator, question: Question, run: &Run) -> Resu
     let (end, bound, shift, aim) = loop {
         if is_relative {
             // Rounding grows with the size of the values, and their common level does not matter.
-            let (low, high) = vectors::range(run, &values)?;
+            let (low, high) = run.range(&values)?;
             let level = if low > 0.0 { low } else { high.min(0.0) };
             if level.is_finite() && level.abs() > high - low {
                 update(run, &mut values, [], |value, []| value - level)?;
@@ -210,13 +210,13 @@ fn centre(
     aim: f64,
 ) -> Result<bool> {
     let ([mut sums], run) = (vectors::zeros(bias.len())?, chain.run);
-    let aim = aim.max(1e-11 * magnitude(vectors::range(run, bias)?));
+    let aim = aim.max(1e-11 * magnitude(run.range(bias)?));
     residual.fill(0.0);
     let mut last_width = f64::INFINITY;
     loop {
         update(run, residual, [bias, &sums], |next, [own, sum]| own + next - sum)?;
         chain.mask(residual);
-        let (width, mean) = chain.measure(vectors::range(run, residual)?);
+        let (width, mean) = chain.measure(run.range(residual)?);
         if width <= 2.0 * aim || width > 0.9 * last_width {
             update(run, bias, [], |own, []| own - mean)?;
             return Ok(width <= 20.0 * aim);

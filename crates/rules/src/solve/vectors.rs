@@ -2,7 +2,7 @@
 
 use valiter_mdp::{Result, check_memory};
 
-use crate::run::{self, CHUNK, Run};
+use crate::run::{CHUNK, Run};
 use crate::vectorized;
 
 /// So many vectors of `len` zeros.
@@ -55,9 +55,4 @@ pub fn sum(
         sums.into_iter().chain(one.iter().zip(other).map(|(&a, &b)| term(a, b))).sum::<f64>()
     };
     Ok(run.map(one.chunks(CHUNK).zip(other.chunks(CHUNK)), work)?.into_iter().sum())
-}
-
-/// The least and the greatest finite entry.
-pub fn range(run: &Run, numbers: &[f64]) -> Result<(f64, f64)> {
-    run.map(numbers.chunks(CHUNK), run::range).map(run::span)
 }
