@@ -178,6 +178,10 @@ def test_ruin_is_avoided_and_spoils_no_other_state(form, points):
         values = (utility + 0.9 * values @ [0.3, 0.4, 0.3]).max(2)
     np.testing.assert_allclose(best.values.reshape(-1, 3)[1:], values, 0, 2e-6)
     assert best.values[0] <= -1e20
+    assert best.bounds[3:].max() <= 1e-6
+    staged = valiter.solve(best.mdp, 0.9, horizon=300)
+    np.testing.assert_allclose(staged.values[0, 3:], values.ravel(), 0, 2e-6)
+    assert staged.bounds[0, 3:].max() <= 1e-6
 
 
 def test_the_last_step_may_lead_where_no_action_is_allowed():

@@ -4,7 +4,7 @@
 use valiter_mdp::Result;
 
 use crate::explain;
-use crate::operator::{self, Backup, NONE, Operator};
+use crate::operator::{Backup, NONE, Operator, Rounding};
 use crate::outcomes::{Enumerator, Pair, Schedule, pairs, value_at};
 use crate::program::Program;
 use crate::run::Run;
@@ -102,9 +102,9 @@ impl Operator for Direct {
         run.stream(parts, follow, |done| done)
     }
 
-    fn noise(&self, size: f64) -> f64 {
+    fn rounding(&self) -> Rounding {
         let sums = self.terms * self.schedule.sums();
-        operator::noise(self.schedule.roundings + sums + 4, self.gains, size)
+        Rounding::new(self.schedule.roundings + sums + 4, self.gains)
     }
 
     fn follow_cost(&self) -> f64 {

@@ -29,9 +29,8 @@ pub trait Operator {
     fn follow(&mut self, policy: &[u32], values: &[f64], next: &mut [f64], run: &Run)
     -> Result<()>;
 
-    /// The most by which the last backup erred in any state, if no finite value before or after it
-    /// exceeded `size`. It is measured against the model whose chances sum to exactly 1.
-    fn noise(&self, size: f64) -> f64;
+    /// That of the last backup, against the model whose chances sum to exactly 1.
+    fn rounding(&self) -> Rounding;
 
     /// Roughly the processor cycles that a backup takes.
     fn cost(&self) -> f64;
@@ -49,11 +48,30 @@ pub struct Backup<'a> {
     pub is_given: bool,
 }
 
-/// The noise of a backup in which no term meets more than so many `roundings`, and in which the
-/// positive terms of a reward come to at most `gains`.
+/// How far a backup can err.
 ///
-/// The error of an action's value q is relative to the magnitudes of its terms. Those come to at
-/// most |q| + 2 `gains` + 2 `size`, so a ruinous action that is not chosen adds nothing.
-pub fn noise(roundings: usize, gains: f64, size: f64) -> f64 {
-    1.01 * roundings as f64 * ROUNDING * (3.0 * size + 2.0 * gains)
+/// The error of an action's value q is a `share` of the magnitudes of its terms. Those come to
+/// twice the positive ones less q, so a ruinous action that is not chosen adds nothing.
+#[derive(Clone, Copy)]
+pub struct Rounding {
+    pub share: f64,
+    gains: f64,
+}
+
+impl Rounding {
+    /// Where no term meets more than so many `roundings`, and the positive terms of a reward come
+    /// to at most `gains`.
+    pub fn new(roundings: usize, gains: f64) -> Self {
+        Self { share: 1.01 * roundings as f64 * ROUNDING, gains }
+    }
+
+    /// The most that those magnitudes exceed |q| by, if no value is above `highest`.
+    pub fn upside(self, highest: f64) -> f64 {
+        2.0 * (self.gains + highest.max(0.0))
+    }
+
+    /// The largest error, if no finite value before or after the backup exceeds `size` either way.
+    pub fn noise(self, size: f64) -> f64 {
+        self.share * (size + self.upside(size))
+    }
 }

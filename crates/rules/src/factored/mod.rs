@@ -23,7 +23,7 @@ use std::ops::Range;
 use valiter_mdp::Result;
 use valiter_memory::prefetch;
 
-use crate::operator::{self, Backup, NONE, Operator};
+use crate::operator::{Backup, NONE, Operator, Rounding};
 use crate::outcomes::{offset, strides};
 use crate::program::Program;
 use crate::run::{CHUNK, Run, ranges};
@@ -228,9 +228,9 @@ impl Operator for Factored {
         self.transition.pipeline.visit(values, run, visit).map(drop)
     }
 
-    fn noise(&self, size: f64) -> f64 {
+    fn rounding(&self) -> Rounding {
         let roundings = self.transition.pipeline.roundings().max(self.rewards.roundings());
-        operator::noise(roundings + self.rewards.acting.len() + 4, self.rewards.gains(), size)
+        Rounding::new(roundings + self.rewards.acting.len() + 4, self.rewards.gains())
     }
 
     fn follow_cost(&self) -> f64 {

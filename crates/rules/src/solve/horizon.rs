@@ -3,6 +3,7 @@
 use valiter_mdp::Result;
 
 use super::policy::{check_policy, mend_policy, to_actions};
+use super::scales::OwnBound;
 use super::vectors;
 use super::{SAFETY, Stage};
 use crate::Rules;
@@ -20,19 +21,27 @@ pub struct Question<'a> {
     pub given: Option<&'a [i64]>,
 }
 
-/// Hands each stage to `take`, the last first, and returns the bound.
+/// Hands each stage to `take`, the last first, and returns one bound for all states and one
+/// that follows each state's value.
 pub fn solve(
     operator: &mut dyn Operator,
     Question { rules, stages, gamma, sign, last, given }: Question,
     take: &mut dyn FnMut(Stage) -> Result<()>,
     run: &Run,
-) -> Result<f64> {
+) -> Result<(f64, OwnBound)> {
     let (states, is_given) = (rules.states().len(), given.is_some());
     let [mut values, mut next] = vectors::zeros(states)?;
     if let Some(last) = last {
         vectors::update(run, &mut values, [last], |_, [worth]| sign * worth)?;
     }
-    let mut size = magnitude(run.range(&values)?);
+    if let Some(state) = values.iter().position(|&worth| worth == f64::INFINITY) {
+        let (state, worth) = (rules.states().describe(state), sign * f64::INFINITY);
+        refuse!(
+            "the final value of the state {state} is {worth}; only {} may stand there, to forbid it",
+            -worth
+        );
+    }
+    let (mut range, mut own) = (run.range(&values)?, OwnBound::default());
     let (mut policy, mut error, mut bound) = (valiter_memory::zeros(states), 0.0, 0.0_f64);
     for stage in (0..stages).rev() {
         run.count_sweep();
@@ -43,8 +52,10 @@ pub fn solve(
         }
         let step = Backup { gamma: gamma.max(f64::MIN_POSITIVE), values: &values, is_given };
         operator.backup(step, &mut next, &mut policy, run)?;
-        let last_size = std::mem::replace(&mut size, magnitude(run.range(&next)?));
-        error = gamma * error + operator.noise(size.max(last_size));
+        let (later, rounding) =
+            (std::mem::replace(&mut range, run.range(&next)?), operator.rounding());
+        error = gamma * error + rounding.noise(magnitude(range).max(magnitude(later)));
+        own = own.backed_up(rounding, later.1);
         bound = bound.max(error);
         if next.iter().fold(false, |any, value| any | value.is_infinite()) {
             match is_given {
@@ -57,5 +68,5 @@ pub fn solve(
         take(Stage { stage, values: &values, policy: &policy })?;
         std::mem::swap(&mut values, &mut next);
     }
-    Ok(bound * SAFETY)
+    Ok((bound * SAFETY, own))
 }

@@ -4,6 +4,7 @@ mod choice;
 mod evaluation;
 mod horizon;
 mod policy;
+mod scales;
 mod stationary;
 mod vectors;
 
@@ -16,6 +17,7 @@ use crate::operator::Operator;
 use crate::program::Program;
 use crate::run::Run;
 use policy::{to_actions, to_index};
+use scales::OwnBound;
 use stationary::{End, Found};
 
 const DEFAULT_TOL: f64 = 1e-6;
@@ -180,15 +182,12 @@ impl<'a> Call<'a> {
         &self,
         operator: &mut dyn Operator,
         take: &mut dyn FnMut(Stage) -> Result<()>,
-    ) -> Result<f64> {
+    ) -> Result<(f64, Option<OwnBound>)> {
         let Self { rules, gamma, sign, options, policy: given, .. } = *self;
         let (stages, last) = (options.horizon.unwrap_or(1), options.final_values.as_deref());
-        horizon::solve(
-            operator,
-            horizon::Question { rules, stages, gamma, sign, last, given },
-            take,
-            &self.run,
-        )
+        let question = horizon::Question { rules, stages, gamma, sign, last, given };
+        let (bound, own) = horizon::solve(operator, question, take, &self.run)?;
+        Ok((bound, (bound > DEFAULT_TOL && own.of(0.0) < bound / 1e3).then_some(own)))
     }
 
     fn by_stages(&self, mut operator: Box<dyn Operator>) -> Result<Solution> {
@@ -226,7 +225,7 @@ impl<'a> Call<'a> {
             centres: self.centres,
             gives_way: &|spent| spent > 1e8 && spent > 2.0 * *stored_cost,
         };
-        let Found { mut values, policy, gain, bound, end, is_centred } =
+        let Found { mut values, policy, gain, bound, own_bound, end, is_centred } =
             stationary::solve(&mut *operator, question, &self.run)?;
         drop(operator);
         let own_gain =
@@ -236,7 +235,7 @@ impl<'a> Call<'a> {
         values.iter_mut().for_each(|value| *value = sign * *value + 0.0);
         let chosen = if self.policy.is_none() { &policy[..] } else { &[] };
         let policy = valiter_memory::collect(chosen.iter().map(|&action| to_index(action)));
-        let mut solution = self.solution(values, policy, gain, bound);
+        let mut solution = self.solution(values, policy, gain, (bound, own_bound));
         if solution.gain.is_some()
             && self.centres
             && !is_centred
@@ -257,11 +256,16 @@ impl<'a> Call<'a> {
         values: Vec<f64>,
         policy: Vec<i64>,
         gain: Option<Vec<f64>>,
-        bound: f64,
+        (bound, own_bound): (f64, Option<OwnBound>),
     ) -> Solution {
         Solution {
-            // Nothing is proved of the bias.
-            value_bounds: vec![if gain.is_some() { f64::INFINITY } else { bound }],
+            value_bounds: match own_bound {
+                Some(own) => {
+                    valiter_memory::collect(values.iter().map(|&it| own.of(it).min(bound)))
+                }
+                // Nothing is proved of the bias.
+                None => vec![if gain.is_some() { f64::INFINITY } else { bound }],
+            },
             gain_bounds: gain.iter().map(|_| bound).collect(),
             values,
             policy,
@@ -290,10 +294,12 @@ impl<'a> Call<'a> {
             return Ok(solution);
         }
         let proven = solution.gain.as_ref().map_or(solution.values_at(0), |gain| &gain[..]);
-        let blurred =
-            proven.iter().filter(|value| **value != 0.0 && value.abs() < 1e4 * bound).count();
+        let own_bound = |at| if solution.gain.is_some() { bound } else { solution.value_bound(at) };
+        let blurred = (0..proven.len())
+            .filter(|&at| proven[at] != 0.0 && proven[at].abs() < 1e4 * own_bound(at));
         let is_all_there_is = end == End::Rounding && tol.is_none();
-        let is_usable = is_all_there_is && (blurred == 0 || bound <= DEFAULT_TOL);
+        let is_usable = is_all_there_is && blurred.clone().all(|at| own_bound(at) <= DEFAULT_TOL);
+        let blurred = blurred.count();
         let is_urgent = !is_usable || 2 * blurred > proven.len();
         let may_do_better = end != End::Exhausted && (is_urgent || blurred > 0);
         if may_do_better && self.stored_cost().is_some_and(|cost| is_urgent || cost <= CHEAP) {
@@ -305,7 +311,7 @@ impl<'a> Call<'a> {
         let message = match end {
             // Backward induction rounds each value by its own size, whatever the bound can show.
             _ if is_usable || is_all_there_is && solution.horizon.is_some() => {
-                if bound > DEFAULT_TOL {
+                if bound > DEFAULT_TOL && solution.value_bounds.len() == 1 {
                     solution
                         .notes
                         .push(format!("rounding limits the bound to {reached} for this model"));

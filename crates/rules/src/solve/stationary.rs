@@ -7,6 +7,7 @@ use valiter_mdp::{Options, Result};
 
 use super::evaluation::{Chain, Evaluator};
 use super::policy::{check_policy, mend_policy};
+use super::scales::{self, OwnBound};
 use super::vectors::{self, update};
 use super::{DEFAULT_TOL, SAFETY};
 use crate::Rules;
@@ -40,6 +41,8 @@ pub struct Found {
     pub policy: Vec<u32>,
     pub gain: Option<f64>,
     pub bound: f64,
+    /// Each state's own, if that one is of no use to some.
+    pub own_bound: Option<OwnBound>,
     pub end: End,
     /// Whether the bias has been given a stationary mean of 0.
     pub is_centred: bool,
@@ -56,8 +59,8 @@ pub enum End {
 }
 
 /// What a backup found.
-struct Residual {
-    range: (f64, f64),
+pub struct Residual {
+    pub range: (f64, f64),
     /// The largest finite magnitude, before or after.
     size: f64,
     /// Whether some state has just turned out to be worth −∞.
@@ -80,7 +83,7 @@ pub fn solve(operator: &mut dyn Operator, question: Question, run: &Run) -> Resu
     let (mut doomed, mut live) = (Vec::new(), 0);
     let mut pace = Pace::new(rules);
     let mut evaluated = 0.0;
-    let (end, bound, shift, aim) = loop {
+    let (end, mut bound, shift, aim) = loop {
         if is_relative {
             // Rounding grows with the size of the values, and their common level does not matter.
             let (low, high) = run.range(&values)?;
@@ -106,7 +109,7 @@ pub fn solve(operator: &mut dyn Operator, question: Question, run: &Run) -> Resu
         if !is_relative {
             (low, high) = (low.min(0.0), high.max(0.0));
         }
-        let noise = operator.noise(size) + 2.0 * ROUNDING * size;
+        let noise = operator.rounding().noise(size) + 2.0 * ROUNDING * size;
         // The truth lies within `reach` times the residual of the backed-up values.
         let reach = if is_average { 1.0 } else { gamma / (1.0 - gamma) };
         let (shift, spread) = match is_relative {
@@ -149,9 +152,16 @@ pub fn solve(operator: &mut dyn Operator, question: Question, run: &Run) -> Resu
         evaluated = evaluator.improve(&mut chain, &mut values, &mut residual, goal)?;
     };
 
-    let mut is_centred = false;
+    let (mut is_centred, mut own_bound) = (false, None);
     if !is_average {
         update(run, &mut values, [&residual], |value, [rest]| value + rest + shift)?;
+        let (low, high) = run.range(&values)?;
+        let is_lopsided = -low > 1e6 * operator.rounding().upside(high.abs());
+        if end == End::Rounding && options.tol.is_none() && bound > DEFAULT_TOL && is_lopsided {
+            let question = (gamma, DEFAULT_TOL / 4.0, is_given);
+            let own = scales::refine(operator, question, &mut values, &mut policy, run)?;
+            (bound, own_bound) = (own.of(magnitude(run.range(&values)?)), Some(own));
+        }
     } else if centres && matches!(end, End::Converged | End::Rounding) && doomed.len() < states {
         let mut chain =
             Chain { operator, policy: &policy, gamma, is_relative, doomed: (&doomed, live), run };
@@ -161,12 +171,20 @@ pub fn solve(operator: &mut dyn Operator, question: Question, run: &Run) -> Resu
         mend_policy(operator, &mut policy, run)?;
     }
     debug_assert!(!doomed.is_empty() || !policy.contains(&NONE));
-    Ok(Found { values, policy, gain: is_average.then_some(shift), bound, end, is_centred })
+    Ok(Found {
+        values,
+        policy,
+        gain: is_average.then_some(shift),
+        bound,
+        own_bound,
+        end,
+        is_centred,
+    })
 }
 
 /// Turns the backed-up values in `next` into the residual. A state that has become −∞ becomes so
 /// in `values`, and has a residual of 0 that is left out of the range.
-fn subtract(values: &mut [f64], next: &mut [f64], run: &Run) -> Result<Residual> {
+pub fn subtract(values: &mut [f64], next: &mut [f64], run: &Run) -> Result<Residual> {
     let parts =
         run.map(values.chunks_mut(CHUNK).zip(next.chunks_mut(CHUNK)), |(values, next)| {
             let size = magnitude(run::range(values)).max(magnitude(run::range(next)));

@@ -5,6 +5,7 @@ mod random;
 
 use oracle::Oracle;
 use random::case;
+use twofloat::TwoFloat;
 use valiter_mdp::{Criterion, Error, Options, Solution};
 use valiter_rules::{Backups, Rules, solve_by};
 
@@ -19,7 +20,10 @@ fn each_sound(count: u64, staged: bool, mut check: impl FnMut(u64, &Rules, &[Ora
         let stages = if staged { 3 } else { 1 };
         match (0..stages).map(|stage| Oracle::new(&rules, stage)).collect::<Option<Vec<_>>>() {
             Some(oracles) if oracles.iter().any(Oracle::is_empty) => {}
-            Some(oracles) => (check(seed, &rules, &oracles), sound += 1).1,
+            Some(oracles) => {
+                check(seed, &rules, &oracles);
+                sound += 1;
+            }
             None => {
                 faulty += 1;
                 let options = Options { horizon: Some(stages), ..Options::default() };
@@ -37,16 +41,28 @@ fn each_sound(count: u64, staged: bool, mut check: impl FnMut(u64, &Rules, &[Ora
     }
 }
 
+/// Each of `found` must lie within `bound` of its `truth`, which may itself be off by `blur`.
 #[track_caller]
-fn assert_near(found: &[f64], truth: &[f64], within: f64, place: &str) {
+fn assert_near<T: Copy + Into<TwoFloat>>(
+    found: &[T],
+    truth: &[T],
+    bound: impl Fn(usize) -> f64,
+    blur: f64,
+    place: &str,
+) {
     assert_eq!(found.len(), truth.len(), "{place}");
-    for (state, (found, truth)) in found.iter().zip(truth).enumerate() {
-        let slack = 1e-13 * (1.0 + truth.abs());
-        let is_near =
-            found == truth || truth.is_finite() && (found - truth).abs() <= within + slack;
-        assert!(is_near, "{place}, state {state}: {found} for {truth}, within {within}");
+    for (state, (&found, &truth)) in found.iter().zip(truth).enumerate() {
+        let (found, truth, bound) = (found.into(), truth.into(), bound(state));
+        let is_near = match truth.hi().is_finite() {
+            true => (found - truth).hi().abs() <= bound + blur * (1.0 + truth.hi().abs()),
+            false => found.hi() == truth.hi(),
+        };
+        assert!(is_near, "{place}, state {state}: {found:?} for {truth:?}, within {bound}");
     }
 }
+
+/// What a truth in plain floats may be off by, and the rounding of a matrix that is multiplied out.
+const BLUR: f64 = 1e-13;
 
 fn solved(
     rules: &Rules,
@@ -55,7 +71,11 @@ fn solved(
     way: Backups,
     place: &str,
 ) -> Solution {
-    solve_by(rules, policy, options, way).unwrap_or_else(|error| panic!("{place}: {error}"))
+    match solve_by(rules, policy, options, way) {
+        // What rounding leaves of values near 1e20 is too much for any `tol`, but must be true.
+        Err(Error::Uncertified { best, .. }) if best.bound > 1e-2 => *best,
+        found => found.unwrap_or_else(|error| panic!("{place}: {error}")),
+    }
 }
 
 #[test]
@@ -65,53 +85,50 @@ fn discounted_values_lie_within_the_bound_and_the_policy_earns_them() {
         let truth = oracle.discounted(gamma, None);
         let options =
             Options { tol: [None, Some(1e-2)][seed as usize % 2], ..Options::with_gamma(gamma) };
+        let arbitrary = oracle.arbitrary_policy(seed);
+        let worth = oracle.discounted(gamma, Some(&arbitrary));
         for way in WAYS {
             let place = format!("seed {seed}, {way:?}");
             let found = solved(rules, None, &options, way, &place);
-            assert!(found.bound <= options.tol.unwrap_or(1e-6), "{place}");
-            assert_near(&found.values, &truth, found.bound, &place);
+            let is_huge = truth.iter().any(|value| value.is_finite() && value.abs() > 1e4);
+            assert!(is_huge || found.bound <= options.tol.unwrap_or(1e-6), "{place}");
+            assert_near(&found.values, &truth, |at| found.value_bound(at), BLUR, &place);
             let earned = oracle.discounted(gamma, Some(&found.policy));
-            assert_near(&earned, &truth, 2.0 * found.bound, &place);
+            assert_near(&earned, &truth, |at| 2.0 * found.value_bound(at), BLUR, &place);
 
-            let arbitrary = oracle.arbitrary_policy(seed);
-            let worth = solved(rules, Some(&arbitrary), &options, way, &place);
-            assert_near(
-                &worth.values,
-                &oracle.discounted(gamma, Some(&arbitrary)),
-                worth.bound,
-                &place,
-            );
+            let found = solved(rules, Some(&arbitrary), &options, way, &place);
+            assert_near(&found.values, &worth, |at| found.value_bound(at), BLUR, &place);
         }
     });
 }
 
 #[test]
-fn a_horizon_follows_rules_that_change_with_the_stage() {
+fn under_a_horizon_the_bound_covers_all_rounding_of_rules_that_change_with_the_stage() {
     each_sound(2000, true, |seed, rules, oracles| {
-        let last: Vec<f64> = (0..oracles[0].states()).map(|state| (state * 7 % 5) as f64).collect();
+        let ruin = if rules.definition().minimize { f64::INFINITY } else { f64::NEG_INFINITY };
+        let worth =
+            |state| if (state + seed as usize) % 41 == 0 { ruin } else { (state * 7 % 5) as f64 };
+        let last: Vec<f64> = (0..oracles[0].states()).map(worth).collect();
         let options = Options {
             horizon: Some(3),
             final_values: Some(last.clone()),
             ..Options::with_gamma(0.9)
         };
-        let induct = |policy: Option<&[i64]>| {
-            let mut rows = vec![last.clone()];
-            for (stage, oracle) in oracles.iter().enumerate().rev() {
-                let row = policy.map(|policy| &policy[stage * last.len()..][..last.len()]);
-                rows.insert(0, oracle.backup(0.9, &rows[0], row));
-            }
-            rows[..3].concat()
-        };
-        let truth = induct(None);
-        for way in [Backups::Factored, Backups::Direct, Backups::Auto] {
+        let induct = |policy: Option<&[i64]>| Oracle::induct(oracles, 0.9, &last, policy);
+        let long =
+            |found: &Solution| Vec::from_iter(found.values.iter().copied().map(TwoFloat::from));
+        let arbitrary = Vec::from_iter(oracles.iter().flat_map(|it| it.arbitrary_policy(seed)));
+        let (truth, worth) = (induct(None), induct(Some(&arbitrary)));
+        for (way, blur) in
+            [(Backups::Factored, 1e-28), (Backups::Direct, 1e-28), (Backups::Auto, BLUR)]
+        {
             let place = format!("seed {seed}, {way:?}");
             let found = solved(rules, None, &options, way, &place);
-            assert_near(&found.values, &truth, found.bound, &place);
-            assert_near(&induct(Some(&found.policy)), &truth, 2.0 * found.bound, &place);
-            let arbitrary: Vec<i64> =
-                oracles.iter().flat_map(|it| it.arbitrary_policy(seed)).collect();
-            let worth = solved(rules, Some(&arbitrary), &options, way, &place);
-            assert_near(&worth.values, &induct(Some(&arbitrary)), worth.bound, &place);
+            assert_near(&long(&found), &truth, |at| found.value_bound(at), blur, &place);
+            let earned = induct(Some(&found.policy));
+            assert_near(&earned, &truth, |at| 2.0 * found.value_bound(at), blur, &place);
+            let found = solved(rules, Some(&arbitrary), &options, way, &place);
+            assert_near(&long(&found), &worth, |at| found.value_bound(at), blur, &place);
         }
     });
 }
@@ -130,9 +147,21 @@ fn larger_rules_are_backed_up_as_by_running_them() {
         assert_eq!(found.is_ok(), truth.is_ok(), "seed {seed}");
         if let (Ok(found), Ok(truth)) = (found, truth) {
             let place = format!("seed {seed}");
-            assert_near(&found.values, &truth.values, found.bound + truth.bound, &place);
+            assert_near(
+                &found.values,
+                &truth.values,
+                |at| found.value_bound(at) + truth.value_bound(at),
+                0.0,
+                &place,
+            );
             let earned = solved(&rules, Some(&found.policy), &options, Backups::Factored, &place);
-            assert_near(&earned.values, &found.values, 2.0 * found.bound, &place);
+            assert_near(
+                &earned.values,
+                &found.values,
+                |at| 2.0 * found.value_bound(at),
+                0.0,
+                &place,
+            );
             sound += 1;
         }
     }
@@ -144,25 +173,37 @@ fn larger_rules_are_backed_up_as_by_running_them() {
 fn the_gain_and_the_bias_are_those_of_the_stored_model() {
     let options = Options { criterion: Some(Criterion::Average), ..Options::default() };
     let mut proven = 0;
-    each_sound(400, false, |seed, rules, _| {
-        let place = format!("seed {seed}");
-        let truth = solved(rules, None, &options, Backups::Stored, &place);
+    each_sound(1000, false, |seed, rules, oracles| {
+        let (way, place) = (WAYS[seed as usize % 2], format!("seed {seed}"));
+        let arbitrary = oracles[0].arbitrary_policy(seed);
+        let policy = (seed % 3 == 0).then_some(&arbitrary[..]);
+        let truth = solved(rules, policy, &options, Backups::Stored, &place);
         let gains = truth.gain.as_ref().unwrap();
-        let found = match solve_by(rules, None, &options, Backups::Factored) {
-            Err(Error::Uncertified { best, .. }) => {
-                let finite = || gains.iter().copied().filter(|gain| gain.is_finite());
-                let spread = finite().fold(f64::MIN, f64::max) - finite().fold(f64::MAX, f64::min);
-                assert!(spread > 1e-6, "{place}: one gain, but a bound of {}", best.bound);
-                *best
-            }
-            found => (found.unwrap(), proven += 1).0,
+        let found = solve_by(rules, policy, &options, way);
+        proven += usize::from(found.is_ok());
+        let found = match found {
+            Err(Error::Uncertified { best, .. }) => *best,
+            found => found.unwrap(),
         };
-        assert_near(found.gain.as_ref().unwrap(), gains, found.bound + truth.bound, &place);
+        assert_near(
+            found.gain.as_ref().unwrap(),
+            gains,
+            |_| found.bound + truth.bound,
+            BLUR,
+            &place,
+        );
         if found.bound <= 1e-6 && found.notes.is_empty() {
-            let earned = solved(rules, Some(&found.policy), &options, Backups::Stored, &place);
-            assert_near(earned.gain.as_ref().unwrap(), gains, 4e-6, &place);
-            assert_near(&found.values, &earned.values, 1e-3, &place);
+            let earned =
+                solved(rules, policy.or(Some(&found.policy)), &options, Backups::Stored, &place);
+            assert_near(earned.gain.as_ref().unwrap(), gains, |_| 4e-6, BLUR, &place);
+            assert_near(
+                &found.values,
+                &earned.values,
+                |at| 1e-3 + earned.value_bound(at),
+                BLUR,
+                &place,
+            );
         }
     });
-    assert!(proven > 200, "only {proven} had one gain");
+    assert!(proven > 500, "only {proven} had one gain");
 }

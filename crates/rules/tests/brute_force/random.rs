@@ -66,6 +66,10 @@ pub fn case(seed: u64, staged: bool, scale: usize) -> Rules {
         let ruin = if minimize { f64::INFINITY } else { f64::NEG_INFINITY };
         reward = (maker.whole(1, true) % 5.0).eq(4.0).select(ruin, reward);
     }
+    if maker.below(8) == 0 {
+        let floor = if minimize { 1e20 } else { -1e20 };
+        reward = (maker.whole(1, true) % 3.0).eq(2.0).select(floor, reward);
+    }
     if minimize {
         builder.cost(reward)
     } else {
@@ -128,8 +132,9 @@ impl<'a> Maker<'a> {
         let (rows, len) = (self.below(3) + 1, self.below(4) + 2);
         let mut chances = Vec::new();
         for _ in 0..rows {
-            let weights: Vec<f64> =
-                (0..len).map(|at| (self.below(4) + usize::from(at == 0)) as f64).collect();
+            let weight =
+                |at| [0.0, 0.0, 1e-15, 1.0, 1.0, 2.0, 3.0, 3.0][self.below(8)] + f64::from(at == 0);
+            let weights: Vec<f64> = (0..len).map(weight).collect();
             let sum = weights.iter().sum::<f64>() + f64::from(self.below(100) == 0);
             chances.extend(weights.iter().map(|weight| weight / sum));
         }
