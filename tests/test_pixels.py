@@ -145,7 +145,7 @@ def test_a_step_of_atari_takes_one_frame_of_memory(tmp_path):
 
 def test_atari_learns_from_clipped_rewards_and_reports_true_scores():
     given = dict(steps=4000, n_envs=1, net_arch=[], convolutions=[[1, 8, 8]], learning_starts=0)
-    agent = valiter.train("dqn", "ALE/SpaceInvaders-v5", **given, **QUIET)
+    agent = valiter.train("dqn", "ALE/SpaceInvaders-v5", stats_window_size=0, **given, **QUIET)
     scores = agent.metrics["episode_return"][~np.isnan(agent.metrics["episode_return"])]
     assert agent.settings["clip_rewards"] and scores.max() > 36 and not (scores % 5).any()
 

@@ -90,6 +90,7 @@ def test_a_lost_life_ends_an_episode_of_training_and_not_the_game():
     def lengths(**settings):
         tiny = dict(convolutions=[[1, 8, 8]], net_arch=[], learning_starts=9999, n_envs=1)
         given = dict(steps=700, log_every=1, eval_every=700, eval_episodes=1, progress=False)
+        given["stats_window_size"] = 0
         agent = valiter.train("dqn", "ALE/Breakout-v5", **tiny, **given, **settings)
         ends = agent.metrics["steps"][~np.isnan(agent.metrics["episode_length"])]
         return ends.tolist(), agent.evaluation

@@ -12,6 +12,7 @@ settings = {
     "learning_rate": 0.5,
     "exploration_initial_eps": 0.1,
     "exploration_final_eps": 0.1,
+    "stats_window_size": 0,
     "progress": False,
 }
 

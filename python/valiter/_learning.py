@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 import os
 import signal
 import sys
@@ -9,6 +11,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _environments, _native
@@ -20,7 +23,23 @@ if TYPE_CHECKING:
     from ._models import MDP
 
     Path = str | os.PathLike[str]
-    Callback = Callable[[dict[str, float]], bool | None]
+    Callback = Callable[[dict[str, float]], object] | Callable[[dict[str, float], "Agent"], object]
+
+_COUNTS = {"steps", "episodes", "eval_steps", "eval_episodes"}
+
+
+class Row(dict[str, float]):
+    """A row of the log. It holds only the figures that are known, and gives NaN for the others."""
+
+    def __init__(self, figures: dict[str, float]) -> None:
+        known = {name: it for name, it in figures.items() if not math.isnan(it)}
+        super().__init__({name: int(it) if name in _COUNTS else it for name, it in known.items()})
+        self._columns = figures.keys() - known.keys()
+
+    def __missing__(self, name: str) -> float:
+        if name in self._columns:
+            return math.nan
+        raise KeyError(name)
 
 
 class Agent:
@@ -42,11 +61,20 @@ class Agent:
         self.metrics: dict[str, NDArray[np.float64]] = {}
         self.evaluation: dict[str, float] = {}
         self.steps: int | None = None
+        self._stacks = policy.frame_stack > 1
+        #: The frames that it keeps for a caller who never passes `state` back.
+        self._frames: Any = None
+        self._keeps_frames = True
 
     @property
     def algorithm(self) -> str:
         """The algorithm that learned it."""
         return self._native.algorithm
+
+    @property
+    def frame_stack(self) -> int:
+        """How many of the last observations it acts on."""
+        return self._native.frame_stack
 
     @property
     def last(self) -> Agent:
@@ -56,37 +84,55 @@ class Agent:
     def predict(
         self,
         observation: Any,
-        state: object = None,
-        episode_start: object = None,
+        state: Any = None,
+        episode_start: ArrayLike | None = None,
         deterministic: bool = True,
         action_masks: ArrayLike | None = None,
-    ) -> tuple[Any, None]:
-        """The action to take, and None, in the form of Stable-Baselines3.
+    ) -> tuple[Any, Any]:
+        """The action to take and the next state, in the form of Stable-Baselines3.
 
         Args:
-            state, episode_start: Unused, for no policy here has a memory.
+            state: With a `frame_stack`, the state that the last call returned; None begins an
+                episode. Until you first pass one back, the agent keeps it for you. Any other
+                agent has no state, and returns None.
+            episode_start: Whether an episode begins here, for all of a batch or for each.
             deterministic: Take the best action, and not a draw from the policy.
             action_masks: Which actions are legal; False allows all. An agent that learned with
                 masks needs this, unless its observations hold `action_mask`. An agent of a model
                 knows its legal actions itself, and answers -1 at a terminal state.
         """
-        return self._native.predict(observation, deterministic, action_masks), None
+        if not self._stacks:
+            return self._native.predict(observation, deterministic, action_masks), None
+        self._keeps_frames &= state is None
+        stacks = self._stacked(observation, state, episode_start)
+        action = self._native.predict(stacks, deterministic, action_masks)
+        self._frames = stacks if self._keeps_frames else None
+        return action, stacks
+
+    def _stacked(self, observation: Any, state: Any, starts: ArrayLike | None = None) -> Any:
+        """What `observation` comes to on top of the earlier frames, if it stacks them."""
+        if not self._stacks:
+            return observation
+        earlier = self._frames if state is None else state
+        return self._native.stack(observation, earlier, starts, state is None)
 
     def probabilities(
-        self, observation: Any, action_masks: ArrayLike | None = None
+        self, observation: Any, action_masks: ArrayLike | None = None, *, state: Any = None
     ) -> NDArray[np.float64]:
         """The chance of each discrete action in a draw from the policy."""
-        return self._native.probabilities(observation, action_masks)
+        return self._native.probabilities(self._stacked(observation, state), action_masks)
 
     def q_values(
-        self, observation: Any, action_masks: ArrayLike | None = None
+        self, observation: Any, action_masks: ArrayLike | None = None, *, state: Any = None
     ) -> NDArray[np.float64]:
         """Each action's value in reward units; NaN where it is not legal."""
-        return self._native.q_values(observation, action_masks)
+        return self._native.q_values(self._stacked(observation, state), action_masks)
 
-    def value(self, observation: Any, action_masks: ArrayLike | None = None) -> Any:
+    def value(
+        self, observation: Any, action_masks: ArrayLike | None = None, *, state: Any = None
+    ) -> Any:
         """The value in reward units: the critic's, or the highest Q of a legal action."""
-        return self._native.value(observation, action_masks)
+        return self._native.value(self._stacked(observation, state), action_masks)
 
     @property
     def weights(self) -> NDArray[np.float64]:
@@ -140,13 +186,14 @@ def train(
     Args:
         algorithm: Such as "q-learning", "dqn" or "ppo".
         env: The name of a built-in environment or model, a model file, "gym:ID", an `MDP`, a
-            Gymnasium environment, or a function that makes one.
+            Gymnasium environment, a vector environment, or a function that makes one.
         out: A folder to keep the run in. Without one, nothing is written.
         overwrite: Replace an earlier run in that folder.
         progress: Show progress on standard error.
-        callback: Gets each row of metrics as a dict, and stops the run by returning False.
+        callback: Gets each row of metrics as a dict, and the present agent too if it needs two
+            arguments. It stops the run by returning False.
         settings: Such as `steps`, `seed`, `gamma` and `learning_rate`; `valiter train --help`
-            lists all.
+            lists all. `init` may also be an agent, and `eval_env` anything that `env` may be.
 
     Raises:
         ValueError: A setting or the environment is at fault.
@@ -159,7 +206,12 @@ def train(
         settings["features"] = _features(settings["features"], env)
     for name in {"policy", "behavior"} & settings.keys():
         settings[name] = _listed(settings[name], env)
-    run = _native.Run(algorithm, _problem(env), settings, out, overwrite)
+    init = settings.pop("init", None)
+    if not isinstance(init, Agent):
+        settings["init"] = os.fspath(init) if isinstance(init, os.PathLike) else init
+    problem, held_out = _problems(env, settings)
+    attached = (init._native if isinstance(init, Agent) else None, held_out)
+    run = _native.Run(algorithm, problem, settings, attached, out, overwrite)
     return _learn(run, progress, callback, kept=out is not None)
 
 
@@ -173,17 +225,62 @@ def resume(
 ) -> Agent:
     """Take up the run in a folder at its last checkpoint. A larger `steps` extends it.
 
-    `env` is needed only if the run was given an object, or a name that imports a module.
+    `env` and `eval_env` are needed only if the run was given an object, or a name that imports a
+    module. So are keyword arguments that hold objects.
     """
-    run = _native.Run.resume(path, None if env is None else _problem(env), settings)
+    problem, held_out = _problems(env, settings)
+    run = _native.Run.resume(path, problem, held_out, settings)
     return _learn(run, progress, callback, kept=True)
 
 
-def _problem(env: Any) -> object:
+def _problem(env: Any) -> Any:
     if isinstance(env, str | os.PathLike):
         return os.fspath(env)
     model = getattr(env, "_native", None)
-    return model if isinstance(model, _native.Model) else _environments.from_object(env)
+    return model if isinstance(model, _native.Model) else env
+
+
+def _problems(env: Any, settings: dict[str, Any]) -> tuple[Any, Any]:
+    """The environment, and `eval_env` if that is an object. What is left in `settings` is plain."""
+    held_out, kwargs = settings.pop("eval_env", None), settings.get("env_kwargs") or {}
+    if held_out is env and not (isinstance(env, str | os.PathLike) or callable(env)):
+        held_out = None
+    if held_out is not None and getattr(held_out, "unwrapped", 0) is getattr(env, "unwrapped", 1):
+        raise ValueError("eval_env wraps the very environment that the run learns on; make another")
+    overlaid = settings.get("eval_env_kwargs")
+    if held_out is None and overlaid and not (_is_plain(kwargs) and _is_plain(overlaid)):
+        held_out, settings["eval_env_kwargs"] = env, {**kwargs, **overlaid}
+    env, held_out = (
+        _with_kwargs(env, settings, "env_kwargs"),
+        _with_kwargs(held_out, settings, "eval_env_kwargs"),
+    )
+    if isinstance(held_out, str):
+        settings["eval_env"], held_out = held_out, None
+    return env, held_out
+
+
+def _is_plain(kwargs: Any) -> bool:
+    from ._kwargs import encoded
+
+    return encoded(kwargs) is not None
+
+
+def _with_kwargs(env: Any, settings: dict[str, Any], name: str) -> Any:
+    """Turn the keyword arguments under `name` into a setting. If no file could hold them, they go
+    into a function that makes the environment."""
+    env, kwargs = _problem(env), settings.get(name)
+    if kwargs is None:
+        return env
+    from ._kwargs import encoded
+
+    settings[name] = encoded(kwargs)
+    if settings[name] is not None:
+        return env
+    if isinstance(env, str):
+        return partial(_environments.make_by_name, env, **kwargs)
+    if not callable(env):
+        raise ValueError(f"{name} needs the environment's id, or a function that makes it")
+    return partial(env, **kwargs)
 
 
 def _features(features: Any, env: Any) -> object:
@@ -223,7 +320,8 @@ def _learn(run: _native.Run, progress: bool, callback: Callback | None, *, kept:
     try:
         _tell(run.take_notes())
         with _exit_on_sigterm(kept):
-            run.learn(progress, callback)
+            wanted = callback is not None and _needs_agent(callback)
+            run.learn(progress, callback and partial(_call_back, callback), wanted)
         _tell(run.take_notes())
         return _agent(run)
     except BaseException as error:
@@ -235,6 +333,23 @@ def _learn(run: _native.Run, progress: bool, callback: Callback | None, *, kept:
         run.close()
 
 
+def _needs_agent(callback: Callback) -> bool:
+    with suppress(ValueError, TypeError):
+        parameters = inspect.signature(callback).parameters.values()
+        positional = [it for it in parameters if it.kind <= it.POSITIONAL_OR_KEYWORD]
+        return sum(it.default is it.empty for it in positional) > 1
+    return False
+
+
+def _call_back(callback: Any, figures: dict[str, float], policy: _native.Policy | None) -> object:
+    row = Row(figures)
+    if policy is None:
+        return callback(row)
+    agent = Agent(policy)
+    agent.steps = int(row["steps"])
+    return callback(row, agent)
+
+
 def _tell(notes: list[str]) -> None:
     for note in notes:
         warnings.warn(note, stacklevel=4)
@@ -244,9 +359,19 @@ def _agent(run: _native.Run) -> Agent:
     agent, last = Agent(run.policy()), run.last()
     agent._last = Agent(last) if last else None
     agent.last.steps, agent.steps = reversed(run.steps())
-    agent.settings = agent.last.settings = run.settings()
-    agent.metrics = agent.last.metrics = run.metrics()
-    agent.evaluation = dict(run.verdict())
+    settings, metrics = run.settings(), run.metrics()
+    for name in ("env_kwargs", "eval_env_kwargs"):
+        if settings[name]:
+            from ._kwargs import decoded
+
+            settings[name] = decoded(settings[name])
+    for name in ("success_rate", "eval_success_rate"):
+        if all(map(math.isnan, metrics.get(name, ()))):
+            metrics.pop(name, None)
+    agent.settings = agent.last.settings = settings
+    agent.metrics = agent.last.metrics = metrics
+    # One and the same NaN lets two equal evaluations compare as equal.
+    agent.evaluation = {name: math.nan if math.isnan(it) else it for name, it in run.verdict()}
     return agent
 
 

@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from . import _native
-from ._learning import Agent, _problem, load
+from ._learning import Agent, _with_kwargs, load
 
 Path = str | os.PathLike[str]
 
@@ -16,6 +16,7 @@ def play(
     agent: Agent | Path,
     env: Any = None,
     *,
+    env_kwargs: dict[str, Any] | None = None,
     episodes: int | None = None,
     seed: int | None = None,
     deterministic: bool = True,
@@ -30,6 +31,8 @@ def play(
         agent: An agent, a run's folder or a policy file.
         env: As for `train`; by default, the one that it learned on. To be filmed, an environment
             that is given as an object or a function needs `render_mode="rgb_array"`.
+        env_kwargs: Keyword arguments for the environment; without `env`, by default those that it
+            learned with.
         deterministic: Take the best action, and not a draw from the policy.
         mask: Keep to the environment's action masks; by default, if it learned with them.
         max_episode_steps: The time limit; by default, the one that it learned under, unless `env`
@@ -37,7 +40,8 @@ def play(
         gif: A file for an animation of the first `gif_seconds`.
 
     Returns:
-        `mean_return`, `std_return` and `mean_length`, and each episode's `returns` and `lengths`.
+        `mean_return` with its standard error `stderr_return`, `std_return`, `mean_length`, and
+        each episode's `returns` and `lengths`; and `success_rate`, if episodes tell `is_success`.
     """
     policy, origin = (agent, None) if isinstance(agent, Agent) else (load(agent), agent)
     wishes = {
@@ -49,8 +53,9 @@ def play(
         "gif": gif,
         "gif_seconds": gif_seconds,
     }
-    score = _native.play(policy._native, origin, None if env is None else _problem(env), wishes)
-    if score.pop("endless"):
-        message = "an episode did not end, and was cut; max_episode_steps sets a limit"
-        warnings.warn(message, stacklevel=2)
+    given = {"env_kwargs": env_kwargs}
+    problem = _with_kwargs(env, given, "env_kwargs")
+    score = _native.play(policy._native, origin, problem, given["env_kwargs"], wishes)
+    for note in score.pop("notes"):
+        warnings.warn(note, stacklevel=2)
     return score

@@ -45,7 +45,7 @@ def pack(env: Any, name: str) -> bytes:
 
 
 def unpack(packed: bytes) -> Source:
-    return from_object(pickle.loads(packed))
+    return from_object(pickle.loads(packed), {})
 
 
 class Cluster:

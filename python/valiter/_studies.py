@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import warnings
@@ -9,10 +10,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _native
-from ._learning import _exit_on_sigterm, _problem
+from ._kwargs import encoded
+from ._learning import Agent, _exit_on_sigterm, _problems
 from ._models import MDP
 
 Path = str | os.PathLike[str]
+_KWARGS = ("env_kwargs", "eval_env_kwargs")
 
 
 def sweep(
@@ -30,7 +33,8 @@ def sweep(
 
     Args:
         study: A TOML file, or a dict with the same keys. In a dict, an environment may also be an
-            `MDP`, or a function that makes a Gymnasium environment.
+            `MDP`, or a function that makes a Gymnasium environment; so may `eval_env`, outside a
+            grid; and `init` may be an agent.
         workers: How many runs go on at once; by default, one for each core.
         ray: The address of a Ray cluster to run on. "auto" finds one, or takes the program's own.
 
@@ -40,19 +44,29 @@ def sweep(
         environments share a name, `variant` tells them apart.
     """
     objects: list[tuple[object, str | None]] = []
+    held_out = None
     if isinstance(study, Mapping):
         study = dict(study)
+        shared = {key: study.pop(key) for key in ("eval_env", *_KWARGS) if key in study}
+        study, plain = _plain(study, out), {}
         for key in {"environment", "environments"} & study.keys():
             given = study[key] if isinstance(study[key], list | tuple) else [study[key]]
-            problems = [_problem(env) for env in given]
+            problems: list[Any] = []
+            for env in given:
+                plain = dict(shared)
+                problem, own = _problems(env, plain)
+                if held_out is not None and "eval_env" not in shared:
+                    raise ValueError("with several environments, give eval_env or plain arguments")
+                problems, held_out = [*problems, problem], own
             study[key] = [problem for problem in problems if isinstance(problem, str)]
             objects += [
                 (problem, env._name if isinstance(env, MDP) else None)
                 for env, problem in zip(given, problems, strict=True)
                 if not isinstance(problem, str)
             ]
+        study |= plain
     with _exit_on_sigterm(True):
-        rows = _native.sweep(study, objects, out, workers or 0, ray, progress)
+        rows = _native.sweep(study, objects, held_out, out, workers or 0, ray, progress)
     if failed := [row for row in rows if row["error"]]:
         first = f"{failed[0]['folder']}: {failed[0]['error']}"
         warnings.warn(f"{len(failed)} of {len(rows)} runs failed; the first, {first}", stacklevel=2)
@@ -61,6 +75,37 @@ def sweep(
     if len(variants) == len(dict(variants)):
         names.pop("variant", None)
     return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _plain(section: Mapping[str, Any], out: Path, *, is_grid: bool = False) -> dict[str, Any]:
+    """A study's `section` with paths for its agents, and with keyword arguments as settings."""
+
+    def setting(name: str, value: Any) -> Any:
+        if name == "init" and isinstance(value, Agent):
+            return _stored(value, out)
+        if name in ("init", "eval_env") and isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if name in _KWARGS and (value := encoded(value)) is None:
+            raise ValueError(f"{name} can hold objects only at the top of a study")
+        return value
+
+    def entry(name: str, value: Any) -> Any:
+        if is_grid and isinstance(value, list | tuple):
+            return [setting(name, one) for one in value]
+        if isinstance(value, Mapping) and name not in _KWARGS:
+            return _plain(value, out, is_grid=name == "grid")
+        return setting(name, value)
+
+    return {name: entry(name, value) for name, value in section.items()}
+
+
+def _stored(agent: Agent, out: Path) -> str:
+    """A file in the study's folder that holds `agent`, and is named after it."""
+    (contents,) = agent._native.__getnewargs__()
+    path = os.path.join(out, f"init-{hashlib.sha256(contents).hexdigest()[:12]}.safetensors")
+    os.makedirs(out, exist_ok=True)
+    agent.save(path)
+    return path
 
 
 def report(*runs: Path, out: Path = "report.html") -> dict[str, Any]:

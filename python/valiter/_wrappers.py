@@ -117,6 +117,15 @@ def _was_edited(core: Any, registered: Any) -> bool:
     return any(map(differs, vars(core).keys() - _INCIDENTAL))
 
 
+def is_arcade(env: Any) -> bool:
+    """Whether an Atari emulator lies inside `env`."""
+    kinds = type(layers(env)[-1]).__mro__
+    names = (f"{kind.__module__}.{kind.__name__}".lower() for kind in kinds)
+    return any(
+        name.startswith(("ale_py", "envpool", "valiter")) and "atari" in name for name in names
+    )
+
+
 def mask_finder(env: Any) -> Callable[[Any], Any]:
     """A function from an observation to the action mask that goes with it, or to None."""
     holders = [layer for layer in layers(env) if hasattr(layer, "action_masks")]

@@ -15,6 +15,8 @@ use crate::Random;
 pub struct Archive<'a> {
     direction: Direction<'a>,
     outcome: io::Result<()>,
+    /// The format of the checkpoint. What came with a later one is passed over.
+    pub version: u32,
 }
 
 enum Direction<'a> {
@@ -23,14 +25,17 @@ enum Direction<'a> {
 }
 
 impl<'a> Archive<'a> {
+    /// The format that is written.
+    pub const VERSION: u32 = 2;
+
     /// An archive that writes what it is shown.
     pub fn saving(out: &'a mut dyn Write) -> Self {
-        Self { direction: Direction::Saving(out), outcome: Ok(()) }
+        Self { direction: Direction::Saving(out), outcome: Ok(()), version: Self::VERSION }
     }
 
     /// An archive that overwrites what it is shown.
     pub fn restoring(input: &'a mut dyn Read) -> Self {
-        Self { direction: Direction::Restoring(input), outcome: Ok(()) }
+        Self { direction: Direction::Restoring(input), outcome: Ok(()), version: Self::VERSION }
     }
 
     /// Whether values are being overwritten, so that what derives from them needs recomputing.

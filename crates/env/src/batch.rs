@@ -1,8 +1,7 @@
-//! Copies of an environment that step together and reset themselves.
+//! Environments that step together and reset themselves.
 
-use crate::{
-    Action, Archive, Environment, Episodes, Error, Random, Result, Space, Spec, Step, Tally,
-};
+use crate::stack::Stacked;
+use crate::{Archive, Environment, Error, Recent, Result, Spec, Step, Tally};
 
 /// Copies a row to another of its length. Short rows, the usual kind, avoid a call to `memcpy`.
 #[inline(always)]
@@ -47,6 +46,18 @@ impl Rows {
         (self.mask_width > 0).then(|| &self.masks[row * self.mask_width..][..self.mask_width])
     }
 
+    /// One observation and its mask, to write.
+    #[inline]
+    pub fn row_mut(&mut self, row: usize) -> (&mut [f32], &mut [bool]) {
+        let mask = &mut self.masks[row * self.mask_width..][..self.mask_width];
+        (&mut self.observations[row * self.width..][..self.width], mask)
+    }
+
+    /// Saves or restores the observations.
+    pub(crate) fn persist(&mut self, archive: &mut Archive<'_>) {
+        archive.slice(&mut self.observations);
+    }
+
     /// Sets `row` to `source`'s row `from`.
     #[inline]
     pub fn copy(&mut self, row: usize, source: &Self, from: usize) {
@@ -77,48 +88,98 @@ impl Rows {
     }
 }
 
-/// Copies of one environment. This is the only place where episodes restart by themselves, and it
-/// keeps each step's true successor apart from the observation to act on next.
+/// What the last step of each copy came to.
+pub struct Transitions {
+    /// The observations to act on next.
+    pub current: Rows,
+    /// Where the step really led, even if a reset followed.
+    pub successors: Rows,
+    /// The rewards and endings.
+    pub steps: Vec<Step>,
+    /// Which copies only began an episode, and ignored their action. Such a step is no experience.
+    pub resets: Vec<bool>,
+    /// The episodes that have ended.
+    pub recent: Recent,
+}
+
+impl Transitions {
+    /// Room for the steps of `vector`.
+    pub fn new(vector: &dyn VectorEnvironment, recent: Recent) -> Self {
+        let copies = vector.copies();
+        let current = Rows::new(vector.spec(), copies);
+        let (steps, resets) = (vec![Step::default(); copies], vec![false; copies]);
+        Self { successors: current.clone(), current, steps, resets, recent }
+    }
+}
+
+/// Copies of an environment that take a step in one call, and begin their next episodes themselves.
+pub trait VectorEnvironment: Send {
+    /// What the copies have in common, with the time limit in force.
+    fn spec(&self) -> &Spec;
+
+    /// The number of copies.
+    fn copies(&self) -> usize;
+
+    /// Writes the first observations of new episodes. A vector that was not made with its random
+    /// streams derives them from the `seed`, which the first call always has.
+    fn reset(&mut self, seed: Option<u64>, current: &mut Rows) -> Result<()>;
+
+    /// Steps every copy, each with its flat row of `actions`. `last` comes as the last call left it.
+    fn step(&mut self, actions: &[f32], last: &mut Transitions) -> Result<()>;
+
+    /// Saves or restores every copy. Returns false if restoring had to start new episodes.
+    fn persist(&mut self, archive: &mut Archive<'_>, current: &mut Rows) -> Result<bool>;
+
+    /// The episodes finished since the last call.
+    fn take_tally(&mut self) -> Tally;
+}
+
+/// Copies of an environment, as they were opened.
+pub enum Environments {
+    /// One or more, which are stepped one by one.
+    Single(Vec<Box<dyn Environment>>),
+    /// A vector environment, which keeps its own time limit.
+    Vector(Box<dyn VectorEnvironment>),
+}
+
+impl From<Vec<Box<dyn Environment>>> for Environments {
+    fn from(copies: Vec<Box<dyn Environment>>) -> Self {
+        Self::Single(copies)
+    }
+}
+
+impl Environments {
+    /// What the copies have in common.
+    pub fn spec(&self) -> &Spec {
+        match self {
+            Self::Single(copies) => copies[0].spec(),
+            Self::Vector(vector) => vector.spec(),
+        }
+    }
+}
+
+/// A vector environment at work. It keeps each step's true successor apart from the observation to
+/// act on next.
 pub struct Batch {
-    copies: Vec<Episodes<Box<dyn Environment>>>,
-    spec: Spec,
-    action_width: usize,
-    current: Rows,
-    successors: Rows,
-    steps: Vec<Step>,
+    vector: Box<dyn VectorEnvironment>,
+    last: Transitions,
     clips: bool,
 }
 
 impl Batch {
-    /// Starts an episode in each environment, with `random(copy)` as its stream. A `limit` replaces
-    /// the environments' own time limit.
-    ///
-    /// # Panics
-    /// If there is no environment.
-    pub fn new(
-        environments: Vec<Box<dyn Environment>>,
-        random: impl Fn(usize) -> Random,
-        limit: Option<u64>,
-    ) -> Result<Self> {
-        let mut spec = environments[0].spec().clone();
-        spec.max_episode_steps = limit.or(spec.max_episode_steps);
-        let mut current = Rows::new(&spec, environments.len());
-        let mut copies = Vec::with_capacity(environments.len());
-        for (copy, environment) in environments.into_iter().enumerate() {
-            let other = environment.spec();
-            if (&other.observations, &other.actions) != (&spec.observations, &spec.actions) {
-                return Err(Error::Invalid(format!(
-                    "the copies of {} differ in their spaces",
-                    spec.name
-                )));
-            }
-            copies.push(Episodes::new(environment, random(copy), limit)?);
-            current.read(copy, copies[copy].environment())?;
+    /// A batch that records its episodes in `recent`. It must be [`reset`](Self::reset) first.
+    pub fn new(vector: Box<dyn VectorEnvironment>, recent: Recent) -> Self {
+        Self { last: Transitions::new(&*vector, recent), vector, clips: false }
+    }
+
+    /// Shows stacks of the last `count` observations. One frame is no stack.
+    pub fn stacking(self, count: usize) -> Self {
+        if count < 2 {
+            return self;
         }
-        let steps = vec![Step::default(); copies.len()];
-        let action_width = spec.actions.width();
-        let successors = current.clone();
-        Ok(Self { copies, spec, action_width, successors, current, steps, clips: false })
+        let recent = self.last.recent.clone();
+        let stacked = Stacked::new(self.vector, self.last, count);
+        Self { clips: self.clips, ..Self::new(Box::new(stacked), recent) }
     }
 
     /// Keeps the rewards of its [`steps`](Self::steps) within ±1. The tally still counts true ones.
@@ -128,141 +189,66 @@ impl Batch {
 
     /// What the copies have in common, with the time limit in force.
     pub fn spec(&self) -> &Spec {
-        &self.spec
+        self.vector.spec()
     }
 
     /// The number of copies.
     #[inline]
     pub fn copies(&self) -> usize {
-        self.copies.len()
+        self.last.steps.len()
     }
 
     /// The observations to act on.
     #[inline]
     pub fn current(&self) -> &Rows {
-        &self.current
+        &self.last.current
     }
 
     /// Where the last step really led, even if a reset followed.
     #[inline]
     pub fn successors(&self) -> &Rows {
-        &self.successors
+        &self.last.successors
     }
 
     /// The rewards and endings of the last step.
     #[inline]
     pub fn steps(&self) -> &[Step] {
-        &self.steps
+        &self.last.steps
     }
 
-    /// Steps every copy, each with its flat row of `actions`, and resets those that end.
+    /// See [`Transitions::resets`].
+    #[inline]
+    pub fn resets(&self) -> &[bool] {
+        &self.last.resets
+    }
+
+    /// The episodes that ended last.
+    pub fn recent(&mut self) -> &mut Recent {
+        &mut self.last.recent
+    }
+
+    /// See [`VectorEnvironment::reset`].
+    pub fn reset(&mut self, seed: Option<u64>) -> Result<()> {
+        self.vector.reset(seed, &mut self.last.current)
+    }
+
+    /// Steps every copy, each with its flat row of `actions`.
+    #[inline]
     pub fn step(&mut self, actions: &[f32]) -> Result<()> {
-        let discrete = matches!(self.spec.actions, Space::Discrete { .. });
-        let rows = actions.chunks_exact(self.action_width);
-        let actions = rows
-            .map(|row| if discrete { Action::Index(row[0] as usize) } else { Action::Row(row) });
-        if self.copies.len() > 1 {
-            self.copies
-                .iter_mut()
-                .zip(actions.clone())
-                .try_for_each(|(copy, action)| copy.announce(action))?;
-        }
-        for (index, (copy, action)) in self.copies.iter_mut().zip(actions).enumerate() {
-            self.steps[index] = copy.step(action)?;
-            if self.clips {
-                self.steps[index].reward = self.steps[index].reward.clamp(-1.0, 1.0);
-            }
-            self.successors.read(index, copy.environment())?;
-            if self.steps[index].status.is_over() {
-                copy.restart()?;
-                self.current.read(index, copy.environment())?;
-            } else {
-                self.current.copy(index, &self.successors, index);
-            }
+        self.vector.step(actions, &mut self.last)?;
+        if self.clips {
+            self.last.steps.iter_mut().for_each(|step| step.reward = step.reward.clamp(-1.0, 1.0));
         }
         Ok(())
     }
 
     /// Saves or restores every copy. Returns false if restoring had to start new episodes.
     pub fn persist(&mut self, archive: &mut Archive<'_>) -> Result<bool> {
-        let mut kept = true;
-        for (index, copy) in self.copies.iter_mut().enumerate() {
-            kept &= copy.persist(archive)?;
-            // A run is also saved because an observation was bad, and that must not be read again.
-            if archive.is_restoring() {
-                self.current.read(index, copy.environment())?;
-            }
-        }
-        Ok(kept)
+        self.vector.persist(archive, &mut self.last.current)
     }
 
     /// The episodes finished since the last call.
     pub fn take_tally(&mut self) -> Tally {
-        self.copies.iter_mut().map(Episodes::take_tally).sum()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Status, Stream};
-
-    /// Counts its steps, pays `reward` for each, and terminates on action 1.
-    struct Counter {
-        spec: Spec,
-        count: [f32; 1],
-        reward: f64,
-    }
-
-    impl Environment for Counter {
-        fn spec(&self) -> &Spec {
-            &self.spec
-        }
-
-        fn reset(&mut self, _: &mut Random) -> Result<()> {
-            self.count = [0.0];
-            Ok(())
-        }
-
-        fn step(&mut self, action: Action<'_>, _: &mut Random) -> Result<Step> {
-            self.count[0] += 1.0;
-            Ok(Step { reward: self.reward, status: Status::from_flags(action.index() == 1, false) })
-        }
-
-        fn observation(&self) -> &[f32] {
-            &self.count
-        }
-    }
-
-    fn counters(reward: f64) -> Batch {
-        let spec = Spec::new("counter", Space::discrete(9), Space::discrete(2)).limited_to(2);
-        let counter = || Box::new(Counter { spec: spec.clone(), count: [0.0], reward });
-        Batch::new(vec![counter(), counter()], |copy| Stream::Environment(copy).of(0), None)
-            .unwrap()
-    }
-
-    #[test]
-    fn the_final_observation_survives_the_reset_and_termination_beats_the_time_limit() {
-        let mut batch = counters(1.5);
-        batch.step(&[0.0, 0.0]).unwrap();
-        batch.step(&[0.0, 1.0]).unwrap();
-        let endings: Vec<_> = batch.steps().iter().map(|step| step.status).collect();
-        assert_eq!(endings, [Status::Truncated, Status::Terminated]);
-        assert_eq!(batch.successors().observation(0), [2.0]);
-        assert_eq!(batch.current().observation(0), [0.0]);
-        assert_eq!(batch.take_tally(), Tally { episodes: 2, reward: 6.0, steps: 4 });
-    }
-
-    #[test]
-    fn clipped_rewards_leave_the_tally_true() {
-        let mut batch = counters(-7.0).clipping_rewards();
-        batch.step(&[0.0, 1.0]).unwrap();
-        assert_eq!((batch.steps()[1].reward, batch.take_tally().reward), (-1.0, -7.0));
-    }
-
-    #[test]
-    fn a_nan_reward_names_its_source() {
-        let message = counters(f64::NAN).step(&[0.0, 0.0]).unwrap_err().to_string();
-        assert!(message.contains("counter returned a reward of NaN at step 1"), "{message}");
+        self.vector.take_tally()
     }
 }

@@ -13,6 +13,15 @@ pub struct Tally {
     pub steps: u64,
 }
 
+impl Tally {
+    /// Saves or restores it.
+    pub fn persist(&mut self, archive: &mut Archive<'_>) {
+        archive.value(&mut self.episodes);
+        archive.value(&mut self.reward);
+        archive.value(&mut self.steps);
+    }
+}
+
 impl std::iter::Sum for Tally {
     fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
         tallies.fold(Self::default(), |all, one| Self {

@@ -58,6 +58,34 @@ impl Space {
         }
         leaves
     }
+
+    /// The first thing, other than a bound, in which `other` differs from it. The two are called
+    /// by their `names`.
+    pub fn difference(&self, other: &Self, [our, their]: [&str; 2]) -> Option<String> {
+        let (ours, theirs) = (self.leaves(), other.leaves());
+        let path = |part: &Part| Vec::from_iter(part.keys.iter().map(Key::to_string)).join(".");
+        let lone = |these: &[Part], those: &[Part]| {
+            let is_lone = |part: &&Part| those.iter().all(|it| it.keys != part.keys);
+            these.iter().find(is_lone).map(path)
+        };
+        if [&ours, &theirs].iter().all(|leaves| !leaves[0].keys.is_empty()) {
+            if let Some(key) = lone(&ours, &theirs) {
+                return Some(format!("{our} has the key '{key}', and {their} has not"));
+            }
+            if let Some(key) = lone(&theirs, &ours) {
+                return Some(format!("{their} has the key '{key}', and {our} has not"));
+            }
+        }
+        let differs = |(one, other): &(&Part, &Part)| {
+            one.keys != other.keys || one.space.to_string() != other.space.to_string()
+        };
+        let (one, another) = ours.iter().zip(&theirs).find(differs)?;
+        Some(if one.keys == another.keys && !one.keys.is_empty() {
+            format!("'{}' is {} in {our}, and {} in {their}", path(one), one.space, another.space)
+        } else {
+            format!("{our} has {self}, and {their} has {other}")
+        })
+    }
 }
 
 /// A type of number, by NumPy's name.

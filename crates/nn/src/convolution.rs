@@ -98,6 +98,7 @@ impl Windows {
         for (image, result) in pairs.take(rows) {
             let values = if rounded { bf16::pair_neighbours(image, &mut room.left) } else { image };
             let left = Left { values, rows: corners, terms: taps };
+            let result = &mut result[..corners.len() * step];
             let (start, finish) = (Start::Bias(bias), Finish::Activate(activation));
             Product { start, finish, ..Product::adding(left, taps.len(), (right, step), result) }
                 .run_as(rounded);
@@ -162,7 +163,9 @@ impl Windows {
             };
             let left = Left { values, rows: taps, terms: corners };
             Product::adding(left, corners.len(), (right, step), weights).run_as(count == 2);
-            Product::adding(ONES, count * corners.len(), (deltas, step), bias).run();
+            for deltas in deltas.chunks_exact(self.steps.1) {
+                Product::adding(ONES, corners.len(), (deltas, step), bias).run();
+            }
         }
     }
 }

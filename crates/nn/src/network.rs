@@ -26,14 +26,20 @@ impl Network {
                 _ if index == shape.last() && outputs <= 8 => Layout::Narrow,
                 _ => Layout::Wide,
             };
-            let channels = channels(&shape, index);
-            let inputs = channels.map_or(inputs, |channels| inputs / channels * padded(channels));
+            let inputs = sources(&shape, index).map_or(inputs, |(channels, beside)| {
+                (inputs - beside) / channels * padded(channels) + beside
+            });
             layers.push(Layer { inputs, outputs, layout, start });
             start = layers[index].end();
         }
-        let windows = (layers.iter().zip(&shape.convolutions).zip(images))
+        let mut windows: Vec<_> = (layers.iter().zip(&shape.convolutions).zip(images))
             .map(|((&layer, &convolution), image)| Windows::new(layer, convolution, image))
             .collect();
+        // The rows that the convolutions begin and end with hold the numbers beside the image too.
+        if let Some(last) = windows.len().checked_sub(1) {
+            windows[0].steps.0 = padded(shape.input.width());
+            windows[last].steps.1 = layers[last + 1].input_step();
+        }
         Self { parameters: Aligned::zeros(start + shape.extras), shape, layers, windows }
     }
 
@@ -58,11 +64,13 @@ impl Network {
     /// Where a layer's weights lie among the parameters, in PyTorch's order: output by output, and
     /// over an image channel by channel.
     pub fn weight_places(&self, layer: usize) -> impl Iterator<Item = usize> + use<> {
-        let (channels, layer) = (channels(&self.shape, layer), self.layers[layer]);
-        let (channels, depth) = channels.map_or((1, 1), |channels| (channels, padded(channels)));
-        (0..layer.outputs * channels).flat_map(move |row| {
-            let inputs = (row % channels..layer.inputs).step_by(depth);
-            inputs.map(move |input| layer.weight(row / channels, input))
+        let (sources, layer) = (sources(&self.shape, layer), self.layers[layer]);
+        let (channels, depth, beside) =
+            sources.map_or((1, 1, 0), |(channels, beside)| (channels, padded(channels), beside));
+        let pixels = layer.inputs - beside;
+        (0..layer.outputs).flat_map(move |output| {
+            let planes = (0..channels).flat_map(move |channel| (channel..pixels).step_by(depth));
+            planes.chain(pixels..layer.inputs).map(move |input| layer.weight(output, input))
         })
     }
 
@@ -105,10 +113,24 @@ impl Network {
             let (sides, activation) = ((&*before[index], &mut *after[0]), self.shape.activation);
             if let Some(windows) = self.windows.get(index) {
                 windows.forward(&self.parameters, rows, sides, activation, &mut pass.room);
+                if index + 1 == self.windows.len() {
+                    self.bypass(rows, &before[0], &mut after[0]);
+                }
             } else {
                 let activation = (index + 1 < self.layers.len()).then_some(activation);
                 layer.forward(&self.parameters, rows, sides, activation);
             }
+        }
+    }
+
+    /// Copies the numbers beside the image from the `inputs` to what the convolutions have `made`.
+    fn bypass(&self, rows: usize, inputs: &[f32], made: &mut [f32]) {
+        let Input::Mixed { image, numbers } = self.shape.input else { return };
+        let (dense, inputs) =
+            (self.layers[self.windows.len()], inputs.chunks_exact(self.windows[0].steps.0));
+        for (input, made) in inputs.zip(made.chunks_exact_mut(dense.input_step())).take(rows) {
+            made[dense.inputs - numbers..dense.inputs]
+                .copy_from_slice(&input[image.size()..][..numbers]);
         }
     }
 
@@ -155,7 +177,9 @@ impl Network {
     }
 }
 
-/// The channels of the image that a layer reads, if a convolution made it. They lie side by side.
-fn channels(shape: &Shape, layer: usize) -> Option<usize> {
-    shape.convolutions.get(layer.checked_sub(1)?).map(|convolution| convolution.filters)
+/// If a convolution made what a layer reads: the channels, which lie side by side, and how many
+/// numbers follow them.
+fn sources(shape: &Shape, layer: usize) -> Option<(usize, usize)> {
+    let beside = if layer == shape.convolutions.len() { shape.input.beside_image() } else { 0 };
+    shape.convolutions.get(layer.checked_sub(1)?).map(|convolution| (convolution.filters, beside))
 }

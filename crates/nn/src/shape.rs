@@ -19,6 +19,13 @@ pub enum Input {
     },
     /// An image, channel by channel.
     Image(Image),
+    /// An image and then some numbers, which pass the convolutions by and join what those make.
+    Mixed {
+        /// What the convolutions read.
+        image: Image,
+        /// How many numbers follow it.
+        numbers: usize,
+    },
 }
 
 impl Input {
@@ -32,7 +39,22 @@ impl Input {
         match self {
             Self::Dense(size) | Self::OneHot { size, .. } => size,
             Self::Image(image) => image.size(),
+            Self::Mixed { image, numbers } => image.size().saturating_add(numbers),
         }
+    }
+
+    /// Its image, if it has one.
+    pub fn image(self) -> Option<Image> {
+        match self {
+            Self::Image(image) | Self::Mixed { image, .. } => Some(image),
+            Self::Dense(_) | Self::OneHot { .. } => None,
+        }
+    }
+
+    /// How many numbers follow its image.
+    #[inline]
+    pub fn beside_image(self) -> usize {
+        if let Self::Mixed { numbers, .. } = self { numbers } else { 0 }
     }
 }
 
@@ -100,7 +122,7 @@ pub struct Shape {
 impl Shape {
     /// The image that it reads, and then the one that each convolution makes.
     pub fn images(&self) -> Vec<Image> {
-        let Input::Image(input) = self.input else { return Vec::new() };
+        let Some(input) = self.input.image() else { return Vec::new() };
         let made = self.convolutions.iter().scan(input, |image, convolution| {
             *image = convolution.of(*image);
             Some(*image)
@@ -124,7 +146,8 @@ impl Shape {
     /// The inputs and outputs of each layer; for a convolution, those at one place.
     pub fn layers(&self) -> impl Iterator<Item = (usize, usize)> {
         let (images, hidden) = (self.images(), self.hidden.iter().copied());
-        let flat = images.last().map_or(self.input.size(), |image| image.size());
+        let made = images.last().map(|it| it.size().saturating_add(self.input.beside_image()));
+        let flat = made.unwrap_or(self.input.size());
         let sliding = self.convolutions.iter().zip(images).map(|(layer, image)| {
             (Image { height: layer.kernel, width: layer.kernel, ..image }.size(), layer.filters)
         });

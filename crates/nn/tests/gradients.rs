@@ -22,9 +22,11 @@ fn random_shape(seed: u64, random: &mut Random) -> Shape {
     let size = random.random_range(1..40);
     let [channels, height, width] = [1..4, 1..11, 1..11].map(|range| random.random_range(range));
     let mut image = Image { channels, height, width };
-    let input = [Input::Dense(size), Input::OneHot { size, active: 2 }, Input::Image(image)];
-    let input = input[seed as usize / 6 % 3];
-    let count = if let Input::Image(_) = input { random.random_range(0..4) } else { 0 };
+    let seen =
+        if seed % 36 < 18 { Input::Image(image) } else { Input::Mixed { image, numbers: size } };
+    let input =
+        [Input::Dense(size), Input::OneHot { size, active: 2 }, seen][seed as usize / 6 % 3];
+    let count = if input.image().is_some() { random.random_range(0..4) } else { 0 };
     let convolution = |_| {
         let kernel = random.random_range(1..=image.height.min(image.width).min(4));
         let [filters, stride] = [1..36, 1..4].map(|range| random.random_range(range));
@@ -63,12 +65,16 @@ fn random_batch(
 fn plain(network: &Network, parameters: &[f64], input: &[f32]) -> Vec<f64> {
     let shape = network.shape();
     let mut values: Vec<f64> = match shape.input {
-        Input::Dense(_) | Input::Image(_) => input.iter().map(|&value| value.into()).collect(),
         Input::OneHot { size, .. } => (0..size)
             .map(|place| input.iter().filter(|&&one| one as usize == place).count() as f64)
             .collect(),
+        _ => input.iter().map(|&value| value.into()).collect(),
     };
+    let beside = values.split_off(values.len() - shape.input.beside_image());
     for (layer, (inputs, outputs)) in shape.layers().enumerate() {
+        if layer == shape.convolutions.len() {
+            values.extend(&beside);
+        }
         // A dense layer has one place, whose window is all of its input.
         let windows = match shape.convolutions.get(layer) {
             Some(&convolution) => windows(convolution, shape.images()[layer]),

@@ -21,6 +21,11 @@ const SYNONYMS: &[(&[&str], &[&str])] = &[
     (&["norm_reward"], &["normalize_rewards"]),
     (&["use_rms_prop", "optimizer_class"], &["optimizer"]),
     (&["rms_prop_eps", "optimizer_kwargs"], &["optimizer_epsilon"]),
+    (&["n_stack", "stack_size", "num_stack"], &["frame_stack"]),
+    (&["info_keywords", "monitor_kwargs"], &["info_keys"]),
+    (&["eval_freq"], &["eval_every"]),
+    (&["n_eval_episodes"], &["eval_episodes"]),
+    (&["trained_agent", "pretrained", "warm_start"], &["init"]),
     (&["output", "save"], &["out"]),
 ];
 

@@ -214,6 +214,7 @@ impl Plan {
             steps: 0,
             ahead: self.ahead,
             prediction: self.prediction,
+            recent: settings.recent(),
             settings: self.settings,
             episodes,
             values,

@@ -5,6 +5,7 @@ use rand::RngExt;
 use valiter_env::{Archive, Environment, Random};
 
 use super::{Estimate, Estimator};
+use crate::{Result, Stored};
 
 /// Two estimators that act as their mean.
 pub struct Double<V> {
@@ -83,6 +84,10 @@ impl<V: Estimator> Estimator for Double<V> {
 
     fn estimate(&self) -> Estimate {
         self.twins[0].estimate().blended(&self.twins[1].estimate())
+    }
+
+    fn load(&mut self, stored: &Stored) -> Result<()> {
+        self.twins.iter_mut().try_for_each(|twin| twin.load(stored))
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) {

@@ -6,7 +6,7 @@
 use valiter_env::{Archive, Environment, Random};
 
 use super::{Estimate, row};
-use crate::greedy;
+use crate::{Result, Stored, greedy};
 
 /// How an estimator's loop of one-step control is compiled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,6 +101,9 @@ pub trait Estimator: Send {
 
     /// A copy of what has been learned.
     fn estimate(&self) -> Estimate;
+
+    /// Takes the weights of a `stored` estimate of its own form.
+    fn load(&mut self, stored: &Stored) -> Result<()>;
 
     /// Saves or restores the weights.
     fn persist(&mut self, archive: &mut Archive<'_>);

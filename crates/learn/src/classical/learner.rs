@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use valiter_env::{Action, Archive, Environment, Episodes, Random, Status, Tally};
+use valiter_env::{Action, Archive, Environment, Episodes, Random, Recent, Space, Status, Tally};
 use valiter_nn::kernels::vectorized;
 
 use super::credit::{Lesson, Reach, Visits};
@@ -13,8 +13,8 @@ use super::learned::Evaluated;
 use super::row::larger;
 use super::watch::Watch;
 use super::window::Record;
-use super::{Estimator, Prediction, Tuning};
-use crate::{Error, Figures, Learner, Policy, Result, Settings, rules};
+use super::{Estimator, Prediction, Tuning, storage};
+use crate::{Error, Figures, Learner, Policy, Result, Settings, Stored, rules};
 
 /// The estimate of what follows a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +50,7 @@ struct Pace {
 pub struct Classical<E, V: Estimator> {
     pub(super) settings: Settings,
     pub(super) episodes: Episodes<E>,
+    pub(super) recent: Recent,
     pub(super) values: V,
     pub(super) ahead: Ahead,
     pub(super) reach: Reach,
@@ -155,6 +156,7 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
 
             std::mem::swap(site, next);
             if over {
+                self.recent.record(&self.episodes)?;
                 self.episodes.restart()?;
                 self.values.locate_in(self.episodes.environment(), site);
             }
@@ -282,6 +284,22 @@ impl<E: Environment, V: Estimator> Learner for Classical<E, V> {
             figures.push(("learning_rate", self.settings.learning_rate_at(self.steps)));
         }
         (self.episodes.take_tally(), figures)
+    }
+
+    fn recent(&mut self) -> &mut Recent {
+        &mut self.recent
+    }
+
+    fn start_from(&mut self, stored: &Stored, _: &Space) -> Result<()> {
+        storage::check_same_form(&self.policy().store(), stored)?;
+        self.values.load(stored)?;
+        // The first errors may be as large as any estimate, and that is no divergence.
+        let learned = stored.tensors.iter().filter(|tensor| tensor.name == "weights");
+        for tensor in learned {
+            let weights = stored.numbers(&tensor.name, &tensor.shape)?;
+            self.watch.scale = weights.iter().fold(self.watch.scale, |all, it| all.max(it.abs()));
+        }
+        self.begin()
     }
 
     fn policy(&self) -> Box<dyn Policy> {

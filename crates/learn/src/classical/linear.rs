@@ -6,7 +6,7 @@ use valiter_env::{Archive, Random};
 use super::features::Encoder;
 use super::row::larger;
 use super::{Estimate, Estimator, Layout, Tuning, row};
-use crate::greedy;
+use crate::{Result, Stored, greedy};
 
 /// Columns are read and written this many at a time. A write to a single one would stall the wider
 /// read that follows it.
@@ -169,6 +169,15 @@ impl<F: Encoder> Estimator for Linear<F> {
         };
         let weights = (0..self.features * self.columns).map(weight).collect();
         Estimate::Weights(Layout::Linear(self.encoder.clone().into()), weights)
+    }
+
+    fn load(&mut self, stored: &Stored) -> Result<()> {
+        let weights = stored.numbers("weights", &[self.features, self.columns])?;
+        for (at, weight) in weights.into_iter().enumerate() {
+            let place = self.place(at / self.columns, at % self.columns);
+            self.weights[place / LANES].0[place % LANES] = weight;
+        }
+        Ok(())
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) {

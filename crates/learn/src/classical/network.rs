@@ -6,7 +6,7 @@ use valiter_nn::{Initial, Method, Network, Optimizer, Pass, Update};
 
 use super::{Estimate, Estimator};
 use crate::neural::{self, Encoder};
-use crate::{Result, Settings};
+use crate::{Result, Settings, Stored};
 
 /// The most of its error that one update may take off an estimate.
 const LONGEST_MOVE: f32 = 0.1;
@@ -95,6 +95,10 @@ impl Estimator for Neural {
 
     fn estimate(&self) -> Estimate {
         Estimate::Network(self.encoder.clone(), self.network.clone().into())
+    }
+
+    fn load(&mut self, stored: &Stored) -> Result<()> {
+        neural::load_network(stored, "values", &mut self.network)
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) {

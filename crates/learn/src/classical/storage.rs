@@ -111,7 +111,7 @@ pub fn restore_prediction(
     space: &Space,
     actions: &Space,
 ) -> Result<Box<dyn Policy>> {
-    let (Prediction { kind, values, entries }, actions) = (stored.describe()?, columns(actions)?);
+    let (Prediction { entries, .. }, actions) = (stored.describe()?, columns(actions)?);
     let given = match entries {
         None => Given::Uniform(actions),
         Some(entries) => {
@@ -119,8 +119,58 @@ pub fn restore_prediction(
             Given::Table(space.clone(), rows.into())
         }
     };
-    let values = Stored { kind, description: values, tensors: stored.tensors.clone() };
-    Ok(Box::new(Evaluated { given, values: crate::restore(&values, space, &Space::discrete(1))? }))
+    let values = crate::restore(&values_of(stored)?, space, &Space::discrete(1))?;
+    Ok(Box::new(Evaluated { given, values }))
+}
+
+/// The estimates within a `stored` prediction.
+pub fn values_of(stored: &Stored) -> Result<Stored> {
+    let Prediction { kind, values, .. } = stored.describe()?;
+    Ok(Stored { kind, description: values, tensors: stored.tensors.clone() })
+}
+
+/// The settings that give the features of `stored` weights, as far as those can be told.
+pub fn settings_of(stored: &Stored) -> Result<toml::Table> {
+    Ok(match stored.describe::<Weights>()?.layout {
+        Described::Tiles { tilings, tiles, .. } => {
+            let [tilings, tiles] = [tilings as i64, tiles as i64];
+            toml::toml! { features = "tiles" tilings = tilings tiles = tiles }
+        }
+        Described::Fourier { order, .. } => {
+            let order = order as i64;
+            toml::toml! { features = "fourier" order = order }
+        }
+        Described::Table | Described::Pairs { .. } | Described::Matrix { .. } => toml::Table::new(),
+    })
+}
+
+/// Refuses to take `theirs` for `ours`, unless the two differ only in what was learned.
+pub fn check_same_form(ours: &Stored, theirs: &Stored) -> Result<()> {
+    let refuse = |cause: &str| Err(Error::Input(cause.into()));
+    match [ours, theirs].map(|it| it.kind == PREDICTION) {
+        [true, true] => return check_same_form(&values_of(ours)?, &values_of(theirs)?),
+        [true, false] => return refuse("it learned a policy, and this run predicts values"),
+        [false, true] => return refuse("it only predicts values, and this run learns a policy"),
+        [false, false] => {}
+    }
+    let form = |stored: &Stored| match &stored.description {
+        all if stored.kind == WEIGHTS => format!("weights for {}", all["layout"]),
+        all if all["actor"].is_null() => format!("the network {}", all["values"][0]),
+        _ => "an actor".into(),
+    };
+    if form(ours) != form(theirs) {
+        return refuse(&format!("it has {}, and this run has {}", form(theirs), form(ours)));
+    }
+    let is_fixed = |tensor: &&Tensor| {
+        ["weights.", "features", "observations."].iter().any(|it| tensor.name.starts_with(it))
+    };
+    let all_in = |these: &Stored, those: &Stored| {
+        these.tensors.iter().filter(is_fixed).all(|tensor| those.tensors.contains(tensor))
+    };
+    if all_in(ours, theirs) && all_in(theirs, ours) {
+        return Ok(());
+    }
+    refuse("it has other features, legal actions or scales of its observations than this run")
 }
 
 fn misfit() -> Error {

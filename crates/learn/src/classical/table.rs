@@ -11,7 +11,7 @@ use valiter_env::{Archive, Environment, Legal, Random, Space, Spec};
 
 use super::row::{self, larger};
 use super::{Estimate, Estimator, Layout, Tuning};
-use crate::greedy;
+use crate::{Result, Stored, greedy};
 
 /// In [`Head::leaders`], marks a row in which more than two columns tie.
 const CROWD: u32 = u32::MAX;
@@ -225,6 +225,14 @@ impl Estimator for Table {
     fn estimate(&self) -> Estimate {
         let layout = self.pairs.clone().map_or(Layout::Table, Layout::Pairs);
         Estimate::Weights(layout, self.values.clone())
+    }
+
+    fn load(&mut self, stored: &Stored) -> Result<()> {
+        let (count, states) = (self.values.len(), self.heads.len());
+        let shape = if self.pairs.is_some() { vec![count] } else { vec![states, count / states] };
+        self.values.copy_from_slice(&stored.numbers("weights", &shape)?);
+        self.scan_all();
+        Ok(())
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) {

@@ -15,11 +15,11 @@ mod update;
 use std::f32::consts::SQRT_2;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use valiter_env::{Archive, Batch, Environment, Random, Rows, Space, Stream, Tally};
+use valiter_env::{Archive, Batch, Environments, Random, Recent, Rows, Space, Stream, Tally};
 use valiter_nn::{Network, Pass};
 
-use crate::neural::{self, Encoder, NeuralPolicy, Reading, RewardScale, Values};
-use crate::{Error, Figures, Learner, Policy, Result, Settings, greedy};
+use crate::neural::{self, Encoder, NeuralPolicy, Reading, RewardScale, Transfer, Values};
+use crate::{Error, Figures, Learner, Policy, Result, Settings, Stored, greedy};
 use loss::{Lesson, q_values};
 use replay::Replay;
 use update::Updater;
@@ -52,8 +52,9 @@ pub struct Dqn {
 
 impl Dqn {
     /// A learner on these copies of an environment.
-    pub fn new(environments: Vec<Box<dyn Environment>>, settings: &Settings) -> Result<Self> {
-        let (spec, copies) = (environments[0].spec().clone(), environments.len());
+    pub fn new(environments: impl Into<Environments>, settings: &Settings) -> Result<Self> {
+        let environments = environments.into();
+        let spec = environments.spec().clone().stacking(settings.frame_stack);
         let Space::Discrete { count, .. } = spec.actions else {
             return Err(Error::Input(format!(
                 "dqn needs Discrete actions, but those of {} are {}; try ppo",
@@ -63,6 +64,8 @@ impl Dqn {
         if settings.prioritized && !settings.replay {
             return Err(Error::Input("prioritized needs replay".into()));
         }
+        let batch = neural::batch(environments, settings, None)?;
+        let copies = batch.copies();
         let round = settings.train_freq * copies;
         let (capacity, batch_size) = if settings.replay {
             (settings.buffer_size, settings.batch_size)
@@ -73,7 +76,6 @@ impl Dqn {
         let encoder = Encoder::fitting(&spec.observations, settings)?;
         let outputs = count + usize::from(settings.dueling);
         let shape = neural::shape(settings, &encoder, outputs, batch_size + copies)?;
-        let batch = neural::batch(environments, settings, None)?;
         let replay = Replay::new(&batch, settings, &encoder, capacity)?;
         let initial = neural::initial(settings, SQRT_2);
         let network = Network::new(shape, initial, &mut Stream::Weights.of(settings.seed));
@@ -101,7 +103,7 @@ impl Dqn {
     }
 
     fn epsilon(&self) -> f64 {
-        let warming = self.steps < self.settings.learning_starts;
+        let warming = self.steps < self.settings.learning_starts && self.settings.init.is_empty();
         if warming { 1.0 } else { self.settings.epsilon_at(self.steps) }
     }
 
@@ -131,7 +133,7 @@ impl Dqn {
         }
 
         self.batch.step(&self.actions)?;
-        self.scale.observe(self.batch.steps());
+        self.scale.observe(&self.batch);
         self.replay.record(&self.before, &self.actions, &self.batch)?;
         self.steps += copies as u64;
 
@@ -218,6 +220,18 @@ impl Learner for Dqn {
     fn report(&mut self) -> (Tally, Figures) {
         let [total, count] = std::mem::take(&mut self.losses);
         (self.batch.take_tally(), vec![("loss", total / count), ("epsilon", self.epsilon())])
+    }
+
+    fn recent(&mut self) -> &mut Recent {
+        self.batch.recent()
+    }
+
+    fn start_from(&mut self, stored: &Stored, _: &Space) -> Result<()> {
+        let transfer = Transfer::new(stored, false, &mut self.encoder)?;
+        transfer.values(&mut self.network, &mut self.scale)?;
+        self.target.iter_mut().for_each(|target| target.clone_from(&self.network));
+        self.updater = Updater::new(&self.network, &self.settings, self.picks.len(), self.updates);
+        Ok(())
     }
 
     fn policy(&self) -> Box<dyn Policy> {

@@ -113,6 +113,9 @@ impl Replay {
     /// Records the step that `batch` just took from the observations `before`.
     pub fn record(&mut self, before: &Rows, actions: &[f32], batch: &Batch) -> Result<()> {
         for (index, step) in batch.steps().iter().enumerate() {
+            if batch.resets()[index] {
+                continue;
+            }
             let growing = &mut self.growing[index];
             let start = growing.len();
             let (mut from, mut to) =

@@ -3,8 +3,9 @@
 //! A space's bound can be far above its values: a grid of small codes is often declared as bytes up
 //! to 255. Divided by that, all observations look alike to a network.
 
+use std::ops::Range;
+
 use valiter_env::Archive;
-use valiter_nn::Network;
 
 use super::Picture;
 
@@ -16,6 +17,8 @@ const LARGEST_GAIN: f32 = 1e4;
 #[derive(Clone, Debug)]
 pub struct ChannelScales {
     pub picture: Picture,
+    /// Where the image lies in an observation.
+    pub columns: Range<usize>,
     /// The factor for each channel.
     pub factors: Vec<f32>,
     /// Each channel's largest magnitude so far, as a share of the bound; none if it is not watched.
@@ -24,13 +27,27 @@ pub struct ChannelScales {
 
 impl ChannelScales {
     /// Scales that follow what is seen if `adaptive`, and else stay those of the bound.
-    pub fn new(picture: Picture, adaptive: bool) -> Self {
+    pub fn new(columns: Range<usize>, picture: Picture, adaptive: bool) -> Self {
         let channels = picture.image.channels;
         let seen = vec![0.0; if adaptive { channels } else { 0 }];
-        Self { picture, factors: vec![picture.scale; channels], seen }
+        Self { picture, columns, factors: vec![picture.scale; channels], seen }
+    }
+
+    pub fn is_adaptive(&self) -> bool {
+        !self.seen.is_empty()
+    }
+
+    /// Writes the image in `observation` to `planes`, scaled, channel by channel.
+    #[inline(always)]
+    pub fn encode(&self, observation: &[f32], planes: &mut [f32]) {
+        self.picture.arrange(&observation[self.columns.clone()], planes, |channel| {
+            let factor = self.factors[channel];
+            move |value| value * factor
+        });
     }
 
     pub fn observe(&mut self, observation: &[f32]) {
+        let observation = &observation[self.columns.clone()];
         for (channel, seen) in self.seen.iter_mut().enumerate().filter(|(_, seen)| **seen < FILLED)
         {
             let values = self.picture.channel(observation, channel);
@@ -48,14 +65,9 @@ impl ChannelScales {
         }
     }
 
-    /// Changes the first weights of `network`, so that it reads images that are divided by the bound.
-    pub fn fold_into(&self, network: &mut Network) {
-        let (inputs, _) = network.shape().layers().next().expect("a network has a layer");
-        let each = inputs / self.factors.len();
-        for (index, place) in network.weight_places(0).enumerate() {
-            network.parameters_mut()[place] *=
-                self.factors[index % inputs / each] / self.picture.scale;
-        }
+    /// How much more each channel is magnified than by the bound alone.
+    pub fn gains(&self) -> impl Iterator<Item = f32> {
+        self.factors.iter().map(|factor| factor / self.picture.scale)
     }
 
     pub fn persist(&mut self, archive: &mut Archive<'_>) {

@@ -1,7 +1,7 @@
 //! From observations to a network's input.
 
 use valiter_env::{Archive, Entry, Rows, Space};
-use valiter_nn::{Aligned, Input, Network, Pass};
+use valiter_nn::{Aligned, Image, Input, Network, Pass};
 
 use super::Picture;
 use super::channel_scales::ChannelScales;
@@ -12,16 +12,20 @@ use crate::{Error, Numbers, Result, Settings, Stored, Tensor};
 /// How many standard deviations a normalised number may lie from the mean.
 pub const CLIP: f32 = 10.0;
 
-/// Makes each discrete choice one-hot and, if asked, normalises each real number. Or else it scales
-/// an image and lays it out channel by channel.
+/// Makes each discrete choice one-hot and, if asked, normalises each real number. It scales an
+/// image and lays it out channel by channel, in front of any other numbers.
 #[derive(Clone, Debug)]
 pub struct Encoder {
+    /// Those that are not in an image.
     entries: Vec<Entry>,
+    /// Where each of them lies in an observation.
+    columns: Vec<usize>,
     input: Input,
-    has_choices: bool,
+    /// Whether an observation is its own input, but for normalising.
+    is_flat: bool,
     all_real: bool,
     statistics: Option<Statistics>,
-    channels: Option<ChannelScales>,
+    images: Vec<ChannelScales>,
 }
 
 /// Running means and sums of squared deviations (Welford 1962), and the map that they give.
@@ -43,51 +47,89 @@ impl Encoder {
         if dense && (normalize || !(bytes || Picture::by_default(observations).is_some())) {
             return Self::new(observations, normalize);
         }
-        // Up to 4, any value but 0 is a quarter of the bound, so there is nothing to watch for.
-        let is_coarse = matches!(observations, Space::Image { high: ..=4, .. });
-        let adaptive = settings.image_scale == ImageScale::Seen && !is_coarse;
-        let encoder = Self::of_images(observations, adaptive)?;
-        if normalize {
+        if normalize && Picture::of(observations).is_some() {
             return Err(Error::Input(
                 "convolutions read images scaled as image_scale says; turn normalize_observations off"
                     .into(),
             ));
         }
-        Ok(encoder)
+        Self::of_images(observations, settings.image_scale, normalize)
     }
 
-    /// An encoder for convolutions. If `adaptive`, it scales each channel by what it has seen.
-    pub fn of_images(observations: &Space, adaptive: bool) -> Result<Self> {
-        let Some(picture) = Picture::of(observations) else {
+    /// An encoder for convolutions. It may `normalize` the numbers that lie beside the images.
+    fn of_images(observations: &Space, scale: ImageScale, normalize: bool) -> Result<Self> {
+        let pictures = match Picture::of(observations) {
+            Some(picture) => vec![(0..observations.width(), picture)],
+            None => Picture::within(observations, true),
+        };
+        let Some(&(_, Picture { image, .. })) = pictures.first() else {
             return Err(Error::Input(format!(
                 "convolutions need images, which are arrays of two to four axes, not {observations}"
             )));
         };
-        let (input, channels) =
-            (Input::Image(picture.image), Some(ChannelScales::new(picture, adaptive)));
-        Ok(Self { input, channels, all_real: false, ..Self::new(observations, false)? })
+        let channels = pictures.iter().map(|(_, picture)| picture.image.channels).sum();
+        let (image, leaves) = (Image { channels, ..image }, observations.leaves());
+        let (mut images, mut others, mut columns) = (Vec::new(), Vec::new(), Vec::new());
+        for leaf in leaves {
+            if let Some(&(_, picture)) = pictures.iter().find(|it| it.0 == leaf.columns) {
+                // Up to 4, any value but 0 is a quarter of the bound, so there is nothing to watch for.
+                let is_coarse = matches!(leaf.space, Space::Image { high: ..=4, .. });
+                let adaptive = scale == ImageScale::Seen && !is_coarse;
+                images.push(ChannelScales::new(leaf.columns, picture, adaptive));
+            } else {
+                others.push(leaf.space.clone());
+                columns.extend(leaf.columns);
+            }
+        }
+        let (entries, statistics, input) = if others.is_empty() {
+            (Vec::new(), None, Input::Image(image))
+        } else {
+            let Self { entries, statistics, input, .. } =
+                Self::new(&Space::Tuple(others), normalize)?;
+            (entries, statistics, Input::Mixed { image, numbers: input.size() })
+        };
+        Ok(Self { entries, columns, input, is_flat: false, all_real: false, statistics, images })
     }
 
-    /// How observations hold their image, if it reads them as images.
+    /// How observations hold their image, if they are one image and nothing else.
     pub fn picture(&self) -> Option<Picture> {
-        self.channels.as_ref().map(|channels| channels.picture)
+        match &self.images[..] {
+            [only] if self.entries.is_empty() => Some(only.picture),
+            _ => None,
+        }
     }
 
     /// What each channel of that image is multiplied by.
     pub(crate) fn channel_factors(&self) -> &[f32] {
-        self.channels.as_ref().map_or(&[], |channels| &channels.factors)
+        self.images.first().map_or(&[], |image| &image.factors)
+    }
+
+    /// The images that it reads, each with its columns in an observation.
+    pub fn images(&self) -> impl Iterator<Item = (std::ops::Range<usize>, Picture)> {
+        self.images.iter().map(|image| (image.columns.clone(), image.picture))
+    }
+
+    /// The other entries, and their columns.
+    pub fn numbers(&self) -> (&[Entry], &[usize]) {
+        (&self.entries, &self.columns)
     }
 
     /// The encoder of a policy, which divides an image by its bound.
     pub(crate) fn for_policy(&self) -> Self {
-        let channels = self.picture().map(|picture| ChannelScales::new(picture, false));
-        Self { channels, ..self.clone() }
+        let fixed = |(columns, picture)| ChannelScales::new(columns, picture, false);
+        Self { images: self.images().map(fixed).collect(), ..self.clone() }
     }
 
     /// A copy of `network` that gives the same outputs behind [`for_policy`](Self::for_policy).
     pub(crate) fn network_for_policy(&self, network: &Network) -> Network {
         let mut network = network.clone();
-        self.channels.iter().for_each(|channels| channels.fold_into(&mut network));
+        let gains: Vec<_> = self.images.iter().flat_map(ChannelScales::gains).collect();
+        let (inputs, _) = network.shape().layers().next().expect("a network has a layer");
+        if let Some(each) = inputs.checked_div(gains.len()) {
+            for (index, place) in network.weight_places(0).enumerate() {
+                network.parameters_mut()[place] *= gains[index % inputs / each];
+            }
+        }
         network
     }
 
@@ -118,8 +160,9 @@ impl Encoder {
             scales: Aligned::zeros(width),
         });
         statistics.iter_mut().for_each(|statistics| statistics.scales[..width].fill(1.0));
-        let (has_choices, all_real) = (choices > 0, reals == width);
-        Ok(Self { entries, input, has_choices, all_real, statistics, channels: None })
+        let (is_flat, all_real) = (choices == 0, reals == width);
+        let (columns, images) = ((0..width).collect(), Vec::new());
+        Ok(Self { entries, columns, input, is_flat, all_real, statistics, images })
     }
 
     /// An encoder that maps real numbers onto -1 to 1 if all have bounds. It must not
@@ -146,18 +189,15 @@ impl Encoder {
     /// Adds the first `count` of `rows` to the statistics.
     #[inline]
     pub fn observe(&mut self, rows: &Rows, count: usize) {
-        if let Some(channels) = &mut self.channels {
-            return (0..count).for_each(|row| channels.observe(rows.observation(row)));
+        for image in &mut self.images {
+            (0..count).for_each(|row| image.observe(rows.observation(row)));
         }
         let Some(statistics) = &mut self.statistics else { return };
-        for row in 0..count {
-            statistics.count += 1.0;
-            let share = statistics.count.recip();
-            let moments = statistics.means.iter_mut().zip(&mut statistics.squares);
-            for ((mean, squares), &value) in moments.zip(rows.observation(row)) {
-                let deviation = f64::from(value) - *mean;
-                *mean += deviation * share;
-                *squares += deviation * (f64::from(value) - *mean);
+        for observation in (0..count).map(|row| rows.observation(row)) {
+            if self.images.is_empty() {
+                statistics.add(observation.iter().copied());
+            } else {
+                statistics.add(self.columns.iter().map(|&column| observation[column]));
             }
         }
         statistics.refresh();
@@ -166,14 +206,8 @@ impl Encoder {
     /// Writes the input for `observation`, a row of [`Input::width`] numbers.
     #[inline(always)]
     pub fn encode(&self, observation: &[f32], input: &mut [f32]) {
-        if let Some(ChannelScales { picture, factors, .. }) = &self.channels {
-            return picture.arrange(observation, input, |channel| {
-                let factor = factors[channel];
-                move |value| value * factor
-            });
-        }
         match &self.statistics {
-            None if !self.has_choices => valiter_env::copy(observation, input),
+            None if self.is_flat => valiter_env::copy(observation, input),
             Some(Statistics { shifts, scales, .. }) if self.all_real => {
                 let maps = observation.iter().zip(&**shifts).zip(&**scales);
                 for (input, ((value, shift), scale)) in input.iter_mut().zip(maps) {
@@ -207,7 +241,12 @@ impl Encoder {
 
     fn encode_mixed(&self, observation: &[f32], input: &mut [f32]) {
         let mut place = 0;
-        for (index, (&entry, &value)) in self.entries.iter().zip(observation).enumerate() {
+        for image in &self.images {
+            image.encode(observation, &mut input[place..]);
+            place += image.columns.len();
+        }
+        for (index, (&entry, &column)) in self.entries.iter().zip(&self.columns).enumerate() {
+            let value = observation[column];
             match (entry, &self.statistics) {
                 (Entry::Choice(count), _) => {
                     if let Input::OneHot { .. } = self.input {
@@ -229,7 +268,7 @@ impl Encoder {
 
     /// Saves or restores the statistics.
     pub fn persist(&mut self, archive: &mut Archive<'_>) {
-        self.channels.iter_mut().for_each(|channels| channels.persist(archive));
+        self.images.iter_mut().for_each(|image| image.persist(archive));
         if let Some(statistics) = &mut self.statistics {
             archive.value(&mut statistics.count);
             archive.slice(&mut statistics.means);
@@ -250,11 +289,37 @@ impl Encoder {
         .collect()
     }
 
-    /// The encoder whose [`store`](Self::store) is part of `stored`.
-    pub fn restore(stored: &Stored, observations: &Space) -> Result<Self> {
-        let normalize =
-            stored.tensors.iter().any(|tensor| tensor.name.starts_with("observations."));
-        let mut encoder = Self::new(observations, normalize)?;
+    pub(super) fn normalizes(stored: &Stored) -> bool {
+        stored.tensors.iter().any(|tensor| tensor.name.starts_with("observations."))
+    }
+
+    /// Goes on from the statistics in `stored`.
+    pub(super) fn start_from(&mut self, stored: &Stored) -> Result<()> {
+        /// They count as so many observations, so that they move slowly under the policy's weights.
+        const WEIGHT: f64 = 1e5;
+        if self.images.iter().any(ChannelScales::is_adaptive) {
+            return Err(Error::Input("it needs image_scale to be bound".into()));
+        }
+        if self.statistics.is_some() != Self::normalizes(stored) {
+            let theirs = Self::normalizes(stored);
+            return Err(Error::Input(format!("it needs normalize_observations to be {theirs}")));
+        }
+        let Some(statistics) = &mut self.statistics else { return Ok(()) };
+        let numbers = |name| stored.numbers(name, &[self.entries.len()]);
+        let squares = |scale: f64| WEIGHT * (scale.powi(-2) - 1e-8).max(0.0);
+        statistics.count = WEIGHT;
+        statistics.means = numbers("observations.shift")?;
+        statistics.squares = numbers("observations.scale")?.into_iter().map(squares).collect();
+        statistics.refresh();
+        Ok(())
+    }
+
+    /// The encoder whose [`store`](Self::store) is part of `stored`, for networks that read `input`.
+    pub fn restore(stored: &Stored, observations: &Space, input: Input) -> Result<Self> {
+        let mut encoder = match input.image() {
+            Some(_) => Self::of_images(observations, ImageScale::Bound, Self::normalizes(stored)),
+            None => Self::new(observations, Self::normalizes(stored)),
+        }?;
         if let Some(Statistics { shifts, scales, .. }) = &mut encoder.statistics {
             for (name, field) in [("observations.shift", shifts), ("observations.scale", scales)] {
                 let numbers = stored.numbers(name, &[encoder.entries.len()])?;
@@ -266,6 +331,17 @@ impl Encoder {
 }
 
 impl Statistics {
+    #[inline(always)]
+    fn add(&mut self, values: impl Iterator<Item = f32>) {
+        self.count += 1.0;
+        let share = self.count.recip();
+        for ((mean, squares), value) in self.means.iter_mut().zip(&mut self.squares).zip(values) {
+            let deviation = f64::from(value) - *mean;
+            *mean += deviation * share;
+            *squares += deviation * (f64::from(value) - *mean);
+        }
+    }
+
     fn refresh(&mut self) {
         let share = self.count.max(1.0).recip();
         for index in 0..self.means.len() {

@@ -5,6 +5,7 @@ use rand_distr::StandardNormal;
 use valiter_env::Random;
 use valiter_nn::{Network, Pass};
 
+use crate::settings::PerEntry;
 use crate::{Error, Result, Settings};
 
 /// ½ ln 2π.
@@ -46,11 +47,20 @@ impl Gaussian {
             )));
         }
         self.scaled = settings.scale_actions;
+        let is_relative = matches!(settings.log_std_init, PerEntry::Relative { .. });
         for (entry, (place, (_, unit))) in actor.extra_places().zip(self.units()).enumerate() {
             let log = given.get(entry).or(given.first()).map_or(unit.ln(), |&log| log as f32);
+            let log = if is_relative { log + unit.ln() } else { log };
             actor.parameters_mut()[place] = if self.scaled { log - unit.ln() } else { log };
         }
         Ok(())
+    }
+
+    /// The mean standard deviation of the `actor`'s draws, in the actions' own units.
+    pub fn spread(&self, actor: &Network) -> f64 {
+        let logs = actor.parameters()[actor.extra_places()].iter().zip(self.units());
+        let each = logs.map(|(log, (_, unit))| log.exp() * if self.scaled { unit } else { 1.0 });
+        f64::from(each.sum::<f32>()) / self.bounds.len() as f64
     }
 
     /// Each entry's [`action_units`], with a half-width that can be divided by.
@@ -61,15 +71,26 @@ impl Gaussian {
 
     /// Changes itself and its `actor` to the units of a stored policy. They act as before.
     pub fn rescale(&mut self, actor: &mut Network) {
-        if std::mem::replace(&mut self.scaled, true) {
-            return;
+        if !std::mem::replace(&mut self.scaled, true) {
+            self.convert(actor, std::iter::repeat((0.0, 1.0)));
         }
+    }
+
+    /// Changes an `actor` from the units of a stored policy with the head `theirs` to its own.
+    pub fn adopt(&self, actor: &mut Network, theirs: &Self) {
+        self.convert(actor, theirs.units());
+    }
+
+    /// Changes an `actor` whose outputs have these centres and `units` to its own.
+    fn convert(&self, actor: &mut Network, units: impl Iterator<Item = (f32, f32)>) {
         let (last, input) = (actor.shape().last(), actor.shape().input);
         let weights: Vec<_> = actor.weight_places(last).collect();
         let rows = weights.chunks_exact(weights.len() / self.bounds.len());
         let (mut biases, logs) = (actor.bias_places(last), actor.extra_places());
         let parameters = actor.parameters_mut();
-        for ((row, log), (centre, unit)) in rows.zip(logs).zip(self.units()) {
+        let ours = self.units().map(|own| if self.scaled { own } else { (0.0, 1.0) });
+        for ((row, log), (ours, theirs)) in rows.zip(logs).zip(ours.zip(units)) {
+            let (centre, unit) = ((ours.0 - theirs.0) / theirs.1, ours.1 / theirs.1);
             let bias = biases.next();
             // A table has no bias, so the weights that it adds up share the shift.
             let shift = if bias.is_some() { 0.0 } else { centre / input.width() as f32 };

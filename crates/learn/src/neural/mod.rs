@@ -11,8 +11,10 @@ mod softmax;
 mod storage;
 #[cfg(test)]
 pub(crate) mod testing;
+mod transfer;
 
-use valiter_env::{Batch, Environment, Stream};
+use rand::Rng;
+use valiter_env::{Batch, Copies, Environments, Stream};
 use valiter_nn::{Convolution, Initial, Optimizer, Shape};
 
 pub use encoder::{CLIP, Encoder};
@@ -21,7 +23,8 @@ pub(crate) use head::Head;
 pub use picture::Picture;
 pub(crate) use policy::{Actor, NeuralPolicy, Reading, Values, combine_dueling};
 pub(crate) use reward_scale::RewardScale;
-pub use storage::{restore_network, store_network};
+pub use storage::{load_network, restore_network, store_network};
+pub(crate) use transfer::{Transfer, settings_of};
 
 use crate::{Error, Result, Settings};
 
@@ -78,15 +81,23 @@ pub(crate) fn grow<T>(items: &mut Vec<T>, more: usize, what: &str, setting: &str
 
 /// The training copies, each on its own stream. `fallback` limits episodes that have no limit.
 pub(crate) fn batch(
-    environments: Vec<Box<dyn Environment>>,
+    environments: Environments,
     settings: &Settings,
     fallback: Option<u64>,
 ) -> Result<Batch> {
-    let spec = environments[0].spec();
+    let spec = environments.spec();
     let fallback = fallback.filter(|_| spec.own_limit.is_none());
     let limit = settings.limit().or(spec.max_episode_steps).or(fallback);
-    let batch =
-        Batch::new(environments, |copy| Stream::Environment(copy).of(settings.seed), limit)?;
+    let random = |copy| Stream::Environment(copy).of(settings.seed);
+    let vector = match environments {
+        Environments::Single(copies) => Box::new(Copies::new(copies, random, limit)?),
+        Environments::Vector(vector) => vector,
+    };
+    // The rows of a step and of its successor, as frames and as stacks.
+    let row = 16 * vector.spec().observations.width() * settings.frame_stack;
+    ensure_room(row as f64 * vector.copies() as f64, "a step", "frame_stack or n_envs")?;
+    let mut batch = Batch::new(vector, settings.recent()).stacking(settings.frame_stack);
+    batch.reset(Some(random(0).next_u64()))?;
     Ok(if settings.clip_rewards { batch.clipping_rewards() } else { batch })
 }
 

@@ -1,5 +1,7 @@
 //! Observations as images: which axis is which, and how they reach a network.
 
+use std::ops::Range;
+
 use valiter_env::Space;
 use valiter_nn::Image;
 use valiter_nn::kernels::vectorized;
@@ -49,6 +51,30 @@ impl Picture {
             _ => true,
         };
         Self::of(observations).filter(|picture| pictorial && picture.side() >= SHORTEST_SIDE)
+    }
+
+    /// The images that convolutions read in a Dict or a Tuple, each with its columns in a flat row:
+    /// the largest, and all of its size. Only if `insisting` is any other array taken for one.
+    pub fn within(observations: &Space, insisting: bool) -> Vec<(Range<usize>, Self)> {
+        let leaves = observations.leaves();
+        let find = |rule: fn(&Space) -> Option<Self>| {
+            let nested = leaves.iter().filter(|leaf| !leaf.keys.is_empty());
+            Vec::from_iter(nested.filter_map(|it| Some((it.columns.clone(), rule(it.space)?))))
+        };
+        let mut found = find(Self::by_default);
+        if found.is_empty() && insisting {
+            found = find(Self::of);
+        }
+        let size = |picture: &Self| (picture.image.area(), picture.image.width);
+        let largest = found.iter().map(|(_, picture)| size(picture)).max();
+        found.retain(|(_, picture)| Some(size(picture)) == largest);
+        found
+    }
+
+    /// The shorter side of the image that gets convolutions by default, be it nested or not.
+    pub fn default_side(observations: &Space) -> Option<usize> {
+        let nested = || Some(Self::within(observations, false).first()?.1);
+        Self::by_default(observations).or_else(nested).map(|picture| picture.side())
     }
 
     /// The shorter of its two sides.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use valiter_env::{Random, Space};
-use valiter_nn::{Input, Network, Pass, Shape};
+use valiter_nn::{Network, Pass, Shape};
 
 use super::{Encoder, Head, restore_network, store_network};
 use crate::{Error, Policy, Result, Stored, greedy};
@@ -42,9 +42,9 @@ pub enum Reading {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Description {
-    actor: Option<Shape>,
-    values: Option<(Shape, Reading, f64)>,
+pub(super) struct Description {
+    pub actor: Option<Shape>,
+    pub values: Option<(Shape, Reading, f64)>,
     epsilon: f64,
 }
 
@@ -81,11 +81,9 @@ impl NeuralPolicy {
 
     pub fn restore(stored: &Stored, observations: &Space, actions: &Space) -> Result<Self> {
         let Description { actor, values, epsilon } = stored.describe()?;
-        let encoder = match actor.as_ref().or(values.as_ref().map(|values| &values.0)) {
-            Some(Shape { input: Input::Image(_), .. }) => Encoder::of_images(observations, false)?,
-            _ => Encoder::restore(stored, observations)?,
-        };
         let misfit = || Error::Input("its networks do not fit its actions".into());
+        let first = actor.as_ref().or(values.as_ref().map(|values| &values.0));
+        let encoder = Encoder::restore(stored, observations, first.ok_or_else(misfit)?.input)?;
         let actor = actor.map(|shape| {
             let head = Head::new(actions, 1)?;
             let (outputs, extras) = head.sizes();
@@ -105,10 +103,7 @@ impl NeuralPolicy {
             let network = restore_network(stored, "values", shape, (encoder.input(), outputs))?;
             Ok(Values::new(network, reading, unit))
         });
-        match (actor.transpose()?, values.transpose()?) {
-            (None, None) => Err(misfit()),
-            (actor, values) => Ok(Self { encoder, actor, values, epsilon }),
-        }
+        Ok(Self { actor: actor.transpose()?, values: values.transpose()?, encoder, epsilon })
     }
 
     /// The actor's probabilities, if it has a softmax.

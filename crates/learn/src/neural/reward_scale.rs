@@ -1,6 +1,6 @@
 //! The unit in which a learner counts rewards.
 
-use valiter_env::{Archive, Step};
+use valiter_env::{Archive, Batch};
 
 use crate::Settings;
 use crate::settings::RewardUnit;
@@ -24,9 +24,18 @@ impl RewardScale {
         Self { gamma: settings.gamma, returns, count: 0.0, squares: 0.0, total }
     }
 
+    /// Begins at `unit`, if rewards are normalised, as though some steps had shown that.
+    pub fn start_at(&mut self, unit: f64) {
+        const WEIGHT: f64 = 1e4;
+        if !self.returns.is_empty() {
+            (self.count, self.squares) = (WEIGHT, WEIGHT * unit * unit);
+        }
+    }
+
     #[inline]
-    pub fn observe(&mut self, steps: &[Step]) {
-        for (sum, step) in self.returns.iter_mut().zip(steps) {
+    pub fn observe(&mut self, batch: &Batch) {
+        let copies = self.returns.iter_mut().zip(batch.steps()).zip(batch.resets());
+        for ((sum, step), _) in copies.filter(|(_, reset)| !**reset) {
             *sum = self.gamma * *sum + step.reward;
             self.count += 1.0;
             self.squares += *sum * *sum;

@@ -28,6 +28,16 @@ pub fn store_network(name: &str, network: &Network) -> Vec<Tensor> {
     arrays(name, network).into_iter().map(tensor).collect()
 }
 
+/// Gives `network` the parameters of the stored one called `name`, which must have its shape.
+pub fn load_network(stored: &Stored, name: &str, network: &mut Network) -> Result<()> {
+    for (name, shape, places) in arrays(name, network) {
+        for (place, number) in places.into_iter().zip(stored.numbers(&name, &shape)?) {
+            network.parameters_mut()[place] = number as f32;
+        }
+    }
+    Ok(())
+}
+
 /// The stored network `name` of this `shape`, which must take `input` and give `outputs`.
 pub fn restore_network(
     stored: &Stored,
@@ -44,10 +54,5 @@ pub fn restore_network(
     valiter_memory::check(8.0 * shape.units() as f64, || format!("its network {name}"))
         .map_err(Error::Input)?;
     let mut network = Network::zeros(shape);
-    for (name, shape, places) in arrays(name, &network) {
-        for (place, number) in places.into_iter().zip(stored.numbers(&name, &shape)?) {
-            network.parameters_mut()[place] = number as f32;
-        }
-    }
-    Ok(network)
+    load_network(stored, name, &mut network).map(|()| network)
 }

@@ -6,7 +6,7 @@ use super::networks::{CHUNK, Trainee, gather};
 use super::rollout::{Record, Rollout, Samples};
 use crate::neural::{Encoder, Head, RewardScale};
 use crate::settings::Criterion;
-use crate::{Result, Settings};
+use crate::{Error, Result, Settings};
 
 pub struct Collector {
     pub batch: Batch,
@@ -56,7 +56,7 @@ impl Collector {
     }
 
     /// Takes in the observations to act on.
-    fn look(&mut self) {
+    pub fn look(&mut self) {
         self.encoder.observe(self.batch.current(), self.batch.copies());
         for copy in 0..self.batch.copies() {
             encode(&self.encoder, (self.batch.current(), copy), (&mut self.next, copy));
@@ -81,6 +81,17 @@ impl Collector {
         let rollout = &mut self.rollout;
         rollout.samples.extend(&self.next, 0..copies);
         for (copy, step) in self.batch.steps().iter().enumerate() {
+            if self.batch.resets()[copy] {
+                if self.endless {
+                    return Err(Error::Input(
+                        "the average criterion needs a vector environment that resets in the same \
+                         step, or not by itself"
+                            .into(),
+                    ));
+                }
+                rollout.records.push(Record::RESET);
+                continue;
+            }
             let goes_on = self.endless && step.status == Status::Terminated;
             let status = if goes_on { Status::Running } else { step.status };
             if status == Status::Truncated {
@@ -100,7 +111,7 @@ impl Collector {
             };
             self.episodes += usize::from(status.is_over());
         }
-        self.scale.observe(self.batch.steps());
+        self.scale.observe(&self.batch);
         self.look();
         Ok(())
     }

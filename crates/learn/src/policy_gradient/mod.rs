@@ -16,15 +16,15 @@ mod tests;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rand::seq::SliceRandom;
-use valiter_env::{Archive, Environment, Random, Space, Stream, Tally};
+use valiter_env::{Archive, Environments, Random, Recent, Space, Stream, Tally};
 use valiter_nn::{Network, Pair, Pass, Shape, Update, clipping};
 
-use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Values};
-use crate::settings::{Criterion, Critic, Estimator};
-use crate::{Algorithm, Error, Figures, Learner, Policy, Result, Settings};
+use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Transfer, Values};
+use crate::settings::{Criterion, Critic, CriticWidths, Estimator};
+use crate::{Algorithm, Error, Figures, Learner, Policy, Result, Settings, Stored};
 use collector::Collector;
 use networks::{CHUNK, Objective, Outcome, Trainee, appraise};
-use rollout::Returns;
+use rollout::{Returns, Spread};
 
 /// Multiplications in a minibatch's forward pass from which a second thread pays.
 const WORTH_TWO: usize = 250_000;
@@ -58,21 +58,27 @@ pub struct PolicyGradient {
     /// The epochs to finish before the next step.
     epochs_due: usize,
     values: Vec<f32>,
-    /// Sums since the last report: updates, both losses, entropy and divergence.
-    sums: [f64; 5],
+    /// Sums since the last report: updates, both losses, entropy, divergence and share clipped.
+    sums: [f64; 6],
+    spread: Spread,
 }
 
 impl PolicyGradient {
     /// A learner on these copies of an environment. REINFORCE takes one copy.
     pub fn new(
         algorithm: Algorithm,
-        environments: Vec<Box<dyn Environment>>,
+        environments: impl Into<Environments>,
         settings: &Settings,
     ) -> Result<Self> {
-        let (spec, copies) = (environments[0].spec().clone(), environments.len());
+        let fades = settings.discount_gradient && settings.criterion == Criterion::Discounted;
+        let horizon =
+            (fades && settings.gamma < 1.0).then(|| NEGLIGIBLE.log(settings.gamma) as u64 + 1);
+        let environments = environments.into();
+        let (outputs, extras) = Head::new(&environments.spec().actions, 0)?.sizes();
+        let batch = neural::batch(environments, settings, horizon)?;
+        let (spec, copies) = (batch.spec().clone(), batch.copies());
         let encoder = Encoder::fitting(&spec.observations, settings)?;
         let (rows, rollout) = (CHUNK.max(copies), settings.n_steps * copies);
-        let (outputs, extras) = Head::new(&spec.actions, 0)?.sizes();
         let shape = Shape { extras, ..neural::shape(settings, &encoder, outputs, 4 * rows)? };
         let each = shape.input.width() + spec.actions.width() + spec.mask_width() / 4 + 10;
         neural::ensure_room(8.0 * rollout as f64 * each as f64, "a rollout", "n_steps or n_envs")?;
@@ -102,8 +108,13 @@ impl PolicyGradient {
         if shared > 0 && settings.critic_rate != 1.0 {
             return Err(Error::Input("share_features_extractor needs a critic_rate of 1".into()));
         }
+        let mut critic_shape = Shape { outputs: values, extras: 0, ..shape.clone() };
+        if let CriticWidths::Own(widths) = &settings.critic_net_arch {
+            let own = Settings { net_arch: widths.clone(), ..settings.clone() };
+            critic_shape = neural::shape(&own, &encoder, values, 4 * rows)?;
+        }
         let critic = (settings.estimator == Estimator::Baseline).then(|| {
-            let mut critic = trainee(Shape { outputs: values, extras: 0, ..shape.clone() }, 1.0);
+            let mut critic = trainee(critic_shape, 1.0);
             critic.network.parameters_mut()[..shared]
                 .copy_from_slice(&actor.network.parameters()[..shared]);
             let spare = critic.pass.clone();
@@ -115,17 +126,10 @@ impl PolicyGradient {
             Algorithm::Reinforce => CHUNK,
             _ => rollout,
         };
-        let fades = settings.discount_gradient && settings.criterion == Criterion::Discounted;
-        let horizon =
-            (fades && settings.gamma < 1.0).then(|| NEGLIGIBLE.log(settings.gamma) as u64 + 1);
         Ok(Self {
             algorithm,
             settings: settings.clone(),
-            collector: Collector::new(
-                neural::batch(environments, settings, horizon)?,
-                encoder,
-                settings,
-            ),
+            collector: Collector::new(batch, encoder, settings),
             actor,
             head,
             shared,
@@ -142,7 +146,8 @@ impl PolicyGradient {
             used: 0,
             epochs_due: 0,
             values: Vec::new(),
-            sums: [0.0; 5],
+            sums: [0.0; 6],
+            spread: Spread::default(),
         })
     }
 
@@ -185,6 +190,12 @@ impl PolicyGradient {
     /// Gives each step of the rollout its weight, and calls for updates.
     fn estimate(&mut self) {
         self.collector.close();
+        let records = &self.collector.rollout.records;
+        self.order.clear();
+        self.order.extend((0..records.len()).filter(|&sample| !records[sample].is_reset()));
+        if self.order.is_empty() {
+            return self.collector.rollout.truncate(0);
+        }
         if self.settings.critic == Critic::Q {
             self.collector.choose_ahead(&mut self.actor, &mut self.head);
         }
@@ -195,7 +206,8 @@ impl PolicyGradient {
             let (values, ahead) = self.values.split_at_mut(rollout.len());
             // A short rollout stays with the thread that has the critic in its cache.
             let half = if values.len() > CHUNK { values.len() / 2 } else { 0 };
-            *primed = half == 0 && self.algorithm != Algorithm::Ppo;
+            *primed =
+                half == 0 && self.order.len() == values.len() && self.algorithm != Algorithm::Ppo;
             let (early, late) = values.split_at_mut(half);
             self.pair.join(
                 || appraise(network, spare, &rollout.samples, 0, early),
@@ -214,6 +226,9 @@ impl PolicyGradient {
             average_reward: self.average_reward,
         };
         let error = rollout.estimate(batch.copies(), &self.values, &returns);
+        if self.critic.is_some() {
+            self.spread.add(&rollout.records);
+        }
         if settings.criterion == Criterion::Average {
             self.average_reward += settings.average_reward_rate * error * returns.unit;
         }
@@ -227,8 +242,6 @@ impl PolicyGradient {
         if settings.estimator == Estimator::Trajectory {
             rollout.credit_whole_episodes();
         }
-        self.order.clear();
-        self.order.extend(0..rollout.len());
         self.epochs_due = settings.n_epochs.max(1);
     }
 
@@ -237,11 +250,12 @@ impl PolicyGradient {
     fn differentiate(&mut self, steps: Steps) -> (Outcome, Outcome) {
         let (settings, rollout) = (&self.settings, &self.collector.rollout);
         let ppo = self.algorithm == Algorithm::Ppo;
-        let size = if ppo { settings.batch_size } else { rollout.len() };
-        if self.used == 0 && size < rollout.len() {
+        let count = self.order.len();
+        let size = if ppo { settings.batch_size } else { count };
+        if self.used == 0 && size < count {
             self.order.shuffle(&mut self.sampling);
         }
-        let picks = &self.order[self.used..rollout.len().min(self.used + size)];
+        let picks = &self.order[self.used..count.min(self.used + size)];
         self.used += picks.len();
         let clip = settings.clip_range
             * settings.clip_range_schedule.factor(settings.progress(self.steps));
@@ -307,7 +321,8 @@ impl PolicyGradient {
             Update { count: self.updates, rate, scale: clipping(squares, settings.max_grad_norm) };
         let theirs = Update { rate: rate * settings.critic_rate as f32, ..update };
         self.updates += 1;
-        let figures = [1.0, actor.loss, critic.loss, actor.entropy, actor.divergence];
+        let figures =
+            [1.0, actor.loss, critic.loss, actor.entropy, actor.divergence, actor.clipped];
         self.sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += f64::from(figure));
         if self.used == self.order.len() {
             (self.used, self.epochs_due) = (0, self.epochs_due - 1);
@@ -344,7 +359,43 @@ impl Learner for PolicyGradient {
         if self.settings.criterion == Criterion::Average {
             figures.push(("average_reward", self.average_reward));
         }
+        let explained = std::mem::take(&mut self.spread).explained_variance();
+        figures.extend(self.critic.is_some().then_some(("explained_variance", explained)));
+        if self.algorithm == Algorithm::Ppo {
+            figures.push(("clip_fraction", sums[5] / sums[0]));
+        }
+        if let Head::Gaussian(gaussian) = &self.head {
+            figures.push(("std", gaussian.spread(&self.actor.network)));
+        }
         (self.collector.batch.take_tally(), figures)
+    }
+
+    fn recent(&mut self) -> &mut Recent {
+        self.collector.batch.recent()
+    }
+
+    fn start_from(&mut self, stored: &Stored, actions: &Space) -> Result<()> {
+        let transfer = Transfer::new(stored, true, &mut self.collector.encoder)?;
+        let actor = &mut self.actor.network;
+        let (places, fresh) = (actor.extra_places(), actor.clone());
+        transfer.actor(actor)?;
+        if let (Head::Gaussian(ours), Head::Gaussian(theirs)) = (&self.head, Head::new(actions, 0)?)
+        {
+            ours.adopt(actor, &theirs);
+        }
+        if !self.settings.log_std_init.numbers().is_empty() {
+            actor.parameters_mut()[places.clone()].copy_from_slice(&fresh.parameters()[places]);
+        }
+        if let Some((Trainee { network: critic, .. }, _)) = &mut self.critic {
+            let shared = &actor.parameters()[..self.shared];
+            critic.parameters_mut()[..self.shared].copy_from_slice(shared);
+            transfer.values(critic, &mut self.collector.scale)?;
+            if critic.parameters()[..self.shared] != *shared {
+                return Err(Error::Input("it needs share_features_extractor to be false".into()));
+            }
+        }
+        self.collector.look();
+        Ok(())
     }
 
     fn policy(&self) -> Box<dyn Policy> {
@@ -373,7 +424,11 @@ impl Learner for PolicyGradient {
         archive.vector(&mut self.order);
         archive.value(&mut self.used);
         archive.value(&mut self.epochs_due);
-        archive.value(&mut self.sums);
+        archive.slice(&mut self.sums[..5]);
+        if archive.version > 1 {
+            archive.value(&mut self.sums[5]);
+            archive.value(&mut self.spread.0);
+        }
         archive.random(&mut self.sampling);
         self.actor.persist(archive);
         self.critic.iter_mut().for_each(|(critic, _)| critic.persist(archive));

@@ -42,6 +42,8 @@ pub struct Outcome {
     pub entropy: f32,
     /// PPO's estimate of the Kullback-Leibler divergence from the policy that acted.
     pub divergence: f32,
+    /// The share of the probability ratios that lie outside the clip range.
+    pub clipped: f32,
     pub squares: f32,
 }
 
@@ -110,11 +112,13 @@ impl Trainee {
             head.read(&self.network, &mut self.pass, picks.len(), |row| samples.mask(picks[row]));
             head.log_probabilities(&self.actions, logs);
             // PPO's weights start out as the probability ratios.
-            if objective.clip.is_some() {
+            if let Some(clip) = objective.clip {
                 for ((ratio, log), &pick) in weights.iter_mut().zip(&*logs).zip(picks) {
                     *ratio = log - records[pick].log_probability;
                 }
                 exp(weights);
+                let outside = |ratio: &&f32| (**ratio - 1.0).abs() > clip;
+                sums.clipped += weights.iter().filter(outside).count() as f32;
             }
             for ((weight, log), &pick) in weights.iter_mut().zip(&*logs).zip(picks) {
                 let record = &records[pick];
@@ -135,6 +139,7 @@ impl Trainee {
             loss: sums.loss * share,
             entropy: sums.entropy / picks.len() as f32,
             divergence: sums.divergence / picks.len() as f32,
+            clipped: sums.clipped / picks.len() as f32,
             squares: dot(&self.gradient, &self.gradient),
         }
     }

@@ -104,6 +104,21 @@ pub struct Record {
 }
 
 impl Record {
+    /// That of a step which only began an episode. It holds its copy's place, and teaches nothing.
+    pub const RESET: Self = Self {
+        reward: 0.0,
+        log_probability: 0.0,
+        fading: 0.0,
+        advantage: 0.0,
+        target: 0.0,
+        status: u32::MAX,
+    };
+
+    #[inline]
+    pub fn is_reset(&self) -> bool {
+        self.status == Self::RESET.status
+    }
+
     #[inline]
     pub fn new(reward: f32, status: Status, log_probability: f32, fading: f32) -> Self {
         Self { reward, log_probability, fading, status: status as u32, ..Self::default() }
@@ -142,6 +157,27 @@ pub struct Returns {
     pub largest: f64,
     /// What is taken off each reward, under the average criterion.
     pub average_reward: f64,
+}
+
+/// The count of some samples, and the sums and sums of squares of their targets and the critic's errors.
+#[derive(Default)]
+pub struct Spread(pub [f64; 5]);
+
+impl Spread {
+    pub fn add(&mut self, records: &[Record]) {
+        for record in records.iter().filter(|record| !record.is_reset()) {
+            let (target, error) = (f64::from(record.target), f64::from(record.advantage));
+            let terms = [1.0, target, target * target, error, error * error];
+            self.0 = std::array::from_fn(|at| self.0[at] + terms[at]);
+        }
+    }
+
+    /// The share of the targets' variance that the critic foresaw.
+    pub fn explained_variance(&self) -> f64 {
+        let variance = |at: usize| self.0[at + 1] - self.0[at].powi(2) / self.0[0];
+        let varies = variance(1) > 1e-12 * self.0[2];
+        if varies { 1.0 - variance(3).max(0.0) / variance(1) } else { f64::NAN }
+    }
 }
 
 impl Rollout {

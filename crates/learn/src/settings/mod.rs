@@ -5,14 +5,18 @@
 
 mod values;
 
+use toml::Table;
+use valiter_env::{FrameStack, Recent};
 use valiter_nn::{Activation, Method};
 
 use crate::classical::{Listed, Trace};
 pub use values::{
-    Criterion, Critic, Estimator, ImageScale, PerEntry, Preset, RewardUnit, Schedule,
+    Criterion, Critic, CriticWidths, Estimator, ImageScale, PerEntry, Preset, Processes,
+    RewardUnit, Schedule,
 };
 use values::{
-    Rule, any, at_least_one, filters, fraction, layers, not_negative, positive, read, up_to,
+    Rule, any, at_least_one, filters, fraction, info_names, layers, not_negative, positive, read,
+    up_to,
 };
 
 /// A setting's name and help.
@@ -24,7 +28,11 @@ pub struct Key {
     pub help: &'static str,
     /// Whether it is true or false, so that its flag needs no value.
     pub switch: bool,
+    /// Its type in Rust.
+    pub kind: &'static str,
 }
+
+type Names = Vec<String>;
 
 macro_rules! settings {
     ($($(#[doc = $help:literal])+ $name:ident: $type:ty = $rule:expr,)*) => {
@@ -39,7 +47,8 @@ macro_rules! settings {
             pub const KEYS: &[Key] = &[$(Key {
                 name: stringify!($name),
                 help: concat!($($help),+).trim_ascii(),
-                switch: matches!(stringify!($type).as_bytes(), b"bool"),
+                kind: stringify!($type),
+                switch: matches!(stringify!($type).as_bytes(), b"bool" | b"Processes"),
             }),*];
 
             /// Sets one of the [`KEYS`](Self::KEYS) and returns the value in its plain form, or says
@@ -68,10 +77,24 @@ settings! {
     /// Read the legal actions from a Gymnasium environment: `info["action_mask"]`, the same key of
     /// its observation, or its `action_masks()`.
     use_action_mask: bool = any,
-    /// Steps between evaluations; 0 turns them off. By default there are 20 in a run.
+    /// Keyword arguments for `gymnasium.make`, or for the function or class that makes the environment.
+    env_kwargs: Table = any,
+    /// Keys of a Dict observation to leave out.
+    drop_keys: Names = any,
+    /// The environment to evaluate on, in place of the one that it learns on.
+    eval_env: String = any,
+    /// Keyword arguments for `eval_env`. Without one, they are laid over `env_kwargs` for evaluations.
+    eval_env_kwargs: Table = any,
+    /// Steps between evaluations; 0 turns them off. By default there are up to 20 in a run.
     eval_every: u64 = any,
-    /// Episodes in each evaluation.
+    /// Episodes in each evaluation, unless `eval_budget` calls for fewer or allows more.
     eval_episodes: u64 = at_least_one,
+    /// The steps of all evaluations, as a share of `steps`. With 0, which is the default once
+    /// `eval_every` or `eval_episodes` is given, those two are obeyed exactly.
+    eval_budget: f64 = not_negative,
+    /// Episodes in the final score; 0 takes as many as it needs and the budget allows. By default it
+    /// follows a given `eval_episodes`.
+    final_episodes: u64 = any,
     /// Evaluate the policy's best action, not a draw from it.
     eval_deterministic: bool = any,
     /// On a model, evaluate exactly and not by episodes. By default it does unless that would take
@@ -79,6 +102,11 @@ settings! {
     grade: bool = any,
     /// Steps between rows of metrics. By default there are 100 in a run.
     log_every: u64 = at_least_one,
+    /// The last episodes that the log takes its means over. With 0, returns and lengths are over
+    /// those since the last row.
+    stats_window_size: usize = |&size: &usize| (size > 1 << 20).then(|| "at most 1048576".into()),
+    /// Numbers in the `info` of an episode's last step, to log the means of.
+    info_keys: Names = info_names,
     /// Steps between checkpoints; 0 leaves them to the clock.
     checkpoint_every: u64 = any,
     /// Write the metrics to the run's folder for TensorBoard too.
@@ -86,6 +114,10 @@ settings! {
 
     /// Whose defaults fill in what is not given: valiter, or sb3 for Stable-Baselines3 and RL Zoo.
     preset: Preset = any,
+    /// A policy file or a run folder to start from. It decides the networks or the features.
+    init: String = any,
+    /// How many of the last observations the policy sees.
+    frame_stack: usize = up_to(FrameStack::MOST as u64),
     /// The step size.
     learning_rate: f64 = not_negative,
     /// How the step size changes over the run: constant, or linear or cosine down to 0.
@@ -101,6 +133,11 @@ settings! {
     /// The widths of the dense hidden layers. With none, a network is linear, or a table. The word
     /// nature sets these and `convolutions` to the Atari network.
     net_arch: Vec<usize> = layers,
+    /// The critic's widths, or the word same for those of `net_arch`.
+    critic_net_arch: CriticWidths = |widths: &CriticWidths| match widths {
+        CriticWidths::Own(widths) => layers(widths),
+        CriticWidths::Same(_) => None,
+    },
     /// The layers that read an image first, each as its filters, kernel and stride.
     convolutions: Vec<Vec<usize>> = filters,
     /// The width of the dense layer between the convolutions and `net_arch`; 0 for none, as where
@@ -153,8 +190,9 @@ settings! {
 
     /// Copies of the environment that step together.
     n_envs: usize = up_to(1 << 16),
-    /// Run each copy of a Gymnasium environment in its own process.
-    processes: bool = any,
+    /// Step the copies of a Gymnasium environment in worker processes: so many, or if true one for
+    /// each core.
+    processes: Processes = any,
     /// adam, rmsprop, rmsprop-tf (TensorFlow's form) or sgd.
     optimizer: Method = any,
     /// What adam and rmsprop add to the root that they divide by.
@@ -265,6 +303,12 @@ impl Settings {
     pub fn largest_reward(&self) -> f64 {
         let clips = self.normalize_rewards && self.reward_unit == RewardUnit::Std;
         if clips { 10.0 } else { f64::INFINITY }
+    }
+
+    /// An empty record of the episodes that the log takes its means over.
+    pub fn recent(&self) -> Recent {
+        let episodes = if self.stats_window_size == 0 { 100 } else { self.stats_window_size };
+        Recent::new(episodes, self.info_keys.len())
     }
 
     /// The time limit that replaces the environment's own.

@@ -104,6 +104,10 @@ pub enum RewardUnit {
 pub enum PerEntry {
     All(f64),
     Each(Vec<f64>),
+    /// One for all, in half-widths of each entry's bounds, as the first release counted it.
+    Relative {
+        half_widths: f64,
+    },
 }
 
 impl Default for PerEntry {
@@ -116,9 +120,61 @@ impl PerEntry {
     /// The numbers as they were given.
     pub fn numbers(&self) -> &[f64] {
         match self {
-            Self::All(number) => std::slice::from_ref(number),
+            Self::All(number) | Self::Relative { half_widths: number } => {
+                std::slice::from_ref(number)
+            }
             Self::Each(numbers) => numbers,
         }
+    }
+}
+
+/// The widths of a critic's hidden layers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "invalid value, expected a list of widths or the word same")]
+pub enum CriticWidths {
+    /// Its own.
+    Own(Vec<usize>),
+    /// The actor's.
+    Same(Same),
+}
+
+/// The word "same".
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Same {
+    Same,
+}
+
+impl Default for CriticWidths {
+    fn default() -> Self {
+        Self::Same(Same::Same)
+    }
+}
+
+/// How many worker processes step the copies.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "invalid value, expected true, false or a number of processes")]
+pub enum Processes {
+    /// One for each core, or none.
+    PerCore(bool),
+    /// So many.
+    Count(usize),
+}
+
+impl Default for Processes {
+    fn default() -> Self {
+        Self::PerCore(false)
+    }
+}
+
+impl Processes {
+    /// How many of them so many `copies` get.
+    pub fn count(self, copies: usize) -> usize {
+        copies.min(match self {
+            Self::PerCore(false) => 0,
+            Self::PerCore(true) => std::thread::available_parallelism().map_or(1, usize::from),
+            Self::Count(count) => count,
+        })
     }
 }
 
@@ -149,6 +205,19 @@ pub(super) fn positive(number: &f64) -> Option<String> {
     (number.is_nan() || *number <= 0.0).then(|| "above 0".into())
 }
 
+/// They become the names of columns in a CSV file.
+#[allow(clippy::ptr_arg)]
+pub(super) fn info_names(names: &Vec<String>) -> Option<String> {
+    let is_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let is_plain = |(at, name): (usize, &String)| {
+        name.starts_with(is_word)
+            && name.chars().all(|letter| is_word(letter) || " -./:".contains(letter))
+            && !names[..at].contains(name)
+    };
+    (names.len() > 256 || !names.iter().enumerate().all(is_plain))
+        .then(|| "at most 256 distinct names of letters, digits and _-./:".into())
+}
+
 #[allow(clippy::ptr_arg)]
 pub(super) fn layers(widths: &Vec<usize>) -> Option<String> {
     let fit = widths.len() <= 64 && widths.iter().all(|width| (1..=1 << 16).contains(width));
@@ -174,7 +243,7 @@ pub(super) fn read<T: Serialize + DeserializeOwned>(
         Value::String(word) => Value::String(word.to_lowercase().replace('_', "-")),
         other => other.clone(),
     };
-    let forms = [plain.clone(), Value::Array(vec![plain])];
+    let forms = [plain.clone(), Value::Array(vec![value.clone()]), Value::Array(vec![plain])];
     let parsed = value.clone().try_into().or_else(|error: toml::de::Error| {
         forms.into_iter().find_map(|form| form.try_into().ok()).ok_or_else(|| {
             let cause = error.message().rsplit_once(", expected ").map_or("", |(_, cause)| cause);
@@ -183,6 +252,8 @@ pub(super) fn read<T: Serialize + DeserializeOwned>(
                 "i64" => "a whole number",
                 "f64" => "a number",
                 "a boolean" => "true or false",
+                "a map" => "a table of names and values",
+                "a string" => "a name",
                 "a sequence" => "a list",
                 "" | "string only" | "string or table" => "a word",
                 other => other,

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use numpy::{PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyBool, PyBytes, PyDict};
-use valiter::env::Spec;
+use valiter::env::{Spec, push_frame};
 use valiter::train::{Agent, Layout};
 
 use super::members::{self, Count};
@@ -61,8 +62,15 @@ impl Policy {
         work: impl Fn(&mut Agent, &[f32], Option<&[bool]>, &mut [T]) -> valiter::Result<()> + Sync,
     ) -> PyResult<(Vec<T>, Count)> {
         let (py, mut rows) = (observations.py(), Vec::new());
-        let count = members::read(&self.spec.observations, observations, &mut rows)
-            .map_err(|error| explained(error, observations))?;
+        let count = if self.spec.stack.is_some() {
+            // They come from `stack`.
+            let stacks = members::as_array::<f32>(observations)?;
+            rows = stacks.to_vec()?;
+            (stacks.ndim() == 3).then(|| stacks.shape()[0])
+        } else {
+            members::read(&self.spec.observations, observations, &mut rows)
+                .map_err(|error| explained(error, observations))?
+        };
         let (size, step) = (count.unwrap_or(1), self.spec.observations.width());
         let masks = match masks {
             Some(no) if no.is(&*PyBool::new(py, false)) => Some(vec![true; self.choices]),
@@ -150,6 +158,54 @@ impl Policy {
     #[getter]
     fn environment(&self) -> &str {
         &self.spec.name
+    }
+
+    #[getter]
+    fn frame_stack(&self) -> usize {
+        self.spec.frames()
+    }
+
+    /// The stacks that `observations` make on top of those in `state`, where no episode `starts`: for
+    /// each a row of numbers for each frame. A batch of whole stacks stands as it is.
+    fn stack<'py>(
+        &self,
+        observations: &Object<'py>,
+        state: Option<&Object<'py>>,
+        starts: Option<&Object<'py>>,
+        is_own_state: bool,
+    ) -> PyResult<Object<'py>> {
+        let (py, mut rows) = (observations.py(), Vec::new());
+        let shape = [self.spec.frames(), self.spec.frame().width()];
+        let count = match members::read(self.spec.frame(), observations, &mut rows) {
+            Ok(count) => count,
+            Err(error) => {
+                rows.clear();
+                let count = members::read(&self.spec.observations, observations, &mut rows);
+                return members::array(
+                    py,
+                    &rows,
+                    count.map_err(|_| explained(error, observations))?,
+                    &shape,
+                );
+            }
+        };
+        let (size, width) = (count.unwrap_or(1), shape[0] * shape[1]);
+        let earlier = state
+            .map(|state| PyResult::Ok(members::as_array::<f32>(state)?.to_vec()?))
+            .transpose()?;
+        let starts = starts.map(members::read_masks).transpose()?.unwrap_or(vec![false]);
+        let fits = earlier.as_ref().is_some_and(|earlier| earlier.len() == size * width);
+        if !(fits || earlier.is_none() || is_own_state) || ![1, size].contains(&starts.len()) {
+            return Err(PyValueError::new_err(format!(
+                "state and episode_start must belong to as many observations as are given, {size}"
+            )));
+        }
+        let mut stacks = earlier.filter(|_| fits).unwrap_or_else(|| vec![0.0; size * width]);
+        let pairs = stacks.chunks_exact_mut(width).zip(rows.chunks_exact(shape[1]));
+        for ((stack, frame), &first) in pairs.zip(starts.iter().cycle()) {
+            push_frame(stack, frame, first || !fits);
+        }
+        members::array(py, &stacks, count, &shape)
     }
 
     fn weights<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {

@@ -3,12 +3,13 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyTuple};
+use pyo3::types::IntoPyDict;
 use rand::Rng;
 use valiter::env::{self, Action, Entry, Environment, Random, Space, Spec, Status, Step};
-use valiter::train::{Settings, check_observation};
+use valiter::train::check_observation;
 
-use super::{members, spaces};
+use super::bridge::{self, CLOSED_MASK, Closing, NO_MASK, invalid, raised, unpack};
+use super::members;
 
 pub struct Gymnasium {
     spec: Spec,
@@ -16,8 +17,11 @@ pub struct Gymnasium {
     /// The bound methods of the Python class `Copy`.
     step: Py<PyAny>,
     reset: Py<PyAny>,
-    close: Py<PyAny>,
     announce: Option<Py<PyAny>>,
+    _copy: Closing,
+    /// That of the last step, and the keys to read in it.
+    info: Py<PyAny>,
+    info_keys: Vec<String>,
     seeded: bool,
     /// A copy, for the environment may go on to change its own array.
     observation: Vec<f32>,
@@ -26,28 +30,14 @@ pub struct Gymnasium {
     legal: Vec<u32>,
 }
 
+/// The seed for a copy that has none yet: within 31 bits, which every simulator's generator takes.
+pub fn first_seed(seeded: &mut bool, random: &mut Random) -> Option<u32> {
+    (!std::mem::replace(seeded, true)).then(|| random.next_u32() >> 1)
+}
+
 impl Gymnasium {
     /// The environment behind a `copy` that the Python class `Source` has opened.
-    pub fn new(
-        source: &Bound<'_, PyAny>,
-        copy: &Bound<'_, PyAny>,
-        settings: &Settings,
-    ) -> PyResult<Self> {
-        let observations = spaces::translate(&copy.getattr("observation_space")?, "observation")?;
-        let actions = spaces::translate(&copy.getattr("action_space")?, "action")?;
-        if settings.use_action_mask && actions.choices() == 0 {
-            return Err(PyValueError::new_err(format!(
-                "use_action_mask needs discrete actions, not {actions}"
-            )));
-        }
-        let spec = Spec {
-            masked: settings.use_action_mask,
-            max_episode_steps: source.getattr("limit")?.extract()?,
-            own_limit: source.getattr("own_limit")?.extract()?,
-            action_types: spaces::action_types(&copy.getattr("action_space")?, &actions)?,
-            altered: source.getattr("altered")?.extract()?,
-            ..Spec::new(source.getattr("name")?.extract::<String>()?, observations, actions)
-        };
+    pub fn new(spec: Spec, copy: &Bound<'_, PyAny>, info_keys: Vec<String>) -> PyResult<Self> {
         Ok(Self {
             entries: spec.observations.entries(),
             observation: vec![0.0; spec.observations.width()],
@@ -55,10 +45,24 @@ impl Gymnasium {
             spec,
             step: copy.getattr("step")?.unbind(),
             reset: copy.getattr("reset")?.unbind(),
-            close: copy.getattr("close")?.unbind(),
+            _copy: Closing(copy.clone().unbind()),
+            info: copy.py().None(),
+            info_keys,
             announce: copy.getattr("announce")?.extract()?,
             seeded: false,
             legal: Vec::new(),
+        })
+    }
+
+    /// Starts an episode, with a `seed` or with the generator as it stands.
+    pub fn reset_with(&mut self, seed: Option<u32>) -> env::Result<()> {
+        Python::attach(|py| {
+            let arguments =
+                seed.map(|seed| [("seed", seed)].into_py_dict(py)).transpose().map_err(raised)?;
+            let result = self.reset.bind(py).call((), arguments.as_ref()).map_err(raised)?;
+            let seen = unpack(&result, "observation, info")
+                .and_then(|[observation, info]| self.see(&observation, &info, Status::Running));
+            seen.map_err(|error| invalid(py, &self.spec, "reset", error))
         })
     }
 
@@ -87,54 +91,23 @@ impl Gymnasium {
         if !self.spec.masked || status == Status::Terminated {
             return Ok(());
         }
-        let refuse = |cause: String| Err(PyValueError::new_err(format!("the action_mask {cause}")));
+        let refuse = |cause: String| Err(PyValueError::new_err(cause));
         let Ok(mask) = info.get_item(intern!(info.py(), "action_mask")) else {
-            return refuse(
-                "is missing: it is not in info or the observation, and there is no action_masks(). \
-                 To allow every action, train without use_action_mask, or play with --no-mask (in \
-                 Python, mask=False)"
-                    .into(),
-            );
+            return refuse(NO_MASK.into());
         };
         let (mask, actions) = (members::read_masks(&mask)?, &self.spec.actions);
         if mask.len() != actions.choices() {
             return refuse(format!(
-                "has {} entries, but {actions} needs {}",
+                "the action_mask has {} entries, but {actions} needs {}",
                 mask.len(),
                 actions.choices()
             ));
         }
         if status == Status::Running && !actions.is_open(&mask) {
-            return refuse("allows no action, though the episode goes on".into());
+            return refuse(CLOSED_MASK.into());
         }
         self.legal.extend((0..).zip(mask).filter(|&(_, legal)| legal).map(|(action, _)| action));
         Ok(())
-    }
-
-    fn invalid(&self, py: Python<'_>, method: &str, error: PyErr) -> env::Error {
-        if !error.is_instance_of::<pyo3::exceptions::PyException>(py) {
-            return raised(error);
-        }
-        let (name, cause) = (&self.spec.name, error.value(py));
-        env::Error::Invalid(format!(
-            "the environment {name} returned a bad result from {method}: {cause}"
-        ))
-    }
-}
-
-fn raised(error: PyErr) -> env::Error {
-    env::Error::Foreign(Box::new(error))
-}
-
-fn unpack<'a, 'py, const N: usize>(
-    result: &'a Bound<'py, PyAny>,
-    form: &str,
-) -> PyResult<[Borrowed<'a, 'py, PyAny>; N]> {
-    match result.cast::<PyTuple>() {
-        Ok(tuple) if tuple.len() == N => {
-            Ok(std::array::from_fn(|at| tuple.get_borrowed_item(at).expect("in range")))
-        }
-        _ => Err(PyValueError::new_err(format!("it must be the tuple ({form})"))),
     }
 }
 
@@ -144,16 +117,8 @@ impl Environment for Gymnasium {
     }
 
     fn reset(&mut self, random: &mut Random) -> env::Result<()> {
-        // Within 31 bits, which every simulator's generator takes.
-        let seed = (!std::mem::replace(&mut self.seeded, true)).then(|| random.next_u32() >> 1);
-        Python::attach(|py| {
-            let arguments =
-                seed.map(|seed| [("seed", seed)].into_py_dict(py)).transpose().map_err(raised)?;
-            let result = self.reset.bind(py).call((), arguments.as_ref()).map_err(raised)?;
-            let seen = unpack(&result, "observation, info")
-                .and_then(|[observation, info]| self.see(&observation, &info, Status::Running));
-            seen.map_err(|error| self.invalid(py, "reset", error))
-        })
+        let seed = first_seed(&mut self.seeded, random);
+        self.reset_with(seed)
     }
 
     fn step(&mut self, action: Action<'_>, _: &mut Random) -> env::Result<Step> {
@@ -165,15 +130,13 @@ impl Environment for Gymnasium {
                     let status =
                         Status::from_flags(terminated.is_truthy()?, truncated.is_truthy()?);
                     self.see(&observation, &info, status)?;
-                    // Rewards often come as arrays of one number.
-                    let number =
-                        reward.extract::<f64>().or_else(|_| reward.call_method0("item")?.extract());
-                    let refuse = |_| {
+                    self.info = info.to_owned().unbind();
+                    let refuse = || {
                         PyValueError::new_err(format!("the reward {} is not a number", &*reward))
                     };
-                    Ok(Step { reward: number.map_err(refuse)?, status })
+                    Ok(Step { reward: bridge::number(&reward).ok_or_else(refuse)?, status })
                 });
-            step.map_err(|error| self.invalid(py, "step", error))
+            step.map_err(|error| invalid(py, &self.spec, "step", error))
         })
     }
 
@@ -191,17 +154,14 @@ impl Environment for Gymnasium {
             .map_err(raised)
     }
 
+    fn info(&self, figures: &mut [f64]) -> env::Result<()> {
+        Python::attach(|py| {
+            bridge::read_info(self.info.bind(py), &self.info_keys, figures)
+                .map_err(|error| invalid(py, &self.spec, "step", error))
+        })
+    }
+
     fn reseed(&mut self) {
         self.seeded = false;
-    }
-}
-
-impl Drop for Gymnasium {
-    fn drop(&mut self) {
-        Python::attach(|py| {
-            if let Err(error) = self.close.call0(py) {
-                error.write_unraisable(py, Some(self.close.bind(py)));
-            }
-        });
     }
 }

@@ -129,7 +129,9 @@ fn as_bytes<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyArr
 }
 
 /// `object` as an array of `T`, row by row.
-fn as_array<'py, T: Element>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyArrayDyn<T>>> {
+pub fn as_array<'py, T: Element>(
+    object: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyArrayDyn<T>>> {
     static ASARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = object.py();
     let arguments = (object, numpy::dtype::<T>(py), pyo3::intern!(py, "C"));

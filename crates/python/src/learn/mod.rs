@@ -1,6 +1,7 @@
 //! Training, agents and the `valiter` command.
 
 mod agent;
+mod bridge;
 mod grading;
 mod gymnasium;
 mod host;
@@ -11,6 +12,8 @@ mod ray;
 mod run;
 mod spaces;
 mod study;
+mod vector;
+mod workers;
 
 use std::ffi::OsString;
 
@@ -43,6 +46,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<run::Run>()?;
     module.add_class::<physics::Physics>()?;
     module.add_class::<ray::Unpacked>()?;
+    module.add_class::<workers::Shard>()?;
     grading::register(module)?;
     study::register(module)?;
     module.add_function(wrap_pyfunction!(play::play, module)?)?;

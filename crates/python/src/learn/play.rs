@@ -11,7 +11,7 @@ use valiter::train::film::Gif;
 
 use super::agent::Policy;
 use super::host::{LIBRARY, foreign};
-use super::run::problem;
+use super::run::{maker, table};
 use crate::error::raise;
 
 /// The arguments of `valiter.play`, where `None` stands for the default.
@@ -39,13 +39,15 @@ pub fn play<'py>(
     policy: &Bound<'py, Policy>,
     origin: Option<PathBuf>,
     environment: Option<&Bound<'py, PyAny>>,
+    kwargs: Option<&Bound<'py, PyDict>>,
     wishes: Wishes,
 ) -> PyResult<Bound<'py, PyDict>> {
     let py = policy.py();
     // A copy, as the environment may well ask the same agent for its opponent's moves.
     let mut agent = policy.get().copy(py)?;
     wishes.mask.iter().for_each(|&required| agent.require_masks(required));
-    let own_limit = agent.spec().max_episode_steps.filter(|_| environment.is_none());
+    let own_limit =
+        agent.spec().max_episode_steps.filter(|_| environment.is_none() && kwargs.is_none());
     let how = Play {
         episodes: count("episodes", wishes.episodes)?.unwrap_or(Play::EPISODES),
         seed: wishes.seed.unwrap_or_default(),
@@ -54,12 +56,12 @@ pub fn play<'py>(
     };
     let seconds = wishes.gif_seconds.unwrap_or(Gif::SECONDS);
     let gif = wishes.gif.map(|path| Gif { path, seconds });
+    let kwargs = kwargs.map(table).transpose()?;
     let problem = match (environment, environment.and_then(|it| it.extract().ok())) {
-        (Some(object), None) => problem(object)?,
-        (_, named) => {
-            py.detach(|| agent.problem(origin.as_deref(), named, &LIBRARY)).map_err(raise)?
-        }
+        (Some(object), None) => maker(object)?(&kwargs.unwrap_or_default()),
+        (_, named) => py.detach(|| agent.problem(origin.as_deref(), named, kwargs, &LIBRARY)),
     };
+    let problem = problem.map_err(raise)?;
     let score = py.detach(|| {
         let poll = &mut || Python::attach(|py| py.check_signals()).map_err(foreign);
         agent.play(&problem, how, gif.as_ref(), poll)
@@ -67,9 +69,11 @@ pub fn play<'py>(
     let (score, result) = (score.map_err(raise)?, PyDict::new(py));
     result.set_item("mean_return", score.mean())?;
     result.set_item("std_return", score.deviation())?;
+    result.set_item("stderr_return", score.standard_error())?;
     result.set_item("mean_length", score.mean_length())?;
+    score.success_rate().map(|rate| result.set_item("success_rate", rate)).transpose()?;
+    result.set_item("notes", score.notes())?;
     result.set_item("returns", score.returns)?;
     result.set_item("lengths", score.lengths)?;
-    result.set_item("endless", score.endless)?;
     Ok(result)
 }

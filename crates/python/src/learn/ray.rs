@@ -7,14 +7,11 @@ use pyo3::pybacked::PyBackedBytes;
 use valiter::study::{self, Cargo, Cluster, Files, News, Worker};
 use valiter::train::Problem;
 
-use super::host::{LIBRARY, Source, foreign, refusal_or_foreign};
+use super::bridge::Closing;
+use super::host::{LIBRARY, Source, call, foreign};
 use crate::error::raise;
 
 const MODULE: &str = "valiter._ray";
-
-fn call<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> valiter::Result<T> {
-    Python::attach(|py| work(py).map_err(|error| refusal_or_foreign(py, error)))
-}
 
 pub fn connect(address: &str, cargo: Vec<Cargo>) -> valiter::Result<Box<dyn Cluster>> {
     call(|py| {
@@ -23,19 +20,6 @@ pub fn connect(address: &str, cargo: Vec<Cargo>) -> valiter::Result<Box<dyn Clus
         let cores = cluster.getattr("cores")?.extract()?;
         Ok(Box::new(Ray { cluster: Closing(cluster.unbind()), cores }) as _)
     })
-}
-
-/// A Python object that is closed when it is dropped.
-struct Closing(Py<PyAny>);
-
-impl Drop for Closing {
-    fn drop(&mut self) {
-        Python::attach(|py| {
-            if let Err(error) = self.0.call_method0(py, "close") {
-                error.write_unraisable(py, Some(self.0.bind(py)));
-            }
-        });
-    }
 }
 
 struct Ray {
@@ -79,7 +63,12 @@ impl Unpacked {
     #[new]
     fn new(py: Python<'_>, label: String, contents: &[u8]) -> PyResult<Self> {
         let object = |bytes: &[u8]| {
-            call(|py| Source::wrap(&py.import(MODULE)?.call_method1("unpack", (bytes,))?))
+            call(|py| {
+                Source::wrap(
+                    &py.import(MODULE)?.call_method1("unpack", (bytes,))?,
+                    &Default::default(),
+                )
+            })
         };
         let cargo = Cargo { label, contents: contents.into() };
         py.detach(|| cargo.unpack(&LIBRARY, object)).map(Self).map_err(raise)
@@ -97,6 +86,8 @@ impl Unpacked {
             let stopped = Python::attach(|py| stopped.call0(py)?.is_truthy(py)).map_err(foreign)?;
             if stopped { Err(valiter::Error::Interrupted) } else { Ok(()) }
         };
-        py.detach(|| study::finish_job(job, &self.0, &folder, poll)).err().map(|it| it.to_string())
+        py.detach(|| study::finish_job(job, &self.0, &folder, &LIBRARY, poll))
+            .err()
+            .map(|it| it.to_string())
     }
 }

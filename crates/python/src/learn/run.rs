@@ -7,11 +7,12 @@ use numpy::PyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBool, PyDict, PyFloat, PyInt, PyList, PyRange, PyString, PyTuple};
+use valiter::study::Maker;
 use valiter::train::toml::{Table, Value};
-use valiter::train::{self, Hooks, Problem};
+use valiter::train::{self, Attachments, Hooks, Problem, kwargs_in};
 
 use super::agent::Policy;
-use super::host::{LIBRARY, Source, foreign};
+use super::host::{self, LIBRARY, foreign};
 use crate::error::raise;
 use crate::model::Model;
 
@@ -32,15 +33,25 @@ impl Run {
         algorithm: &Bound<'_, PyAny>,
         environment: &Bound<'_, PyAny>,
         settings: &Bound<'_, PyDict>,
+        attached: (Option<Bound<'_, Policy>>, Option<Bound<'_, PyAny>>),
         out: Option<PathBuf>,
         overwrite: bool,
     ) -> PyResult<Self> {
         let algorithm: &str = &algorithm.extract::<String>().map_err(|_| {
             PyValueError::new_err("the algorithm's name comes first, as in train(\"ppo\", env)")
         })?;
-        let (given, problem) = (table(settings)?, problem(environment)?);
-        let start = || {
-            let mut run = train::Run::new(algorithm, problem, &given)?;
+        let (init, eval_env) = attached;
+        let (given, make, held_out) =
+            (table(settings)?, maker(environment)?, eval_env.as_ref().map(maker).transpose()?);
+        let init = init
+            .map(|policy| policy.get().lock(policy.py()).to_bytes())
+            .transpose()
+            .map_err(raise)?;
+        let start = move || {
+            let problem = make(&kwargs_in(&given, "env_kwargs")?)?;
+            let eval_env = made(held_out, &given, "eval_env_kwargs")?;
+            let attachments = Attachments { init: init.map(Into::into), eval_env };
+            let mut run = train::Run::with(algorithm, problem, &given, attachments, &LIBRARY)?;
             out.map_or(Ok(()), |path| run.keep_in(&path, overwrite)).map(|()| run)
         };
         Ok(Self(Mutex::new(Some(settings.py().detach(start).map_err(raise)?))))
@@ -50,10 +61,18 @@ impl Run {
     fn resume(
         path: PathBuf,
         environment: Option<&Bound<'_, PyAny>>,
+        eval_env: Option<&Bound<'_, PyAny>>,
         settings: &Bound<'_, PyDict>,
     ) -> PyResult<Self> {
-        let (changes, problem) = (table(settings)?, environment.map(problem).transpose()?);
-        let run = settings.py().detach(|| train::Run::resume(&path, problem, &changes, &LIBRARY));
+        let changes = table(settings)?;
+        let (make, held_out) =
+            (environment.map(maker).transpose()?, eval_env.map(maker).transpose()?);
+        let run = settings.py().detach(move || {
+            let stored = train::Run::settings_in(&path)?;
+            let problems =
+                [made(make, &stored, "env_kwargs")?, made(held_out, &stored, "eval_env_kwargs")?];
+            train::Run::resume_with(&path, problems, &changes, &LIBRARY)
+        });
         Ok(Self(Mutex::new(Some(run.map_err(raise)?))))
     }
 
@@ -62,19 +81,24 @@ impl Run {
         py: Python<'_>,
         progress: bool,
         callback: Option<Py<PyAny>>,
+        wants_agent: bool,
     ) -> PyResult<()> {
         let run = self.inner();
         let learn = || {
             let mut poll = || Python::attach(|py| py.check_signals()).map_err(foreign);
+            let present = std::cell::Cell::new(None);
+            let mut keep = |agent| present.set(Some(Policy::from(agent)));
+            let agent = wants_agent.then_some(&mut keep as _);
             let mut report = |row: &[(&'static str, f64)]| {
                 let Some(callback) = &callback else { return Ok(true) };
                 let answer = Python::attach(|py| {
-                    let answer = callback.call1(py, (row.iter().copied().into_py_dict(py)?,))?;
+                    let answer = callback
+                        .call1(py, (row.iter().copied().into_py_dict(py)?, present.take()))?;
                     Ok(answer.is_none(py) || answer.is_truthy(py)?)
                 });
                 answer.map_err(foreign)
             };
-            run.learn(Hooks { progress, poll: Some(&mut poll), callback: Some(&mut report) })
+            run.learn(Hooks { progress, agent, poll: Some(&mut poll), callback: Some(&mut report) })
         };
         py.detach(learn).map_err(raise)
     }
@@ -112,32 +136,34 @@ impl Run {
     }
 
     fn settings<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let dict = PyDict::new(py);
-        for (name, value) in &self.inner().config().table {
-            dict.set_item(name, object(py, value)?)?;
-        }
-        Ok(dict)
+        dict(py, &self.inner().config().table)
     }
 }
 
-/// A name, a native model, or a `Source` of Gymnasium environments.
-pub fn problem(environment: &Bound<'_, PyAny>) -> PyResult<Problem> {
+/// What makes a problem of `environment`, which is a name, a native model, or anything else of Python's.
+pub fn maker(environment: &Bound<'_, PyAny>) -> PyResult<Maker<'static>> {
     if let Ok(name) = environment.extract::<String>() {
-        environment
-            .py()
-            .detach(|| Problem::named(&name, &Default::default(), &LIBRARY))
-            .map_err(raise)
-    } else if let Ok(model) = environment.cast::<Model>() {
+        return Ok(Box::new(move |kwargs| {
+            Problem::named_with(&name, &Default::default(), kwargs, &LIBRARY)
+        }));
+    }
+    if let Ok(model) = environment.cast::<Model>() {
         let model = model.try_borrow()?;
-        Ok(Problem::Model {
+        let problem = Problem::Model {
             name: "the model".into(),
             mdp: model.mdp.clone(),
             grid: model.grid.clone().map(Into::into),
             source: None,
-        })
-    } else {
-        Source::wrap(environment).map(Problem::Foreign)
+        };
+        return Ok(Box::new(move |kwargs| problem.with_kwargs(kwargs)));
     }
+    let object = environment.clone().unbind();
+    Ok(Box::new(move |kwargs| host::from_object(&object, kwargs).map(Problem::Foreign)))
+}
+
+/// What `make` makes of the keyword arguments under `name` in `settings`.
+fn made(make: Option<Maker>, settings: &Table, name: &str) -> valiter::Result<Option<Problem>> {
+    make.map(|make| make(&kwargs_in(settings, name)?)).transpose()
 }
 
 /// Keyword arguments as settings. `None` stands for the default.
@@ -186,6 +212,14 @@ fn value(object: &Bound<'_, PyAny>, depth: u8) -> Option<Value> {
     }
 }
 
+pub fn dict<'py>(py: Python<'py>, table: &Table) -> PyResult<Bound<'py, PyDict>> {
+    let dict = PyDict::new(py);
+    table
+        .iter()
+        .try_for_each(|(name, value)| dict.set_item(name, object(py, value)?))
+        .map(|()| dict)
+}
+
 pub fn object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
     use pyo3::IntoPyObjectExt;
     match value {
@@ -197,6 +231,7 @@ pub fn object<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>
             .map(|item| object(py, item))
             .collect::<PyResult<Vec<_>>>()?
             .into_bound_py_any(py),
+        Value::Table(table) => dict(py, table).map(Bound::into_any),
         other => other.as_str().into_bound_py_any(py),
     }
 }

@@ -4,8 +4,33 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use valiter::env::{ActionType, Dtype, Key, Part, Space};
 
-/// Our form of a Gymnasium `space`, which is an environment's `role`.
-pub fn translate(space: &Bound<'_, PyAny>, role: &str) -> PyResult<Space> {
+/// Our form of a Gymnasium `space` of observations, without the keys that are `dropped`.
+pub fn observations(space: &Bound<'_, PyAny>, dropped: &[String]) -> PyResult<Space> {
+    let mut keys = Keys { path: Vec::new(), dropped, met: Vec::new() };
+    let ours = translate(space, "observation", &mut keys)?;
+    match dropped.iter().find(|key| !keys.met.contains(key)) {
+        None => Ok(ours),
+        Some(key) => Err(PyValueError::new_err(format!(
+            "drop_keys has '{key}', which is no key of the observations, {ours}{}",
+            valiter::mdp::did_you_mean(key, &keys.met)
+        ))),
+    }
+}
+
+/// Our form of a Gymnasium `space` of actions.
+pub fn actions(space: &Bound<'_, PyAny>) -> PyResult<Space> {
+    translate(space, "action", &mut Keys::default())
+}
+
+/// The keys of nested Dicts, each joined to those around it by dots.
+#[derive(Default)]
+struct Keys<'a> {
+    path: Vec<String>,
+    dropped: &'a [String],
+    met: Vec<String>,
+}
+
+fn translate(space: &Bound<'_, PyAny>, role: &str, keys: &mut Keys) -> PyResult<Space> {
     let refuse = |cause: String| PyValueError::new_err(format!("the {role} space {cause}"));
     let spaces = space.py().import("gymnasium.spaces")?;
     let is = |kind: &str| space.is_instance(&spaces.getattr(kind)?);
@@ -36,16 +61,26 @@ pub fn translate(space: &Bound<'_, PyAny>, role: &str) -> PyResult<Space> {
         Space::MultiBinary { shape: shape()? }
     } else if is("Tuple")? {
         let parts = space.getattr("spaces")?.try_iter()?;
-        Space::Tuple(parts.map(|part| translate(&part?, role)).collect::<PyResult<_>>()?)
+        Space::Tuple(parts.map(|part| translate(&part?, role, keys)).collect::<PyResult<_>>()?)
     } else if is("Dict")? {
-        let parts = space.getattr("spaces")?.call_method0("items")?.try_iter()?.map(|item| {
+        let mut parts = Vec::new();
+        for item in space.getattr("spaces")?.call_method0("items")?.try_iter()? {
             let (key, part): (Bound<'_, PyAny>, Bound<'_, PyAny>) = item?.extract()?;
-            let name = key
-                .extract()
-                .map_err(|_| refuse(format!("has the key {key}, which is not text")))?;
-            Ok((name, translate(&part, role)?))
-        });
-        Space::Dict(parts.collect::<PyResult<_>>()?)
+            keys.path.push(key.to_string());
+            keys.met.push(keys.path.join("."));
+            if !keys.dropped.contains(&keys.path.join(".")) {
+                let is_no_text = |_| refuse(format!("has the key {key}, which is not text"));
+                parts.push((key.extract().map_err(is_no_text)?, translate(&part, role, keys)?));
+            }
+            keys.path.pop();
+        }
+        Space::Dict(parts)
+    } else if role != "action" && !keys.path.is_empty() {
+        let (kind, key) = (space.get_type().name()?, keys.path.join("."));
+        return Err(refuse(format!(
+            "holds a {kind} under the key '{key}', which is not supported; leave it out with \
+             drop_keys=[\"{key}\"] (in the shell, --drop-keys {key})"
+        )));
     } else {
         return Err(refuse(format!(
             "{} is not supported; use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of these",

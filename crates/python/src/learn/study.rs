@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use valiter::report::Report;
-use valiter::study::{Study, Sweeping};
+use valiter::study::{Maker, Study, Sweeping};
 use valiter::train::Problem;
 
 use super::host::{LIBRARY, foreign};
-use super::run::{object, problem, table};
+use super::run::{maker, object, table};
 use crate::error::raise;
 
 /// Sweeps the study in a file, or in a dict with its `environments` and their titles.
@@ -18,6 +18,7 @@ use crate::error::raise;
 fn sweep<'py>(
     study: &Bound<'py, PyAny>,
     environments: Vec<(Bound<'py, PyAny>, Option<String>)>,
+    eval_env: Option<Bound<'py, PyAny>>,
     out: PathBuf,
     workers: u16,
     ray: Option<&str>,
@@ -27,14 +28,18 @@ fn sweep<'py>(
     let study = if let Ok(study) = study.cast::<PyDict>() {
         let mut problems = Vec::new();
         for (number, (environment, title)) in (1..).zip(environments) {
-            let mut problem = problem(&environment)?;
-            if let Problem::Model { name, .. } = &mut problem {
-                *name = format!("model {number}");
-            }
-            problems.push((problem, title));
+            let make = maker(&environment)?;
+            let numbered: Maker = Box::new(move |kwargs| {
+                let mut problem = make(kwargs)?;
+                if let Problem::Model { name, .. } = &mut problem {
+                    *name = format!("model {number}");
+                }
+                Ok(problem)
+            });
+            problems.push((numbered, title));
         }
-        let table = table(study)?;
-        py.detach(|| Study::with_titles(table, problems, &LIBRARY))
+        let (table, eval_env) = (table(study)?, eval_env.as_ref().map(maker).transpose()?);
+        py.detach(|| Study::with_objects(table, problems, eval_env, &LIBRARY))
     } else {
         let path: PathBuf = study.extract()?;
         py.detach(|| Study::read(&path, &LIBRARY))

@@ -12,7 +12,7 @@ use crate::report::Report;
 use crate::source::ModelOptions;
 use crate::train::film::Gif;
 use crate::train::folder::{CONFIG, POLICY};
-use crate::train::{self, Agent, ConfigFile, Hooks, Host, Layout, Problem, Run};
+use crate::train::{self, Agent, Attachments, ConfigFile, Hooks, Host, Layout, Problem, Run};
 use crate::{Error, Result};
 use flags::Flags;
 
@@ -47,7 +47,8 @@ pub(super) struct Train {
     /// Such as q-learning, dqn or ppo; `valiter list` shows all, and `valiter list ppo` its settings
     #[arg(required_unless_present = "config")]
     algorithm: Option<String>,
-    /// A built-in environment or model, a model file, gym:ID, gym:module:ID or gym:module:Class
+    /// A built-in environment or model, a model file, gym:ID, gym:module:ID, or gym:module:NAME for
+    /// a class or a function
     #[arg(required_unless_present = "config")]
     environment: Option<String>,
     /// A TOML file of settings, such as an earlier run's config.toml; flags come before it
@@ -87,6 +88,9 @@ pub(super) struct Play {
     /// Another environment than the one that it learned on
     #[arg(long)]
     env: Option<String>,
+    /// Keyword arguments for the environment, in place of those that it learned with
+    #[arg(long, value_name = "NAME=VALUE", num_args = 1..)]
+    env_kwargs: Option<Vec<String>>,
     /// How many episodes
     #[arg(long, default_value_t = train::Play::EPISODES, value_parser = clap::value_parser!(u64).range(1..))]
     episodes: u64,
@@ -176,7 +180,13 @@ impl Train {
         })?;
         // Before the environment, which may be slow to open or stand in the algorithm's place.
         train::Config::find(algorithm)?;
-        let mut run = Run::new(algorithm, file.problem(host)?, &file.settings)?;
+        let mut run = Run::with(
+            algorithm,
+            file.problem(host)?,
+            &file.settings,
+            Attachments::default(),
+            host,
+        )?;
         let (algorithm, name) = (run.config().algorithm.name(), run.problem().name());
         let folder = self.out.unwrap_or_else(|| train::unused_folder(algorithm, name));
         run.keep_in(&folder, self.overwrite)?;
@@ -187,7 +197,7 @@ impl Train {
 impl Resume {
     fn run(self, host: &Host, interrupt: &Interrupt) -> Result<()> {
         let problem =
-            self.env.map(|name| Problem::of_run(&self.run, Some(name), host)).transpose()?;
+            self.env.map(|name| Problem::of_run(&self.run, Some(name), None, host)).transpose()?;
         let run = Run::resume(&self.run, problem, &self.changes.0, host)?;
         if run.steps() >= run.config().settings.steps {
             output::tell("note: the run is finished; a larger --steps extends it");
@@ -215,12 +225,14 @@ fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) 
     let mut poll =
         || if requested.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
     let outcome =
-        run.learn(Hooks { progress: !display.quiet, poll: Some(&mut poll), callback: None });
+        run.learn(Hooks { progress: !display.quiet, poll: Some(&mut poll), ..Hooks::default() });
     // A run that diverged would only do so again.
     if run.is_saved() && !matches!(outcome, Ok(()) | Err(Error::Failed(_))) {
         let name = run.problem().source().map(|(name, _)| name);
         let name = name.filter(|name| ConfigFile::imports_module(name));
-        let env = name.map_or_else(String::new, |name| format!(" --env {name}"));
+        let mut env = name.map_or_else(String::new, |name| format!(" --env {name}"));
+        let held_out = &run.config().settings.eval_env;
+        env.extend(ConfigFile::imports_module(held_out).then(|| format!(" --eval-env {held_out}")));
         run.notes.push(format!(
             "saved at step {}; go on with: valiter resume {}{env}",
             run.steps(),
@@ -244,8 +256,13 @@ fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) 
 impl Play {
     fn run(self, host: &Host) -> Result<()> {
         let mut agent = self.masks.apply(Agent::load(&self.run)?);
-        let own_limit = agent.spec().max_episode_steps.filter(|_| self.env.is_none());
-        let problem = agent.problem(Some(&self.run), self.env, host)?;
+        let own_limit = agent
+            .spec()
+            .max_episode_steps
+            .filter(|_| self.env.is_none() && self.env_kwargs.is_none());
+        let kwargs = self.env_kwargs.map(|words| flags::kwargs(&words)).transpose();
+        let problem =
+            agent.problem(Some(&self.run), self.env, kwargs.map_err(Error::Input)?, host)?;
         let gif = self.gif.map(|path| Gif { path, seconds: self.gif_seconds });
         let how = train::Play {
             episodes: self.episodes,
@@ -254,18 +271,21 @@ impl Play {
             limit: self.max_episode_steps.or(own_limit),
         };
         let score = agent.play(&problem, how, gif.as_ref(), &mut || Ok(()))?;
-        if score.endless {
-            output::tell(
-                "note: an episode did not end, and was cut; --max-episode-steps sets a limit",
-            );
-        }
+        output::notes(&Vec::from_iter(
+            score
+                .notes()
+                .iter()
+                .map(|note| note.replace("max_episode_steps", "--max-episode-steps")),
+        ));
         let mut result = vec![
             ("environment", json!(problem.name())),
             ("episodes", json!(score.returns.len())),
             ("mean_return", json!(score.mean())),
             ("std_return", json!(score.deviation())),
+            ("stderr_return", json!(score.standard_error())),
             ("mean_length", json!(score.mean_length())),
         ];
+        result.extend(score.success_rate().map(|rate| ("success_rate", json!(rate))));
         if self.json {
             result.extend([("returns", json!(score.returns)), ("lengths", json!(score.lengths))]);
         }
@@ -279,6 +299,7 @@ fn number_or_text(number: f64) -> Value {
 }
 
 fn print(result: Vec<(&str, Value)>, json: bool) -> Result<()> {
+    let width = result.iter().map(|(name, _)| name.len() + 1).fold(14, usize::max);
     let line = |(name, value): (&str, Value)| {
         let text = match (&value, value.as_f64()) {
             (Value::String(text), _) => output::printable(text).into(),
@@ -288,7 +309,7 @@ fn print(result: Vec<(&str, Value)>, json: bool) -> Result<()> {
             (_, Some(number)) if value.is_f64() => ((number * 1e4).round() / 1e4).to_string(),
             _ => value.to_string(),
         };
-        format!("{name:<14}{text}\n")
+        format!("{name:<width$}{text}\n")
     };
     let text = if json {
         format!("{}\n", Value::from_iter(result))

@@ -10,6 +10,7 @@ use toml::{Table, Value};
 use super::runs::{self, Logged, Status};
 use super::statistics::{Bootstrap, ENOUGH_SEEDS, Estimate};
 use crate::study::plan::Plan;
+use crate::train::MEASURING;
 
 /// The runs of one environment, algorithm and choice of settings.
 pub struct Group {
@@ -64,7 +65,7 @@ pub(super) fn gather(folders: Vec<PathBuf>) -> Vec<Group> {
         let arm = run.arm().and_then(Path::file_name).map(ToOwned::to_owned);
         let mut key = run.settings.clone();
         // An arm's name covers the spacing if the study gave one, and the default is no difference.
-        key.retain(|name, _| arm.is_none() || name != "eval_every");
+        key.retain(|name, _| arm.is_none() || name != "eval_every" && !MEASURING.contains(&name));
         let place = *places.entry((key.to_string(), arm.clone())).or_insert(gathered.len());
         if arm.is_some() {
             // Runs without a config come last, and join the others of their arm.

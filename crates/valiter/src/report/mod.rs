@@ -23,12 +23,14 @@ use statistics::ENOUGH_SEEDS;
 pub use statistics::Estimate;
 
 /// The figures that a report shows, where runs have them, with their titles.
-const FIGURES: [(&str, &str); 6] = [
+const FIGURES: [(&str, &str); 8] = [
     ("regret", "exact regret"),
     ("exact_value", "exact value"),
     ("value_error", "value error"),
     ("eval_return", "evaluation return"),
+    ("eval_success_rate", "evaluation success rate"),
     ("episode_return", "training return"),
+    ("success_rate", "training success rate"),
     ("seconds", "seconds"),
 ];
 

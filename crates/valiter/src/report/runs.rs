@@ -8,7 +8,7 @@ use toml::{Table, Value};
 use crate::study::plan::{self, Plan};
 use crate::study::{NoOutcome, Outcome};
 use crate::train::folder::{CONFIG, FAILURE, METRICS};
-use crate::train::{Run, migrate};
+use crate::train::{Config, Run, add_later, migrate};
 use crate::{Error, Result};
 
 /// How far below a given folder runs are looked for.
@@ -71,6 +71,7 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 pub fn telling(mut config: Table) -> Table {
     let algorithm = config.get("algorithm").and_then(Value::as_str).unwrap_or_default().to_owned();
     migrate(&algorithm, &mut config);
+    Config::find(&algorithm).into_iter().for_each(|algorithm| add_later(algorithm, &mut config));
     config.retain(|name, _| name != "seed" && !Run::PRACTICAL.contains(&name));
     config
 }

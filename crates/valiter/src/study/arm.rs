@@ -10,7 +10,9 @@ use toml::Table;
 
 use super::plan::Plan;
 use crate::train::folder::CONFIG;
-use crate::train::{Algorithm, Config, ConfigFile, Problem, Run, migrate};
+use crate::train::{
+    Algorithm, Attachments, Config, ConfigFile, Host, MEASURING, Problem, Run, migrate,
+};
 use crate::{Error, Result};
 
 /// One of a study's environments.
@@ -53,6 +55,7 @@ pub(super) struct Arm {
     pub subject: Subject,
     pub algorithm: &'static str,
     pub settings: Table,
+    pub attachments: Attachments,
     /// The settings that came from a grid.
     pub varied: Table,
     pub name: String,
@@ -70,29 +73,52 @@ impl Arm {
     pub fn new(
         subject: &Subject,
         algorithm: Algorithm,
-        shared: &Table,
-        varied: Table,
+        (given, varied): (Table, Table),
+        eval_env: Option<Problem>,
+        host: &Host,
     ) -> Result<Self> {
         let Subject { problem, title, variant, .. } = subject;
-        let given = shared.clone().into_iter().chain(varied.clone()).collect();
         let (algorithm, settings) = (algorithm.name(), Config::spell_out(algorithm, given)?);
         if settings.contains_key("seed") {
             return Err(Error::Input("give the seeds at the top of the study, as seeds".into()));
         }
-        let open = |settings: &Table| Run::new(algorithm, problem.clone(), settings);
-        let mut run = open(&settings).map_err(|error| match error {
-            Error::Input(cause) => Error::Input(format!("{algorithm} on {title}: {cause}")),
-            other => other,
-        })?;
+        let open = |settings: &Table| {
+            let attachments = Attachments { init: None, eval_env: eval_env.clone() };
+            Run::with(algorithm, problem.clone(), settings, attachments, host)
+        };
+        let mut run =
+            open(&settings).map_err(|error| error.within(&format!("{algorithm} on {title}")))?;
+        let mut attachments = run.attachments().clone();
+        if let Some(only) = attachments.eval_env.iter().chain([problem]).find(|it| !it.can_reopen())
+        {
+            let name = only.name();
+            return Err(Error::Input(format!(
+                "{name} cannot be copied; give a function that makes it"
+            )));
+        }
         // The run's own forms are the same however a value was typed, and hold a policy file's contents.
         let complete = &run.config().table;
         let plain = |given: &Table| -> Table {
             given.keys().map(|name| (name.clone(), complete[name].clone())).collect()
         };
+        let varied = Config::spell_out(run.config().algorithm, varied.clone()).map(|spelt| {
+            if varied.get("net_arch").is_some_and(toml::Value::is_table) { spelt } else { varied }
+        })?;
         let (mut settings, varied) = (plain(&settings), plain(&varied));
         let telling = settings.iter().filter(|(name, _)| !Run::PRACTICAL.contains(&name.as_str()));
         let mut telling: Vec<_> = telling.map(|(name, value)| format!("{name}={value}")).collect();
         telling.sort();
+        // A name says too little: the file or the code behind it may have changed.
+        telling.extend(
+            attachments.init.iter().map(|init| format!("init {:08x}", crc32fast::hash(init))),
+        );
+        telling.extend(
+            attachments.eval_env.iter().map(|it| Subject::new(it.clone(), 0, None).variant),
+        );
+        if run.config().settings.eval_env.is_empty() {
+            // It follows from `eval_env_kwargs` alone, and each run makes it so again.
+            attachments.eval_env = None;
+        }
         if let Some(spacing) =
             grades_for_a_curve(&run).filter(|_| !settings.contains_key("eval_every"))
         {
@@ -110,7 +136,9 @@ impl Arm {
             format!("{:.100}-{:08x}", words.join("-"), crc32fast::hash(whole.as_bytes()))
         };
         let mut complete = run.config().table.clone();
-        complete.retain(|name, _| !Run::CHANGEABLE.contains(&name) && name != "eval_every");
+        complete.retain(|name, _| {
+            !Run::CHANGEABLE.contains(&name) && !MEASURING.contains(&name) && name != "eval_every"
+        });
         Ok(Self {
             name: name(variant),
             name_by_defaults: name(&format!("{variant} {complete}")),
@@ -120,8 +148,14 @@ impl Arm {
             subject: subject.clone(),
             algorithm,
             settings,
+            attachments,
             varied,
         })
+    }
+
+    /// Whether another process can open its `eval_env` by name, if it has one.
+    pub fn is_named(&self) -> bool {
+        self.attachments.eval_env.iter().all(|problem| problem.source().is_some())
     }
 
     /// Its folder in `out`: one that holds its runs already, or else a new one.

@@ -13,7 +13,7 @@ use super::Study;
 use super::trial::{Job, Trial};
 use crate::source::ModelOptions;
 use crate::train::folder::{FILES, Folder};
-use crate::train::{Factory, Host, Poll, Problem};
+use crate::train::{Attachments, Factory, Host, Poll, Problem};
 use crate::{Error, Result};
 
 /// A run fails once it has lost this many workers with no checkpoint between them.
@@ -60,8 +60,13 @@ pub struct Cargo {
 
 #[derive(Serialize, Deserialize)]
 enum Label {
-    Named(String),
-    Model { name: String, source: Option<(String, Box<ModelOptions>)>, identity: String },
+    /// With its keyword arguments, as TOML.
+    Named(String, String),
+    Model {
+        name: String,
+        source: Option<(String, Box<ModelOptions>)>,
+        identity: String,
+    },
     Object,
 }
 
@@ -77,7 +82,10 @@ impl Cargo {
                 (Label::Model { name, source, identity }, valiter_formats::to_npz(mdp))
             }
             (Problem::Foreign(factory), None) => (Label::Object, factory.pack()?),
-            (_, source) => (Label::Named(source.unwrap_or_default().0), Vec::new()),
+            (_, source) => (
+                Label::Named(source.unwrap_or_default().0, problem.kwargs().to_string()),
+                Vec::new(),
+            ),
         };
         Ok(Self { label: serde_json::to_string(&label).map_err(failed)?, contents })
     }
@@ -89,7 +97,12 @@ impl Cargo {
         object: impl FnOnce(&[u8]) -> Result<Arc<dyn Factory>>,
     ) -> Result<Problem> {
         match serde_json::from_str(&self.label).map_err(failed)? {
-            Label::Named(name) => Problem::named(&name, &ModelOptions::default(), host),
+            Label::Named(name, kwargs) => Problem::named_with(
+                &name,
+                &ModelOptions::default(),
+                &kwargs.parse().map_err(failed)?,
+                host,
+            ),
             Label::Object => object(&self.contents).map(Problem::Foreign),
             Label::Model { name, source, identity } => {
                 let options = ReadOptions::default();
@@ -108,15 +121,26 @@ impl Study {
         const PACKAGE: &str =
             "Ray needs the Python package: in valiter's clone, pip install '.[ray]'";
         let connect = host.ray.ok_or_else(|| Error::Input(PACKAGE.into()))?;
+        if !self.arms.iter().all(|arm| arm.is_named()) {
+            return Err(Error::Input(
+                "on a cluster, eval_env must be a name, such as gym:MODULE:FUNCTION".into(),
+            ));
+        }
         let cargo = self.subjects.iter().map(|subject| Cargo::pack(&subject.problem));
         connect(address, cargo.collect::<Result<_>>()?)
     }
 }
 
 /// A worker's side: starts or resumes `job` in `folder`.
-pub fn finish_job(job: &str, problem: &Problem, folder: &Path, poll: Poll<'_>) -> Result<()> {
+pub fn finish_job(
+    job: &str,
+    problem: &Problem,
+    folder: &Path,
+    host: &Host,
+    poll: Poll<'_>,
+) -> Result<()> {
     let job: Job = toml::from_str(job).map_err(failed)?;
-    Job { folder: folder.into(), ..job }.finish(problem, poll)
+    Job { folder: folder.into(), ..job }.finish(problem, Attachments::default(), host, poll)
 }
 
 /// Has the worker in `slot`, or a new one, finish `trial`, and keeps the trial's folder up to date.
@@ -124,12 +148,17 @@ pub(super) fn finish_on(
     cluster: &dyn Cluster,
     slot: &mut Option<Box<dyn Worker>>,
     trial: &Trial<'_>,
+    host: &Host,
     poll: Poll<'_>,
 ) -> Result<()> {
     let worker = match slot {
         Some(worker) => worker,
         None => slot.insert(cluster.worker()?),
     };
+    if trial.arm.attachments.init.is_some() {
+        // The policy to start from travels in the run's folder.
+        trial.job(1).open(&trial.arm.subject.problem, trial.arm.attachments.clone(), host)?;
+    }
     let folder = Folder::claim(&trial.folder)?;
     folder.set_failure(None);
     let job =

@@ -8,7 +8,7 @@ mod pool;
 mod process;
 mod trial;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use toml::{Table, Value};
@@ -23,7 +23,7 @@ pub(crate) use process::serve;
 pub use trial::Trial;
 
 use crate::source::ModelOptions;
-use crate::train::{Config, Host, Problem};
+use crate::train::{Config, Host, Problem, Settings, kwargs_in};
 use crate::{Error, Result};
 
 /// The most runs in a study.
@@ -35,6 +35,10 @@ pub struct Study {
     arms: Vec<Arm>,
     seeds: Vec<i64>,
 }
+
+/// Makes one of a study's environments from keyword arguments.
+#[doc(hidden)]
+pub type Maker<'a> = Box<dyn Fn(&Table) -> Result<Problem> + Send + 'a>;
 
 fn refuse<T>(message: String) -> Result<T> {
     Err(Error::Input(message))
@@ -54,20 +58,31 @@ impl Study {
 
     /// The study that `table` describes, on `problems` as well as on the environments that it names.
     pub fn new(table: Table, problems: Vec<Problem>, host: &Host) -> Result<Self> {
-        Self::with_titles(table, problems.into_iter().map(|it| (it, None)).collect(), host)
+        let maker = |problem: Problem| -> (Maker, _) {
+            let make = move |kwargs: &Table| match kwargs.is_empty() {
+                true => Ok(problem.clone()),
+                false => problem.with_kwargs(kwargs),
+            };
+            (Box::new(make), None)
+        };
+        Self::with_objects(table, problems.into_iter().map(maker).collect(), None, host)
     }
 
-    /// As [`new`](Self::new), with what reports should call each problem if not by its name.
+    /// As [`new`](Self::new), with what reports should call each problem if not by its name, and
+    /// with what stands in for the setting `eval_env`.
     #[doc(hidden)]
-    pub fn with_titles(
+    pub fn with_objects<'a>(
         mut table: Table,
-        mut problems: Vec<(Problem, Option<String>)>,
-        host: &Host,
+        mut problems: Vec<(Maker<'a>, Option<String>)>,
+        eval_env: Option<Maker<'a>>,
+        host: &'a Host,
     ) -> Result<Self> {
         let options = table.remove("model").map_or(Ok(ModelOptions::default()), Value::try_into);
         let options = options.map_err(|error| Error::Input(format!("model: {error}")))?;
         for name in words(&mut table, "environment")? {
-            problems.push((Problem::named(&name, &options, host)?, None));
+            let options = options.clone();
+            let make = move |kwargs: &Table| Problem::named_with(&name, &options, kwargs, host);
+            problems.push((Box::new(make), None));
         }
         let algorithms =
             words(&mut table, "algorithm")?.into_iter().map(|name| Config::find(&name));
@@ -79,7 +94,10 @@ impl Study {
         }
         let (seeds, grid) = (seeds(&mut table)?, section(&mut table, "grid")?);
         let mut sections = Vec::new();
-        for name in table.clone().into_iter().filter(|entry| entry.1.is_table()).map(|it| it.0) {
+        let is_section = |(name, value): &(String, Value)| {
+            value.is_table() && Settings::KEYS.iter().all(|key| key.name != name)
+        };
+        for name in table.clone().into_iter().filter(is_section).map(|it| it.0) {
             let Some(algorithm) = Config::find(&name).ok().filter(|it| algorithms.contains(it))
             else {
                 let names = algorithms.iter().map(|algorithm| algorithm.name());
@@ -90,9 +108,10 @@ impl Study {
         }
 
         let (mut arms, mut folders) = (Vec::new(), HashSet::new());
-        let subject = |(number, (problem, title))| Subject::new(problem, number, title);
-        let subjects: Vec<_> = problems.into_iter().enumerate().map(subject).collect();
-        for subject in &subjects {
+        let mut subjects = Vec::new();
+        for (make, title) in problems {
+            // Each choice of keyword arguments makes an environment of its own.
+            let mut numbers = HashMap::new();
             for &algorithm in &algorithms {
                 let (mut shared, mut grid) = (table.clone(), grid.clone());
                 for (_, own) in sections.iter().filter(|section| section.0 == algorithm) {
@@ -102,7 +121,17 @@ impl Study {
                     shared.extend(own);
                 }
                 for varied in combinations(&grid, MOST_RUNS / seeds.len() - arms.len())? {
-                    let arm = Arm::new(subject, algorithm, &shared, varied)?;
+                    let given: Table = shared.clone().into_iter().chain(varied.clone()).collect();
+                    let kwargs = kwargs_in(&given, "env_kwargs")?;
+                    let number = *numbers.entry(kwargs.to_string()).or_insert(subjects.len());
+                    if number == subjects.len() {
+                        subjects.push(Subject::new(make(&kwargs)?, number, title.clone()));
+                    }
+                    let kwargs = kwargs_in(&given, "eval_env_kwargs")?;
+                    let eval_env = eval_env.as_ref().filter(|_| !given.contains_key("eval_env"));
+                    let eval_env = eval_env.map(|make| make(&kwargs)).transpose()?;
+                    let arm =
+                        Arm::new(&subjects[number], algorithm, (given, varied), eval_env, host)?;
                     arms.extend(folders.insert(arm.name.clone()).then_some(arm));
                 }
             }

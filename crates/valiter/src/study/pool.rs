@@ -66,6 +66,7 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
     let workers = (if how.workers == 0 { cores } else { how.workers }).min(missing.len()).max(1);
     let (next, stop) = (&AtomicUsize::new(0), &AtomicBool::new(false));
     let launch = how.host.worker.filter(|_| workers > 1);
+    let host = how.host;
     let adopt = how.host.adopt.unwrap_or(|work| work());
     let mut progress = how.progress.then(|| Progress::new(trials.len(), missing.len()));
     std::thread::scope(|scope| {
@@ -82,13 +83,15 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
                     let (problem, job) = (&trial.arm.subject.problem, trial.job(threads));
                     let ending = match (cluster, problem, problem.source(), launch) {
                         (Some(cluster), ..) => {
-                            cluster::finish_on(cluster, &mut remote, trial, &mut poll)
+                            cluster::finish_on(cluster, &mut remote, trial, host, &mut poll)
                         }
                         // Python environments hold one lock for their whole process.
-                        (_, Problem::Foreign(_), Some((name, _)), Some(launch)) => {
+                        (_, Problem::Foreign(_), Some((name, _)), Some(launch))
+                            if trial.arm.is_named() =>
+                        {
                             Process::finish(&mut process, launch, (name, job), &mut poll)
                         }
-                        _ => job.finish(problem, &mut poll),
+                        _ => job.finish(problem, trial.arm.attachments.clone(), host, &mut poll),
                     };
                     // The run may not have got far enough to record it, or not have lived to.
                     if let (Err(error), false) = (&ending, stopped()) {

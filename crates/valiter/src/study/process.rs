@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::trial::Job;
-use crate::train::{Host, Poll, Problem};
+use crate::train::{Attachments, Host, Poll, Problem, kwargs_in};
 use crate::{Error, Result};
 
 /// Sets an answer apart from whatever an environment prints.
@@ -118,13 +118,17 @@ pub fn serve(host: &Host, poll: Poll<'_>) -> Result<()> {
             Err(TryRecvError::Empty) => poll(),
             _ => Err(Error::Interrupted),
         };
-        let problem = match problems.entry(environment) {
+        let kwargs = kwargs_in(&job.settings, "env_kwargs")?;
+        let problem = match problems.entry((environment, kwargs.to_string())) {
             Entry::Occupied(known) => Ok(known.into_mut()),
             Entry::Vacant(new) => {
-                Problem::named(new.key(), &Default::default(), host).map(|found| new.insert(found))
+                Problem::named_with(&new.key().0, &Default::default(), &kwargs, host)
+                    .map(|found| new.insert(found))
             }
         };
-        let failure = match problem.and_then(|problem| job.finish(problem, &mut go_on)) {
+        let failure = match problem
+            .and_then(|problem| job.finish(problem, Attachments::default(), host, &mut go_on))
+        {
             Err(Error::Interrupted) => break,
             ending => ending.err(),
         };

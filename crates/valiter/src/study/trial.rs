@@ -7,8 +7,8 @@ use toml::Table;
 
 use super::{Arm, Outcome, plan};
 use crate::Result;
-use crate::train::folder::CONFIG;
-use crate::train::{Hooks, Host, Poll, Problem, Run};
+use crate::train::folder::{CONFIG, INIT};
+use crate::train::{Attachments, Hooks, Host, Poll, Problem, Run};
 
 /// One seed of one arm.
 #[derive(Clone)]
@@ -69,18 +69,35 @@ pub(super) struct Job {
 
 impl Job {
     /// Starts or resumes the run, and records its outcome.
-    pub fn finish(&self, problem: &Problem, poll: Poll<'_>) -> Result<()> {
-        let Self { variant, algorithm, folder, settings } = self;
-        let mut run = if folder.join(CONFIG).exists() {
-            let mut changes = settings.clone();
-            changes.retain(|name, _| Run::PRACTICAL.contains(&name));
-            Run::resume(folder, Some(problem.clone()), &changes, &Host::default())?
-        } else {
-            let mut run = Run::new(algorithm, problem.clone(), settings)?;
-            run.keep_in(folder, false)?;
-            run
-        };
+    pub fn finish(
+        &self,
+        problem: &Problem,
+        attachments: Attachments,
+        host: &Host,
+        poll: Poll<'_>,
+    ) -> Result<()> {
+        let mut run = self.open(problem, attachments, host)?;
         run.learn(Hooks { poll: Some(poll), ..Hooks::default() })?;
-        Outcome::write(&run, variant, folder)
+        Outcome::write(&run, &self.variant, &self.folder)
+    }
+
+    /// The run, in its folder.
+    pub fn open(&self, problem: &Problem, attachments: Attachments, host: &Host) -> Result<Run> {
+        let Self { algorithm, folder, settings, .. } = self;
+        if folder.join(CONFIG).exists() {
+            let mut changes = settings.clone();
+            changes.retain(|name, _| Run::PRACTICAL.contains(&name) || name == "eval_env");
+            changes.entry("eval_env").or_insert("".into());
+            return Run::resume_with(
+                folder,
+                [Some(problem.clone()), attachments.eval_env],
+                &changes,
+                host,
+            );
+        }
+        let mut run = Run::with(algorithm, problem.clone(), settings, attachments, host)?;
+        // A kill may have come between the copy of `init` and the config.
+        let _ = std::fs::remove_file(folder.join(INIT));
+        run.keep_in(folder, false).map(|()| run)
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use valiter_env::{Entry, Key, Random, Space, Spec, Stream};
+use valiter_env::{Entry, Key, Random, Space, Spec, Stream, push_frame};
 use valiter_learn::Policy;
 
 use super::{folder, policy_file};
@@ -23,6 +23,8 @@ pub struct Agent {
     masked_for: Option<usize>,
     /// Where an observation holds a mask, under the key `action_mask`.
     mask_columns: Option<Range<usize>>,
+    /// The frames that [`predict`](Self::predict) was given in this episode, if it stacks them.
+    frames: Vec<f32>,
     random: Random,
 }
 
@@ -30,10 +32,13 @@ impl Agent {
     /// The agent for a `policy` that `algorithm` learned on `spec`.
     pub fn new(algorithm: &str, spec: Spec, policy: Box<dyn Policy>) -> Self {
         let choices = spec.actions.choices();
-        let mut leaves = spec.observations.leaves().into_iter();
+        let mut leaves = spec.frame().leaves().into_iter();
         let mask = leaves.find(|leaf| leaf.keys == [Key::Name("action_mask")]);
+        let newest = spec.observations.width() - spec.frame().width();
+        let columns = mask.map(|leaf| newest + leaf.columns.start..newest + leaf.columns.end);
         Self {
-            mask_columns: mask.map(|leaf| leaf.columns).filter(|columns| columns.len() == choices),
+            mask_columns: columns.filter(|columns| columns.len() == choices),
+            frames: Vec::new(),
             algorithm: algorithm.into(),
             policy,
             entries: spec.observations.entries(),
@@ -101,11 +106,25 @@ impl Agent {
         self.mask_columns.clone().filter(|_| self.spec.masked)
     }
 
-    /// The best action.
+    /// The best action. An agent with a `frame_stack` takes a whole stack, or else one frame, which
+    /// it adds to those that it was given since the last [`reset`](Self::reset).
     pub fn predict(&mut self, observation: &[f32]) -> Result<Vec<f32>> {
         let mut action = vec![0.0; self.spec.actions.width()];
-        self.act(observation, None, true, &mut action)?;
+        if observation.len() * self.spec.frames() != self.entries.len() || self.spec.stack.is_none()
+        {
+            return self.act(observation, None, true, &mut action).map(|()| action);
+        }
+        let mut stack = self.frames.clone();
+        stack.resize(self.entries.len(), 0.0);
+        push_frame(&mut stack, observation, self.frames.is_empty());
+        self.act(&stack, None, true, &mut action)?;
+        self.frames = stack;
         Ok(action)
+    }
+
+    /// Forgets the frames that [`predict`](Self::predict) has stacked, as a new episode begins.
+    pub fn reset(&mut self) {
+        self.frames.clear();
     }
 
     /// Writes the best action that `mask` allows, or a draw. At a model's terminal state it is −1.

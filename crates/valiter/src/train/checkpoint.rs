@@ -10,7 +10,6 @@ use valiter_env::Archive;
 use crate::{Error, Result};
 
 const MARK: [u8; 20] = *b"valiter checkpoint\r\n";
-const VERSION: u32 = 1;
 
 struct Summed<W>(W, Hasher);
 
@@ -31,7 +30,7 @@ pub fn write(path: &Path, persist: impl FnOnce(&mut Archive<'_>) -> Result<()>) 
     Ok(valiter_formats::write_atomically(path, |file| {
         let mut summed = Summed(file, Hasher::new());
         summed.write_all(&MARK)?;
-        summed.write_all(&VERSION.to_le_bytes())?;
+        summed.write_all(&Archive::VERSION.to_le_bytes())?;
         let mut archive = Archive::saving(&mut summed);
         persist(&mut archive).map_err(io::Error::other)?;
         archive.finish()?;
@@ -43,8 +42,9 @@ pub fn write(path: &Path, persist: impl FnOnce(&mut Archive<'_>) -> Result<()>) 
 pub fn read(path: &Path, persist: impl FnOnce(&mut Archive<'_>) -> Result<()>) -> Result<()> {
     let refuse =
         |error: io::Error| Error::Input(format!("cannot resume from {}: {error}", path.display()));
-    let mut body = verified(path).map_err(refuse)?;
+    let (version, mut body) = verified(path).map_err(refuse)?;
     let mut archive = Archive::restoring(&mut body);
+    archive.version = version;
     persist(&mut archive)?;
     archive.finish().map_err(refuse)?;
     if body.limit() == 0 {
@@ -54,7 +54,8 @@ pub fn read(path: &Path, persist: impl FnOnce(&mut Archive<'_>) -> Result<()>) -
     }
 }
 
-fn verified(path: &Path) -> io::Result<io::Take<BufReader<File>>> {
+/// The version, and the run's state.
+fn verified(path: &Path) -> io::Result<(u32, io::Take<BufReader<File>>)> {
     let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
     let damaged = || io::Error::other("it is damaged");
     let start = MARK.len() as u64 + 4;
@@ -62,7 +63,7 @@ fn verified(path: &Path) -> io::Result<io::Take<BufReader<File>>> {
     let (mut mark, mut version, mut sum) = ([0; MARK.len()], [0; 4], [0; 4]);
     file.read_exact(&mut mark)?;
     file.read_exact(&mut version)?;
-    if mark == MARK && u32::from_le_bytes(version) > VERSION {
+    if mark == MARK && u32::from_le_bytes(version) > Archive::VERSION {
         return Err(io::Error::other("its format is newer than this valiter; upgrade valiter"));
     }
     file.rewind()?;
@@ -73,5 +74,5 @@ fn verified(path: &Path) -> io::Result<io::Take<BufReader<File>>> {
         return Err(damaged());
     }
     file.seek(io::SeekFrom::Start(start))?;
-    Ok(file.take(length))
+    Ok((u32::from_le_bytes(version), file.take(length)))
 }

@@ -4,12 +4,14 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use toml::{Table, Value};
+use valiter_env::FrameStack;
 use valiter_learn::neural::Picture;
 use valiter_learn::settings::Preset;
 use valiter_learn::{Algorithm, Settings};
 use valiter_mdp::did_you_mean;
 
-use super::Problem;
+use super::problem::kwargs_in;
+use super::{Attachments, Problem, adaptive_defaults, attachments};
 use crate::source::ModelOptions;
 use crate::{Error, Result};
 
@@ -42,6 +44,16 @@ pub struct Config {
 impl Config {
     /// Completes and checks the settings that the user has `given`.
     pub fn new(algorithm: &str, problem: &Problem, given: &Table) -> Result<Self> {
+        Self::with(algorithm, problem, given, &Attachments::default())
+    }
+
+    /// The same for a run whose `attachments` are complete.
+    pub(super) fn with(
+        algorithm: &str,
+        problem: &Problem,
+        given: &Table,
+        attachments: &Attachments,
+    ) -> Result<Self> {
         let algorithm = Self::find(algorithm)?;
         let mut config = Self { algorithm, settings: Settings::default(), table: Table::new() };
         config.apply(&Self::defaults(algorithm))?;
@@ -49,14 +61,29 @@ impl Config {
             return Err(config.unknown(name));
         }
         let mut given = Self::spell_out(algorithm, given.clone())?;
+        config.fit_vector(problem, &mut given)?;
         if given.contains_key("convolutions") && given.contains_key("net_arch") {
             // Together they state every layer.
             given.entry("features_dim").or_insert(0.into());
         }
-        given.get("preset").map(|preset| config.set("preset", preset)).transpose()?;
+        if let Some(mut agent) = attachments.agent()? {
+            let mut inherited = attachments::settings_of(&mut agent)?;
+            inherited.retain(|name, _| config.takes(name));
+            if matches!(problem, Problem::Foreign(_)) && !agent.spec().dropped_keys.is_empty() {
+                inherited.insert("drop_keys".into(), agent.spec().dropped_keys.clone().into());
+            }
+            given = inherited.into_iter().chain(given).collect();
+        }
+        for name in ["preset", "drop_keys", "frame_stack"] {
+            given.get(name).map(|value| config.set(name, value)).transpose()?;
+        }
         let observations =
             if algorithm.is_classical() { None } else { problem.observations(&config.settings)? };
-        let side = observations.as_ref().and_then(Picture::by_default).map(|it| it.side() as i64);
+        let observations = observations.map(|frame| match config.settings.frame_stack {
+            1 => frame,
+            count => FrameStack { count, frame }.space(),
+        });
+        let side = observations.as_ref().and_then(Picture::default_side).map(|side| side as i64);
         config.apply(&for_images(&PIXELS, algorithm, side, problem))?;
         if config.settings.preset == Preset::Sb3 {
             let layers = given.get("convolutions").and_then(Value::as_array);
@@ -74,13 +101,17 @@ impl Config {
             config.set("gamma", &gamma.into())?;
         }
         config.apply(&given)?;
-        if config.settings.terminal_on_life_loss && !problem.is_atari() {
-            let name = problem.name();
-            return Err(Error::Input(format!(
-                "terminal_on_life_loss needs an Atari game that is given by its id, not {name}"
-            )));
+        config.check_applies(problem)?;
+        // The numbers beside an image in a Dict are still normalised.
+        let is_image = side.is_some() || !config.settings.convolutions.is_empty();
+        if is_image && observations.as_ref().and_then(Picture::of).is_some() {
+            config.set(
+                "normalize_observations",
+                given.get("normalize_observations").unwrap_or(&false.into()),
+            )?;
         }
-        super::tailoring::tailor(&mut config, problem, &given)?;
+        let evaluated = attachments.eval_env.as_ref().unwrap_or(problem);
+        adaptive_defaults::adapt(&mut config, [problem, evaluated], &given)?;
         for (name, count) in SPACINGS {
             if !config.table.contains_key(name) {
                 config.set(name, &(config.settings.steps.div_ceil(count) as i64).into())?;
@@ -89,14 +120,78 @@ impl Config {
         Ok(config)
     }
 
+    /// Adds to the `given` settings what a vector environment decides itself.
+    fn fit_vector(&self, problem: &Problem, given: &mut Table) -> Result<()> {
+        let Some(copies) = problem.copies().filter(|_| self.takes("n_envs")) else { return Ok(()) };
+        let mut asked = Settings { n_envs: copies, ..Settings::default() };
+        given.iter().for_each(|(name, value)| _ = asked.set(name, value));
+        let conflict = if asked.n_envs != copies {
+            format!("has {copies} copies, and n_envs cannot change that")
+        } else if asked.limit().is_some() {
+            "keeps its own time limit; give max_episode_steps where it is made".into()
+        } else if asked.processes.count(copies) > 0 {
+            "steps its copies itself, so processes does not apply".into()
+        } else {
+            given.insert("n_envs".into(), (copies as i64).into());
+            return Ok(());
+        };
+        Err(Error::Input(format!("the vector environment {} {conflict}", problem.name())))
+    }
+
+    /// Refuses the settings that would have no effect on `problem`, or a wrong one.
+    fn check_applies(&self, problem: &Problem) -> Result<()> {
+        let (settings, is_foreign) = (&self.settings, matches!(problem, Problem::Foreign(_)));
+        let is_model = matches!(problem, Problem::Model { .. });
+        let refusals = [
+            (
+                settings.terminal_on_life_loss && !problem.is_atari(),
+                "terminal_on_life_loss needs an Atari game that is given by its id",
+            ),
+            (
+                settings.frame_stack > 1 && problem.is_atari(),
+                "frame_stack needs an environment that does not stack 4 frames already",
+            ),
+            (
+                settings.frame_stack > 1 && is_model,
+                "frame_stack needs an environment that hides some of its state",
+            ),
+            (
+                !settings.drop_keys.is_empty() && !is_foreign,
+                "drop_keys needs a Gymnasium environment",
+            ),
+            (
+                !settings.info_keys.is_empty() && !is_foreign,
+                "info_keys needs a Gymnasium environment",
+            ),
+        ];
+        match refusals.iter().find(|refusal| refusal.0) {
+            Some((_, need)) => Err(Error::Input(format!("{need}, not {}", problem.name()))),
+            None => Ok(()),
+        }
+    }
+
     /// The settings that apply to `algorithm`, with the values for an environment that has no tuned
     /// ones. `log_every` and `eval_every` apply too, and follow from `steps`.
     pub fn defaults(algorithm: Algorithm) -> Table {
         sections(&DEFAULTS, algorithm)
     }
 
-    /// Replaces the name of a network by the settings that it stands for.
+    /// Replaces the name of a network, or the widths `pi` and `vf`, by the settings that they stand for.
     pub(crate) fn spell_out(algorithm: Algorithm, mut given: Table) -> Result<Table> {
+        if let Some(Value::Table(widths)) = given.get("net_arch").cloned() {
+            let has_critic = Self::defaults(algorithm).contains_key("critic_net_arch");
+            let (Some(actor), Some(critic), 2, true) =
+                (widths.get("pi"), widths.get("vf"), widths.len(), has_critic)
+            else {
+                return Err(Error::Input(
+                    "net_arch must be a list of widths or, for an actor and a critic, a table of the \
+                     two lists pi and vf"
+                        .into(),
+                ));
+            };
+            given.insert("net_arch".into(), actor.clone());
+            given.insert("critic_net_arch".into(), critic.clone());
+        }
         let word =
             |name| given.get(name).and_then(Value::as_str).filter(|_| !algorithm.is_classical());
         match (word("net_arch"), word("convolutions")) {
@@ -255,6 +350,11 @@ impl ConfigFile {
             |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", path.display()));
         let text = std::fs::read_to_string(path).map_err(|error| refuse(&error))?;
         let mut file: Self = toml::from_str(&text).map_err(|error| refuse(&error))?;
+        if file.settings.get("init").and_then(Value::as_str) == Some(attachments::AGENT) {
+            let copy = std::path::absolute(path.with_file_name(super::folder::INIT));
+            file.settings
+                .extend(copy.map(|copy| ("init".into(), copy.display().to_string().into())));
+        }
         super::migrate(file.algorithm.as_deref().unwrap_or_default(), &mut file.settings);
         Ok(file)
     }
@@ -267,12 +367,18 @@ impl ConfigFile {
         }
     }
 
+    /// The same with the text of its `kwargs`, which a wrapper of other libraries may take for ids.
+    pub fn may_import(name: &str, kwargs: &str) -> bool {
+        Self::imports_module(name) || kwargs.contains(':')
+    }
+
     /// As [`ConfigFile::problem`], for a run's folder. That may come from someone else, so it
     /// cannot have a module imported.
     pub fn stored_problem(&self, host: &super::Host) -> Result<Problem> {
-        match self.environment.as_deref().filter(|name| Self::imports_module(name)) {
+        let kwargs = kwargs_in(&self.settings, "env_kwargs")?.to_string();
+        match self.environment.as_deref().filter(|name| Self::may_import(name, &kwargs)) {
             Some(name) => Err(Error::Input(format!(
-                "this run's environment, {name}, imports a module; if you trust it, name it with \
+                "this run's environment, {name}, imports a module, or may by its arguments; if you trust it, name it with \
                  --env (in Python, env=)"
             ))),
             None => self.problem(host),
@@ -282,7 +388,12 @@ impl ConfigFile {
     /// The environment that it names.
     pub fn problem(&self, host: &super::Host) -> Result<Problem> {
         match (&self.environment, &self.environment_object) {
-            (Some(name), _) => Problem::named(name, &self.model, host),
+            (Some(name), _) => Problem::named_with(
+                name,
+                &self.model,
+                &kwargs_in(&self.settings, "env_kwargs")?,
+                host,
+            ),
             (None, Some(name)) => Err(Error::Input(format!(
                 "this run's environment, {name}, was an object in a program; give it again, as env= \
                  in Python or with --env gym:MODULE:CLASS"

@@ -11,13 +11,15 @@ pub const POLICY: &str = "policy.safetensors";
 pub const LAST: &str = "last.safetensors";
 pub const METRICS: &str = "metrics.csv";
 pub const CHECKPOINT: &str = "checkpoint.bin";
+/// A copy of the policy that the run started from, if it did.
+pub const INIT: &str = "init.safetensors";
 /// Only the runs of a sweep have one.
 pub const RESULT: &str = "result.toml";
 /// Why the run last failed, until it is taken up again.
 pub const FAILURE: &str = "failure.txt";
 /// All of a run's files. A copy that is made in this order can be resumed wherever it breaks off.
-pub const FILES: [&str; 8] =
-    [CONFIG, CHECKPOINT, POLICY, LAST, METRICS, super::tensorboard::FILE, FAILURE, RESULT];
+pub const FILES: [&str; 9] =
+    [INIT, CONFIG, CHECKPOINT, POLICY, LAST, METRICS, super::tensorboard::FILE, FAILURE, RESULT];
 const LOCK: &str = ".lock";
 
 pub struct Folder {
@@ -52,13 +54,18 @@ impl Folder {
 
     /// Opens the folder of an earlier run.
     pub fn open(path: &Path) -> Result<Self> {
+        Self::check(path).and_then(|()| Self::lock(path))
+    }
+
+    /// Refuses a folder that holds no run.
+    pub fn check(path: &Path) -> Result<()> {
         if !path.join(CONFIG).is_file() {
             return Err(Error::Input(format!(
                 "{} is no run folder: it has no {CONFIG}",
                 path.display()
             )));
         }
-        Self::lock(path)
+        Ok(())
     }
 
     fn lock(path: &Path) -> Result<Self> {

@@ -5,11 +5,12 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use valiter_env::Space;
+use valiter_learn::Settings;
 use valiter_learn::settings::Criterion;
-use valiter_learn::{Figures, Settings};
 use valiter_mdp::{self as mdp, Mdp, Options, Policy, Simulator, Solution};
 
-use super::judge::Judge;
+use super::evaluation::{Evaluation, Evaluator};
+use super::playing::Quota;
 use super::{Agent, Poll};
 use crate::{Error, Result};
 
@@ -123,7 +124,7 @@ fn sign(costs: bool) -> f64 {
     if costs { -1.0 } else { 1.0 }
 }
 
-fn check_fit(agent: &Agent, mdp: &Mdp) -> Result<()> {
+pub(super) fn check_fit(agent: &Agent, mdp: &Mdp) -> Result<()> {
     let (spec, states, actions) = (agent.spec(), mdp.states().len(), mdp.actions().len());
     match (&spec.observations, &spec.actions) {
         (&Space::Discrete { count: seen, .. }, &Space::Discrete { count: known, .. })
@@ -152,7 +153,7 @@ pub fn regret(mdp: &Mdp, own: &Solution, best: &Solution) -> f64 {
     }
 }
 
-/// Judges by the exact value of a policy. All that it keeps is work that it would only repeat.
+/// Evaluates by the exact value of a policy. All that it keeps is work that it would only repeat.
 pub(super) struct Grader {
     mdp: Arc<Mdp>,
     options: Options,
@@ -181,12 +182,22 @@ pub(super) fn exact_options(settings: &Settings) -> Options {
     }
 }
 
-impl Judge for Grader {
-    fn names(&self) -> &'static [&'static str] {
-        &["exact_value", "regret", "value_error"]
+impl Evaluator for Grader {
+    fn names(&self) -> Vec<&'static str> {
+        vec!["exact_value", "regret", "value_error"]
     }
 
-    fn judge(&mut self, agent: &mut Agent, _: bool, poll: Poll<'_>) -> Result<(f64, Figures)> {
+    fn copies(&self) -> u64 {
+        0
+    }
+
+    fn evaluate(
+        &mut self,
+        agent: &mut Agent,
+        _: bool,
+        _: Quota,
+        poll: Poll<'_>,
+    ) -> Result<Evaluation> {
         let (mdp, options) = (&*self.mdp, &self.options);
         let conduct = Conduct::of(agent, mdp, self.deterministic)?;
         if self.best.is_none() {
@@ -208,7 +219,8 @@ impl Judge for Grader {
             }
         }
         let score = (sign(mdp.minimize) * figures[0]).max(f64::NEG_INFINITY);
-        Ok((score, self.names().iter().copied().zip(figures).collect()))
+        let figures = self.names().into_iter().zip(figures).collect();
+        Ok(Evaluation { score, figures, ..Evaluation::default() })
     }
 }
 

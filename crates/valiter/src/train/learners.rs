@@ -1,14 +1,14 @@
-//! From an algorithm's name to its learner, and to the judge of its policies.
+//! From an algorithm's name to its learner, and to the evaluator of its policies.
 
-use valiter_env::{Environment, Spec};
+use valiter_env::{Environment, Environments, Spec};
 use valiter_learn::classical::{self, Given, Names, Numbered, Plan, Prediction};
 use valiter_learn::{Algorithm, Dqn, Learner, PolicyGradient, Settings};
 use valiter_mdp::{Mdp, Policy, Simulator};
 use valiter_problems::envs::{CartPole, Listing, MountainCar};
 
-use super::grading::{Grader, exact_options};
-use super::judge::{Judge, Rollouts};
-use super::{Config, Problem};
+use super::evaluation::{Evaluator, Rollouts};
+use super::grading::{self, Grader, exact_options};
+use super::{Agent, Attachments, Config, Problem, attachments, playing};
 use crate::{Error, Result};
 
 /// What a run is made of.
@@ -16,33 +16,52 @@ pub struct Parts {
     pub spec: Spec,
     pub learner: Box<dyn Learner>,
     /// None if evaluations are off.
-    pub judge: Option<Box<dyn Judge>>,
+    pub evaluator: Option<Box<dyn Evaluator>>,
     /// Whether the run returns its best policy by evaluation, and not its last.
     pub keeps_best: bool,
 }
 
 type Started = (Spec, Box<dyn Learner>);
 
-pub fn build(config: &Config, problem: &Problem) -> Result<Parts> {
+pub fn build(config: &Config, problem: &Problem, attachments: &Attachments) -> Result<Parts> {
     let &Config { algorithm, ref settings, .. } = config;
-    let (spec, learner) = match problem {
+    let (spec, mut learner) = match problem {
         _ if !algorithm.is_classical() => neural(algorithm, settings, problem)?,
         Problem::Model { name, mdp, .. } => on_model(algorithm, settings, name, mdp)?,
         _ => on_environment(algorithm, settings, problem)?,
     };
-    let judge: Option<Box<dyn Judge>> = match problem {
+    if let Some(agent) = attachments.agent()? {
+        attachments::start_from(agent, &spec, &mut *learner)
+            .map_err(|error| error.within(&format!("cannot start from {}", settings.init)))?;
+    }
+    let held_out = attachments.eval_env.as_ref();
+    let misfit = |error: Error| if held_out.is_some() { error.within("eval_env") } else { error };
+    let evaluator: Option<Box<dyn Evaluator>> = match held_out.unwrap_or(problem) {
         _ if settings.eval_every == 0 => None,
         Problem::Model { mdp, .. } if settings.grade => {
+            if held_out.is_some() {
+                let agent = Agent::new(algorithm.name(), spec.clone(), learner.policy());
+                grading::check_fit(&agent, mdp).map_err(misfit)?;
+            }
             Some(Box::new(Grader::new(mdp.clone(), settings)))
         }
-        _ => Some(Box::new(Rollouts::new(problem.open_one(settings)?, settings))),
+        evaluated => {
+            let environments = evaluated.open_to_play(settings).map_err(misfit)?;
+            playing::check_fit(&spec, environments.spec()).map_err(misfit)?;
+            let has_infos = matches!(evaluated, Problem::Foreign(_));
+            Some(Box::new(Rollouts::new(environments, settings, has_infos)))
+        }
     };
-    Ok(Parts { spec, learner, judge, keeps_best: !algorithm.is_classical() })
+    Ok(Parts { spec, learner, evaluator, keeps_best: !algorithm.is_classical() })
 }
 
 fn neural(algorithm: Algorithm, settings: &Settings, problem: &Problem) -> Result<Started> {
-    let environments = problem.open(settings, settings.n_envs.max(1))?;
-    let spec = environments[0].spec().clone();
+    let environments = match problem.copies() {
+        // REINFORCE takes one copy.
+        Some(_) if settings.n_envs == 0 => Environments::Single(vec![problem.open_one(settings)?]),
+        _ => problem.open_copies(settings, settings.n_envs.max(1))?,
+    };
+    let spec = environments.spec().clone().stacking(settings.frame_stack);
     Ok(match algorithm {
         Algorithm::Dqn => (spec, Box::new(Dqn::new(environments, settings)?)),
         _ => (spec, Box::new(PolicyGradient::new(algorithm, environments, settings)?)),

@@ -12,19 +12,22 @@
 //! # Ok::<(), valiter::Error>(())
 //! ```
 
+mod adaptive_defaults;
 mod agent;
+mod attachments;
 mod checkpoint;
 mod config;
+mod evaluation;
 pub mod film;
 pub(crate) mod folder;
 #[doc(hidden)]
 pub mod grading;
-mod judge;
 mod learners;
 mod metrics;
 mod migration;
 mod named;
 mod onnx;
+mod playing;
 mod policy_file;
 mod problem;
 mod progress;
@@ -32,27 +35,28 @@ mod run;
 mod showing;
 #[doc(hidden)]
 pub mod signals;
-mod tailoring;
 mod tensorboard;
 
+#[doc(hidden)]
+pub use adaptive_defaults::as_setting;
 pub use agent::Agent;
 #[doc(hidden)]
 pub use agent::check_observation;
+pub use attachments::Attachments;
 pub use config::Config;
 pub(crate) use config::ConfigFile;
 pub(crate) use folder::unused_folder;
-use judge::play;
-pub use judge::{Play, Score};
 pub use metrics::Metrics;
-pub(crate) use migration::migrate;
+pub(crate) use migration::{MEASURING, add_later, migrate};
 pub(crate) use named::learned;
 #[doc(hidden)]
 pub use named::policies;
 pub use onnx::Layout;
+pub use playing::{Play, Score};
+#[doc(hidden)]
+pub use problem::kwargs_in;
 pub use problem::{Factory, Host, Problem};
 pub use run::{Hooks, Run};
-#[doc(hidden)]
-pub use tailoring::as_setting;
 pub use toml;
 pub use valiter_learn::{Algorithm, Figures, Settings};
 

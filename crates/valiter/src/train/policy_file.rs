@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, pod_collect_to_vec};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
-use valiter_env::{ActionType, Legal, Space, Spec};
+use valiter_env::{ActionType, FrameStack, Legal, Space, Spec};
 use valiter_learn::{Numbers, Stored, Tensor};
 
 use super::Agent;
@@ -33,6 +33,12 @@ struct Header {
     action_types: Vec<ActionType>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     altered: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    frame_stack: Option<FrameStack>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    env_kwargs: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    drop_keys: Vec<String>,
     kind: String,
     policy: serde_json::Value,
 }
@@ -55,6 +61,9 @@ pub fn encode(algorithm: &str, spec: &Spec, stored: Stored) -> Result<Vec<u8>, S
         labels: spec.labels,
         action_types: spec.action_types.clone(),
         altered: spec.altered,
+        frame_stack: spec.stack.clone(),
+        env_kwargs: spec.kwargs.clone(),
+        drop_keys: spec.dropped_keys.clone(),
         kind,
         policy,
     };
@@ -102,6 +111,14 @@ pub fn decode(bytes: &[u8]) -> Result<Agent, String> {
     if !ActionType::fit(&header.action_types, &header.actions) {
         return Err(damaged(&"its types do not fit its actions"));
     }
+    let is_sound = |stack: &FrameStack| {
+        stack.frame.check().is_ok()
+            && stack.frame.width().checked_mul(stack.count) == Some(header.observations.width())
+            && stack.space() == header.observations
+    };
+    if !header.frame_stack.iter().all(is_sound) {
+        return Err(damaged(&"its stack of frames does not fit its observations"));
+    }
 
     let file = SafeTensors::deserialize(bytes).map_err(|error| damaged(&error))?;
     let tensors = file.iter().filter_map(|(name, view)| {
@@ -139,6 +156,9 @@ pub fn decode(bytes: &[u8]) -> Result<Agent, String> {
         legal,
         action_types,
         altered,
+        stack: header.frame_stack,
+        kwargs: header.env_kwargs,
+        dropped_keys: header.drop_keys,
         ..spec
     };
     Ok(Agent::new(&header.algorithm, spec, policy.map_err(|error| error.to_string())?))

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use valiter_env::{Environment, Space};
+use toml::{Table, Value};
+use valiter_env::{Environment, Environments, Space};
 use valiter_learn::Settings;
 use valiter_learn::settings::Criterion;
 use valiter_mdp::{Mdp, Simulator, did_you_mean};
@@ -79,6 +80,41 @@ pub trait Factory: Send + Sync {
     /// A new copy.
     fn open(&self, settings: &Settings) -> Result<Box<dyn Environment>>;
 
+    /// The keyword arguments that it was made with.
+    fn kwargs(&self) -> Table {
+        Table::new()
+    }
+
+    /// The same with other keyword arguments.
+    fn with_kwargs(&self, _kwargs: &Table) -> Result<Arc<dyn Factory>> {
+        Err(Error::Input(format!("{} takes no keyword arguments", self.name())))
+    }
+
+    /// What the user should know before a run on it.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The number of its copies, if it is a vector environment that comes with them.
+    fn copies(&self) -> Option<usize> {
+        None
+    }
+
+    /// Whether it can be opened while it is in use. If not, a run is evaluated only once it is over.
+    fn can_reopen(&self) -> bool {
+        true
+    }
+
+    /// `count` new copies to learn on, which may be one vector environment.
+    fn open_copies(&self, settings: &Settings, count: usize) -> Result<Environments> {
+        (0..count).map(|_| self.open(settings)).collect::<Result<_>>().map(Environments::Single)
+    }
+
+    /// A new copy to play whole episodes in, or a small vector of them.
+    fn open_to_play(&self, settings: &Settings) -> Result<Environments> {
+        Ok(vec![self.open(settings)?].into())
+    }
+
     /// A new copy, and the camera on it if it can draw itself.
     fn open_with_camera(
         &self,
@@ -120,8 +156,8 @@ impl std::str::FromStr for Problem {
 #[derive(Clone, Copy, Default)]
 #[allow(clippy::type_complexity)]
 pub struct Host {
-    /// Looks up a Gymnasium id.
-    pub gymnasium: Option<fn(&str) -> Result<Arc<dyn Factory>>>,
+    /// Looks up a Gymnasium id, and gives it keyword arguments.
+    pub gymnasium: Option<fn(&str, &Table) -> Result<Arc<dyn Factory>>>,
     /// The command that runs valiter with all of these in another process.
     pub worker: Option<fn() -> Result<std::process::Command>>,
     /// Runs the whole work of a new thread that may call into the program's environments.
@@ -141,8 +177,20 @@ impl Problem {
     /// The built-in environment, model file, built-in model or Gymnasium id with this `name`, in
     /// that order. `gym:ID` goes straight to Gymnasium.
     pub fn named(name: &str, options: &ModelOptions, host: &Host) -> Result<Self> {
-        let id = name.strip_prefix("gym:");
+        Self::named_with(name, options, &Table::new(), host)
+    }
+
+    /// The same with keyword arguments, which make a built-in environment's name Gymnasium's.
+    pub fn named_with(
+        name: &str,
+        options: &ModelOptions,
+        kwargs: &Table,
+        host: &Host,
+    ) -> Result<Self> {
         let listing = envs::find(name);
+        let namesake = listing.filter(|_| !kwargs.is_empty()).map(|listing| listing.id);
+        let (id, listing) =
+            (name.strip_prefix("gym:").or(namesake), listing.filter(|_| kwargs.is_empty()));
         if id.is_none() && listing.is_none() && source::is_model(name) {
             let Model { mdp, grid } = source::open(name, options)?;
             let (mdp, grid) = (Arc::new(mdp), grid.map(Arc::new));
@@ -152,7 +200,7 @@ impl Problem {
             let place = whole(name.as_ref()).map_or(name.into(), |path| path.display().to_string());
             let reward_file = options.reward_file.as_deref().and_then(whole);
             let source = Some((place, Box::new(ModelOptions { reward_file, ..options.clone() })));
-            return Ok(Self::Model { name: name.into(), mdp, grid, source });
+            return Self::Model { name: name.into(), mdp, grid, source }.with_kwargs(kwargs);
         }
         if *options != ModelOptions::default() {
             return Err(Error::Input(format!(
@@ -171,9 +219,9 @@ impl Problem {
             pip install '.[gym]', or '.[atari]' for Atari games";
         match (listing, id, host.gymnasium) {
             (Some(listing), ..) => Ok(Self::BuiltIn(listing)),
-            (_, Some(id), Some(find)) => find(id).map(Self::Foreign),
+            (_, Some(id), Some(find)) => find(id, kwargs).map(Self::Foreign),
             (_, Some(_), None) => Err(Error::Input(PACKAGE.into())),
-            (_, None, Some(find)) => match find(name) {
+            (_, None, Some(find)) => match find(name, kwargs) {
                 Err(Error::Input(message)) => Err(unknown(&message)),
                 found => found.map(Self::Foreign),
             },
@@ -188,6 +236,41 @@ impl Problem {
             Self::Model { name, .. } => name,
             Self::Foreign(factory) => factory.name(),
         }
+    }
+
+    /// See [`Factory::kwargs`].
+    pub fn kwargs(&self) -> Table {
+        if let Self::Foreign(factory) = self { factory.kwargs() } else { Table::new() }
+    }
+
+    /// The same with these keyword arguments.
+    pub fn with_kwargs(&self, kwargs: &Table) -> Result<Self> {
+        self.with_kwargs_in(kwargs, &Host::default())
+    }
+
+    pub(crate) fn with_kwargs_in(&self, kwargs: &Table, host: &Host) -> Result<Self> {
+        match self {
+            // As text, in which NaN equals itself.
+            _ if kwargs.to_string() == self.kwargs().to_string() => Ok(self.clone()),
+            Self::Foreign(factory) => factory.with_kwargs(kwargs).map(Self::Foreign),
+            Self::BuiltIn(listing) => {
+                Self::named_with(listing.id, &ModelOptions::default(), kwargs, host)
+            }
+            Self::Model { name, .. } => Err(Error::Input(format!(
+                "{name} is a model, and takes no keyword arguments; a built-in model's parameters \
+                 follow its name, as in gambler:goal=20"
+            ))),
+        }
+    }
+
+    /// See [`Factory::copies`].
+    pub(crate) fn copies(&self) -> Option<usize> {
+        if let Self::Foreign(factory) = self { factory.copies() } else { None }
+    }
+
+    /// See [`Factory::can_reopen`].
+    pub(crate) fn can_reopen(&self) -> bool {
+        !matches!(self, Self::Foreign(factory) if !factory.can_reopen())
     }
 
     /// What it observes, unless that is a model's state.
@@ -255,7 +338,7 @@ impl Problem {
         }
     }
 
-    /// `count` new copies, to learn on.
+    /// `count` new single copies, to learn on.
     pub fn open(&self, settings: &Settings, count: usize) -> Result<Vec<Box<dyn Environment>>> {
         match self {
             Self::BuiltIn(listing) => Ok((0..count).map(|_| (listing.make)() as _).collect()),
@@ -267,13 +350,44 @@ impl Problem {
         }
     }
 
+    /// The same in whichever form steps them best, which may be one vector environment.
+    pub fn open_copies(&self, settings: &Settings, count: usize) -> Result<Environments> {
+        match self {
+            Self::Foreign(factory) => factory.open_copies(settings, count),
+            _ => self.open(settings, count).map(Environments::Single),
+        }
+    }
+
     /// One new copy, in this process, whose episodes are whole and whose rewards are undiscounted.
     pub(crate) fn open_one(&self, settings: &Settings) -> Result<Box<dyn Environment>> {
-        if let Self::Model { name, mdp, .. } = self {
-            return Ok(Box::new(Simulator::new(mdp, name)?));
+        match self {
+            Self::BuiltIn(listing) => Ok((listing.make)()),
+            Self::Model { name, mdp, .. } => Ok(Box::new(Simulator::new(mdp, name)?)),
+            Self::Foreign(factory) => factory.open(&whole_episodes(settings)),
         }
-        let plain = Settings { processes: false, terminal_on_life_loss: false, ..settings.clone() };
-        Ok(self.open(&plain, 1)?.remove(0))
+    }
+
+    /// The same, or a small vector of such copies.
+    pub(crate) fn open_to_play(&self, settings: &Settings) -> Result<Environments> {
+        match self {
+            Self::Foreign(factory) => factory.open_to_play(&whole_episodes(settings)),
+            _ => Ok(vec![self.open_one(settings)?].into()),
+        }
+    }
+}
+
+fn whole_episodes(settings: &Settings) -> Settings {
+    Settings { processes: Default::default(), terminal_on_life_loss: false, ..settings.clone() }
+}
+
+/// The keyword arguments that the setting `name` holds.
+pub fn kwargs_in(settings: &Table, name: &str) -> Result<Table> {
+    match settings.get(name) {
+        None => Ok(Table::new()),
+        Some(Value::Table(kwargs)) => Ok(kwargs.clone()),
+        Some(other) => {
+            Err(Error::Input(format!("{name} must be a table of names and values, not {other}")))
+        }
     }
 }
 

@@ -3,7 +3,8 @@
 //! Logs and evaluations fall on step counts, and the clock only decides where the learner pauses. By
 //! the learner's law that changes nothing, so a run repeats exactly, resumed or not.
 
-mod keeping;
+mod checkpointing;
+mod ranking;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,12 +15,15 @@ use toml::Table;
 use valiter_env::Spec;
 use valiter_learn::{Figures, Learner};
 
+use super::evaluation::{Budget, Evaluator};
 use super::folder::{self, Folder};
-use super::judge::Judge;
 use super::learners::{self, Parts};
+use super::metrics::info_columns;
+use super::problem::kwargs_in;
 use super::progress::Progress;
-use super::{Agent, Config, Metrics, Poll, Problem, tensorboard};
+use super::{Agent, Attachments, Config, Host, Metrics, Poll, Problem, tensorboard};
 use crate::{Error, Result};
+use ranking::Best;
 
 /// How often the learner pauses.
 const TICK: Duration = Duration::from_millis(50);
@@ -37,6 +41,8 @@ pub struct Hooks<'a> {
     pub progress: bool,
     /// Called about 20 times a second.
     pub poll: Option<Poll<'a>>,
+    /// Is handed the policy as it stands, just before each row of metrics.
+    pub agent: Option<&'a mut dyn FnMut(Agent)>,
     /// Sees each row of metrics, and returns whether to go on.
     pub callback: Option<&'a mut dyn FnMut(&[(&'static str, f64)]) -> Result<bool>>,
 }
@@ -49,7 +55,11 @@ pub struct Run {
     fingerprint: OnceLock<String>,
     spec: Spec,
     learner: Box<dyn Learner>,
-    judge: Option<Box<dyn Judge>>,
+    attachments: Attachments,
+    evaluator: Option<Box<dyn Evaluator>>,
+    budget: Budget,
+    /// The columns for what the training episodes tell in their info.
+    infos: Vec<&'static str>,
     keeps_best: bool,
     folder: Option<Folder>,
     /// The step count of the last save in this sitting.
@@ -65,39 +75,58 @@ pub struct Run {
     pub notes: Vec<String>,
 }
 
-/// The best policy so far, as the contents of its file; empty until there is one.
-#[derive(Default)]
-struct Best {
-    score: f64,
-    steps: u64,
-    file: Vec<u8>,
-    /// Whether it came from a checkpoint, and so was scored on what may have been another environment.
-    is_stale: bool,
-}
-
 impl Run {
     /// Checks the settings that the user has `given`, and opens the environments.
     pub fn new(algorithm: &str, problem: Problem, given: &Table) -> Result<Self> {
-        let config = Config::new(algorithm, &problem, given)?;
-        let Parts { mut spec, mut learner, judge, keeps_best } =
-            learners::build(&config, &problem)?;
+        Self::with(algorithm, problem, given, Attachments::default(), &Host::default())
+    }
+
+    /// The same with `attachments`, and with a `host` to open an `eval_env` that is given by name.
+    pub fn with(
+        algorithm: &str,
+        mut problem: Problem,
+        given: &Table,
+        attachments: Attachments,
+        host: &Host,
+    ) -> Result<Self> {
+        let mut given = given.clone();
+        if given.contains_key("env_kwargs") {
+            problem = problem.with_kwargs_in(&kwargs_in(&given, "env_kwargs")?, host)?;
+        }
+        given.insert("env_kwargs".into(), problem.kwargs().into());
+        let attachments = attachments.complete(&problem, &mut given, host)?;
+        let config = Config::with(algorithm, &problem, &given, &attachments)?;
+        let Parts { mut spec, mut learner, evaluator, keeps_best } =
+            learners::build(&config, &problem, &attachments)?;
         spec.own_limit = spec.own_limit.or(spec.max_episode_steps);
         spec.max_episode_steps = config.settings.limit().or(spec.max_episode_steps);
+        let (mut notes, infos) = match &problem {
+            Problem::Model { mdp, source: Some(_), .. } => (mdp.notes.clone(), Vec::new()),
+            Problem::Foreign(factory) => (factory.notes(), info_columns("", &config.settings)),
+            _ => Default::default(),
+        };
+        if evaluator.is_some() && attachments.eval_env.is_none() && !problem.can_reopen() {
+            notes.push(format!(
+                "{} cannot be copied, so the run returns its last policy and scores only that; to \
+                 choose the best, give a function that makes it, or eval_env",
+                problem.name()
+            ));
+        }
         let mut names = COLUMNS.to_vec();
-        names.extend(learner.report().1.iter().map(|figure| figure.0));
-        names.extend(judge.iter().flat_map(|judge| judge.names()));
+        names.extend(learner.report().1.iter().map(|figure| figure.0).chain(infos.clone()));
+        names.extend(evaluator.iter().flat_map(|evaluator| evaluator.names()));
+        names.extend(evaluator.as_ref().filter(|it| it.copies() > 0).map(|_| ranking::STEPS));
         Ok(Self {
-            notes: if let Problem::Model { mdp, source: Some(_), .. } = &problem {
-                mdp.notes.clone()
-            } else {
-                Vec::new()
-            },
+            notes,
+            infos,
+            attachments,
+            budget: Budget::default(),
             config,
             problem,
             fingerprint: OnceLock::new(),
             spec,
             learner,
-            judge,
+            evaluator,
             keeps_best,
             folder: None,
             saved: None,
@@ -119,15 +148,16 @@ impl Run {
     }
 
     fn learn_and_save(&mut self, hooks: Hooks<'_>) -> Result<()> {
-        let Hooks { progress, poll, callback } = hooks;
-        let (mut go_on, mut carry_on) = (|| Ok(()), |_: &[_]| Ok(true));
+        let Hooks { progress, poll, mut agent, mut callback } = hooks;
+        self.verdict.clear();
+        let mut go_on = || Ok(());
         let poll: Poll<'_> = match poll {
             Some(poll) => poll,
             None => &mut go_on,
         };
-        let callback: Callback<'_> = match callback {
-            Some(callback) => callback,
-            None => &mut carry_on,
+        let callback = &mut |run: &Self, row: &[(&'static str, f64)]| {
+            agent.iter_mut().for_each(|see| see(run.last()));
+            callback.as_mut().map_or(Ok(true), |callback| callback(row))
         };
         let pause = &AtomicBool::new(false);
         let outcome = std::thread::scope(|scope| {
@@ -154,10 +184,13 @@ impl Run {
             saved?;
         }
         outcome?;
-        if self.judge.is_some() {
-            let mut agent = self.agent()?;
-            let verdict = self.judge.as_mut().map(|judge| judge.judge(&mut agent, true, poll));
-            self.verdict = verdict.transpose()?.unwrap_or_default().1;
+        if self.verdict.is_empty() {
+            self.score_finally(poll)?;
+        }
+        let means = self.learner.recent().means();
+        let keys = self.config.settings.info_keys.iter().zip(&means[3..]);
+        for (key, _) in keys.filter(|(_, mean)| mean.is_nan() && !means[0].is_nan()) {
+            self.notes.push(format!("no recent episode had '{key}' in the info of its last step"));
         }
         Ok(())
     }
@@ -194,7 +227,7 @@ impl Run {
                     self.seconds = earlier + began.elapsed().as_secs_f64();
                     let row = self.log(figures)?;
                     progress.iter_mut().for_each(|progress| progress.note(&row));
-                    if !callback(&row)? {
+                    if !callback(self, &row)? {
                         break;
                     }
                 }
@@ -214,46 +247,16 @@ impl Run {
         Ok(())
     }
 
-    fn evaluate(&mut self, poll: Poll<'_>) -> Result<Figures> {
-        let Some(judge) = &mut self.judge else { return Ok(Vec::new()) };
-        let mut agent =
-            Agent::new(self.config.algorithm.name(), self.spec.clone(), self.learner.policy());
-        let (score, figures) = judge.judge(&mut agent, false, poll)?;
-        // A tie goes to the policy that has learned for longer.
-        if self.keeps_best && (self.best.file.is_empty() || score >= self.best.score) {
-            self.best =
-                Best { score, steps: self.steps(), file: agent.to_bytes()?, is_stale: false };
-        }
-        Ok(figures)
-    }
-
-    /// Nothing can tell whether a user's environment has changed between two sittings, so the best
-    /// policy earns its score again. If nothing has changed, the score and the run stay the same.
-    fn rescore_best(&mut self, poll: Poll<'_>) -> Result<()> {
-        let mut agent = self.agent()?;
-        let Some(judge) = &mut self.judge else { return Ok(()) };
-        let (score, _) = judge.judge(&mut agent, false, poll)?;
-        let before = std::mem::replace(&mut self.best.score, score);
-        self.best.is_stale = false;
-        let has_changed = score.to_bits() != before.to_bits();
-        if has_changed {
-            self.notes.push(format!(
-                "the best policy so far scored {before:.4} and scores {score:.4} now, so the \
-                 environment has changed or is not fully seeded; the new score counts"
-            ));
-        }
-        // The run may end before its next evaluation, so the last policy gets its chance now.
-        if has_changed || self.logged >= self.config.settings.steps {
-            self.evaluate(poll)?;
-        }
-        Ok(())
-    }
-
     fn log(&mut self, mut figures: Figures) -> Result<Figures> {
         let (tally, own) = self.learner.report();
         self.episodes += tally.episodes;
         let (count, sign) = (tally.episodes as f64, if self.spec.costs { -1.0 } else { 1.0 });
-        let (reward, length) = (sign * tally.reward / count, tally.steps as f64 / count);
+        let recent = self.learner.recent().means();
+        let (reward, length) = match self.config.settings.stats_window_size {
+            0 => (sign * tally.reward / count, tally.steps as f64 / count),
+            _ => (sign * recent[0], recent[1]),
+        };
+        figures.extend(self.infos.iter().copied().zip(recent[2..].iter().copied()));
         let numbers = [self.steps() as f64, self.seconds, self.episodes as f64, reward, length];
         figures.extend(COLUMNS.into_iter().zip(numbers).chain(own));
         let row = self.metrics.push(&figures);
@@ -312,6 +315,11 @@ impl Run {
         &self.config
     }
 
+    /// The policy that it started from, and its held-out environment.
+    pub(crate) fn attachments(&self) -> &Attachments {
+        &self.attachments
+    }
+
     /// What it learns on.
     pub fn problem(&self) -> &Problem {
         &self.problem
@@ -323,4 +331,4 @@ impl Run {
     }
 }
 
-type Callback<'a> = &'a mut dyn FnMut(&[(&'static str, f64)]) -> Result<bool>;
+type Callback<'a> = &'a mut dyn FnMut(&Run, &[(&'static str, f64)]) -> Result<bool>;

@@ -30,8 +30,9 @@ impl<const RESUMED: bool> clap::Args for Flags<RESUMED> {
                     flag.num_args(0..=1).default_missing_value("true").value_name("true|false");
                 command.arg(flag).arg(off.action(ArgAction::SetTrue).overrides_with(key.name))
             } else {
-                let layers = ["net_arch", "convolutions"].contains(&key.name);
-                command.arg(if layers { flag.num_args(0..) } else { flag })
+                let layers = ["net_arch", "critic_net_arch", "convolutions"].contains(&key.name);
+                let takes_several = layers || ["Table", "Names"].contains(&key.kind);
+                command.arg(if takes_several { flag.num_args(0..) } else { flag })
             }
         })
     }
@@ -45,21 +46,64 @@ impl<const RESUMED: bool> clap::FromArgMatches for Flags<RESUMED> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |key: &Key| {
             if key.switch && matches.get_flag(&format!("no-{}", key.name)) {
-                return Some(false.into());
+                return Some(Ok(false.into()));
             }
-            let words: Vec<_> = matches
-                .get_many::<String>(key.name)?
-                .map(|word| word.trim_end_matches(','))
-                .collect();
-            Some(value(&words.join(",")))
+            let words: Vec<_> = matches.get_many::<String>(key.name)?.cloned().collect();
+            let joined = Vec::from_iter(words.iter().map(|it| it.trim_end_matches(','))).join(",");
+            let names = joined.split(',').filter(|name| !name.is_empty());
+            Some(match key.kind {
+                "Table" => kwargs(&words).map(Value::Table),
+                "Names" => Ok(literal(&joined)
+                    .filter(Value::is_array)
+                    .unwrap_or(Vec::from_iter(names).into())),
+                "String" => Ok(joined.into()),
+                _ => Ok(value(&joined)),
+            })
         };
-        Ok(Self(Self::keys().filter_map(|key| Some((key.name.into(), given(key)?))).collect()))
+        let refuse = |cause| clap::Error::raw(clap::error::ErrorKind::ValueValidation, cause);
+        let settings =
+            Self::keys().filter_map(|key| Some(given(key)?.map(|it| (key.name.into(), it))));
+        settings.collect::<Result<_, _>>().map(Self).map_err(refuse)
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         self.0.extend(Self::from_arg_matches(matches)?.0);
         Ok(())
     }
+}
+
+/// Keyword arguments from `words`, each of which is NAME=VALUE or a whole table.
+pub fn kwargs(words: &[String]) -> Result<Table, String> {
+    let mut kwargs = Table::new();
+    for word in words {
+        let is_name = |name: &str| name.chars().all(|it| it.is_alphanumeric() || it == '_');
+        if let Some(Value::Table(table)) = literal(word).or_else(|| literal(&format!("{{{word}}}")))
+        {
+            kwargs.extend(table);
+            continue;
+        }
+        let Some((name, text)) = word.split_once('=').filter(|(name, _)| is_name(name)) else {
+            return Err(format!("'{word}' is no keyword argument; write NAME=VALUE, as in size=5"));
+        };
+        let value = match text {
+            "True" | "False" => (text == "True").into(),
+            // What TOML cannot hold goes to Python as it was written.
+            _ if text == "None" || text.starts_with('(') => toml::toml! { python = text }.into(),
+            _ if text.contains(['=', '[', '{']) => {
+                return Err(format!(
+                    "cannot read '{word}'; put spaces between the arguments, and quotes around text"
+                ));
+            }
+            _ => text.parse().map_or(text.into(), Value::Float),
+        };
+        kwargs.insert(name.into(), value);
+    }
+    Ok(kwargs)
+}
+
+/// A value in TOML or in JSON.
+fn literal(text: &str) -> Option<Value> {
+    text.parse().ok().or_else(|| serde_json::from_str(text).ok())
 }
 
 /// A TOML value, a number, a list without its brackets, or else a word.

@@ -133,6 +133,10 @@ impl Environment for Filmed {
         self.environment.legal()
     }
 
+    fn info(&self, figures: &mut [f64]) -> env::Result<()> {
+        self.environment.info(figures)
+    }
+
     fn reseed(&mut self) {
         self.environment.reseed();
     }

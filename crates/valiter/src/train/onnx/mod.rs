@@ -9,7 +9,7 @@ use bytemuck::cast_slice;
 use serde::Deserialize;
 use valiter_env::{Entry, Space, Spec};
 use valiter_learn::Stored;
-use valiter_learn::neural::{CLIP, Picture, action_units};
+use valiter_learn::neural::{CLIP, Encoder, Picture, action_units};
 use valiter_nn::{Activation, Input, Shape};
 
 use super::Agent;
@@ -81,7 +81,9 @@ impl Agent {
         let action = choose(&mut graph, &scores, mask.as_deref(), &spec);
 
         outputs.write(&mut graph, &action, &spec.action_types);
-        let metadata = [inputs.describe(), outputs.describe()];
+        let stack =
+            spec.stack.as_ref().map(|stack| ("frame_stack".into(), stack.count.to_string()));
+        let metadata = [inputs.describe(), outputs.describe()].into_iter().chain(stack);
         super::folder::write(path.as_ref(), &graph.finish(metadata))
     }
 
@@ -150,7 +152,8 @@ fn network(graph: &mut Graph, rows: &str, spec: &Spec, stored: &Stored) -> Resul
             stored.numbers(&name, shape)?.into_iter().map(|number| number as f32).collect();
         Ok(graph.constant(Kind::Float, shape, cast_slice(&numbers)))
     };
-    let (entries, mut values) = (spec.observations.entries(), String::new());
+    let encoder = Encoder::restore(stored, &spec.observations, shape.input)?;
+    let ((entries, columns), mut values) = (encoder.numbers(), String::new());
     for (layer, sides) in shape.weight_shapes().enumerate() {
         let weights = array(graph, format!("{name}.{layer}.weight"), &sides)?;
         values = if let (0, Input::OneHot { .. }) = (layer, shape.input) {
@@ -164,9 +167,18 @@ fn network(graph: &mut Graph, rows: &str, spec: &Spec, stored: &Stored) -> Resul
                 (graph.apply("Gather", &[&weights, &places], &[]), graph.integers(&[1]));
             graph.apply("ReduceSum", &[&picked, &axis], &[("keepdims", 0)])
         } else {
-            let input = match (layer, shape.input, Picture::of(&spec.observations)) {
-                (0, Input::Image(_), Some(picture)) => arrange(graph, rows, picture),
-                (0, ..) => encode(graph, rows, &entries, stored),
+            let input = match (layer, shape.input.image()) {
+                (0, Some(_)) => {
+                    let arranged = |(columns, picture)| {
+                        let is_whole = encoder.picture().is_some();
+                        let rows =
+                            if is_whole { rows.into() } else { graph.columns(rows, columns) };
+                        arrange(graph, &rows, picture)
+                    };
+                    let images: Vec<_> = encoder.images().map(arranged).collect();
+                    graph.join(&images)
+                }
+                (0, None) => encode(graph, rows, entries, stored),
                 _ => values,
             };
             let bias = array(graph, format!("{name}.{layer}.bias"), &sides[..1])?;
@@ -174,7 +186,14 @@ fn network(graph: &mut Graph, rows: &str, spec: &Spec, stored: &Stored) -> Resul
                 let strides = [convolution.stride as i64; 2];
                 graph.apply_with_list("Conv", &[&input, &weights, &bias], ("strides", &strides))
             } else {
-                let input = graph.reshape(&input, &sides[1..]);
+                let beside =
+                    if layer == shape.convolutions.len() { shape.input.beside_image() } else { 0 };
+                let mut input = graph.reshape(&input, &[sides[1] - beside]);
+                if beside > 0 {
+                    let numbers = graph.columns(rows, columns.iter().copied());
+                    let numbers = encode(graph, &numbers, entries, stored);
+                    input = graph.join(&[input, numbers]);
+                }
                 graph.apply("Gemm", &[&input, &weights, &bias], &[("transB", 1)])
             }
         };

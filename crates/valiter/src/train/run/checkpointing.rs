@@ -6,14 +6,23 @@ use toml::Table;
 use valiter_env::Archive;
 
 use super::Run;
-use crate::train::folder::{CHECKPOINT, CONFIG, Folder, LAST, METRICS, POLICY};
-use crate::train::{Agent, ConfigFile, Host, Problem, checkpoint, migrate, tensorboard};
+use crate::train::folder::{CHECKPOINT, CONFIG, Folder, INIT, LAST, METRICS, POLICY};
+use crate::train::{
+    Agent, Attachments, ConfigFile, Host, Problem, checkpoint, kwargs_in, migrate, tensorboard,
+};
 use crate::{Error, Result};
 
 impl Run {
     /// The settings that a resumed run may change.
-    pub(crate) const CHANGEABLE: [&str; 6] =
-        ["steps", "threads", "processes", "checkpoint_every", "log_every", "tensorboard"];
+    pub(crate) const CHANGEABLE: [&str; 7] = [
+        "steps",
+        "threads",
+        "processes",
+        "checkpoint_every",
+        "log_every",
+        "tensorboard",
+        "eval_env",
+    ];
 
     /// The settings that change no result.
     pub(crate) const PRACTICAL: [&str; 4] =
@@ -32,6 +41,22 @@ impl Run {
         changes: &Table,
         host: &Host,
     ) -> Result<Self> {
+        Self::resume_with(path, [problem, None], changes, host)
+    }
+
+    /// The settings of the run in the folder `path`.
+    pub fn settings_in(path: &Path) -> Result<Table> {
+        Folder::check(path)?;
+        ConfigFile::read(&path.join(CONFIG)).map(|file| file.settings)
+    }
+
+    /// As [`resume`](Self::resume), with what stands in for the environment and for `eval_env`.
+    pub fn resume_with(
+        path: &Path,
+        [problem, eval_env]: [Option<Problem>; 2],
+        changes: &Table,
+        host: &Host,
+    ) -> Result<Self> {
         if let Some(name) = changes.keys().find(|name| !Self::CHANGEABLE.contains(&name.as_str())) {
             let free = Self::CHANGEABLE.join(", ");
             return Err(Error::Input(format!("a resumed run cannot change {name}, only {free}")));
@@ -39,9 +64,21 @@ impl Run {
         let folder = Folder::open(path)?;
         let mut file = ConfigFile::read(&path.join(CONFIG))?;
         let problem = problem.map_or_else(|| file.stored_problem(host), Ok)?;
+        let stored =
+            file.settings.get("eval_env").and_then(toml::Value::as_str).unwrap_or_default();
+        let kwargs = kwargs_in(&file.settings, "eval_env_kwargs")?.to_string();
+        let is_vouched = eval_env.is_some() || changes.contains_key("eval_env");
+        if !is_vouched && !stored.starts_with('<') && ConfigFile::may_import(stored, &kwargs) {
+            return Err(Error::Input(format!(
+                "this run's eval_env imports a module, or may by its arguments; if you trust it, \
+                 name it with --eval-env {stored} (in Python, eval_env=)"
+            )));
+        }
         file.settings.extend(changes.clone());
-        let mut run =
-            Self::new(file.algorithm.as_deref().unwrap_or_default(), problem, &file.settings)?;
+        let attachments =
+            Attachments { init: std::fs::read(path.join(INIT)).ok().map(Into::into), eval_env };
+        let algorithm = file.algorithm.as_deref().unwrap_or_default();
+        let mut run = Self::with(algorithm, problem, &file.settings, attachments, host)?;
         if path.join(CHECKPOINT).exists() {
             checkpoint::read(&path.join(CHECKPOINT), |archive| run.persist(archive))?;
             run.adopt_best()?;
@@ -73,7 +110,8 @@ impl Run {
             let policy = valiter_learn::restore(&stored, &spec.observations, &spec.actions)?;
             self.best.file = Agent::new(self.config.algorithm.name(), spec, policy).to_bytes()?;
             // A checkpoint is refused for any other built-in environment or model.
-            self.best.is_stale = matches!(self.problem, Problem::Foreign(_));
+            self.best.is_stale =
+                matches!(self.problem, Problem::Foreign(_)) || self.attachments.eval_env.is_some();
         }
         Ok(())
     }
@@ -82,6 +120,7 @@ impl Run {
         if self.config.settings.tensorboard {
             folder.write(tensorboard::FILE, &self.metrics.to_events(self.seconds))?;
         }
+        self.attachments.init.iter().try_for_each(|init| folder.write(INIT, init))?;
         folder.write(CONFIG, self.config.to_text(&self.problem).as_bytes())?;
         folder.write(METRICS, self.metrics.to_csv().as_bytes())?;
         self.folder = Some(folder);
@@ -109,8 +148,10 @@ impl Run {
         // Settings that came with a later release may be missing from `theirs`, which is fine.
         let mut theirs: Table = toml::from_slice(&text).unwrap_or_default();
         migrate(self.config.algorithm.name(), &mut theirs);
-        theirs.retain(|name, _| !Self::CHANGEABLE.contains(&name));
-        let differs = |(name, value): &(&String, &toml::Value)| ours.get(*name) != Some(value);
+        theirs.retain(|name, _| !Self::CHANGEABLE.contains(&name) && name != "init");
+        let differs = |(name, value): &(&String, &toml::Value)| {
+            ours.get(*name).map(ToString::to_string) != Some(value.to_string())
+        };
         if let Some((name, value)) = theirs.iter().find(differs).filter(|_| archive.is_restoring())
         {
             let now = ours.get(name).map_or("missing".into(), ToString::to_string);
@@ -125,6 +166,13 @@ impl Run {
         archive.value(&mut self.best.score);
         archive.vector(&mut self.best.file);
         self.metrics.persist(archive);
+        if archive.version > 1 {
+            archive.value(&mut self.best.episodes);
+            self.budget.persist(archive);
+            self.learner.recent().persist(archive);
+        } else {
+            self.best.episodes = self.config.settings.eval_episodes;
+        }
         if !self.learner.persist(archive)? {
             let name = &self.spec.name;
             self.notes.push(format!(
@@ -137,7 +185,8 @@ impl Run {
     /// What must be the same for a checkpoint to fit.
     fn identity(&self) -> Table {
         let mut identity = self.config.table.clone();
-        identity.retain(|name, _| !Self::CHANGEABLE.contains(&name));
+        // The policy that it started from may have moved.
+        identity.retain(|name, _| !Self::CHANGEABLE.contains(&name) && name != "init");
         let mut add = |name: &str, text: String| identity.insert(name.into(), text.into());
         add("algorithm", self.config.algorithm.name().into());
         add("the observation space", self.spec.observations.to_string());

@@ -16,40 +16,49 @@ const GRADING_SHARE: f64 = 0.25;
 /// ...and in any case this many nanoseconds, so that a short run still gets its last grade.
 const UNNOTICED: f64 = 2e7;
 
-/// Completes `config`, whose settings stand as the user has `given` them.
-pub fn tailor(config: &mut Config, problem: &Problem, given: &Table) -> Result<()> {
-    let mut tailor = Tailor { config, given };
-    let classical = tailor.config.algorithm.is_classical();
+/// Completes `config`, whose settings stand as the user has `given` them, for a run that learns on one
+/// problem and is evaluated on another, or on the same.
+pub fn adapt(
+    config: &mut Config,
+    [problem, evaluated]: [&Problem; 2],
+    given: &Table,
+) -> Result<()> {
+    let mut defaults = Defaults { config, given };
+    let classical = defaults.config.algorithm.is_classical();
     if classical {
-        tailor.step_size()?;
-    } else if !tailor.config.settings.convolutions.is_empty() {
-        tailor.suggest("normalize_observations", false)?;
+        defaults.step_size()?;
+    } else if !defaults.config.settings.convolutions.is_empty() {
         // Random biases would drown the few pixels that differ between two images.
-        tailor.suggest("ortho_init", true)?;
+        defaults.suggest("ortho_init", true)?;
         if !problem.is_atari() {
-            tailor.suggest("image_scale", "seen")?;
+            defaults.suggest("image_scale", "seen")?;
         }
     }
-    let Problem::Model { name, mdp, .. } = problem else {
-        return Ok(());
-    };
-    if classical {
-        let steps = (2000 * mdp.pair_count() as i64).clamp(10_000_000, 1_000_000_000);
-        if !tailor.is_neural() {
-            tailor.suggest("steps", steps)?;
-        }
-        tailor.read_policies(mdp)?;
+    if given.contains_key("eval_every") || given.contains_key("eval_episodes") {
+        defaults.suggest("eval_budget", 0.0)?;
     }
-    tailor.time_limit(name, mdp)?;
-    tailor.grades(mdp)
+    if let Some(episodes) = given.get("eval_episodes") {
+        defaults.suggest("final_episodes", episodes.clone())?;
+    }
+    if let Problem::Model { name, mdp, .. } = problem {
+        if classical {
+            let steps = (2000 * mdp.pair_count() as i64).clamp(10_000_000, 1_000_000_000);
+            if !defaults.is_neural() {
+                defaults.suggest("steps", steps)?;
+            }
+            defaults.read_policies(mdp)?;
+        }
+        defaults.time_limit(name, mdp)?;
+    }
+    if let Problem::Model { mdp, .. } = evaluated { defaults.grades(mdp) } else { Ok(()) }
 }
 
-struct Tailor<'a> {
+struct Defaults<'a> {
     config: &'a mut Config,
     given: &'a Table,
 }
 
-impl Tailor<'_> {
+impl Defaults<'_> {
     fn suggest(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
         if self.given.contains_key(name) { Ok(()) } else { self.config.set(name, &value.into()) }
     }

@@ -1,0 +1,171 @@
+//! Single environments as a vector environment.
+
+use crate::{
+    Action, Archive, Environment, Episodes, Error, Random, Result, Rows, Space, Spec, Tally,
+    Transitions, VectorEnvironment,
+};
+
+/// Copies of one environment, each with its own stream, which are reset in the step that ends them.
+pub struct Copies {
+    copies: Vec<Episodes<Box<dyn Environment>>>,
+    spec: Spec,
+    action_width: usize,
+}
+
+impl Copies {
+    /// Starts an episode in each environment, with `random(copy)` as its stream. A `limit` replaces
+    /// the environments' own time limit.
+    ///
+    /// # Panics
+    /// If there is no environment.
+    pub fn new(
+        environments: Vec<Box<dyn Environment>>,
+        random: impl Fn(usize) -> Random,
+        limit: Option<u64>,
+    ) -> Result<Self> {
+        let mut spec = environments[0].spec().clone();
+        spec.max_episode_steps = limit.or(spec.max_episode_steps);
+        let mut copies = Vec::with_capacity(environments.len());
+        for (copy, environment) in environments.into_iter().enumerate() {
+            let other = environment.spec();
+            if (&other.observations, &other.actions) != (&spec.observations, &spec.actions) {
+                return Err(Error::Invalid(format!(
+                    "the copies of {} differ in their spaces",
+                    spec.name
+                )));
+            }
+            copies.push(Episodes::new(environment, random(copy), limit)?);
+        }
+        Ok(Self { copies, action_width: spec.actions.width(), spec })
+    }
+}
+
+impl VectorEnvironment for Copies {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn copies(&self) -> usize {
+        self.copies.len()
+    }
+
+    /// Each copy keeps to its own stream.
+    fn reset(&mut self, _: Option<u64>, current: &mut Rows) -> Result<()> {
+        for (index, copy) in self.copies.iter_mut().enumerate() {
+            if copy.length() > 0 {
+                copy.restart()?;
+            }
+            current.read(index, copy.environment())?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, actions: &[f32], last: &mut Transitions) -> Result<()> {
+        let discrete = matches!(self.spec.actions, Space::Discrete { .. });
+        let rows = actions.chunks_exact(self.action_width);
+        let actions = rows
+            .map(|row| if discrete { Action::Index(row[0] as usize) } else { Action::Row(row) });
+        if self.copies.len() > 1 {
+            self.copies
+                .iter_mut()
+                .zip(actions.clone())
+                .try_for_each(|(copy, action)| copy.announce(action))?;
+        }
+        for (index, (copy, action)) in self.copies.iter_mut().zip(actions).enumerate() {
+            last.steps[index] = copy.step(action)?;
+            last.successors.read(index, copy.environment())?;
+            if last.steps[index].status.is_over() {
+                last.recent.record(copy)?;
+                copy.restart()?;
+                last.current.read(index, copy.environment())?;
+            } else {
+                last.current.copy(index, &last.successors, index);
+            }
+        }
+        Ok(())
+    }
+
+    fn persist(&mut self, archive: &mut Archive<'_>, current: &mut Rows) -> Result<bool> {
+        let mut kept = true;
+        for (index, copy) in self.copies.iter_mut().enumerate() {
+            kept &= copy.persist(archive)?;
+            // A run is also saved because an observation was bad, and that must not be read again.
+            if archive.is_restoring() {
+                current.read(index, copy.environment())?;
+            }
+        }
+        Ok(kept)
+    }
+
+    fn take_tally(&mut self) -> Tally {
+        self.copies.iter_mut().map(Episodes::take_tally).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Batch, Recent, Status, Step, Stream};
+
+    /// Counts its steps, pays `reward` for each, and terminates on action 1.
+    struct Counter {
+        spec: Spec,
+        count: [f32; 1],
+        reward: f64,
+    }
+
+    impl Environment for Counter {
+        fn spec(&self) -> &Spec {
+            &self.spec
+        }
+
+        fn reset(&mut self, _: &mut Random) -> Result<()> {
+            self.count = [0.0];
+            Ok(())
+        }
+
+        fn step(&mut self, action: Action<'_>, _: &mut Random) -> Result<Step> {
+            self.count[0] += 1.0;
+            Ok(Step { reward: self.reward, status: Status::from_flags(action.index() == 1, false) })
+        }
+
+        fn observation(&self) -> &[f32] {
+            &self.count
+        }
+    }
+
+    fn counters(reward: f64) -> Batch {
+        let spec = Spec::new("counter", Space::discrete(9), Space::discrete(2)).limited_to(2);
+        let counter = || Box::new(Counter { spec: spec.clone(), count: [0.0], reward });
+        let random = |copy| Stream::Environment(copy).of(0);
+        let copies = Copies::new(vec![counter(), counter()], random, None).unwrap();
+        let mut batch = Batch::new(Box::new(copies), Recent::new(100, 0));
+        batch.reset(None).unwrap();
+        batch
+    }
+
+    #[test]
+    fn the_final_observation_survives_the_reset_and_termination_beats_the_time_limit() {
+        let mut batch = counters(1.5);
+        batch.step(&[0.0, 0.0]).unwrap();
+        batch.step(&[0.0, 1.0]).unwrap();
+        let endings: Vec<_> = batch.steps().iter().map(|step| step.status).collect();
+        assert_eq!(endings, [Status::Truncated, Status::Terminated]);
+        assert_eq!(batch.successors().observation(0), [2.0]);
+        assert_eq!(batch.current().observation(0), [0.0]);
+        assert_eq!(batch.take_tally(), Tally { episodes: 2, reward: 6.0, steps: 4 });
+    }
+
+    #[test]
+    fn clipped_rewards_leave_the_tally_true() {
+        let mut batch = counters(-7.0).clipping_rewards();
+        batch.step(&[0.0, 1.0]).unwrap();
+        assert_eq!((batch.steps()[1].reward, batch.take_tally().reward), (-1.0, -7.0));
+    }
+
+    #[test]
+    fn a_nan_reward_names_its_source() {
+        let message = counters(f64::NAN).step(&[0.0, 0.0]).unwrap_err().to_string();
+        assert!(message.contains("counter returned a reward of NaN at step 1"), "{message}");
+    }
+}
