@@ -327,9 +327,25 @@ def test_every_form_of_a_policy_is_matched_by_its_variables(tmp_path):
     shuffled = best.to_frame().sample(frac=1, random_state=0)
     shuffled.to_csv(tmp_path / "policy.csv", sep=";", decimal=",", index=False)
     by_state = {state: best.action(state) for state in model.states}
-    forms = [best, best.policy, shuffled, tmp_path / "policy.csv", best.action, by_state]
+    states = {"coming": [[3, 1, 0, 2]] * 2, "stock": range(9)}
+    other = valiter.solve(shop(lead=2, states=states, actions={"order": [2, 0, 3, 1]}))
+    forms = [
+        best,
+        other,
+        best.policy.reshape(model.shape),
+        best.policy,
+        shuffled,
+        tmp_path / "policy.csv",
+        best.action,
+        by_state,
+    ]
     for policy in forms:
         np.testing.assert_allclose(valiter.evaluate(model, policy).values, best.values, 0, 3e-6)
+    for values in (other, shuffled):
+        last = valiter.solve(model, horizon=1, final_values=values)
+        np.testing.assert_allclose(last.values[0], best.values, 0, 3e-6)
+    with pytest.raises(ValueError, match="another model, in which 'stock' has no value 7"):
+        valiter.evaluate(other.mdp, best)
     idle = valiter.evaluate(model, lambda state: 0)
     assert idle.start_value == pytest.approx(4 * 1.2 / 0.1) and idle.regret > 1
     with pytest.raises(ValueError, match="not (allowed|available)"):

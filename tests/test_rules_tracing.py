@@ -20,6 +20,7 @@ PARAMETERS = {
     "prices": np.array([3.0, 1.5, 4.0, 1.0, 5.5, 9.0, 2.0]),
     "table": np.arange(42.0).reshape(7, 6) ** 1.5,
     "fees": {1: 10, 2: 30, 5: 20},
+    "frame": pd.DataFrame({"low": [1, 2, 3], "high": [7, 9, 8]}, index=[5, 1, 2]),
 }
 
 
@@ -66,6 +67,9 @@ FORMULAS = [
     lambda v, x, **_: 1 * np.any(v > x) + 2 * (v < x).all() + np.maximum(v - x, 0).sum(),
     lambda v, prices, **_: prices[v].sum() + prices[:3] @ v + np.concatenate([v[1:], [5]])[-2],
     lambda v, x, **_: np.where(np.arange(3) == x, 0, v).sum() + np.minimum.reduce(v),
+    lambda v, x, **_: np.array_equal(v, [1, 0, 2]) + np.fmax(x, 1) + 3 * np.fmin(x, v[0]),
+    lambda x, y, **_: np.exp(np.array([x, y])).sum() + np.maximum(np.stack([x, y]), 2).sum(),
+    lambda x, y, frame, **_: frame.loc[y]["low"] + 10 * frame["high"][y],
     in_place,
 ]
 
@@ -92,7 +96,8 @@ GENERATOR = np.random.default_rng(0)
         (lambda x, **_: not x, "~"),
         (lambda x, **_: x in (1, 2), "np.isin"),
         (lambda x, v, **_: x in v, "np.isin"),
-        (lambda x, y, **_: np.max([x, y]), "np.maximum"),
+        (lambda x, y, **_: np.max([x, y]), "np.stack"),
+        (lambda draw, **_: draw(stats.poisson([1, 2])), "one distribution at a time"),
         (lambda y, **_: OUTSIDE[y], "parameters="),
         (lambda y, v, **_: OUTSIDE[v].sum(), "parameters="),
         (lambda y, **_: OUTSIDE.reshape(3, 3)[0, y], "parameters="),

@@ -96,7 +96,9 @@ class Table(Array):
         return np.array(self.entries() if varies(self) else self.fix(), dtype)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or varies(self):
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"an array has no {name!r}")
+        if varies(self):
             raise AttributeError(f"a row that variables pick has no {name!r}")
         found = getattr(self.fix(), name)
         if not callable(found):
@@ -179,6 +181,9 @@ class Table(Array):
 class Lookup(dict[Any, Any]):
     """A parameter that is a dict, which variables can index too."""
 
+    # Where it stands for a pandas object, its rows by label.
+    loc: Lookup
+
     def __getitem__(self, key: Any) -> Any:
         if not varies(key):
             return super().__getitem__(concrete(key))
@@ -233,7 +238,11 @@ def as_numbers(value: Any) -> NDArray[Any] | None:
 def _indexable(graph: Graph, value: Any) -> Any:
     if hasattr(value, "iloc"):
         # By label, as pandas itself would.
-        value = value.to_dict()
+        table = _indexable(graph, value.to_dict())
+        table.loc = _indexable(graph, value.T.to_dict())
+        return table
+    if hasattr(value, "toarray"):
+        value = value.toarray()
     if isinstance(value, Mapping):
         return Lookup({key: _indexable(graph, item) for key, item in value.items()})
     if (numbers := as_numbers(value)) is not None:

@@ -214,11 +214,16 @@ def _actions(mdp: RulesMDP, policy: Any, horizon: Any) -> Integers | None:
     if policy is None and mdp.n_actions == 1:
         return np.zeros(len(mdp.states), np.int64)
     if isinstance(policy, RulesResult):
-        is_alike = (policy.mdp.states, policy.mdp.actions) == (mdp.states, mdp.actions)
         own = getattr(policy, "policy", getattr(policy, "_actions", None))
         if own is not None and policy.horizon is not None and own.ndim == 2:
             _check_stages(policy.horizon, len(own), horizon)
-        return None if own is None or not is_alike else own.astype(np.int64, copy=False)
+        if own is None or not _has_same_variables(policy.mdp, mdp):
+            return None
+        actions = own.astype(np.int64, copy=False)[..., policy.mdp.states.places_of(mdp.states)]
+        if policy.mdp.actions != mdp.actions:
+            chosen = policy.mdp.actions.columns(actions.ravel())
+            actions = mdp.actions.indices(chosen, actions.size).reshape(actions.shape)
+        return np.asarray(actions)
     if isinstance(policy, str | PathLike):
         found = mdp._rules.read_policy(policy, horizon)
         return None if found is None else found.reshape(-1, mdp.n_states)
@@ -233,10 +238,18 @@ def _actions(mdp: RulesMDP, policy: Any, horizon: Any) -> Integers | None:
         return _from_choices(mdp, range(len(mdp.states)), map(policy, mdp.states))
     if isinstance(policy, list | np.ndarray) and not isinstance(next(iter(policy), 0), Mapping):
         array = _labels.plain_array(policy, "the policy")
-        shapes = [(mdp.n_states,), (horizon, mdp.n_states)]
+        shapes = [(mdp.n_states,), mdp.shape, (horizon, mdp.n_states), (horizon, *mdp.shape)]
         if array.dtype.kind in "iu" and array.shape in shapes:
-            return array.astype(np.int64)
+            return array.astype(np.int64).reshape(-1, mdp.n_states)
     return None
+
+
+def _has_same_variables(one: RulesMDP, other: RulesMDP) -> bool:
+    """By name, whatever their order and their values."""
+    return all(
+        mine.values.keys() == theirs.values.keys()
+        for mine, theirs in [(one.states, other.states), (one.actions, other.actions)]
+    )
 
 
 def _check_stages(stages: int, kept: int, horizon: Any) -> None:
@@ -278,11 +291,25 @@ def _from_columns(mdp: RulesMDP, columns: dict[Any, Any], horizon: Any) -> Integ
 def _with_values(mdp: RulesMDP, settings: dict[str, Any]) -> dict[str, Any]:
     for name in ("initial_values", "final_values"):
         given = settings.get(name)
-        if isinstance(given, Result) and given.mdp.states == mdp.states:
-            given = np.atleast_2d(given.values)[0]
+        if isinstance(given, RulesResult) and _has_same_variables(given.mdp, mdp):
+            given = np.atleast_2d(given.values)[0, given.mdp.states.places_of(mdp.states)]
+        elif _frames.is_frame(given):
+            given = _from_frame(mdp, given, name)
         if given is not None:
             settings[name] = _solving._values(mdp, given, name)
     return settings
+
+
+def _from_frame(mdp: RulesMDP, frame: Any, name: str) -> Any:
+    """The values in a table with a column for each variable. Any other stays as it is."""
+    columns = dict(_frames.named_columns(frame))
+    worth = _unused("value", {*mdp.states.values, *mdp.actions.values})
+    if not all(column in columns for column in (*mdp.states.values, worth)):
+        return frame
+    states = mdp.states.indices(columns, len(columns[worth]))
+    if not np.array_equal(np.sort(states), np.arange(len(mdp.states))):
+        raise ValueError(f"{name} needs one row for each state")
+    return np.asarray(columns[worth], float)[np.argsort(states)]
 
 
 def _lacks_bias(parts: dict[str, Any]) -> bool:

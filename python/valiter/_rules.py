@@ -124,7 +124,12 @@ class RulesMDP(MDP):
 
     @cached_property
     def _native(self) -> _native.Model:  # type: ignore[override]
-        stored = self._rules.stored()
+        try:
+            stored = self._rules.stored()
+        except ValueError as error:
+            if str(error).startswith("in the state"):
+                raise
+            raise ValueError(f"this needs the model's matrix, and {error}") from None
         for note in stored.notes:
             warnings.warn(note, ModelNote, stacklevel=4)
         return stored

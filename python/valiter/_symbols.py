@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 BRANCHING = (
     "step is traced once for all states, so Python's if, while, and, or, not, in, min, max and "
     "sorted cannot look at a variable. Write np.where(test, yes, no); &, | and ~ with brackets "
-    "around each comparison; np.isin(x, values); np.minimum(x, y) and np.maximum(x, y)"
+    "around each comparison; np.isin(x, values); np.minimum(x, y) and np.maximum(x, y). NumPy "
+    "and SciPy cannot see variables inside a plain list or np.array: join them with np.stack"
 )
 INDEXING = (
     "a variable cannot index a list, a dict or an array of your own, nor set a range or a slice. "
@@ -25,6 +26,8 @@ CONVERTING = (
     "functions, such as np.floor and np.exp"
 )
 _METHODS = "all any argmax argmin clip cumsum dot max mean min prod round sum"
+# NumPy calls these on each entry of a plain array of symbols.
+_METHODS += " cos exp expm1 log log10 log1p log2 rint sin sqrt tan tanh"
 
 
 class Untraceable(TypeError, ValueError):

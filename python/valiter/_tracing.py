@@ -192,10 +192,12 @@ def _hint(name: str, known: Any) -> str:
 
 def _draw(graph: Graph, chances: Any) -> Any:
     """A random index into ``chances``, or a random value of a SciPy distribution."""
-    if not isinstance(chances, Table) and (hasattr(chances, "pmf") or hasattr(chances, "pdf")):
+    if hasattr(chances, "pmf") or hasattr(chances, "pdf"):
         values, chances = _distribution(chances)
         index = _draw(graph, chances)
         return Table(graph, values, None)[index]
+    if hasattr(chances, "iloc") and chances.ndim == 1:
+        chances = chances.to_dict()
     if isinstance(chances, Mapping):
         return np.choose(_draw(graph, list(chances.values())), list(chances))
     if isinstance(chances, np.ndarray) and chances.dtype.kind in "iuf" and chances.ndim:
@@ -226,7 +228,9 @@ def _distribution(law: Any) -> tuple[Any, Any]:
                 "that row"
             )
         law = law.dist(*concrete(law.args), **concrete(law.kwds))
-    if not hasattr(law, "pmf") or not float(median := law.median()).is_integer():
+    if np.ndim(median := law.median()):
+        raise Untraceable("draw takes one distribution at a time; call it once for each")
+    if not hasattr(law, "pmf") or not float(median).is_integer():
         raise Untraceable("draw takes only discrete distributions; give chances for a few values")
     (low, high), reach = law.support(), 16
     above = getattr(law, "sf", None) or law.ccdf

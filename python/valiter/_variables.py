@@ -97,6 +97,20 @@ class Variables(Sequence[Assignment]):
             indices, missing = indices * len(own) + found[places], missing | ~is_given[places]
         return np.where(missing, -1, indices)
 
+    def places_of(self, others: Variables) -> Indices | slice:
+        """Where each of ``others``, which have the same names, stands among these."""
+        if others == self:
+            return slice(None)
+        own = {}
+        for variable, name in enumerate(self.values):
+            texts = list(map(_text, others.values[name]))
+            try:
+                own[name] = self.rules.find_values(self.kind, variable, texts)
+            except ValueError as error:
+                raise ValueError(f"that result is of another model, in which {error}") from None
+        grids = dict(zip(others.values, np.ix_(*(own[it] for it in others.values)), strict=True))
+        return np.ravel_multi_index([grids[name] for name in self.values], self.shape).ravel()
+
     @cached_property
     def _paths(self) -> list[list[str]]:
         return [name.split("[") for name in self.values]

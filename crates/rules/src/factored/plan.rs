@@ -17,6 +17,10 @@ const VISIT: f64 = 6.0;
 /// A table of more entries than this leaves the cache, and each then costs so many cycles more.
 const CACHED: f64 = 1e6;
 const FETCH: f64 = 5.0;
+/// A table of more entries than this, and than eight times the values, decides whether the model
+/// fits in memory. It is avoided at almost any price.
+const VAST: f64 = 1e8;
+const HOLD: f64 = 500.0;
 /// The share of a row's entries that is expected to be left once rows share their terms.
 const SHARING: f64 = 0.3;
 
@@ -100,6 +104,7 @@ pub fn tables(layers: &[Matrix], last: Vec<Axis>) -> Vec<Vec<Axis>> {
 
 /// Cuts `layers` into the runs that are cheapest to build once and apply so many times.
 pub fn cut(layers: &[Matrix], last: Vec<Axis>, sizes: &[usize], uses: f64) -> Vec<Range<usize>> {
+    let vast = VAST.max(8.0 * volume(&last, sizes));
     let tables = tables(layers, last);
     // The cheapest way through the first so many layers, and where its last run starts.
     let mut best = vec![(f64::INFINITY, 0); layers.len() + 1];
@@ -118,8 +123,10 @@ pub fn cut(layers: &[Matrix], last: Vec<Axis>, sizes: &[usize], uses: f64) -> Ve
             (width, building) = (terms.min(columns), building + BUILD * rows * terms);
             let lanes = volume(&tables[start], sizes) / rows;
             let entries = rows * (1.0 + (width - 1.0) * SHARING);
-            let fetching =
-                if start > 0 && rows * lanes > CACHED { FETCH * rows * lanes } else { 0.0 };
+            let fetching = match rows * lanes {
+                table if start == 0 || table <= CACHED => 0.0,
+                table => table * if table > vast { HOLD } else { FETCH },
+            };
             let cost = best[start].0
                 + building
                 + uses * (pass_cost(rows, columns, entries, lanes) + fetching);
