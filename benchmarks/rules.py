@@ -25,6 +25,7 @@ TUNED: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = [
     ("de_moor", (4, 2, True), {}),
     ("de_moor", (4, 2, False), {}),
     ("de_moor", (5, 2, True), {}),
+    ("de_moor", (5, 2, False), {}),
     ("hendrix", (2, (7, 3), (14, 6)), AVERAGE),
     ("hendrix", (3, (7, 3), (20, 4)), AVERAGE),
     ("lost_sales", (5,), AVERAGE),
@@ -40,6 +41,8 @@ TUNED: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = [
 UNSEEN: list[tuple[str, tuple[Any, ...], dict[str, Any]]] = [
     ("reservoir", (), {}),
     ("dual_sourcing", (), AVERAGE),
+    ("airline", (), {"horizon": 200}),
+    ("fishery", (), {}),
 ]
 LARGE = [
     ("hendrix", (3, (5, 5), (15, 15)), AVERAGE),

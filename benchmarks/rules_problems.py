@@ -289,3 +289,40 @@ def dual_sourcing(lead: int = 6) -> valiter.MDP:
         actions={"slow": range(5), "fast": range(9)},
         start={"stock": 0, "pipeline": [0] * lead},
     )
+
+
+def airline(seats: int = 30) -> valiter.MDP:
+    """Selling seats on three legs at one of five fares, to travellers who grow keener by the day."""
+
+    def step(free, fare, stage, draw, routes):  # type: ignore[no-untyped-def]
+        legs, price = routes[draw([0.2, 0.2, 0.2, 0.15, 0.15, 0.1])], 80 + 40 * fare
+        chance = np.exp(-price / (120 + stage)) * np.all(free >= legs)
+        sold = draw([1 - chance, chance])
+        return {"free": free - sold * legs, "reward": sold * price * legs.sum() ** 0.8}
+
+    routes = [[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [0, 1, 1], [1, 1, 1]]
+    states, start = {"free": [range(seats + 1)] * 3}, {"free": [seats] * 3}
+    return valiter.MDP.from_rules(step, states, {"fare": range(5)}, {"routes": routes}, start=start)
+
+
+def fishery(points: int = 2000, prices: int = 25) -> valiter.MDP:
+    """Harvesting a stock that regrows by chance, at a persistent price."""
+    logs, moves = autoregression(prices, 0.85, 0.1)
+
+    def step(fish, market, share, draw, price, moves):  # type: ignore[no-untyped-def]
+        left = (1 - share) * fish
+        growth = draw({0.2: 0.25, 0.5: 0.5, 0.8: 0.25}) * left * (1 - left / 100)
+        return {
+            "fish": np.minimum(left + growth, 100),
+            "market": draw(moves[market]),
+            "reward": price[market] * share * fish - 20 * share**2,
+        }
+
+    return valiter.MDP.from_rules(
+        step,
+        states={"fish": np.linspace(0, 100, points), "market": range(prices)},
+        actions={"share": np.linspace(0, 0.9, 46)},
+        parameters={"price": np.exp(logs), "moves": moves},
+        start={"fish": 100, "market": prices // 2},
+        gamma=0.96,
+    )

@@ -295,7 +295,12 @@ def test_results_speak_in_variables(tmp_path):
     assert model.shape == (7, 4, 4) and model.states[model.index(state)] == state
     assert best.value(state) == best.values.reshape(model.shape)[1, 0, 2]
     assert best.action(state) == {"order": best.policy.reshape(model.shape)[1, 0, 2]}
-    for spelling in [(1, 0, 2), (1, [0, 2]), "stock=1,coming=0,2", str(model.states[18])]:
+    for spelling in [
+        (1, 0, 2),
+        (1, [0, 2]),
+        "stock=1,coming=0,2",
+        "stock=1 coming[0]=0 coming[1]=2",
+    ]:
         assert model.index(spelling) == 18
     assert best.action({"stock": 6, "coming": [3, 3]}) is None
     with pytest.raises(ValueError, match="give a value for 'coming\\[0\\]' too"):

@@ -19,12 +19,7 @@ class Assignment(dict[str, Any]):
     """One state or action: a value for each variable, and a list for each vector."""
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(str(self))
-
-    def __str__(self) -> str:
-        """Its label in the stored model."""
-        texts = flatten(self)
-        return texts[0][1] if len(texts) == 1 else " ".join(map("=".join, texts))
+        return hash(tuple(flatten(self)))
 
 
 class Variables(Sequence[Assignment]):
