@@ -292,7 +292,7 @@ def dual_sourcing(lead: int = 6) -> valiter.MDP:
 
 
 def airline(seats: int = 30) -> valiter.MDP:
-    """Selling seats on three legs at one of five fares, to travellers who grow keener by the day."""
+    """Selling seats on three legs at one of five fares, to travellers who grow keener."""
 
     def step(free, fare, stage, draw, routes):  # type: ignore[no-untyped-def]
         legs, price = routes[draw([0.2, 0.2, 0.2, 0.15, 0.15, 0.1])], 80 + 40 * fare
