@@ -3,6 +3,8 @@
 This needs `pip install torch`, so it runs only by name: pytest tests/against_pytorch.py
 """
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -130,3 +132,17 @@ def test_a2c_and_ppo(algorithm, actions, tmp_path):
     kind = torch.optim.Adam if ppo else torch.optim.RMSprop
     descend(weights, loss, kind(weights.values(), RATE, eps=1e-5), 4 if ppo else 1, 0.5)
     assert_same_change(before, ours, weights)
+
+
+def test_the_manuals_recipe_moves_weights_both_ways(tmp_path, monkeypatch):
+    page = (Path(__file__).parent.parent / "docs" / "transfer.md").read_text()
+    recipe, scope = page.split("```py\n")[1].split("```")[0], {}
+    monkeypatch.chdir(tmp_path)
+    exec(recipe.replace("# Use or train `actor` here.", "actor[4].bias.data[0] += 1"), scope)
+    batch = np.random.default_rng(0).uniform(-0.2, 0.2, (50, 4)).astype("f4")
+    logits = scope["actor"](torch.tensor(batch)).detach()
+    before = valiter.load("p.safetensors")
+    after = valiter.train("a2c", "CartPole-v1", init="q.safetensors", steps=8, learning_rate=0)
+    for agent, shift in [(before, 1), (after, 0)]:
+        expected = (logits - torch.tensor([shift, 0])).softmax(1)
+        np.testing.assert_allclose(agent.probabilities(batch), expected, atol=1e-5)

@@ -4,6 +4,7 @@ This needs `pip install stable-baselines3`, so it runs only by name:
 pytest tests/against_stable_baselines.py
 """
 
+import copy
 import inspect
 
 import numpy as np
@@ -11,10 +12,14 @@ import pytest
 import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
-from probes import Probe
+from probes import Probe, chain
 from safetensors.numpy import load_file
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
-from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecMonitor, VecNormalize
+from test_gymnasium import train
+from test_transfer import blind
 
 import valiter
 
@@ -139,3 +144,34 @@ def test_three_rollouts(kind, observations, actions, common, ours, theirs, tmp_p
     for name, parameter in named(model.policy).items():
         moved, expected = after[name] - before[name], parameter.detach().numpy() - before[name]
         assert np.linalg.norm(moved - expected) < 0.02 * np.linalg.norm(expected), name
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot be copied")
+@pytest.mark.parametrize("kind", [DummyVecEnv, lambda makers: SubprocVecEnv(makers, "fork")])
+@pytest.mark.parametrize("algorithm", ["dqn", "ppo"])
+def test_the_probes_through_a_real_vec_env(algorithm, kind):
+    masks = [[1, 1, 0], [0, 1, 0], [0, 0, 0]]
+    cut = chain(lambda s, a: (1, float(s), False), start=lambda r: r.integers(2), limit=1)
+    ended = chain(lambda s, a: (1 - s, 4.0 * s, s == 1), limit=2)
+    masked = chain(
+        lambda s, a: (s + 1, -4.0 if s else a, s == 1), actions=3, mask=masks.__getitem__
+    )
+    for probe, values, mask in [
+        (cut, [1, 2], None),
+        (ended, [2, 4], None),
+        (masked, [-1, -4], masks[:2]),
+    ]:
+        env = VecMonitor(kind([lambda probe=probe: copy.deepcopy(probe)] * 2))
+        agent = train(algorithm, env, use_action_mask=bool(mask), eval_every=6000)
+        env.close()
+        assert agent.value([0, 1], mask) == pytest.approx(values, abs=0.15)
+    assert agent.evaluation["eval_return"] == -3
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot be copied")
+def test_their_vectors_are_learned_on_and_their_evaluation_stacks_frames():
+    agent = valiter.train("ppo", make_vec_env(blind, 8), frame_stack=4, progress=False)
+    assert agent.evaluation["eval_return"] > 400
+    assert evaluate_policy(agent, make_vec_env(blind, 3))[0] > 400
+    with pytest.warns(UserWarning, match="VecNormalize keeps statistics"):
+        valiter.train("a2c", VecNormalize(make_vec_env("CartPole-v1", 2)), steps=100)

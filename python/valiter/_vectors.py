@@ -327,6 +327,10 @@ def _is_as_registered(spec: Any, limit: int | None) -> bool:
 def _copier(env: Any) -> Callable[[], Any] | None:
     """What copies `env`, if anything can. Pickling finds that out without leaving half-made copies
     behind, which would close the pipes of the original."""
+    # One that chooses what to keep may leave out the very environment, as `VecNormalize` does.
+    usual = getattr(object, "__getstate__", None)
+    if any(getattr(type(layer), "__getstate__", None) is not usual for layer in layers(env)):
+        return None
     try:
         pickle.dumps(CloudpickleWrapper(env))
     except Exception:

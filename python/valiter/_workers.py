@@ -24,8 +24,8 @@ from ._copies import Copy, Options
 
 #: The seconds that a worker gets to close its environments: when idle, and when the run has failed.
 TO_CLOSE, TO_ABANDON = 10.0, 0.5
-#: The seconds that a worker stays awake for its next turn. Waking a core takes as long as a step.
-AWAKE = 0.002
+#: The seconds that either side stays awake for its turn. Being woken takes as long as a quick step.
+AWAKE = 0.001
 #: The flags that a run and its worker share.
 FAILED, CLOSED = 0, 1
 _yield_core = getattr(os, "sched_yield", partial(time.sleep, 0))
@@ -106,7 +106,7 @@ class Worker:
         self._link.go.release()
 
     def wait(self) -> None:
-        while not self._link.done.acquire(True, 0.2):
+        while not _acquire(self._link.done, 0.2):
             if not self._process.is_alive() and not self._link.flags[FAILED]:
                 raise RuntimeError(f"a worker process of {self._name} {self._cause()}")
         self._is_busy = False
@@ -155,7 +155,7 @@ def _serve(
             opened = [Copy(make(), options, ours=True) for _ in range(copies)]
             shard = ending.enter_context(closing(_native.Shard(opened, link.arrays(), facts)))
             link.done.release()
-            while _has_turn(link):
+            while _acquire(link.go, None) and not link.flags[CLOSED]:
                 shard.work()
                 link.done.release()
         except Exception as error:
@@ -166,12 +166,14 @@ def _serve(
             pipe.send(failure)
 
 
-def _has_turn(link: Link) -> bool:
-    """Wait for the run, and say whether it wants more."""
+def _acquire(semaphore: Any, timeout: float | None) -> bool:
+    """Wait for a turn: at first awake, offering the core to others, and then asleep."""
     bedtime = time.perf_counter() + AWAKE
-    while not link.go.acquire(time.perf_counter() > bedtime):
+    while time.perf_counter() < bedtime:
+        if semaphore.acquire(False):
+            return True
         _yield_core()
-    return not link.flags[CLOSED]
+    return bool(semaphore.acquire(True, timeout))
 
 
 def _failure(error: Exception) -> tuple[Exception, str]:
