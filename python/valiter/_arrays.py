@@ -84,6 +84,9 @@ def from_arrays(P: Any, R: Any, layout: str | None, given: Given) -> _native.Mod
     else:
         states, actions = np.divmod(np.arange(rows.shape[0]), n_actions)
 
+    counts = None
+    if has_row is not None and not _is_sparse(rows):
+        rows, has_row, counts = _matrices.as_probabilities(rows, has_row)
     ends = given.ends(n_states)
     acts = np.ones(n_states, bool) if has_row is None else has_row.sum(axis=0) > 0
     acts[[state for state, _ in ends]] = False
@@ -111,7 +114,12 @@ def from_arrays(P: Any, R: Any, layout: str | None, given: Given) -> _native.Mod
         )
     if has_row is not None:
         rows, r, states, actions = (it[has_row.ravel()] for it in (rows, r, states, actions))
-    return _build(rows, r, (states, actions), n_actions, given, ends)
+    model = _build(rows, r, (states, actions), n_actions, given, ends, counts is None)
+    if counts is None:
+        return model
+    pairs = zip(states.tolist(), actions.tolist(), strict=True)
+    seen = dict(zip(pairs, counts.tolist(), strict=True))
+    return _native.observed(model, seen, [state for state, _ in ends])
 
 
 def _transitions_in_order(
@@ -188,7 +196,13 @@ def _check_state_rewards(R: Floats, acts: NDArray[np.bool_], ends: Ends, given: 
 
 
 def _build(
-    P: Any, r: Any, pairs: tuple[Indices, Indices], n_actions: int, given: Given, ends: Ends
+    P: Any,
+    r: Any,
+    pairs: tuple[Indices, Indices],
+    n_actions: int,
+    given: Given,
+    ends: Ends,
+    notes_terminal: bool = True,
 ) -> _native.Model:
     if ends and P.shape[0] == r.shape[0] == len(pairs[0]) == len(pairs[1]):
         # The row of a terminal state may be left empty.
@@ -220,7 +234,7 @@ def _build(
         given.minimize,
     )
     model.set_labels(*(None if it is None else list(it.labels) for it in given[:2]))
-    model.end_at(ends, True)
+    model.end_at(ends, notes_terminal)
     return model
 
 

@@ -48,6 +48,30 @@ def columns(named: list[tuple[Any, Any]]) -> tuple[list[str], list[Any]]:
     return [str(name) for name, _ in named], [_column(column) for _, column in named]
 
 
+def sheet(frame: Any) -> tuple[list[str], list[Any]]:
+    """The same for a frame that may be a matrix, so that an index without a name counts too."""
+    named = named_columns(frame)
+    if is_pandas(frame) and type(frame.index).__name__ != "RangeIndex":
+        unnamed = [at for at, name in enumerate(frame.index.names) if name is None]
+        named = [("", frame.index.get_level_values(at)) for at in unnamed] + named
+    elif is_pandas(frame) and frame.index.name is None and 0 in getattr(frame, "columns", ()):
+        named = [("", frame.index), *named]
+    return columns(named)
+
+
+def read_arrow(path: Any) -> tuple[list[str], list[Any]]:
+    """The same for a Parquet or Arrow file. pandas stores its index last, and here it is first."""
+    try:
+        from pyarrow import feather, parquet
+    except ImportError:
+        raise ValueError("reading it needs pyarrow: pip install pyarrow") from None
+    with open(path, "rb") as file:
+        table = parquet.read_table(file) if file.read(4) == b"PAR1" else feather.read_table(file)
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    named = sorted(named_columns(table), key=lambda item: item[0] not in index)
+    return columns([("" if name.startswith("__index_") else name, it) for name, it in named])
+
+
 def cells(column: Any) -> list[Any]:
     """Python's own objects, with None for a missing one."""
     if is_pandas(column):
@@ -132,6 +156,9 @@ def _arrow_column(column: Any) -> Any:
 def _plain_column(column: Any) -> Any:
     if hasattr(column, "__array__") or all(type(cell) is float for cell in column):
         array = np.asarray(column)
+        if array.ndim == 1 and array.dtype.kind == "M":
+            dates, codes = np.unique(array, return_inverse=True)
+            return _coded(codes, np.where(np.isnat(dates), "", dates.astype(str)))
         if array.ndim == 1 and (array.dtype.kind == "f" or np.can_cast(array.dtype, np.int64)):
             return np.require(
                 array, np.float64 if array.dtype.kind == "f" else np.int64, ["C", "A"]

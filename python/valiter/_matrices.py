@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _labels
+from . import _labels, _native
 from ._frames import cells, is_frame, is_pandas, text
-from ._labels import Axis, Grid, Unlabelled, only_counts
+from ._labels import Axis, Floats, Grid, Unlabelled, only_counts
 
 
 def by_action(given: Any, actions: Axis | None, name: str) -> tuple[Any, Axis | None]:
@@ -46,6 +46,23 @@ def over_states(
             plain[at] = _labels.matrix(states, states, grid, name)
             has_row[at] = np.isin(np.arange(len(states)), states.place(grid.rows, name))
     return plain, states, has_row
+
+
+def as_probabilities(
+    rows: Floats, has_row: NDArray[np.bool_]
+) -> tuple[Floats, NDArray[np.bool_], Floats | None]:
+    """The ``rows`` of labelled matrices, read as a workbook's are: a row of zeros is none, and the
+    entries may be percentages or counts. Also returns the count of each row that is left."""
+    sums = rows.sum(axis=1).reshape(has_row.shape)
+    if not np.isfinite(sums).all() or (rows < 0).any():
+        return rows, has_row, None
+    whole = (rows % 1 == 0).all(axis=1).reshape(has_row.shape).all(axis=1)
+    totals = list(map(_native.row_total, sums.tolist(), whole.tolist()))
+    has_row = has_row & (sums > 0)
+    if None in totals and whole.all():
+        return rows / np.maximum(sums, 1).reshape(-1, 1), has_row, sums[has_row]
+    divisors = np.repeat([total or 1.0 for total in totals], has_row.shape[1])
+    return rows / divisors[:, None], has_row, None
 
 
 def _sides(frame: Any, states: Axis | None, name: str) -> Grid | None:

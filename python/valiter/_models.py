@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 Path = str | PathLike[str]
 MAKERS = (
-    "valiter.read, valiter.model, or MDP.from_arrays, from_pairs, from_table, from_gymnasium, "
-    "from_function or from_rules"
+    "valiter.read, valiter.model, or MDP.from_arrays, from_pairs, from_table, from_log, "
+    "from_gymnasium, from_function or from_rules"
 )
 
 
@@ -105,10 +105,37 @@ class MDP:
         gamma: float | None = None,
         minimize: bool | None = None,
     ) -> MDP:
-        """A transition table in pandas, Polars, Arrow or a dict of columns, read as a file is."""
+        """A transition table or a matrix in pandas, Polars, Arrow or a dict of columns, read as a
+        file is. A dict of data frames is read as the sheets of a workbook are."""
         reading = _reading(terminal, reward, columns, select)
-        frame = _labels.same_rows(frame) if isinstance(frame, Mapping) else frame
-        native = _native.from_columns(*_frames.columns(_frames.named_columns(frame)), reading)
+        return cls(_from_frame(frame, reading))._finish(start, gamma, minimize)
+
+    @classmethod
+    def from_log(
+        cls,
+        frame: Any,
+        *,
+        unit: str | None = None,
+        time: str | None = None,
+        time_step: float | str | None = None,
+        columns: Mapping[str, object] | None = None,
+        select: Mapping[str, object] | None = None,
+        reward: str | None = None,
+        start: Any = None,
+        terminal: Any = None,
+        gamma: float | None = None,
+        minimize: bool | None = None,
+    ) -> MDP:
+        """A model counted from observed steps, whose answers say how sure they are.
+
+        ``frame`` is as in :meth:`from_table`, or a path. Its columns are ``state``, ``action``,
+        ``next_state`` and ``reward`` or ``cost``, and if it likes ``terminated`` and ``count``. In
+        a panel, ``unit`` and ``time`` name two columns, and the unit's next row holds the next
+        state if it lies one ``time_step`` later: a number, or a word such as "month"."""
+        reading = _reading(terminal, reward, columns, select) | _panel(unit, time, time_step)
+        reading["format"] = "log"
+        is_path = isinstance(frame, str | PathLike)
+        native = _native.read(frame, reading) if is_path else _from_frame(frame, reading)
         return cls(native)._finish(start, gamma, minimize)
 
     @classmethod
@@ -332,15 +359,22 @@ def read(
     reward_file: Path | None = None,
     columns: Mapping[str, object] | None = None,
     select: Mapping[str, object] | None = None,
+    sheet: str | Iterable[str] | None = None,
+    unit: str | None = None,
+    time: str | None = None,
+    time_step: float | str | None = None,
     underlying_mdp: bool = False,
     format: str | None = None,
     gamma: float | None = None,
     minimize: bool | None = None,
 ) -> MDP:
-    """Reads a transition table, or a DRN, Cassandra or npz file. Each keyword is the flag of the
-    same name: ``--select idoutcome=0`` is ``select={"idoutcome": 0}``."""
+    """Reads a transition table, a matrix or a log, as text, a workbook or Parquet; or a DRN, tra,
+    Cassandra or npz file. Each keyword is the flag of the same name: ``--select idoutcome=0`` is
+    ``select={"idoutcome": 0}``."""
     reading = _reading(terminal, reward, columns, select)
     reading.update(reward_file=reward_file, underlying_mdp=underlying_mdp, format=format)
+    reading.update(_panel(unit, time, time_step))
+    reading["sheet"] = [sheet] if isinstance(sheet, str) else list(map(str, sheet or []))
     if (rules := _native.Rules.read(path)) is not None:
         from ._rules import RulesMDP
 
@@ -389,7 +423,23 @@ def _reading(
         "reward_file": None,
         "underlying_mdp": False,
         "format": None,
+        "sheet": [],
+        **_panel(None, None, None),
     }
+
+
+def _panel(unit: object, time: object, time_step: object) -> dict[str, str | None]:
+    given = {"unit": unit, "time": time, "time_step": time_step}
+    return {name: None if value is None else str(value) for name, value in given.items()}
+
+
+def _from_frame(frame: Any, reading: dict[str, Any]) -> _native.Model:
+    if isinstance(frame, Mapping) and any(map(_frames.is_frame, frame.values())):
+        return _native.from_sheets(
+            [(str(n), _frames.sheet(it)) for n, it in frame.items()], reading
+        )
+    frame = _labels.same_rows(frame) if isinstance(frame, Mapping) else frame
+    return _native.from_columns(*_frames.sheet(frame), reading)
 
 
 def _terminal_flags(terminal: Any) -> list[str]:

@@ -36,8 +36,8 @@ class Exports:
         return getattr(module, makers[library])(columns)
 
     def save(self, path: Path) -> None:
-        """Writes ``.csv``, ``.tsv``, ``.json`` or ``.npz``, as ``--out`` does, or for a solution
-        the ``.html`` page of ``--report``."""
+        """Writes ``.csv``, ``.tsv``, ``.xlsx``, ``.json`` or ``.npz``, as ``--out`` does, or for a
+        solution the ``.html`` page of ``--report``."""
         _native.save_result(self._native, self.mdp._native, path)
 
     def draw(self, decimals: int = 1, stage: int = 0) -> str:

@@ -1,11 +1,10 @@
 //! Any table whose columns are known by their exact names.
 
-use std::fs::File;
 use std::path::Path;
 
 use crate::error::{Result, quoted, refuse};
 use crate::sheet::Sheet;
-use crate::{label, text};
+use crate::{label, tabular};
 
 /// Calls `visit` with each row of the table at `path`: its cell in each of the `needed` columns, and
 /// then in each of the `optional` ones that it has. Each cell comes with its number, or NaN.
@@ -18,7 +17,7 @@ pub fn read_columns(
 ) -> Result<bool> {
     let mut read = || {
         let is_known = |name: &str| needed.contains(&name) || optional.contains(&name);
-        let sheet = Sheet::open(text(File::open(path)?), is_known)?;
+        let sheet = Sheet::open(tabular::open(path)?, is_known)?;
         let mut columns = Vec::new();
         for name in needed.iter().chain(optional) {
             let mut places = (0..sheet.header.len()).filter(|&at| sheet.header[at] == *name);

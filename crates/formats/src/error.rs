@@ -28,6 +28,17 @@ impl Error {
             Self::Failed(message) => Self::Failed(headed(message)),
         }
     }
+
+    /// The same error in a workbook's `sheet`, which has rows where a file has lines.
+    pub(crate) fn in_sheet(self, sheet: Option<&str>) -> Self {
+        let (Self::Input(message), Some(sheet)) = (&self, sheet) else { return self };
+        if message.starts_with("sheet ") {
+            return self;
+        }
+        let by_rows =
+            format!("\n{message}").replace("\nline ", "\nrow ").replace(": line ", ": row ");
+        Self::Input(by_rows[1..].into()).in_file(format!("sheet {}", quoted(sheet)).as_ref())
+    }
 }
 
 impl From<valiter_mdp::Error> for Error {

@@ -46,6 +46,11 @@ impl<'a> Finder<'a> {
         }
     }
 
+    /// Whether `cell` holds one of the labels.
+    pub(crate) fn has(&self, cell: &[u8]) -> bool {
+        !cell.is_empty() && self.position(cell).is_some()
+    }
+
     /// The index of another model's `label`, which no spreadsheet has changed.
     pub(crate) fn position_of(&self, label: &str) -> Option<usize> {
         match self.labels.is_numbered() {

@@ -176,6 +176,20 @@ impl Names {
         &self.text[self.starts[number]..self.starts[number + 1]]
     }
 
+    pub fn len(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// The number, the text and the first line of each label that heads none, by that line.
+    pub fn by_first_line(&self) -> Vec<(u32, &str, u32)> {
+        let text =
+            |at| str::from_utf8(self.label(at)).expect("labels are checked as they are added");
+        let mut all =
+            Vec::from_iter((0..self.len()).map(|at| (at as u32, text(at), self.lines[at][1])));
+        all.sort_unstable_by_key(|label| label.2);
+        all
+    }
+
     /// Takes in the labels of `other`, and returns the number here of each.
     pub fn absorb(&mut self, other: Self) -> Vec<u32> {
         if self.lines.is_empty() {

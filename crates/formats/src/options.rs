@@ -8,12 +8,13 @@ use valiter_mdp::{Labels, Mdp};
 use crate::error::{Error, Result, quoted, refuse};
 use crate::finder::Finder;
 use crate::number::Notation;
-use crate::terminal;
+use crate::table::layout::plain;
+use crate::{terminal, unread};
 
 /// A kind of model file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
-    /// A transition table. Reading finds its separator, whatever that is.
+    /// A transition table or a matrix. Reading finds its separator, whatever that is.
     Csv,
     /// A transition table, written with tabs.
     Tsv,
@@ -23,6 +24,14 @@ pub enum Format {
     Cassandra,
     /// NumPy arrays.
     Npz,
+    /// An Excel or OpenDocument workbook.
+    Workbook,
+    /// Parquet or Arrow, which only the Python package reads.
+    Arrow,
+    /// PRISM's and Storm's explicit files, by the name of the `.tra`.
+    Explicit,
+    /// Observed steps, in whatever table the file's ending names.
+    Log,
 }
 
 impl FromStr for Format {
@@ -35,7 +44,14 @@ impl FromStr for Format {
             "drn" => Self::Drn,
             "cassandra" | "mdp" | "pomdp" => Self::Cassandra,
             "npz" => Self::Npz,
-            _ => refuse!("the format {} is none of csv, tsv, drn, cassandra and npz", quoted(name)),
+            "xlsx" | "xlsm" | "xlsb" | "xls" | "ods" => Self::Workbook,
+            "parquet" | "feather" | "arrow" => Self::Arrow,
+            "tra" => Self::Explicit,
+            "log" => Self::Log,
+            _ => refuse!(
+                "the format {} is none of csv, log, xlsx, parquet, drn, tra, cassandra and npz",
+                quoted(name)
+            ),
         })
     }
 }
@@ -49,13 +65,8 @@ impl Format {
     /// The format in which to read `path`: a table, unless its ending says otherwise.
     pub(crate) fn of(path: &Path) -> Result<Self> {
         let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        match ending.as_str() {
-            "xlsx" | "xls" | "ods" | "parquet" | "feather" => refuse!(
-                "save it as CSV, or in Python read it into a data frame and call MDP.from_table"
-            ),
-            "prism" | "nm" | "pm" | "jani" => refuse!("export it to DRN with Storm or stormpy"),
-            "py" => refuse!("it is a program; name an environment in it as gym:MODULE:CLASS"),
-            "gz" | "zip" | "bz2" | "xz" | "zst" => refuse!("unpack it first"),
+        match unread::ending(&ending) {
+            Some(advice) => refuse!("{advice}"),
             _ => Ok(Self::named_by(path).unwrap_or(Self::Csv)),
         }
     }
@@ -72,8 +83,19 @@ pub struct ReadOptions {
     pub terminal: Vec<String>,
     /// The column of a table, or the reward model in DRN, that holds the rewards.
     pub reward: Option<String>,
-    /// A second table, with the reward of each state and action.
+    /// A second table, with rewards by state, by action, by both or by transition.
     pub reward_file: Option<PathBuf>,
+    /// The name and the text of a sheet that serves as `reward_file`.
+    #[doc(hidden)]
+    pub reward_sheet: Option<(String, Vec<u8>)>,
+    /// The sheets of a workbook to read. The default is all that are not hidden.
+    pub sheet: Vec<String>,
+    /// In a log, the column that says whose row it is. The unit's next row holds the next state.
+    pub unit: Option<String>,
+    /// In such a log, the column of numbers or dates that orders a unit's rows.
+    pub time: Option<String>,
+    /// How far apart those are for one step: a number, or a word such as `month`.
+    pub time_step: Option<String>,
     /// Pairs of one of our column names and the table's own name for it.
     pub columns: Vec<(String, String)>,
     /// Pairs of a column and a value; only the rows that have them all are read.
@@ -86,17 +108,38 @@ impl ReadOptions {
     /// Refuses the options that mean nothing for `format`, or with `None` for a model that has no
     /// file.
     pub fn check_apply_to(&self, format: Option<Format>) -> Result<()> {
-        let is_table = matches!(format, Some(Format::Csv | Format::Tsv));
-        let is_drn = format == Some(Format::Drn);
+        use Format::{Arrow, Csv, Drn, Explicit, Log, Tsv, Workbook};
+        let is_table = matches!(format, Some(Csv | Tsv | Workbook | Arrow | Log));
+        let (is_drn, is_explicit) =
+            (matches!(format, Some(Drn | Explicit)), format == Some(Explicit));
         let (flag, formats) = match () {
+            _ if !self.sheet.is_empty() && format != Some(Workbook) => ("--sheet", "workbooks"),
+            _ if self.time_step.is_some() && !self.is_log() => ("--time-step", "logs"),
             _ if is_table => return Ok(()),
+            _ if self.is_log() => ("reading a log", "tables"),
             _ if self.reward.is_some() && !is_drn => ("--reward", "tables and DRN files"),
-            _ if self.reward_file.is_some() => ("--reward-file", "tables"),
+            _ if self.reward_file.is_some() && !is_explicit => ("--reward-file", "tables"),
             _ if !self.columns.is_empty() => ("--columns", "tables"),
             _ if !self.select.is_empty() => ("--select", "tables"),
             _ => return Ok(()),
         };
         refuse!("{flag} applies only to {formats}")
+    }
+
+    /// Whether the user says that the rows are observations.
+    pub(crate) fn is_log(&self) -> bool {
+        self.format == Some(Format::Log) || self.unit.is_some() || self.time.is_some()
+    }
+
+    pub(crate) fn has_reward_table(&self) -> bool {
+        self.reward_file.is_some() || self.reward_sheet.is_some()
+    }
+
+    /// Only what these options say of the columns of states and actions.
+    pub(crate) fn for_labels(&self) -> Self {
+        let is_kept =
+            |it: &&(String, String)| ["state", "action", "nextstate"].contains(&&*plain(&it.0));
+        Self { columns: self.columns.iter().filter(is_kept).cloned().collect(), ..Self::default() }
     }
 
     /// Gives `mdp` the terminal states and the start that these options name.

@@ -1,6 +1,5 @@
 //! A policy as a table: one that `--out` wrote, or one that a person typed.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -12,7 +11,7 @@ use crate::number::Notation;
 use crate::sheet::{Rows, Sheet};
 use crate::table::frame::{self, Column};
 use crate::table::layout::{self, Header, Role};
-use crate::{Finder, ReadOptions, label, text};
+use crate::{Finder, ReadOptions, label, tabular, text};
 
 /// Reads a policy for `mdp`: one for each stage if the table has a `stage` column, or else one.
 ///
@@ -25,7 +24,7 @@ pub fn read_policy(path: &Path, mdp: &Mdp) -> Result<Vec<Policy>> {
             "{}: a policy must be a CSV table; `solve --out FILE.csv` writes one",
             path.display()
         ),
-        _ => File::open(path).map_err(Into::into).and_then(|file| read_policy_from(file, mdp)),
+        _ => tabular::open(path).and_then(|file| read_policy_from(file, mdp)),
     };
     policies.map_err(|error| error.in_file(path))
 }

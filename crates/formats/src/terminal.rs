@@ -1,5 +1,6 @@
 //! The terminal states that the user names, as `STATE` or `STATE=WORTH`.
 
+use foldhash::HashSet;
 use valiter_mdp::Mdp;
 
 use crate::error::{Result, listed, quoted, refuse};
@@ -13,6 +14,12 @@ pub type End = (usize, Option<f64>);
 pub(crate) fn split(item: &str) -> Option<(&str, f64)> {
     let (name, worth) = item.rsplit_once('=')?;
     Some((name.trim(), Notation::POINT.parse(worth.trim().as_bytes()).ok()?))
+}
+
+/// The names in `items`, with and without what may be a worth.
+pub(crate) fn named(items: &[String]) -> HashSet<&str> {
+    let items = items.iter().map(String::as_str);
+    items.clone().chain(items.filter_map(|it| Some(split(it)?.0))).collect()
 }
 
 /// Ends the episodes of `mdp` at the states that `items` name.

@@ -48,7 +48,7 @@ pub struct ModelOptions {
     /// The column, or the DRN reward model, that holds the rewards
     #[arg(long, value_name = "NAME")]
     pub reward: Option<String>,
-    /// A second table with the columns state, action and reward
+    /// A second table with rewards or costs: by state, by action, by both, or by transition
     #[arg(long, value_name = "FILE", alias = "rewards")]
     pub reward_file: Option<PathBuf>,
     /// The table's own names for our columns, such as state=From,next_state=To,cost=Euros
@@ -60,7 +60,24 @@ pub struct ModelOptions {
     /// Read a POMDP as if its states could be seen, which does not solve the POMDP
     #[arg(long)]
     pub underlying_mdp: bool,
-    /// csv, drn, cassandra or npz, where the file's ending does not say
+    /// Read only this sheet of a workbook; may be repeated
+    #[arg(long, value_name = "NAME")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sheet: Vec<String>,
+    /// In a log, the column that says whose row it is; that unit's next row holds the next state
+    #[arg(long, value_name = "COLUMN")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unit: Option<String>,
+    /// In such a log, the column of numbers or dates that orders the rows
+    #[arg(long, value_name = "COLUMN")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+    /// The time of one step, such as 7 or month [default: the least between two rows of a unit]
+    #[arg(long, value_name = "LENGTH")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_step: Option<String>,
+    /// log, if each row is an observed step; or csv, xlsx, parquet, drn, tra, cassandra or npz, where
+    /// the file's ending does not say
     #[arg(long)]
     pub format: Option<String>,
 }
@@ -76,6 +93,11 @@ impl ModelOptions {
             terminal: self.terminal.clone(),
             reward: self.reward.clone(),
             reward_file: self.reward_file.clone(),
+            reward_sheet: None,
+            sheet: self.sheet.clone(),
+            unit: self.unit.clone(),
+            time: self.time.clone(),
+            time_step: self.time_step.clone(),
             columns: pairs("--columns", &self.columns)?,
             select: pairs("--select", &self.select)?,
             underlying_mdp: self.underlying_mdp,

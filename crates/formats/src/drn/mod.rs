@@ -7,7 +7,8 @@ use std::io::{BufRead, BufReader, Read};
 
 use valiter_mdp::{Builder, Labels, Mdp, Outcome, Transition, did_you_mean};
 
-use header::{Header, INTERVAL};
+use header::Header;
+pub use header::INTERVAL;
 
 use crate::error::{Result, listed, quoted, refuse};
 use crate::names::Names;

@@ -5,7 +5,7 @@ mod writer;
 
 use std::io::{self, Read, Seek, Write};
 
-use valiter_mdp::{Labels, Mdp, PairRows, PerEntry, check_size, did_you_mean};
+use valiter_mdp::{Labels, Mdp, PairRows, PerEntry, Sample, check_size, did_you_mean};
 
 pub use reader::NpzReader;
 pub use writer::NpzWriter;
@@ -15,7 +15,7 @@ use crate::label;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const VERSION: i64 = 1;
-const ARRAYS: [&str; 18] = [
+const ARRAYS: [&str; 20] = [
     "version",
     "format",
     "shape",
@@ -29,6 +29,8 @@ const ARRAYS: [&str; 18] = [
     "terminated",
     "state_labels",
     "action_labels",
+    "observations",
+    "reward_scatter",
     "start",
     "terminal_values",
     "gamma",
@@ -69,6 +71,11 @@ pub fn write(mdp: &Mdp, output: impl Write + Seek) -> io::Result<()> {
     if !actions.is_numbered() || (0..pairs).all(|pair| mdp.action(pair) + 1 < actions.len()) {
         file.texts("action_labels", &[actions.len()], actions)?;
     }
+    if mdp.is_observed() {
+        let samples = mdp.samples();
+        file.floats("observations", &[pairs], samples.iter().map(|sample| sample.count))?;
+        file.floats("reward_scatter", &[pairs], samples.iter().map(|sample| sample.scatter))?;
+    }
     if let Some(start) = mdp.given_start() {
         file.floats("start", &[states], start.iter().copied())?;
     }
@@ -100,6 +107,9 @@ pub fn read(source: impl Read + Seek) -> Result<Mdp> {
         }
     };
     mdp.set_labels(labels("state", mdp.states())?, labels("action", mdp.actions())?)?;
+    if file.has("observations") {
+        read_samples(&mut file, &mut mdp)?;
+    }
     if file.has("start") {
         mdp.set_start(file.numbers("start", "a number", Some)?)?;
     }
@@ -175,6 +185,21 @@ fn read_transitions(file: &mut NpzReader<impl Read + Seek>) -> Result<Mdp> {
     let terminated = terminated.transpose()?;
     let each = PerEntry { rewards: each.as_deref(), terminated: terminated.as_deref() };
     Ok(Mdp::from_entries(rows, each, minimize)?)
+}
+
+fn read_samples(file: &mut NpzReader<impl Read + Seek>, mdp: &mut Mdp) -> Result<()> {
+    let has_scatter = file.has("reward_scatter");
+    let mut numbers = |name| file.numbers(name, "a number", Some);
+    let (states, actions, counts) =
+        (numbers("states")?, numbers("actions")?, numbers("observations")?);
+    let scatters = if has_scatter { numbers("reward_scatter")? } else { vec![0.0; states.len()] };
+    if [counts.len(), scatters.len()] != [states.len(); 2] {
+        refuse!("the arrays 'observations' and 'reward_scatter' must have an entry for each pair");
+    }
+    let sample = |at: usize| Sample { count: counts[at], scatter: scatters[at] };
+    let samples = (0..states.len()).map(|at| ((states[at] as u32, actions[at] as u32), sample(at)));
+    let samples = foldhash::HashMap::from_iter(samples);
+    Ok(mdp.observe(|state, action| samples[&(state, action)])?)
 }
 
 fn scalar(file: &mut NpzReader<impl Read + Seek>, name: &str) -> Result<Option<f64>> {

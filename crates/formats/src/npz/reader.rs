@@ -36,7 +36,7 @@ impl<R: Read + Seek> NpzReader<R> {
         let (mut names, mut bytes) = (Vec::new(), 0.0);
         for index in 0..archive.len() {
             let file = archive.by_index_raw(index).map_err(std::io::Error::from)?;
-            names.extend(file.name().strip_suffix(".npy").map(String::from));
+            names.extend(file.name().unwrap_or_default().strip_suffix(".npy").map(String::from));
             bytes += file.size() as f64;
         }
         // Deflate cannot do better than 1032 to 1.
@@ -195,7 +195,7 @@ impl<'a, R: Read> Array<'a, R> {
     /// Hands over whole items, with each `unit` of bytes made little-endian.
     fn chunks(&mut self, unit: usize, mut take: impl FnMut(&[u8])) -> Result<()> {
         if self.is_matrix {
-            refuse!("{} has several dimensions; it must have one", quoted(self.file.name()));
+            refuse!("{} has several dimensions; it must have one", quoted(self.file.name_raw()));
         }
         let mut left = self.len * self.size;
         let mut buffer = vec![0; left.min((1_usize << 16).next_multiple_of(self.size))];

@@ -1,6 +1,6 @@
 //! Cuts delimited text into blocks of whole rows, which threads can then split on their own.
 
-use std::io::Read;
+use std::io::{Cursor, Read};
 
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
 
@@ -35,6 +35,11 @@ impl<R: Read> Blocks<R> {
     /// Whether the whole of the source has been read.
     pub fn has_ended(&self) -> bool {
         self.ended
+    }
+
+    /// The text that has not been handed out.
+    pub fn into_rest(self) -> impl Read {
+        Cursor::new(self.pending).chain(self.source)
     }
 
     /// Fills `block` with rows, the last ending in a newline, and returns its first line.

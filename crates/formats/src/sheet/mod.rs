@@ -1,12 +1,14 @@
 //! Delimited text as people save it: any separator, a title above the header, empty rows.
 
 mod blocks;
+mod grid;
 mod rows;
 
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::sync::Mutex;
 
 use blocks::{Blocks, whole_rows};
+pub use grid::{Grid, is_number};
 use rows::Splitter;
 pub use rows::{Rows, trimmed};
 
@@ -36,6 +38,8 @@ struct Candidate {
 /// A table whose header has been found.
 pub struct Sheet<R> {
     pub header: Vec<String>,
+    /// The text up to the end of the header.
+    top: Vec<u8>,
     blocks: Blocks<R>,
 }
 
@@ -44,9 +48,8 @@ impl<R: Read + Send> Sheet<R> {
     pub fn open(source: R, is_known: impl Fn(&str) -> bool) -> Result<Self> {
         let mut blocks = Blocks::new(source)?;
         if blocks.pending.contains(&0) {
-            refuse!(
-                "the file has a zero byte, so it is not text; in a spreadsheet, save it as \"CSV UTF-8\""
-            );
+            let advice = "the file has a zero byte, so it is not text; in a spreadsheet, save it as \"CSV UTF-8\"";
+            refuse!("{}", crate::unread::contents(&blocks.pending).unwrap_or(advice.into()));
         }
         let mut best: Option<Candidate> = None;
         'search: for separator in SEPARATORS {
@@ -70,14 +73,31 @@ impl<R: Read + Send> Sheet<R> {
             }
         }
         let Some(Candidate { header, separator, done, line, .. }) = best else {
-            refuse!("the file has no header row");
+            let advice = crate::unread::contents(&blocks.pending);
+            refuse!("{}", advice.as_deref().unwrap_or("the file has no header row"));
         };
         if header.len() > MOST_COLUMNS {
             refuse!("the header has {} columns; the limit is {MOST_COLUMNS}", header.len());
         }
-        blocks.pending.drain(..done);
+        let top = blocks.pending.drain(..done).collect();
         (blocks.separator, blocks.line) = (separator, line);
-        Ok(Self { header, blocks })
+        Ok(Self { header, top, blocks })
+    }
+
+    /// The first lines of the text, with those above the header.
+    pub fn head(&self) -> Vec<u8> {
+        let Blocks { pending, separator, .. } = &self.blocks;
+        [&self.top[..], &pending[..whole_rows(pending, *separator)]].concat()
+    }
+
+    /// Whether those are all.
+    pub fn is_whole(&self) -> bool {
+        self.blocks.has_ended()
+    }
+
+    /// All of the text again.
+    pub fn into_text(self) -> impl Read {
+        Cursor::new(self.top).chain(self.blocks.into_rest())
     }
 
     /// The notation of the numbers in `columns`, going by the head of the file.
@@ -124,6 +144,18 @@ impl<R: Read + Send> Sheet<R> {
             drain(&blocks, width, |rows, faults| add(state, rows, faults))
         })
     }
+}
+
+/// The cells of each row of a `table` that valiter wrote with commas.
+#[cfg(feature = "workbooks")]
+pub fn split_rows(table: &[u8]) -> impl Iterator<Item = Vec<String>> {
+    let (mut splitter, mut rows) = head(table, b',', 0);
+    std::iter::from_fn(move || {
+        rows.clear();
+        let text =
+            |rows: &Rows, (start, end)| String::from_utf8_lossy(&rows.text[start..end]).into();
+        splitter.row(&mut rows).then(|| rows.cells.iter().map(|&cell| text(&rows, cell)).collect())
+    })
 }
 
 /// Gets ready to split a copy of the whole rows in `text`.

@@ -152,7 +152,7 @@ impl<'a> Pass<'a> {
 }
 
 /// Whether `cell` holds `value`, as text or as a number.
-fn same(cell: &[u8], value: &str) -> bool {
+pub fn same(cell: &[u8], value: &str) -> bool {
     let number = |text: &[u8]| Notation::POINT.parse(text).ok();
     let has_decimals = |text: &[u8]| text.contains(&b'.') || text.contains(&b',');
     cell == value.as_bytes()
@@ -160,7 +160,7 @@ fn same(cell: &[u8], value: &str) -> bool {
             && number(cell).is_some_and(|cell| Some(cell) == number(value.as_bytes()))
 }
 
-fn truth(cell: &[u8]) -> Result<bool, String> {
+pub fn truth(cell: &[u8]) -> Result<bool, String> {
     let among =
         |words: &[&str]| words.iter().any(|word| cell.eq_ignore_ascii_case(word.as_bytes()));
     if among(&["0", "false", "", "no", "n", "f", "0.0", "0,0"]) {

@@ -30,7 +30,7 @@ pub enum Column<'a> {
 }
 
 impl<'a> Column<'a> {
-    fn len(self) -> usize {
+    pub(crate) fn len(self) -> usize {
         match self {
             Self::Floats(numbers) => numbers.len(),
             Self::Integers(numbers) | Self::Coded(numbers, _) => numbers.len(),
@@ -59,7 +59,7 @@ impl<'a> Column<'a> {
     }
 
     #[inline]
-    fn write(self, row: usize, text: &mut Vec<u8>) {
+    pub(crate) fn write(self, row: usize, text: &mut Vec<u8>) {
         match self {
             Self::Floats(numbers) if !numbers[row].is_nan() => {
                 text.extend(shortest(numbers[row], &mut zmij::Buffer::new()).as_bytes());
@@ -73,13 +73,10 @@ impl<'a> Column<'a> {
 }
 
 /// Reads the table whose `columns` have `names`. Messages count its rows from 1.
-pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions) -> Result<Mdp> {
+pub fn read(names: &[String], columns: &[Column], options: &ReadOptions) -> Result<Mdp> {
     let layout = Layout::new(names, options)?;
     let len = common_len(names, columns, layout.state)?;
-    let sample = layout.number_columns().into_iter().map(|column| columns[column]);
-    let sample =
-        sample.flat_map(|column| (0..len.min(SAMPLE)).filter_map(move |row| column.text(row)));
-    let notation = Notation::shown(sample).unwrap_or(Notation::POINT);
+    let notation = notation(columns, &layout.number_columns());
 
     let number_columns = layout.number_columns();
     let is_read = |column| !layout.unused.contains(&column) || layout.stack == Some(column);
@@ -93,20 +90,42 @@ pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions)
         remarks.sample(&rows, &layout);
     }
 
+    let add = |collector: &mut Collector, rows: &mut Rows, faults: &mut Faults| {
+        collector.add(&layout, &remarks, notation, rows, faults)
+    };
+    let collectors = fold(columns, len, &number_columns, is_read, add)?;
+    super::build(collectors, &layout, &remarks, options, "row")
+}
+
+/// How the first rows write those of the `number_columns` that are text.
+pub fn notation(columns: &[Column], number_columns: &[usize]) -> Notation {
+    let sample = number_columns.iter().map(|&column| columns[column]);
+    let sample =
+        sample.flat_map(|it| (0..it.len().min(SAMPLE)).filter_map(move |row| it.text(row)));
+    Notation::shown(sample).unwrap_or(Notation::POINT)
+}
+
+/// Shares the `len` rows among threads, each of which adds its batches to a state of its own.
+pub fn fold<T: Default + Send>(
+    columns: &[Column],
+    len: usize,
+    number_columns: &[usize],
+    is_read: impl Fn(usize) -> bool + Sync,
+    add: impl Fn(&mut T, &mut Rows, &mut Faults) + Sync,
+) -> Result<Vec<T>> {
     let taken = AtomicUsize::new(0);
-    let collectors = in_parallel(len > 20 * Rows::BATCH, "row", |collector: &mut Collector| {
+    in_parallel(len > 20 * Rows::BATCH, "row", |state| {
         let (mut rows, mut faults) = (Rows::default(), Faults::default());
         while !faults.is_full() {
             let start = taken.fetch_add(Rows::BATCH, Ordering::Relaxed);
             if start >= len {
                 break;
             }
-            fill(&mut rows, columns, &number_columns, is_read, start..len.min(start + Rows::BATCH));
-            collector.add(&layout, &remarks, notation, &mut rows, &mut faults);
+            fill(&mut rows, columns, number_columns, &is_read, start..len.min(start + Rows::BATCH));
+            add(state, &mut rows, &mut faults);
         }
         Ok(faults)
-    })?;
-    options.finish(super::build(collectors, &layout, &remarks, options, "row")?)
+    })
 }
 
 /// The number of rows of the column `state`, which all must have.

@@ -47,6 +47,12 @@ pub fn plain(name: &str) -> String {
     letters.flat_map(char::to_lowercase).collect()
 }
 
+/// Whether `name` is that of a column in which pandas or R number the rows.
+pub fn is_index(name: &str) -> bool {
+    let name = plain(name);
+    ["", "index"].contains(&name.as_str()) || name.starts_with("unnamed")
+}
+
 /// Whether `name` is one that a header would have, under `options`.
 pub fn is_known(name: &str, options: &ReadOptions) -> bool {
     let mut named = options.columns.iter().map(|(_, column)| column).chain(&options.reward);
@@ -70,10 +76,13 @@ impl<'a> Header<'a> {
                 let roles = listed(ROLES.map(|role| role.1));
                 refuse!("--columns: {} is not one of {roles}", quoted(role));
             };
-            header.columns[role as usize] = Some(header.find(column)?);
+            // With a table of rewards, their name is that of one of its columns.
+            if !(options.has_reward_table() && matches!(role, Role::Reward | Role::Cost)) {
+                header.columns[role as usize] = Some(header.find(column)?);
+            }
         }
         let plain_names: Vec<_> = names.iter().map(|name| plain(name)).collect();
-        if let Some(name) = &options.reward {
+        if let Some(name) = options.reward.as_ref().filter(|_| !options.has_reward_table()) {
             let column = header.find(name)?;
             let is_cost = ROLES[Role::Cost as usize].2.contains(&plain_names[column].as_str());
             header.columns[if is_cost { Role::Cost } else { Role::Reward } as usize] = Some(column);
@@ -155,11 +164,7 @@ impl<'a> Header<'a> {
 
     /// The columns without a role, but for those in which pandas and R number the rows.
     pub fn unused(&self) -> impl Iterator<Item = usize> {
-        (0..self.names.len()).filter(|&column| {
-            let name = plain(&self.names[column]);
-            let is_index = ["", "index"].contains(&name.as_str()) || name.starts_with("unnamed");
-            !self.has_role(column) && !is_index
-        })
+        (0..self.names.len()).filter(|&at| !self.has_role(at) && !is_index(&self.names[at]))
     }
 }
 
@@ -199,7 +204,7 @@ impl Layout {
         let unused: Vec<_> =
             header.unused().filter(|&column| select.iter().all(|by| by.0 != column)).collect();
         let (action, reward) = (header.get(Role::Action), header.reward()?);
-        if reward.is_none() && action.is_some() && options.reward_file.is_none() {
+        if reward.is_none() && action.is_some() && !options.has_reward_table() {
             refuse!(
                 "no column is called 'reward' or 'cost'; the header has {}\nPoint to one with \
                  --reward NAME or --columns cost=NAME, or to a second file with --reward-file FILE",

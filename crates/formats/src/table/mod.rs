@@ -1,32 +1,29 @@
 //! The transition table: one row for each state, action and next state.
 
-mod alike;
-mod collect;
+pub(crate) mod alike;
+pub(crate) mod collect;
 pub(crate) mod frame;
 pub(crate) mod layout;
 mod remarks;
-mod rewards;
 mod write;
 
 use std::io::Read;
 
-use foldhash::HashSet;
 use valiter_mdp::{Builder, Mdp};
 
 use crate::names::Names;
 use collect::Collector;
-pub use frame::{Column, from_columns};
+pub use frame::Column;
 use layout::Layout;
 use remarks::Remarks;
 pub use write::{check_writable, losses, write};
 
 use crate::error::{Result, listed, refuse};
 use crate::sheet::Sheet;
-use crate::{ReadOptions, terminal};
+use crate::{ReadOptions, rewards, terminal};
 
 /// Reads a table of delimited text.
-pub fn read(source: impl Read + Send, options: &ReadOptions) -> Result<Mdp> {
-    let sheet = Sheet::open(source, |name| layout::is_known(name, options))?;
+pub fn read(sheet: Sheet<impl Read + Send>, options: &ReadOptions) -> Result<Mdp> {
     let layout = Layout::new(&sheet.header, options)?;
     let notation = sheet.notation(&layout.number_columns());
     let mut remarks = Remarks::default();
@@ -48,14 +45,12 @@ fn build(
     alike::check_mentions(&builder.states, &mentions).finish(line_word)?;
     (builder.line_word, builder.excess_hint) = (line_word, layout.excess_hint());
     let mut notes = Vec::new();
-    builder.minimize = match &options.reward_file {
-        Some(_) if layout.reward.is_some() => {
+    builder.minimize = match options.has_reward_table() {
+        true if layout.reward.is_some() => {
             refuse!("the table has rewards of its own, so it takes no --reward-file")
         }
-        Some(path) => {
-            rewards::add(&mut builder, path, &mut notes).map_err(|error| error.in_file(path))?
-        }
-        None => layout.minimize,
+        true => rewards::add(&mut builder, options, &mut notes)?,
+        false => layout.minimize,
     };
     let (states, actions) = (alike::pairs(&builder.states), alike::pairs(&builder.actions));
     let likenesses = [
@@ -72,9 +67,7 @@ fn build(
     alike::check_split(&mdp, &states)?;
     remarks.check(&mdp)?;
     mdp.notes.extend(notes.into_iter().chain(column_notes(layout, options)).chain(likenesses));
-    let items = options.terminal.iter().map(String::as_str);
-    let named: HashSet<_> =
-        items.clone().chain(items.filter_map(|it| Some(terminal::split(it)?.0))).collect();
+    let named = terminal::named(&options.terminal);
     let rowless = mentions.iter().map(|&(state, _)| mdp.states().get(state as usize));
     let note = terminal::note(rowless.filter(|name| !named.contains(&**name)));
     mdp.notes.extend(note);
@@ -126,7 +119,7 @@ fn column_notes(layout: &Layout, options: &ReadOptions) -> Vec<String> {
         notes.push(format!("these columns were ignored: {ignored}"));
     }
     match layout.reward.map(|column| &layout.names[column]) {
-        None if options.reward_file.is_none() => {
+        None if !options.has_reward_table() => {
             notes.push("no column is called 'reward' or 'cost', so every reward is 0".into());
         }
         Some(name) if !layout.minimize && layout::plain(name).contains("cost") => {

@@ -133,6 +133,7 @@ pub fn losses(mdp: &Mdp) -> Option<String> {
     let lost = [
         mdp.gamma.map(|gamma| format!("the discount {gamma}")),
         mdp.given_start().map(|_| "the start distribution".into()),
+        mdp.is_observed().then(|| "the counts behind the probabilities".into()),
         mdp.max_episode_steps.map(|steps| format!("the time limit of {steps} steps")),
     ];
     let lost: Vec<String> = lost.into_iter().flatten().collect();

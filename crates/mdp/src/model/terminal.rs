@@ -114,7 +114,7 @@ impl Mdp {
         let (start, notes) = (self.start.clone(), self.notes.clone());
         let terminal_values = self.terminal_values.clone();
         let Self { minimize, gamma, max_episode_steps, .. } = *self;
-        let rest = builder.build()?;
+        let rest = Self { samples: self.samples.clone(), ..builder.build()? };
         Ok(Self { start, terminal_values, notes, minimize, gamma, max_episode_steps, ..rest })
     }
 }

@@ -25,6 +25,7 @@ const TIE: &str = " | ";
 
 enum Kind {
     Table(u8),
+    Workbook,
     Json,
     Npz,
 }
@@ -33,10 +34,11 @@ fn kind(path: &Path) -> Result<Kind> {
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("csv") => Ok(Kind::Table(b',')),
         Some("tsv") => Ok(Kind::Table(b'\t')),
+        Some("xlsx") => Ok(Kind::Workbook),
         Some("json") => Ok(Kind::Json),
         Some("npz") => Ok(Kind::Npz),
         _ => Err(Error::Input(format!(
-            "cannot write {}: its name must end in .csv, .tsv, .json or .npz",
+            "cannot write {}: its name must end in .csv, .tsv, .xlsx, .json or .npz",
             path.display()
         ))),
     }
@@ -64,9 +66,20 @@ pub fn write(path: &Path, mdp: &Mdp, solution: &Solution, figures: &[(&str, f64)
     let kind = kind(path)?;
     Ok(write_atomically(path, |file| match kind {
         Kind::Table(separator) => write_table(file, separator, mdp, solution),
+        Kind::Workbook => write_workbook(file, |table| write_table(table, b',', mdp, solution)),
         Kind::Json => write_json(file, mdp, solution, figures),
         Kind::Npz => write_npz(file, mdp, solution, figures),
     })?)
+}
+
+/// Writes as a workbook the CSV that `fill` writes.
+fn write_workbook(
+    mut output: impl Write,
+    fill: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut table = Vec::new();
+    fill(&mut table)?;
+    output.write_all(&valiter_formats::table_to_xlsx(&table).map_err(io::Error::other)?)
 }
 
 /// What the start is worth and its bound, as figures for [`write()`].

@@ -20,17 +20,27 @@ pub fn write(path: &Path, rules: &Rules, solution: &Solution) -> Result<()> {
     Ok(write_atomically(path, |file| match kind {
         Kind::Json => write_json(file, rules, solution),
         Kind::Npz => write_npz(file, rules, solution),
-        Kind::Table(separator) => {
-            let (is_staged, decides) = (solution.horizon.is_some(), !solution.policy.is_empty());
-            let mut table =
-                Table::new(file, separator, rules, is_staged, decides, solution.gain.is_some())?;
-            for stage in 0..solution.stages() {
-                let (policy, gain) = (solution.policy_at(stage), solution.gain.as_deref());
-                table.write(stage, solution.values_at(stage), |state| policy[state], gain)?;
-            }
-            table.writer.flush()
+        Kind::Table(separator) => write_table(file, separator, rules, solution),
+        Kind::Workbook => {
+            super::write_workbook(file, |table| write_table(table, b',', rules, solution))
         }
     })?)
+}
+
+fn write_table(
+    output: impl Write,
+    separator: u8,
+    rules: &Rules,
+    solution: &Solution,
+) -> io::Result<()> {
+    let (is_staged, decides) = (solution.horizon.is_some(), !solution.policy.is_empty());
+    let mut table =
+        Table::new(output, separator, rules, is_staged, decides, solution.gain.is_some())?;
+    for stage in 0..solution.stages() {
+        let (policy, gain) = (solution.policy_at(stage), solution.gain.as_deref());
+        table.write(stage, solution.values_at(stage), |state| policy[state], gain)?;
+    }
+    table.writer.flush()
 }
 
 /// Solves under a horizon, and writes each stage to the table at `path` as it is found, the last

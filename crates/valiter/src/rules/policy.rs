@@ -16,7 +16,7 @@ const UNSET: i64 = -2;
 /// has a `stage` column. Nothing if `path` is no table with a column for every variable.
 pub fn read_policy(path: &Path, rules: &Rules, horizon: Option<usize>) -> Result<Option<Vec<i64>>> {
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
-    if !path.is_file() || !["csv", "tsv", "txt"].iter().any(|known| ending == *known) {
+    if !path.is_file() || !["csv", "tsv", "txt", "xlsx"].iter().any(|known| ending == *known) {
         return Ok(None);
     }
     let ((states, _), stage_name) = (rules.sizes()?, unused(rules, "stage"));

@@ -75,7 +75,7 @@ pub(super) struct Question {
     /// The most threads to use [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
-    /// Write the result to a .csv, .tsv, .json or .npz file
+    /// Write the result to a .csv, .tsv, .xlsx, .json or .npz file
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Print the result as one JSON object

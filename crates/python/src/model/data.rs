@@ -1,0 +1,81 @@
+//! Models from data: several frames as the sheets of a workbook, counts, and Parquet files.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use pyo3::prelude::*;
+use valiter::formats::{self, Column, Scale, Worksheet};
+use valiter::mdp::{Mdp, Sample};
+
+use super::arrays::GivenColumn;
+use super::{Model, Reading};
+use crate::error::raise;
+
+type Frame<'py> = (Vec<String>, Vec<GivenColumn<'py>>);
+
+fn borrowed<'a>(columns: &'a [GivenColumn]) -> PyResult<Vec<Column<'a>>> {
+    columns.iter().map(GivenColumn::borrowed).collect()
+}
+
+#[pyfunction]
+fn from_sheets(
+    py: Python<'_>,
+    frames: Vec<(String, Frame<'_>)>,
+    reading: Reading,
+) -> PyResult<Model> {
+    let sheet = |(name, (names, columns)): (String, Frame)| {
+        let text = formats::to_text(&names, &borrowed(&columns)?).map_err(raise)?;
+        Ok(Worksheet { name, text, is_hidden: false })
+    };
+    let (sheets, options) =
+        (frames.into_iter().map(sheet).collect::<PyResult<Vec<_>>>()?, reading.options()?);
+    py.detach(|| formats::from_sheets(&sheets, &options)).map(Model::from).map_err(raise)
+}
+
+/// What the rows of a matrix sum to, by their `sums`; `None` if they are counts.
+#[pyfunction]
+fn row_total(sums: Vec<f64>, whole: bool) -> Option<f64> {
+    match Scale::of(&sums, whole) {
+        Scale::Probabilities => Some(1.0),
+        Scale::Percentages => Some(100.0),
+        Scale::Counts => None,
+    }
+}
+
+/// `model` as counted from data, with the `counts` of each state and action.
+#[pyfunction]
+fn observed(
+    model: &Model,
+    counts: HashMap<(u32, u32), f64>,
+    terminal: Vec<usize>,
+) -> PyResult<Model> {
+    let terminal =
+        Vec::from_iter(terminal.iter().map(|&at| model.mdp.states().get(at).into_owned()));
+    let sample = |state, action| Sample {
+        count: *counts.get(&(state, action)).unwrap_or(&0.0),
+        scatter: 0.0,
+    };
+    formats::observed(Mdp::clone(&model.mdp), sample, &[], &terminal)
+        .map(Model::from)
+        .map_err(raise)
+}
+
+fn read_arrow(path: &Path, take: &mut dyn FnMut(&[String], &[Column])) -> formats::Result<()> {
+    Python::attach(|py| {
+        let mut read = || {
+            let frame = py.import("valiter._frames")?.call_method1("read_arrow", (path,))?;
+            let (names, columns): Frame = frame.extract()?;
+            let columns = borrowed(&columns)?;
+            take(&names, &columns);
+            PyResult::Ok(())
+        };
+        read().map_err(|error| formats::Error::Input(error.value(py).to_string()))
+    })
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    formats::READ_ARROW.get_or_init(|| read_arrow);
+    module.add_function(wrap_pyfunction!(from_sheets, module)?)?;
+    module.add_function(wrap_pyfunction!(row_total, module)?)?;
+    module.add_function(wrap_pyfunction!(observed, module)?)
+}
