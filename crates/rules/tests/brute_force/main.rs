@@ -106,7 +106,7 @@ fn discounted_values_lie_within_the_bound_and_the_policy_earns_them() {
 fn under_a_horizon_the_bound_covers_all_rounding_of_rules_that_change_with_the_stage() {
     each_sound(2000, true, |seed, rules, oracles| {
         let ruin = if rules.definition().minimize { f64::INFINITY } else { f64::NEG_INFINITY };
-        let worth = |state| {
+        let worth = |state: usize| {
             if (state + seed as usize).is_multiple_of(41) { ruin } else { (state * 7 % 5) as f64 }
         };
         let last: Vec<f64> = (0..oracles[0].states()).map(worth).collect();
