@@ -48,7 +48,7 @@ def test_drn_names_may_repeat_and_labels_may_be_quoted(read):
     [
         ("@type: MDP", "@type: CTMC", "continuous-time"),
         ("@type: MDP", "@type: Markov Automaton", "continuous-time"),
-        ("@type: MDP", "@type: POMDP", "POMDP.*--underlying-mdp"),
+        ("@type: MDP", "@type: POMDP", "POMDP.*underlying_mdp=True"),
         ("@parameters\n", "@parameters\np q", "parametric"),
         ("0.25", "[0.2, 0.3]", "line 14: .*interval"),
         ("0.25", "0.3", "line 14: state '0', action 'cheap'.* 1.05"),
@@ -70,7 +70,7 @@ def test_drn_faults(read, old, new, message):
 
 def test_drn_asks_which_reward_model(read):
     with pytest.raises(ValueError, match="'time', 'energy'; pick one"):
-        read("drn", DRN)
+        valiter.solve(read("drn", DRN), 0.9)
 
 
 def test_cassandra_example():
@@ -205,7 +205,7 @@ def test_numpy_and_scipy_can_read_a_model(tmp_path):
     "change, message",
     [
         (dict(state_labels=np.array(["a", None], object)), "pickled"),
-        (dict(version=2), "version 2"),
+        (dict(version=3), "version 3"),
         (dict(indices=[0, 1, 0, 5]), "outside the model"),
         (dict(indices=[0, 1, 0, -1]), "not an index"),
         (dict(indptr=[0, 3, 2, 4]), "damaged"),
@@ -251,7 +251,7 @@ def test_drn_may_have_an_unnamed_reward_model_beside_a_named_one(read, names, na
     ]
     assert found[0] == pytest.approx(named) and set(found) == both
     with pytest.raises(ValueError, match="pick one"):
-        read("drn", text)
+        valiter.solve(read("drn", text), 0.9)
 
 
 def test_a_cassandra_state_may_look_like_a_keyword(read):

@@ -204,10 +204,10 @@ def test_a_reward_file_is_not_guessed_at(read):
     ]:
         with pytest.raises(ValueError, match=cause):
             read(TABLE, text)
-    with pytest.raises(ValueError, match="--reward-file"):
+    with pytest.raises(ValueError, match="reward_file="):
         read(PAIRS)
     ending, rewards = ",a,b\na,0.5,0.5\n", "state,reward\na,1\nb,7\n"
-    with pytest.raises(ValueError, match="--terminal b=7"):
+    with pytest.raises(ValueError, match="terminal={'b': 7}"):
         read(ending, rewards)
     assert valiter.solve(read(ending, rewards, terminal={"b": 7}), gamma=1).value("a") == 9
 
@@ -224,21 +224,21 @@ def test_a_dict_of_frames_is_read_as_a_workbook_is():
 
 
 UNREAD = [
-    ("a.csv", "state,action,next_state,reward\na,x,b,1\n", "--format log"),
-    ("a.csv", "s,a,r,sp\n1,1,0,2\n2,1,5,1\n1,2,0,1\n2,2,1,2\n", "--format log"),
-    ("a.csv", "pump,week,state,action,cost\n1,1,a,x,3\n", "--unit NAME --time NAME"),
+    ("a.csv", "state,action,next_state,reward\na,x,b,1\n", "format='log'"),
+    ("a.csv", "s,a,r,sp\n1,1,0,2\n2,1,5,1\n1,2,0,1\n2,2,1,2\n", "format='log'"),
+    ("a.csv", "pump,week,state,action,cost\n1,1,a,x,3\n", "unit='NAME' time='NAME'"),
     ("a.csv", "state,action\na,x\n", "looks like a policy"),
-    ("a.csv", "state,action,reward\na,x,1\n", "--reward-file"),
+    ("a.csv", "state,action,reward\na,x,1\n", "reward_file="),
     ("a.json", '{"P": [[1, 0], [0, 1]]}', "JSON"),
     ("a.txt", "mdp\nmodule m\n x : [0..1];\nendmodule\n", "PRISM's language"),
-    ("a.txt", "@type: MDP\n@model\n", "--format drn"),
-    ("a.txt", "discount: 0.9\nstates: 2\nactions: 1\n", "--format cassandra"),
-    ("a.txt", "dtmc\n0 0 1\n", "--format tra"),
+    ("a.txt", "@type: MDP\n@model\n", "format='drn'"),
+    ("a.txt", "discount: 0.9\nstates: 2\nactions: 1\n", "format='cassandra'"),
+    ("a.txt", "dtmc\n0 0 1\n", "format='tra'"),
     ("a.lab", "0: 0\n", "name the .tra"),
     ("a.npy", b"\x93NUMPY\x01\x00", "from_arrays"),
     ("a.pkl", b"\x80\x04\x95\x00", "pickle"),
-    ("a.dat", b"PK\x03\x04\x00", "--format xlsx"),
-    ("a.xlsx", "a,b\n", "--format csv"),
+    ("a.dat", b"PK\x03\x04\x00", "format='xlsx'"),
+    ("a.xlsx", "a,b\n", "format='csv'"),
     ("a.xls", "<html><table></table></html>", "web page"),
 ]
 

@@ -91,7 +91,7 @@ def test_spellings_give_the_same_model(read, spelling):
         (CLEAN.replace("worn", "usé").encode("cp1252"), "line 3: .* not UTF-8"),
         (CLEAN + "Total", "line 5: .* only one cell"),
         (CLEAN.replace("probability", "probabilty"), "did you mean 'probabilty'"),
-        (CLEAN.replace("reward", "profit"), "--reward NAME"),
+        (CLEAN.replace("reward", "profit"), "reward='NAME'"),
         (CLEAN.replace("reward", "reward,cost"), "both 'reward' and 'cost'"),
         (CLEAN.replace("action", "state"), "mean the same"),
         (HEADER + 'a,b,a,1,"1,200"', "line 2: .* decimals or thousands"),
@@ -164,7 +164,7 @@ def test_other_columns_can_be_mapped(read):
 @pytest.mark.parametrize("column", ["idoutcome", "scenario"])
 def test_stacked_models_are_never_merged(read, column):
     stacked = pd.concat([frame().assign(**{column: 0}, reward=0), frame().assign(**{column: 1})])
-    with pytest.raises(ValueError, match=f"--select {column}="):
+    with pytest.raises(ValueError, match=f"select={{'{column}': "):
         read(stacked.to_csv(index=False))
     chosen = read(stacked.to_csv(index=False), select={column: 1})
     assert list(values(chosen).values()) == pytest.approx(VALUES)

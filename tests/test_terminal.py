@@ -115,7 +115,7 @@ def test_a_learner_meets_the_worth(algorithm, steps):
 
 
 def test_a_learner_is_not_given_an_infinite_loss(tmp_path):
-    with pytest.raises(ValueError, match="state 'poor'.*--terminal poor=WORTH"):
+    with pytest.raises(ValueError, match="state 'poor'.*terminal={'poor': 'WORTH'}"):
         valiter.train("q-learning", table(tmp_path, RUIN), gamma=0.5, progress=False)
 
 
@@ -135,7 +135,7 @@ def test_a_cost_of_every_step_may_stand_in_terminal_states_too():
         (lambda _: MDP.from_arrays(LINE, [0, 0, 120], "ass", terminal=2), r"\{'2': 120\}"),
         (lambda _: MDP.from_arrays(LINE, [[-1], [-1], [5]], "ass", terminal=2), r"\{'2': 5\}"),
         (lambda _: MDP.from_pairs(LINE[0], [0, 0, 9], [0, 1, 2], [0] * 3, terminal=2), "never"),
-        (lambda at: table(at, HEADER + "a,x,b,1,0\nb,x,b,1,7", terminal="b"), "--terminal b=7"),
+        (lambda at: table(at, HEADER + "a,x,b,1,0\nb,x,b,1,7", terminal="b"), "terminal={'b': 7}"),
         (lambda _: MDP.from_arrays(LINE * [[1], [0], [1]], [1, 1, 1], "ass"), "To close an action"),
         (lambda _: MDP.from_arrays(LINE, [-np.inf] * 3, "ass"), "every action"),
         (lambda _: MDP.from_arrays(LINE, [np.inf, 0, 0], "ass"), "finite"),

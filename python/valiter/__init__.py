@@ -13,6 +13,8 @@ _MODULES = {
     "MDP": "_models",
     "ModelNote": "_models",
     "NotCertified": "_solving",
+    "Sensitivity": "_sensitivity",
+    "Simulation": "_simulations",
     "Solution": "_solving",
     "Trajectory": "_chains",
     "evaluate": "_solving",
@@ -20,6 +22,7 @@ _MODULES = {
     "model": "_models",
     "play": "_playing",
     "read": "_models",
+    "sensitivity": "_sensitivity",
     "solve": "_solving",
     "report": "_studies",
     "resume": "_learning",
@@ -33,6 +36,8 @@ __all__ = [
     "MDP",
     "ModelNote",
     "NotCertified",
+    "Sensitivity",
+    "Simulation",
     "Solution",
     "Trajectory",
     "__version__",
@@ -43,6 +48,7 @@ __all__ = [
     "read",
     "report",
     "resume",
+    "sensitivity",
     "solve",
     "sweep",
     "train",
@@ -53,6 +59,8 @@ if TYPE_CHECKING:
     from ._learning import Agent, load, resume, train
     from ._models import MDP, ModelNote, model, read
     from ._playing import play
+    from ._sensitivity import Sensitivity, sensitivity
+    from ._simulations import Simulation
     from ._solving import Evaluation, NotCertified, Solution, evaluate, solve
     from ._studies import report, sweep
 else:

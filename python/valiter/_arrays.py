@@ -20,6 +20,7 @@ class Given(NamedTuple):
     actions: Axis | None
     terminal: Any
     minimize: bool
+    has_rates: bool = False
 
     @classmethod
     def of(cls, state_labels: Any, action_labels: Any, terminal: Any, minimize: bool) -> "Given":
@@ -231,7 +232,7 @@ def _build(
         _floats("P", P.data if _is_sparse(P) else P).ravel(),
         _floats("r", r).ravel(),
         None if each is None else _floats("r", each).ravel(),
-        given.minimize,
+        (given.minimize, given.has_rates),
     )
     model.set_labels(*(None if it is None else list(it.labels) for it in given[:2]))
     model.end_at(ends, notes_terminal)

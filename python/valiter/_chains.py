@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _labels, _native
+from . import _arrays, _labels, _native
 from ._frames import cells, is_frame
 from ._models import MDP
 from ._policies import checked_policy
@@ -35,8 +35,9 @@ class Chain:
     Series of probabilities by state, or a distribution; the default is the model's. In a
     distribution, an episode that has ended rests in the state where it ended.
 
-    A data frame goes by its labels, and a state with a column but no row is terminal. ``terminal``
-    is as in :class:`MDP`.
+    A matrix whose diagonal is negative is a generator: its other entries are rates in continuous
+    time, and ``rewards`` are per unit of time. A data frame goes by its labels, and a state with a
+    column but no row is terminal. ``terminal`` is as in :class:`MDP`.
     """
 
     def __init__(
@@ -73,7 +74,7 @@ class Chain:
 
     @cached_property
     def pair_rewards(self) -> Floats:
-        """r̃, so that q = pair_rewards + γ pair_matrix policy_matrix q."""
+        """r̃, so that q = pair_rewards + γ pair_matrix v."""
         return self._native.pair_rewards()
 
     @cached_property
@@ -96,9 +97,29 @@ class Chain:
         """The period of each recurrent class."""
         return [period for _, period in self._classes]
 
-    def distribution(self, steps: int, start: Any = None) -> Floats:
-        """The probability of each state after ``steps`` steps."""
-        return self._native.distribution(self.mdp._distribution(start), _count("steps", steps))
+    @property
+    def destinations(self) -> list[Integers]:
+        """The states that each column of :meth:`absorption` stands for: the recurrent classes, and
+        then each other state in which a transition ends the episode."""
+        return [np.array(states, np.int64) for states in self._absorption[0]]
+
+    def distribution(self, steps: float, start: Any = None) -> Floats:
+        """The probability of each state after ``steps`` steps; with rates, after that time."""
+        steps = steps if self.mdp._native.is_timed else count("steps", steps)
+        return self._native.distribution(self.mdp._distribution(start), steps)
+
+    def hitting_times(self, target: Any, *, bounds: bool = False) -> Any:
+        """The expected steps, or time, from each state to ``target``: a state, or several. It is 0
+        there, and infinite wherever the chain may never arrive. ``bounds=True`` gives a pair: the
+        times, and how far each may be from the truth."""
+        found = self._native.hitting_times(self.mdp._find_states(target, "target"))
+        return found if bounds else found[0]
+
+    def absorption(self, *, bounds: bool = False) -> Any:
+        """The chance of ending up in each of ``destinations``, as states x destinations.
+        ``bounds=True`` gives a pair: the chances, and how far each may be from the truth."""
+        found = [column.reshape(self.mdp.n_states, -1).copy() for column in self._absorption[1]]
+        return tuple(found) if bounds else found[0]
 
     def stationary(self, start: Any = None) -> Floats:
         """The long-run share of time in each state. ``start`` matters only with several classes."""
@@ -120,11 +141,10 @@ class Chain:
         """Draws episodes of at most ``steps`` steps. Their returns are discounted by ``gamma``,
         or else by the model's discount, if it has one."""
         gamma = next(given for given in (gamma, self.mdp.gamma, 1.0) if given is not None)
-        counts = (_count("episodes", episodes), _count("steps", steps))
-        seed = (
-            int(np.random.default_rng().integers(2**63)) if seed is None else _count("seed", seed)
+        counts = (count("episodes", episodes), count("steps", steps))
+        drawn = self._native.sample(
+            self.mdp._distribution(start), *counts, gamma, seed_or_any(seed)
         )
-        drawn = self._native.sample(self.mdp._distribution(start), *counts, gamma, seed)
         return list(map(Trajectory._make, drawn))
 
     def log_probability(
@@ -148,6 +168,10 @@ class Chain:
         return f"<Chain: {self.mdp.n_states:,} states>"
 
     @cached_property
+    def _absorption(self) -> tuple[list[list[int]], tuple[Floats, Floats]]:
+        return self._native.absorption()
+
+    @cached_property
     def _classes(self) -> list[tuple[NDArray[np.uint32], int]]:
         return self._native.classes()
 
@@ -164,15 +188,30 @@ def _reward_process(matrix: Any, rewards: Any, states: Any, terminal: Any) -> MD
         rewards = _labels.floats(rewards, "rewards").ravel()
         if not is_frame(matrix) and len(rewards) != matrix.shape[0]:
             raise ValueError(f"there are {len(rewards)} rewards for {matrix.shape[0]} states")
-    return MDP.from_arrays(matrices, rewards, "ass", state_labels=states, terminal=terminal)
+    entries = _labels.grid(matrix).numbers if is_frame(matrix) else matrix
+    given = _arrays.Given.of(states, None, terminal, False)
+    given = given._replace(has_rates=_is_generator(entries))
+    return MDP(_arrays.from_arrays(matrices, rewards, "ass", given))._finish(None, None)
 
 
-def _count(name: str, count: Any) -> int:
+def _is_generator(matrix: Any) -> bool:
+    """Whether some entries are negative, and the rows sum to 0 rather than 1."""
+    matrix = matrix.tocsr() if hasattr(matrix, "tocsr") else _labels.floats(matrix, "the matrix")
+    if 0 in matrix.shape or not matrix.min() < 0:
+        return False
+    return bool(abs(matrix.sum()) < 0.1 * abs(matrix).sum())
+
+
+def count(name: str, given: Any) -> int:
     if not (
-        isinstance(count, int | float | np.number) and 0 <= count < 2**64 and count == int(count)
+        isinstance(given, int | float | np.number) and 0 <= given < 2**64 and given == int(given)
     ):
-        raise ValueError(f"{name} is {count!r}; it must be a whole number, 0 or more")
-    return int(count)
+        raise ValueError(f"{name} is {given!r}; it must be a whole number, 0 or more")
+    return int(given)
+
+
+def seed_or_any(seed: Any) -> int:
+    return int(np.random.default_rng().integers(2**63)) if seed is None else count("seed", seed)
 
 
 def _indices(items: Any, axis: _labels.Axis) -> list[int]:

@@ -20,11 +20,12 @@ class Fields:
         self._columns = {name: column for name, column, *_ in found}
         self._positions = {name: positions for name, *_, positions in found}
 
-    def columns(self, stages: int) -> dict[str, list[Any]]:
-        """Each variable's value in each state, stage after stage."""
+    def columns(self, states: Indices) -> dict[str, list[Any]]:
+        """Each variable's value in each of ``states``."""
         return {
-            column: np.array([*self.values[name], None], object)[self._positions[name]].tolist()
-            * stages
+            column: np.array([*self.values[name], None], object)[
+                self._positions[name][states]
+            ].tolist()
             for name, column in self._columns.items()
         }
 
@@ -35,6 +36,9 @@ class Fields:
         if not len(found := self._having(given)):
             raise ValueError(f"there is no state {dict(state)}")
         return int(found[0])
+
+    def states_having(self, values: Mapping[str, Any]) -> Indices:
+        return self._having(self._find(values))
 
     def place_near(self, at: Mapping[str, Any], start: Any) -> dict[str, int]:
         """The positions in the state with the values ``at`` that is likeliest under ``start``."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from os.path import basename
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -99,7 +100,7 @@ class MDP:
         *,
         columns: Mapping[str, object] | None = None,
         select: Mapping[str, object] | None = None,
-        reward: str | None = None,
+        reward: str | Literal[False] | None = None,
         start: Any = None,
         terminal: Any = None,
         gamma: float | None = None,
@@ -262,6 +263,21 @@ class MDP:
         return {self.states[state]: worth for state, worth in self._native.terminal_values()}
 
     @property
+    def measures(self) -> list[str]:
+        """The name of the reward or cost, and then of each further measure."""
+        return self._native.measures
+
+    @property
+    def horizon(self) -> int | None:
+        """The number of stages, if the model changes with them."""
+        return self._native.horizon
+
+    @property
+    def state_sets(self) -> dict[str, list[Any]]:
+        """The states that have each label of a DRN file."""
+        return {name: [self.states[at] for at in own] for name, own in self._native.state_sets()}
+
+    @property
     def gamma(self) -> float | None:
         """The discount that solvers use when they are given none."""
         return self._native.gamma
@@ -280,6 +296,25 @@ class MDP:
         """Where the state with this label stands in arrays of values and policies."""
         return self._index(state)
 
+    def with_measures(self, **measures: Any) -> MDP:
+        """The same model with further measures, each a number for every state or a table of
+        states x actions."""
+        mdp = copy.copy(self)
+        states, actions = self._state_axis, self._action_axis
+        for name, given in measures.items():
+            if _frames.is_frame(given) and len(_labels.grid(given).columns) > 1:
+                table = _labels.matrix(states, actions, given, name)
+            elif np.ndim(given) == 2 and not _frames.is_frame(given):
+                table = _labels.floats(given, name)
+            else:
+                table = _labels.vector(states, given, name, name)[:, None].repeat(len(actions), 1)
+            if table.shape != (len(states), len(actions)):
+                raise ValueError(
+                    f"{name} must have shape ({len(states)},) or {len(states), len(actions)}"
+                )
+            mdp._native = mdp._native.with_measure(name, table)
+        return mdp
+
     def save(self, path: Path) -> None:
         """Writes the model as ``.npz``, ``.csv`` or ``.tsv``."""
         if note := self._native.save(path):
@@ -293,6 +328,41 @@ class MDP:
         if isinstance(state, dict) and self._state_axis.find(state) is None and self._fields.values:
             return self._fields.index(state)
         return self._state_axis.index(state, or_position=or_position)
+
+    def _find_states(self, given: Any, name: str) -> list[int]:
+        """From a state, a DRN label or a dict of some variables; a list of those; an array of
+        truth values; or a function that says whether a state is meant."""
+        if callable(given):
+            return [at for at, state in enumerate(self.states) if given(state)]
+        if getattr(getattr(given, "dtype", None), "kind", None) == "b":
+            marks = _labels.vector(self._state_axis, given, name, name)
+            if len(marks) != self.n_states:
+                raise ValueError(f"{name} has {len(marks)} truth values for {self.n_states} states")
+            return list(np.flatnonzero(marks).tolist())
+        is_one = isinstance(given, str | Mapping) or not isinstance(given, Iterable)
+        is_one = is_one or isinstance(given, tuple) and self._state_axis.find(given) is not None
+        found = []
+        try:
+            for item in [given] if is_one else _frames.cells(given):
+                if isinstance(item, Mapping):
+                    found += self._states_having(item).tolist()
+                elif isinstance(item, str):
+                    found += self._native.find_states([item])
+                else:
+                    found.append(self._index(item, or_position=True))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        return found
+
+    def _states_having(self, values: Mapping[str, Any]) -> Indices:
+        return self._fields.states_having(values)
+
+    def _label_columns(self, kind: str, indices: NDArray[Any]) -> dict[str, Any]:
+        """The labels of these states or actions, for a table."""
+        labels = self.states if kind == "state" else self.actions
+        if isinstance(labels, range):
+            return {kind: indices.astype(np.int64)}
+        return {kind: np.fromiter(labels, object, len(labels))[indices]}
 
     def _place_near_start(self, at: Mapping[str, Any]) -> dict[str, int]:
         """The position of each variable: as ``at`` says, or else as at the start."""
@@ -355,7 +425,7 @@ def read(
     *,
     start: Any = None,
     terminal: Any = None,
-    reward: str | None = None,
+    reward: str | Literal[False] | None = None,
     reward_file: Path | None = None,
     columns: Mapping[str, object] | None = None,
     select: Mapping[str, object] | None = None,
@@ -411,13 +481,14 @@ def model(
 
 def _reading(
     terminal: Any,
-    reward: str | None,
+    reward: str | Literal[False] | None,
     columns: Mapping[str, object] | None,
     select: Mapping[str, object] | None,
 ) -> dict[str, Any]:
     return {
         "terminal": _terminal_flags(terminal),
-        "reward": reward,
+        "reward": None if reward is False else reward,
+        "needs_no_reward": reward is False,
         "columns": [(ours, str(theirs)) for ours, theirs in (columns or {}).items()],
         "select": [(column, str(value)) for column, value in (select or {}).items()],
         "reward_file": None,

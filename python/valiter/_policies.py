@@ -28,8 +28,9 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
     if agent := agent_of(policy):
         return _native.policy_in(agent, model)
     if isinstance(source := getattr(policy, "mdp", None), MDP):
-        own = getattr(policy, "_policies", None)
-        own = own or _native.Policies(source._native, np.atleast_2d(policy.policy))
+        own = getattr(policy, "_policies", None) or policy.policy
+        if not isinstance(own, _native.Policies):
+            own = _native.Policies(source._native, np.atleast_2d(own))
         return own if source is mdp else _native.transfer_policies(own, source._native, model)
     if is_frame(policy) or _labels.state_table(policy) is not None:
         return _from_table(mdp, policy)
@@ -46,7 +47,7 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
     if isinstance(policy, Mapping):
         found = states.place(list(policy), "the policy", or_position=True)
         return _from_choices(mdp, found, policy.values())
-    return _from_array(mdp, policy, horizon)
+    return _from_array(mdp, policy, horizon or model.horizon)
 
 
 def agent_of(policy: Any) -> _native.Policy | None:

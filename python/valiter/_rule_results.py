@@ -6,7 +6,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from html import escape
-from importlib import import_module
 from os import PathLike
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from . import _frames, _labels, _native, _solving
 from ._models import Path
 from ._policies import agent_of, checked_policy
+from ._results import ROWS_PRINTED
 from ._rules import RulesMDP
 from ._solving import Evaluation, Floats, Integers, NotCertified, Result, Solution, Sweep
 
@@ -62,17 +62,18 @@ class RulesResult(Result):
         return super().value(state, stage)
 
     def to_dict(self) -> dict[str, Any]:
-        return self._columns(self.values.size)
-
-    def to_frame(self, library: str = "pandas") -> Any:
-        if library != "polars":
-            return super().to_frame(library)
-        columns = {
-            name: it.tolist() if it.dtype == object else it for name, it in self.to_dict().items()
-        }
-        return import_module(library).DataFrame(columns)
+        columns = self._columns(self.values.size)
+        if not _randomises(self):
+            return columns
+        rows, actions = np.nonzero(shares := self.probabilities.reshape(self.values.size, -1))  # type: ignore[attr-defined]
+        columns = {name: it[rows] for name, it in columns.items()} | self.mdp.actions.columns(
+            actions
+        )
+        return columns | {_unused("probability", columns): shares[rows, actions]}
 
     def save(self, path: Path) -> None:
+        if _randomises(self) or self._parts["weights"] or self._parts["reach"]:
+            return super().save(path)
         self.mdp._rules.save_result(self._whole, path, self.mdp._name or "the model")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,13 +93,27 @@ class RulesResult(Result):
         _, bound = _native.proved_texts([], [], self.bound)
         return f"<{name}: {self.mdp.n_states:,} states, {self.criterion}, bound {bound}>"
 
-    def _repr_html_(self) -> str:
-        columns = self._columns(min(self.values.size, _ROWS_SHOWN))
+    def _first_rows(self) -> str:
+        if _randomises(self):
+            return super()._first_rows()
+        columns = self._texts(ROWS_PRINTED)
+        rows = [list(map(str, row)) for row in zip(*columns.values(), strict=True)]
+        return _native.aligned([list(columns), *rows])
+
+    def _texts(self, count: int) -> dict[str, Any]:
+        """The first rows of the table, with the digits that are proved."""
+        columns = self._columns(min(self.values.size, count))
         proven = list(columns)[-1]
         bounds = self.bounds.flat[: len(columns[proven])].tolist()
         columns[proven], _ = _native.proved_texts(columns[proven].tolist(), bounds, self.bound)
         if self.gain is not None:
             del columns[list(columns)[-2]]
+        return columns
+
+    def _repr_html_(self) -> str:
+        if _randomises(self):
+            return super()._repr_html_()
+        columns = self._texts(_ROWS_SHOWN)
         head = "".join(f"<th>{escape(name)}</th>" for name in columns)
         rows = [
             "</td><td>".join(escape(str(it)) for it in row)
@@ -175,6 +190,8 @@ def solve(mdp: RulesMDP, progress: bool, settings: dict[str, Any]) -> Solution:
     out = settings.pop("out", None)
     keep = settings.pop("keep", None) or ("all" if out is None else "first")
     settings = _with_values(mdp, settings)
+    if _transforms(settings) and keep == "all" and out is None:
+        return _certified(*_from_matrix(RulesSolution, mdp, None, settings, progress))
     if keep == "all" and out is None:
         parts, shortfall = mdp._rules.answer(None, settings, progress, False)
         return _certified(RulesSolution(mdp, parts, settings), shortfall)
@@ -191,21 +208,43 @@ def solve(mdp: RulesMDP, progress: bool, settings: dict[str, Any]) -> Solution:
 
 
 def evaluate(mdp: RulesMDP, policy: Any, progress: bool, settings: dict[str, Any]) -> Evaluation:
-    settings = _with_values(mdp, settings)
+    question, settings = settings, _with_values(mdp, settings)
     actions = _actions(mdp, policy, settings["horizon"])
-    if actions is not None:
+    if actions is not None and not _transforms(settings):
         parts, shortfall = mdp._rules.answer(actions.ravel(), settings, progress, False)
         result = RulesEvaluation(mdp, parts, settings)
         result._actions = actions
     else:
-        policies = checked_policy(mdp, policy, settings["horizon"])
-        answer, shortfall = _native.answer(mdp._native, policies, settings, progress)
-        start = answer.start_value(mdp.start), answer.start_bound(mdp.start)
-        result = RulesEvaluation(mdp, answer.parts() | {"start": start}, settings)
-        result._native, result._policies = answer, policies
+        policies = checked_policy(
+            mdp, policy if actions is None else actions.squeeze(), settings["horizon"]
+        )
+        result, shortfall = _from_matrix(RulesEvaluation, mdp, policies, settings, progress)
+        result._policies = policies
     result._agent = None if actions is not None else agent_of(policy)
-    result._question = dict(settings, method=None, progress=progress, record=None, max_sweeps=None)
+    result._question = dict(question, method=None, progress=progress, record=None, max_sweeps=None)
     return _certified(result, shortfall)
+
+
+def _transforms(settings: dict[str, Any]) -> bool:
+    return any(settings.get(name) for name in ("weights", "limits", "reach", "temperature"))
+
+
+def _randomises(result: RulesResult) -> bool:
+    return result._parts["limits"] is not None or result._parts["temperature"] is not None
+
+
+def _from_matrix(
+    kind: type[Kind],
+    mdp: RulesMDP,
+    policies: _native.Policies | None,
+    settings: dict[str, Any],
+    progress: bool,
+) -> tuple[Kind, str | None]:
+    answer, shortfall = _native.answer(mdp._native, policies, settings, progress)
+    start = answer.start_value(mdp.start), answer.start_bound(mdp.start)
+    result = kind(mdp, answer.parts() | {"start": start}, settings)
+    result._native = answer
+    return result, shortfall
 
 
 def _actions(mdp: RulesMDP, policy: Any, horizon: Any) -> Integers | None:
@@ -217,7 +256,7 @@ def _actions(mdp: RulesMDP, policy: Any, horizon: Any) -> Integers | None:
         own = getattr(policy, "policy", getattr(policy, "_actions", None))
         if own is not None and policy.horizon is not None and own.ndim == 2:
             _check_stages(policy.horizon, len(own), horizon)
-        if own is None or not _has_same_variables(policy.mdp, mdp):
+        if own is None or _randomises(policy) or not _has_same_variables(policy.mdp, mdp):
             return None
         actions = own.astype(np.int64, copy=False)[..., policy.mdp.states.places_of(mdp.states)]
         if policy.mdp.actions != mdp.actions:
@@ -292,12 +331,10 @@ def _with_values(mdp: RulesMDP, settings: dict[str, Any]) -> dict[str, Any]:
     for name in ("initial_values", "final_values"):
         given = settings.get(name)
         if isinstance(given, RulesResult) and _has_same_variables(given.mdp, mdp):
-            given = np.atleast_2d(given.values)[0, given.mdp.states.places_of(mdp.states)]
+            settings[name] = np.atleast_2d(given.values)[0, given.mdp.states.places_of(mdp.states)]
         elif _frames.is_frame(given):
-            given = _from_frame(mdp, given, name)
-        if given is not None:
-            settings[name] = _solving._values(mdp, given, name)
-    return settings
+            settings[name] = _from_frame(mdp, given, name)
+    return _solving.native_settings(mdp, settings)
 
 
 def _from_frame(mdp: RulesMDP, frame: Any, name: str) -> Any:

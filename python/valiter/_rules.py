@@ -17,7 +17,7 @@ from . import _native
 from ._labels import Indices
 from ._models import MDP, ModelNote, Path
 from ._native import Rules
-from ._variables import VariableAxis, Variables
+from ._variables import VariableAxis, Variables, flatten
 
 
 class RulesMDP(MDP):
@@ -82,6 +82,10 @@ class RulesMDP(MDP):
         return bool(self._outline["minimize"])
 
     @property
+    def horizon(self) -> None:
+        return None
+
+    @property
     def notes(self) -> list[str]:
         return self._native.notes if "_native" in vars(self) else []
 
@@ -108,6 +112,9 @@ class RulesMDP(MDP):
             values = np.asarray(0 if values is None else values, np.float64)
             rules = rules.with_parameter(name, values.shape, values.ravel())
         return self._like(rules, source)
+
+    def with_measures(self, **measures: Any) -> MDP:
+        raise ValueError("rules take their measures from what the step returns")
 
     def save(self, path: Path) -> None:
         """Writes the rules as ``.npz``, or their matrix as ``.csv`` or ``.tsv``."""
@@ -145,6 +152,13 @@ class RulesMDP(MDP):
             name: own[it] for (name, own), it in zip(self.variables.items(), start, strict=True)
         }
         return dict(zip(usual, self.states.positions(usual | dict(at)), strict=True))
+
+    def _states_having(self, values: Mapping[str, Any]) -> Indices:
+        held, given = self._place_near_start(values), dict(flatten(values))
+        return self._states_over(held, *(name for name in held if name not in given)).ravel()
+
+    def _label_columns(self, kind: str, indices: NDArray[Any]) -> dict[str, Any]:
+        return (self.states if kind == "state" else self.actions).columns(indices.astype(np.int64))
 
     def _states_over(self, held: Mapping[str, int], *free: str | None) -> Indices:
         names = list(filter(None, free))

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _labels, _native
-from ._chains import Chain
+from ._chains import Chain, count, seed_or_any
 from ._models import MDP
 from ._policies import agent_of, checked_model, checked_policy
 from ._results import Exports
 from ._rules import RulesMDP
+from ._simulations import Simulation
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -33,6 +34,8 @@ class Result(Exports):
     ``bound`` limits the error of every finite value or, under the average criterion, of every
     gain; it is the largest of ``bounds``. ``notes`` holds what there is to know about the answer.
     """
+
+    _policies: _native.Policies
 
     def __init__(self, mdp: MDP, native: _native.Answer) -> None:
         self.mdp = mdp
@@ -87,6 +90,31 @@ class Result(Exports):
         """With ``record=True``, each sweep: ``history[0]`` is after the first."""
         return [Sweep(*sweep) for sweep in self._native.history()]
 
+    @property
+    def totals(self) -> dict[str, float]:
+        """The policy's total of each measure from the start, under the same criterion."""
+        return {name: total for name, total, _ in self._totals}
+
+    @property
+    def total_bounds(self) -> dict[str, float]:
+        """How far each of ``totals`` may be from the truth."""
+        return {name: bound for name, _, bound in self._totals}
+
+    def trace(self, steps: int | None = None) -> Floats:
+        """The distribution over the states at each of the steps 0 to ``steps``, from the start;
+        with rates, at those times. The default is the horizon."""
+        steps = None if steps is None else count("steps", steps)
+        return self._ahead().trace(steps).reshape(-1, self.mdp.n_states)
+
+    def simulate(
+        self, episodes: int = 10_000, steps: int | None = None, *, seed: int | None = None
+    ) -> Simulation:
+        """Draws episodes from the start. Without ``steps``, each runs to the horizon, until it
+        ends, or until the discount leaves a billionth."""
+        steps = None if steps is None else count("steps", steps)
+        episodes = count("episodes", episodes)
+        return Simulation(self.mdp, self._ahead(), episodes, steps, seed_or_any(seed))
+
     def value(self, state: object, stage: int = 0) -> float:
         """The value of the state with this label."""
         return float(np.atleast_2d(self.values)[stage, self._index(state)])
@@ -115,6 +143,13 @@ class Result(Exports):
         if sweep is None and (x or y or at or show or self.mdp.variables and not is_grid):
             return plot_variables(self, ax, View(stage, x, y, at, show))
         return plot(self, ax, stage, sweep)
+
+    def _ahead(self) -> _native.Ahead:
+        return _native.Ahead(self._native, self._policies)
+
+    @cached_property
+    def _totals(self) -> list[tuple[str, float, float]]:
+        return self._ahead().totals()
 
     def _index(self, state: object) -> int:
         return self.mdp._index(state, or_position=True)
@@ -145,6 +180,22 @@ class Solution(Result):
         """The index of the best action in each state; -1 where it is terminal."""
         return self._native.policy().reshape(self._shape)
 
+    @cached_property
+    def probabilities(self) -> Floats:
+        """The probability of each action in each state. Under a temperature or limits the policy
+        may randomise, and ``policy`` is then only the likeliest action."""
+        return self._native.probabilities().reshape(*self._shape, -1)
+
+    @property
+    def prices(self) -> dict[str, float]:
+        """For each limit, what one more unit of its measure would be worth."""
+        return {name: price for name, price, _ in self._native.prices()}
+
+    @property
+    def price_bounds(self) -> dict[str, float]:
+        """How far each of ``prices`` may be from the truth."""
+        return {name: bound for name, _, bound in self._native.prices()}
+
     def action(self, state: object, stage: int = 0) -> Any:
         """The label of the best action in the state with this label; None if it is terminal."""
         index = np.atleast_2d(self.policy)[stage, self._index(state)]
@@ -171,11 +222,14 @@ class Solution(Result):
     def _next_best(self) -> tuple[Integers, Floats]:
         return self._native.next_best()
 
+    @cached_property
+    def _policies(self) -> _native.Policies:  # type: ignore[override]
+        return self._native.policies()
+
 
 class Evaluation(Result):
     """What one policy is worth."""
 
-    _policies: _native.Policies
     _agent: _native.Policy | None = None
     _question: dict[str, Any]
 
@@ -258,6 +312,11 @@ def solve(
     ``tol``, each state's bound is 1e-6 or the best that rounding allows, and the start value has
     six digits; a ``tol`` that cannot be met raises :class:`NotCertified`.
 
+    ``weights={"downtime": 50}`` adds other measures to the reward or cost, and
+    ``limits={"downtime": 3}`` keeps their expected totals at most so high. ``reach`` asks for the
+    greatest chance of reaching some states, or with ``minimize`` the least, before any to
+    ``avoid``. A ``temperature`` solves the soft Bellman equation.
+
     ``method`` is "auto", "value-iteration", "in-place", "policy-iteration",
     "modified-policy-iteration", "krylov" or "wavefront". The other settings are ``must_end``,
     ``initial_values``, ``final_values``, ``record``, ``max_sweeps`` and ``threads``. For rules
@@ -317,10 +376,8 @@ Kind = TypeVar("Kind", bound=Result)
 def _answer(
     kind: type[Kind], mdp: MDP, policies: _native.Policies | None, progress: bool, **settings: Any
 ) -> Kind:
-    for name in ("initial_values", "final_values"):
-        if settings.get(name) is not None:
-            settings[name] = _values(mdp, settings[name], name)
-    native, shortfall = _native.answer(checked_model(mdp), policies, settings, bool(progress))
+    model, settings = checked_model(mdp), native_settings(mdp, settings)
+    native, shortfall = _native.answer(model, policies, settings, bool(progress))
     result = kind(mdp, native)
     if isinstance(result, Evaluation) and policies is not None:
         result._policies = policies
@@ -329,6 +386,21 @@ def _answer(
         error.best = result
         raise error
     return result
+
+
+def native_settings(mdp: MDP, settings: dict[str, Any]) -> dict[str, Any]:
+    """With arrays and indices in place of whatever has labels."""
+    settings = dict(settings)
+    for name in ("initial_values", "final_values"):
+        if settings.get(name) is not None:
+            settings[name] = _values(mdp, settings[name], name)
+    goal, avoid = settings.get("reach"), settings.pop("avoid", None)
+    if goal is not None:
+        avoided = [] if avoid is None else mdp._find_states(avoid, "avoid")
+        settings["reach"] = (mdp._find_states(goal, "reach"), avoided)
+    elif avoid is not None:
+        raise ValueError("avoid goes with reach; for the chance of staying away, minimize that")
+    return settings
 
 
 def _values(mdp: MDP, given: Any, name: str) -> Floats:

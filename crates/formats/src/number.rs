@@ -63,6 +63,12 @@ impl Notation {
         Some(Self { point, comma, is_shown_by_money: money })
     }
 
+    /// Whether `cell` is a number under either decimal mark.
+    pub fn is_number(cell: &[u8]) -> bool {
+        Self::shown([cell].into_iter()).is_some()
+            || [b',', b';'].into_iter().any(|separator| Self::usual(separator).parse(cell).is_ok())
+    }
+
     /// The number in `cell`, or the end of a sentence that says why there is none.
     #[inline]
     pub fn parse(self, cell: &[u8]) -> Result<f64, String> {

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use valiter_mdp::{Labels, Mdp};
+use valiter_mdp::{Labels, Mdp, did_you_mean};
 
-use crate::error::{Error, Result, quoted, refuse};
+use crate::error::{Error, Result, listed, quoted, refuse};
 use crate::finder::Finder;
 use crate::number::Notation;
 use crate::table::layout::plain;
@@ -102,6 +102,8 @@ pub struct ReadOptions {
     pub select: Vec<(String, String)>,
     /// Whether to read a POMDP as if its states could be seen.
     pub underlying_mdp: bool,
+    /// Whether a table may lack rewards, as only the chance of reaching a goal will be asked.
+    pub needs_no_reward: bool,
 }
 
 impl ReadOptions {
@@ -176,6 +178,42 @@ pub fn parse_start(text: &str, mdp: &Mdp) -> Result<Vec<f64>> {
         shares.into_iter().for_each(|(state, share)| start[state] += share);
     }
     Ok(start)
+}
+
+/// The states that `names` stand for: each is the name of a set, such as a DRN label; a state; or the
+/// values of some of the states' variables, such as `stock=0`.
+pub fn find_states(names: &[String], mdp: &Mdp) -> Result<Vec<u32>> {
+    let (states, mut found) = (Finder::new("state", mdp.states()), Vec::new());
+    for name in names {
+        match (mdp.state_set(name), states.find(name.as_bytes())) {
+            (Some(set), _) => found.extend(set),
+            (None, Ok(state)) => found.push(state as u32),
+            (None, Err(_)) if let some @ [_, ..] = &with_values(name, mdp.states())[..] => {
+                found.extend(some)
+            }
+            (None, Err(cause)) if mdp.state_sets.is_empty() => refuse!("{cause}"),
+            (None, Err(_)) => {
+                let labels = || mdp.state_sets.iter().map(|set| &set.0);
+                let guess = did_you_mean(name, labels());
+                refuse!(
+                    "no state has the label {}; the labels are {}{guess}",
+                    quoted(name),
+                    listed(labels())
+                )
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The states whose labels, such as `stock=0 weather=dry`, have each of the values in `wanted`.
+fn with_values(wanted: &str, states: &Labels) -> Vec<u32> {
+    let has_all = |label: &str| {
+        wanted
+            .split(' ')
+            .all(|value| value.contains('=') && label.split(' ').any(|own| own == value))
+    };
+    (0..).zip(states.iter()).filter(|it| has_all(&it.1)).map(|it| it.0).collect()
 }
 
 fn shares(text: &str, labels: &Labels) -> std::result::Result<Vec<(usize, f64)>, String> {

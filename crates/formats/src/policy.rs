@@ -155,7 +155,7 @@ impl Stage {
 
     fn finish(self, mdp: &Mdp) -> Checked<Policy> {
         let Self { mut weights, lines } = self;
-        let unset = || (0..lines.len()).filter(|&state| lines[state] == 0);
+        let unset = || (0..lines.len()).filter(|&state| lines[state] == 0 && !mdp.has_gap(state));
         let open = unset().filter(|&state| mdp.pairs(state).len() > 1);
         let open = listed(open.map(|state| mdp.states().get(state)));
         if !open.is_empty() {

@@ -33,11 +33,13 @@ impl Kind {
         let header = Header::new(names, &options.for_labels());
         let has = |role| header.as_ref().is_ok_and(|header| header.get(role).is_some());
         let is_table = has(Role::State) && has(Role::NextState);
-        let is_named = options.columns.iter().any(|(role, _)| layout::plain(role) == "probability");
+        let is_named =
+            |(role, _): &(String, String)| ["probability", "rate"].contains(&&*layout::plain(role));
+        let has_chances = has(Role::Probability) || options.columns.iter().any(is_named);
         match log::count_column(names, options) {
             _ if options.is_log() && log::fits(names, options) => Self::Log,
-            Some(_) if is_table && !has(Role::Probability) && !is_named => Self::Log,
-            _ if is_table && (has(Role::Probability) || is_named) => Self::Transitions,
+            Some(_) if is_table && !has_chances => Self::Log,
+            _ if is_table && (has_chances || has(Role::Rate)) => Self::Transitions,
             _ => Self::Other,
         }
     }

@@ -77,8 +77,7 @@ pub fn unpaid(state: &str, reward: f64) -> String {
     let (reward, name) = (shortest(reward, &mut zmij::Buffer::new()).to_owned(), quoted(state));
     format!(
         "the reward {reward} of state {name} would never be paid, as that state is terminal; say \
-         what it is worth, or 0, with terminal={{{name}: {reward}}} in Python or --terminal \
-         {state}={reward}"
+         what it is worth, or 0, with --terminal {state}={reward}"
     )
 }
 

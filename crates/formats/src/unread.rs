@@ -109,7 +109,7 @@ pub fn table(names: &[String], grid: Option<&Grid>, options: &ReadOptions) -> Op
     Some(match (has(Role::State), has(Role::NextState), has(Role::Action)) {
         _ if log::fits(names, options) => format!(
             "no column is called 'probability'; the header has {columns}{}\nIf each row is one \
-             observed step, this is a log: add --format log, or in Python call MDP.from_log. \
+             observed step, this is a log: add --format log (in Python, format='log' or MDP.from_log). \
              Otherwise point to the column with --columns probability=NAME or count=NAME",
             did_you_mean("probability", header.unused().map(|at| &names[at]))
         ),

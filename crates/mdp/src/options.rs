@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::error::{Error, Result, did_you_mean, refuse};
-use crate::{Labels, Mdp, Policy};
+use crate::{Labels, Mdp, Policy, Reach};
 
 /// The settings of [`solve`](crate::solve) and [`evaluate`](crate::evaluate).
 #[derive(Clone, Default)]
@@ -20,6 +20,15 @@ pub struct Options {
     /// The largest error to accept. Without it, the aim is 1e-6, and six digits of the start value and
     /// of the largest figure that each state can reach, as far as rounding allows.
     pub tol: Option<f64>,
+    /// [Measures](Mdp::measures), each with the weight at which it adds to the reward or the cost.
+    pub weights: Vec<(String, f64)>,
+    /// Measures, each with the most that its expected total from the start, or its long-run
+    /// average, may be. The policy may then have to randomise; see [`Solution::limits`](crate::Solution).
+    pub limits: Vec<(String, f64)>,
+    /// Ask for the greatest chance of reaching a goal or, with `minimize`, the least.
+    pub reach: Option<Reach>,
+    /// Solve the soft Bellman equation, v = τ log Σ exp(q/τ), at this τ.
+    pub temperature: Option<f64>,
     /// The algorithm.
     pub method: Method,
     /// Under total reward, consider only the policies that end.
@@ -160,12 +169,35 @@ impl Options {
 
     /// Checks the settings against `mdp`, and returns the criterion and the discount they mean.
     pub fn resolve(&self, mdp: &Mdp) -> Result<(Criterion, f64)> {
-        self.resolve_for(mdp.states(), mdp.gamma)
+        let own_gamma = if self.reach.is_some() { Some(1.0) } else { mdp.gamma };
+        if let (Some(_), Some(Criterion::Average)) = (mdp.horizon(), self.criterion) {
+            refuse!("a model with stages has a horizon, and so no average criterion");
+        }
+        let terms = self.terms(self.horizon.or(mdp.horizon()), mdp.states(), own_gamma)?;
+        self.check_question(mdp, terms.0).map(|()| terms)
+    }
+
+    /// Whether it asks for more than the best or the worth of the model's own reward.
+    pub fn transforms_model(&self) -> bool {
+        let has_measures = !self.weights.is_empty() || !self.limits.is_empty();
+        has_measures || self.reach.is_some() || self.temperature.is_some()
     }
 
     /// As [`Options::resolve`], for any model with these `states` and its own `gamma`.
     pub fn resolve_for(&self, states: &Labels, gamma: Option<f64>) -> Result<(Criterion, f64)> {
-        let (criterion, gamma) = self.criterion_for(gamma)?;
+        if self.transforms_model() {
+            refuse!("weights, limits, reach and a temperature need the model's matrix");
+        }
+        self.terms(self.horizon, states, gamma)
+    }
+
+    fn terms(
+        &self,
+        horizon: Option<usize>,
+        states: &Labels,
+        gamma: Option<f64>,
+    ) -> Result<(Criterion, f64)> {
+        let (criterion, gamma) = self.criterion_for(horizon, gamma)?;
         if let Some(tol) = self.tol.filter(|tol| !(tol.is_finite() && *tol > 0.0)) {
             refuse!("tol is {tol}; it must be a positive number");
         }
@@ -205,11 +237,15 @@ impl Options {
         Ok((criterion, gamma))
     }
 
-    fn criterion_for(&self, own_gamma: Option<f64>) -> Result<(Criterion, f64)> {
+    fn criterion_for(
+        &self,
+        horizon: Option<usize>,
+        own_gamma: Option<f64>,
+    ) -> Result<(Criterion, f64)> {
         use Criterion::{Average, Discounted, FiniteHorizon, Total};
         let gamma = self.gamma.or(own_gamma);
         gamma.map_or(Ok(()), check_discount)?;
-        match (self.criterion, self.horizon, gamma) {
+        match (self.criterion, horizon, gamma) {
             (Some(Average), Some(_), _) => refuse!("the average criterion has no horizon"),
             (Some(whole @ (Total | Average)), ..) if self.gamma.is_some_and(|g| g < 1.0) => {
                 refuse!("the {} criterion has no discount; leave gamma out", whole.name())
@@ -222,8 +258,7 @@ impl Options {
             (_, _, Some(1.0)) => Ok((Total, 1.0)),
             (_, _, Some(gamma)) => Ok((Discounted, gamma)),
             (_, _, None) => refuse!(
-                "the model has no discount, so give one: --gamma 0.95 in the shell, gamma=0.95 in \
-                 Python (1 means total reward); or give a horizon, or the average criterion"
+                "the model has no discount, so give one, as --gamma 0.95 (1 means total reward); or give a horizon, or the average criterion"
             ),
         }
     }

@@ -1,5 +1,6 @@
 //! A rule for choosing actions, and the reward process that it makes of a model.
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use crate::engine::{Derived, Mixture, NONE, Problem, largest};
@@ -15,6 +16,8 @@ pub struct Policy {
     chosen: Option<Vec<u32>>,
     /// For a deterministic policy, filled in when first asked for.
     weights: OnceLock<Vec<f64>>,
+    /// Whether it stands for equal chances among whichever actions a stage allows.
+    is_uniform: bool,
 }
 
 impl PartialEq for Policy {
@@ -27,13 +30,14 @@ impl Policy {
     /// Every legal action is equally likely.
     pub fn uniform(mdp: &Mdp) -> Self {
         let counts = (0..mdp.states().len()).map(|state| mdp.pairs(state).len());
-        Self::new(&mdp.rows, counts.flat_map(|n| std::iter::repeat_n(1.0 / n as f64, n)).collect())
+        let weights = counts.flat_map(|n| std::iter::repeat_n(1.0 / n as f64, n));
+        Self { is_uniform: true, ..Self::new(&mdp.rows, weights.collect()) }
     }
 
     pub(crate) fn new(rows: &Rows, weights: Vec<f64>) -> Self {
         let is_deterministic = weights.iter().all(|&weight| weight == 0.0 || weight == 1.0);
         let chosen = is_deterministic.then(|| Problem::new(rows, &weights, 0.0).best_rewarded());
-        Self { pair_count: weights.len(), chosen, weights: weights.into() }
+        Self { pair_count: weights.len(), chosen, weights: weights.into(), is_uniform: false }
     }
 
     /// One action for each state. The entries of terminal states are ignored.
@@ -42,12 +46,24 @@ impl Policy {
         if actions.len() != states {
             refuse!("the policy has {} entries for {states} states", actions.len());
         }
-        let pair = |(state, &action)| match mdp.pairs(state).is_empty() {
+        let pair = |(state, &action)| match mdp.pairs(state).is_empty()
+            || action < 0 && mdp.has_gap(state)
+        {
             true => Ok(NONE),
             false => legal_pair(mdp, state, action).map(|pair| pair as u32),
         };
         let chosen = Some(actions.iter().enumerate().map(pair).collect::<Result<_>>()?);
-        Ok(Self { pair_count: mdp.pair_count(), chosen, weights: OnceLock::new() })
+        Ok(Self {
+            pair_count: mdp.pair_count(),
+            chosen,
+            weights: OnceLock::new(),
+            is_uniform: false,
+        })
+    }
+
+    /// One policy for each row of states in `actions`, such as [`Solution::policy`](crate::Solution).
+    pub fn from_stages(mdp: &Mdp, actions: &[i64]) -> Result<Vec<Self>> {
+        actions.chunks(mdp.states().len()).map(|row| Self::from_actions(mdp, row)).collect()
     }
 
     /// A table of states × actions, in row order. The rows of terminal states are ignored.
@@ -83,6 +99,9 @@ impl Policy {
         for state in (0..mdp.states().len()).filter(|&state| !mdp.pairs(state).is_empty()) {
             let pairs = mdp.pairs(state);
             if weights[pairs.clone()].iter().all(|&weight| weight == 0.0) {
+                if mdp.has_gap(state) {
+                    continue;
+                }
                 refuse!("the policy gives no action for state '{}'", mdp.states().get(state));
             }
             if let Err(fault) = normalize(&mut weights[pairs.clone()]) {
@@ -119,7 +138,7 @@ impl Policy {
         check_pair_count(mdp, self.pair_count)?;
         let fits = |(state, &pair): (usize, &u32)| match mdp.pairs(state) {
             pairs if pairs.is_empty() => pair == NONE,
-            pairs => pairs.contains(&(pair as usize)),
+            pairs => pairs.contains(&(pair as usize)) || pair == NONE && mdp.has_gap(state),
         };
         match &self.chosen {
             Some(chosen)
@@ -129,6 +148,54 @@ impl Policy {
             }
             _ => Ok(()),
         }
+    }
+
+    /// The same in `model`, which has some of the pairs of this policy's own `mdp`.
+    pub(crate) fn carried(&self, mdp: &Mdp, model: &Mdp) -> Result<Cow<'_, Self>> {
+        if mdp.stages.is_some() == model.stages.is_some() && model.pair_count() == self.pair_count {
+            return Ok(Cow::Borrowed(self));
+        } else if self.is_uniform {
+            return Ok(Cow::Owned(Self::uniform(model)));
+        }
+        let (own, mut weights) = (self.weights(), memory::zeros(model.pair_count()));
+        for state in (0..mdp.states().len()).filter(|&state| !model.rows.is_terminal(state)) {
+            let taken = mdp.pairs(state).filter(|&pair| own[pair] > 0.0);
+            for pair in taken.clone() {
+                weights[legal_pair(model, state, mdp.action(pair) as i64)?] = own[pair];
+            }
+            match (taken.count(), model.pairs(state)) {
+                (0, _) if model.has_gap(state) => {}
+                (0, pairs) if pairs.len() == 1 => weights[pairs.start] = 1.0,
+                (0, _) => {
+                    refuse!("the policy gives no action for state '{}'", mdp.states().get(state))
+                }
+                _ => {}
+            }
+        }
+        Ok(Cow::Owned(Self::new(&model.rows, weights)))
+    }
+
+    /// [`Policy::carried`] for the one of `policies` that serves `stage`, and that stage's `model`.
+    pub(crate) fn of_stage<'a>(
+        policies: &'a [Self],
+        mdp: &Mdp,
+        model: &Mdp,
+        stage: usize,
+    ) -> Result<Option<Cow<'a, Self>>> {
+        let policy = policies.get(stage).or(policies.first());
+        let carried = policy.map(|policy| policy.carried(mdp, model)).transpose();
+        carried.or_else(|cause| refuse!("stage {stage}: {cause}"))
+    }
+
+    /// The pairs that it takes in `state` of `rows`, each with its probability.
+    #[inline]
+    pub(crate) fn taken(&self, rows: &Rows, state: usize) -> impl Iterator<Item = (usize, f64)> {
+        let (pairs, weights) = match &self.chosen {
+            Some(chosen) if chosen[state] == NONE => (0..0, &[][..]),
+            Some(chosen) => (chosen[state] as usize..chosen[state] as usize + 1, &[1.0][..]),
+            None => (rows.pairs(state), &self.weights()[rows.pairs(state)]),
+        };
+        pairs.zip(weights.iter().copied()).filter(|it| it.1 > 0.0)
     }
 
     /// The likeliest pair of each state.

@@ -47,6 +47,7 @@ struct Lotteries {
 impl Simulator {
     /// What a learner may know of `mdp`, which messages call `name`.
     pub fn spec_of(mdp: &Mdp, name: &str) -> Result<Spec> {
+        mdp.check_is_homogeneous("learning").and_then(|()| mdp.check_has_reward())?;
         let (states, actions) = (mdp.states().len(), mdp.actions().len());
         if states.max(actions) > Space::MOST_CHOICES {
             refuse!(
@@ -223,8 +224,7 @@ fn check_finite(mdp: &Mdp, name: &str) -> Result<()> {
         let (worth, state) = (mdp.terminal_value(state), mdp.states().get(state));
         refuse!(
             "{name} can enter state '{state}', which has no action and is worth {worth}; a learner \
-             needs a finite penalty there: give one with terminal={{'{state}': worth}}, or \
-             --terminal {state}=WORTH"
+             needs a finite penalty there: give one with --terminal {state}=WORTH"
         );
     }
     Ok(())

@@ -1,9 +1,11 @@
 //! An exact answer, and what can be read from it.
 
 use crate::chain::Shares;
+use crate::criteria::soft::soft_maximum;
 use crate::engine::{Problem, ROUNDING};
 use crate::model::excess;
-use crate::{Criterion, Mdp};
+use crate::questions::Posed;
+use crate::{Criterion, Limited, Mdp, Policy, Reach, Result};
 
 /// The values of a model or of a policy, with a proven bound on their error.
 ///
@@ -42,6 +44,16 @@ pub struct Solution {
     pub history: Vec<Sweep>,
     /// Under a horizon, what each state is worth when time runs out, unless that is 0.
     pub final_values: Option<Vec<f64>>,
+    /// The weights of further measures that were asked for.
+    pub weights: Vec<(String, f64)>,
+    /// The goal, if the values are chances of reaching one.
+    pub reach: Option<Reach>,
+    /// The temperature, if the values solve the soft Bellman equation. `policy` then holds the
+    /// likeliest actions; see [`Solution::probabilities`].
+    pub temperature: Option<f64>,
+    /// Under limits, the policy's probabilities and each limit's price. `policy` then holds the
+    /// likeliest actions.
+    pub limits: Option<Limited>,
 }
 
 /// The state of a textbook method after one sweep, or after one policy's evaluation.
@@ -112,39 +124,119 @@ impl Solution {
         (later, first)
     }
 
+    /// The model in which the values at `stage` are those of one plain step and what follows it.
+    pub(crate) fn posed<'a>(&self, mdp: &'a Mdp, stage: usize) -> Posed<'a> {
+        let question = (&self.weights[..], self.reach.as_ref());
+        let posed = Posed::new(mdp.at_stage(stage), question, (self.criterion, self.gamma));
+        posed.expect("the answer is for this model")
+    }
+
     /// The value of each pair of `mdp` at `stage`: of taking it once and following the policy
-    /// after. It is NaN for a pair that risks both +∞ and −∞.
+    /// after. It is NaN for a pair that risks both +∞ and −∞, or is not open at that stage.
     pub fn q(&self, mdp: &Mdp, stage: usize) -> Vec<f64> {
-        let (problem, (later, _)) =
-            (Problem::new(&mdp.rows, &mdp.rewards, self.gamma), self.later(stage));
-        let mut q = Vec::with_capacity(mdp.pair_count());
-        for state in 0..mdp.states().len() {
-            let gain = self.gain.as_ref().map(|gain| gain[state]).filter(|gain| gain.is_finite());
-            let of_pair = |pair| problem.q_with_infinities(pair, &later) - gain.unwrap_or(0.0);
-            q.extend(mdp.pairs(state).map(of_pair));
-        }
-        q
+        let posed = self.posed(mdp, stage);
+        spread(mdp, &posed.model, self.q_in(&posed, stage))
     }
 
     /// How far each finite entry of [`Solution::q`] may be from the truth.
     pub fn q_bounds(&self, mdp: &Mdp, stage: usize) -> Vec<f64> {
+        let posed = self.posed(mdp, stage);
+        spread(mdp, &posed.model, self.q_bounds_in(&posed, stage))
+    }
+
+    pub(crate) fn q_with_bounds(&self, mdp: &Mdp, stage: usize) -> (Vec<f64>, Vec<f64>) {
+        let posed = self.posed(mdp, stage);
+        let both = [self.q_in(&posed, stage), self.q_bounds_in(&posed, stage)];
+        both.map(|figures| spread(mdp, &posed.model, figures)).into()
+    }
+
+    fn q_in(&self, Posed { model, gamma }: &Posed, stage: usize) -> Vec<f64> {
+        let (problem, (later, _)) =
+            (Problem::new(&model.rows, &model.rewards, *gamma), self.later(stage));
+        let (mut q, time) = (Vec::with_capacity(model.pair_count()), model.mean_times());
+        for state in 0..model.states().len() {
+            let gain = self.gain.as_ref().map(|gain| gain[state]).filter(|gain| gain.is_finite());
+            let of_pair = |pair| {
+                problem.q_with_infinities(pair, &later) - gain.map_or(0.0, |it| it * time(pair))
+            };
+            q.extend(model.pairs(state).map(of_pair));
+        }
+        q
+    }
+
+    fn q_bounds_in(&self, Posed { model, gamma }: &Posed, stage: usize) -> Vec<f64> {
         let (problem, (mut blurs, first)) =
-            (Problem::new(&mdp.rows, &mdp.rewards, self.gamma), self.later(stage));
-        let share = problem.noise(1.0);
-        for (state, blur) in blurs[..mdp.states().len()].iter_mut().enumerate() {
+            (Problem::new(&model.rows, &model.rewards, *gamma), self.later(stage));
+        let (share, time) = (problem.noise(1.0), model.mean_times());
+        for (state, blur) in blurs[..model.states().len()].iter_mut().enumerate() {
             let bound = first.map_or(0.0, |first| self.value_bound(first + state));
             *blur = if blur.is_finite() { bound + share * blur.abs() } else { 0.0 };
         }
-        let mut bounds = Vec::with_capacity(mdp.pair_count());
-        for state in 0..mdp.states().len() {
+        let mut bounds = Vec::with_capacity(model.pair_count());
+        for state in 0..model.states().len() {
             let gain = self.gain.as_ref().map(|gain| gain[state]).filter(|gain| gain.is_finite());
             let own = self.gain_bound(state) + share * gain.unwrap_or(0.0).abs();
-            let later = |pair| self.gamma * mdp.rows.expect(pair, &blurs);
-            bounds.extend(
-                mdp.pairs(state).map(|pair| own + share * mdp.rewards[pair].abs() + later(pair)),
-            );
+            let later = |pair| gamma * model.rows.expect(pair, &blurs);
+            let of_pair = |pair| own * time(pair) + share * model.rewards[pair].abs() + later(pair);
+            bounds.extend(model.pairs(state).map(of_pair));
         }
         bounds
+    }
+
+    /// Under the average criterion, the expected gain after each pair, and the bound of that.
+    pub(crate) fn later_gains(&self, mdp: &Mdp) -> Option<(Vec<f64>, Vec<f64>)> {
+        let gains = [self.gain.as_ref()?, &[0.0][..]].concat();
+        let rounding = 4.0 * ROUNDING * (mdp.rows.longest + 2) as f64 + mdp.rows.defect;
+        let blur =
+            |(state, gain): (usize, &f64)| match gain.is_finite() && state < mdp.rows.states() {
+                true => self.gain_bound(state) + rounding * gain.abs(),
+                false => 0.0,
+            };
+        let blurs = Vec::from_iter(gains.iter().enumerate().map(blur));
+        let expected = |pair| (mdp.rows.expect(pair, &gains), mdp.rows.expect(pair, &blurs));
+        Some((0..mdp.pair_count()).map(expected).unzip())
+    }
+
+    /// Whether the policy may draw its actions: under a temperature or under limits.
+    pub fn randomises(&self) -> bool {
+        self.temperature.is_some() || self.limits.is_some()
+    }
+
+    /// The probability with which the policy takes each pair of `mdp` at `stage`. Under a
+    /// temperature τ, each may be off by a factor of exp(2b/τ), where b is the bound of q.
+    pub fn probabilities(&self, mdp: &Mdp, stage: usize) -> Vec<f64> {
+        let pairs = mdp.pair_count();
+        if let Some(limited) = &self.limits {
+            return limited.probabilities[stage * pairs..][..pairs].to_vec();
+        }
+        let mut shares = vec![0.0; pairs];
+        if let Some(temperature) = self.temperature {
+            let (posed, sign) = (self.posed(mdp, stage), if self.minimize { -1.0 } else { 1.0 });
+            let mut q = Vec::from_iter(self.q_in(&posed, stage).into_iter().map(|q| sign * q));
+            for state in 0..mdp.states().len() {
+                soft_maximum(&mut q[posed.model.pairs(state)], temperature);
+            }
+            let spread = spread(mdp, &posed.model, q);
+            return spread
+                .into_iter()
+                .map(|share| if share.is_nan() { 0.0 } else { share })
+                .collect();
+        }
+        let taken = self.policy_at(stage).iter().enumerate();
+        taken
+            .filter_map(|(state, &it)| mdp.pair(state, it as usize))
+            .for_each(|pair| shares[pair] = 1.0);
+        shares
+    }
+
+    /// The policy, or one for each stage. There is none after an evaluation.
+    pub fn policies(&self, mdp: &Mdp) -> Result<Vec<Policy>> {
+        if !self.randomises() {
+            return Policy::from_stages(mdp, &self.policy);
+        }
+        (0..self.stages())
+            .map(|stage| Policy::from_pairs(mdp, self.probabilities(mdp, stage)))
+            .collect()
     }
 
     /// The advantage q − v of each pair at `stage`; NaN where both are infinite.
@@ -169,7 +261,7 @@ impl Solution {
 
     /// How far [`Solution::start_value`] may be from the truth.
     pub fn start_bound(&self, start: &[f64]) -> f64 {
-        self.start_estimate(start).1
+        self.start_estimate(start).1 + self.limits.as_ref().map_or(0.0, |limited| limited.gap)
     }
 
     fn start_estimate(&self, start: &[f64]) -> (f64, f64) {
@@ -179,41 +271,55 @@ impl Solution {
         }
     }
 
-    /// How the actions compare in each state at `stage`. Empty after an evaluation.
+    /// How the actions compare in each state at `stage`. Empty after an evaluation. Under limits, the
+    /// actions that the policy takes count as tied, and there is no next best.
     pub fn choices<'a>(&'a self, mdp: &'a Mdp, stage: usize) -> impl Iterator<Item = Choice> + 'a {
-        let (q, bounds) = (self.q(mdp, stage), self.q_bounds(mdp, stage));
-        let sign = if self.minimize { -1.0 } else { 1.0 };
-        let gains = self.gain.as_ref().map(|gain| {
-            let rounding = 4.0 * ROUNDING * (mdp.rows.longest + 2) as f64 + mdp.rows.defect;
-            let best_case = |(state, gain): (usize, &f64)| match gain.is_finite() {
-                true => sign * gain + self.gain_bound(state) + rounding * gain.abs(),
-                false => sign * gain,
-            };
-            (gain, Vec::from_iter(gain.iter().enumerate().map(best_case).chain([0.0])))
-        });
+        let posed = self.posed(mdp, stage);
+        let (q, bounds) = (self.q_in(&posed, stage), self.q_bounds_in(&posed, stage));
+        let (sign, later) = (if self.minimize { -1.0 } else { 1.0 }, self.later_gains(mdp));
+        let shares = self.limits.as_ref().map(|_| self.probabilities(mdp, stage));
         self.policy_at(stage).iter().enumerate().map(move |(state, &action)| {
-            let mut choice = Choice::default();
-            let Some(best) = mdp.pair(state, action as usize) else { return choice };
-            for pair in mdp.pairs(state) {
+            let (mut choice, model) = (Choice::default(), &posed.model);
+            if let Some(shares) = &shares {
+                let taken = mdp.pairs(state).filter(|&pair| shares[pair] > 0.0);
+                return Choice { tied: taken.map(|pair| mdp.action(pair)).collect(), ..choice };
+            }
+            let Some(best) = model.pair(state, action as usize) else { return choice };
+            for pair in model.pairs(state) {
                 // Giving up gain for good costs more than any bias can make up.
-                let loses_gain = gains.as_ref().is_some_and(|(gain, best_cases)| {
-                    mdp.rows.expect(pair, best_cases) < sign * gain[state] - self.gain_bound(state)
-                });
+                let loses_gain =
+                    self.gain.as_ref().zip(later.as_ref()).is_some_and(|(gain, later)| {
+                        sign * later.0[pair] + later.1[pair]
+                            < sign * gain[state] - self.gain_bound(state)
+                    });
                 let mut cost = if q[pair] == q[best] { 0.0 } else { sign * (q[best] - q[pair]) };
                 if loses_gain || cost.is_nan() {
                     cost = f64::INFINITY;
                 }
                 let bound = if cost.is_finite() { bounds[best] + bounds[pair] } else { 0.0 };
                 if pair == best || cost.abs() <= bound {
-                    choice.tied.push(mdp.action(pair));
+                    choice.tied.push(model.action(pair));
                 } else if choice.next_best.is_none_or(|(_, least)| cost < least) {
                     (choice.next_best, choice.next_best_bound) =
-                        (Some((mdp.action(pair), cost)), bound);
+                        (Some((model.action(pair), cost)), bound);
                 }
             }
             choice
         })
     }
+}
+
+/// One of `figures` for each pair of `model`, placed at the same pair of `mdp`; NaN for the others.
+fn spread(mdp: &Mdp, model: &Mdp, figures: Vec<f64>) -> Vec<f64> {
+    if model.pair_count() == mdp.pair_count() {
+        return figures;
+    }
+    let mut spread = vec![f64::NAN; mdp.pair_count()];
+    for (state, action, pair) in model.pairs_of(|_| true) {
+        let own = mdp.pair(state as usize, action as usize).expect("it has some of the pairs");
+        spread[own] = figures[pair as usize];
+    }
+    spread
 }
 
 fn own_or_shared(bounds: &[f64], index: usize) -> f64 {

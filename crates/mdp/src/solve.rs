@@ -1,12 +1,15 @@
 //! The two questions that a known model answers exactly: what is best, and what a policy is worth.
 
+use std::borrow::Cow;
+
 use crate::criteria::aim::DEFAULT_TOL;
-use crate::criteria::horizon::{Stage, Stages};
+use crate::criteria::horizon::{Period, Stage, Stages};
 use crate::criteria::terminal::Plain;
 use crate::criteria::total::Total;
 use crate::criteria::{Aim, Answer, Guess, average, certify};
 use crate::engine::{NONE, Problem, Run, largest};
 use crate::error::{Error, Result, refuse};
+use crate::questions::{self, limits};
 use crate::{Criterion, Mdp, Method, Options, Policy, Solution, Sweep, memory};
 
 /// The optimal values of `mdp` and a policy that earns them, within twice the bound.
@@ -24,10 +27,14 @@ use crate::{Criterion, Mdp, Method, Options, Policy, Solution, Sweep, memory};
 /// # Ok::<(), valiter_mdp::Error>(())
 /// ```
 pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
+    if !options.limits.is_empty() {
+        return limits::solve(mdp, options);
+    }
+    let answer = |options: &Options| questions::answer(mdp, &[], options, Accuracy::Usual);
     // The engine's policies are deterministic, so any other enters by its values.
     let Some(mixed) = options.initial_policy.as_ref().filter(|policy| !policy.is_deterministic())
     else {
-        return answer(mdp, &[], options);
+        return answer(options);
     };
     let plain = Options { initial_policy: None, ..options.clone() };
     let quietly = Options {
@@ -41,10 +48,9 @@ pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
         Ok(worth) => worth.values_at(0).to_vec(),
         Err(Error::Interrupted) => return Err(Error::Interrupted),
         // A poor guess is no reason to refuse; its likeliest actions will do.
-        Err(_) => return answer(mdp, &[], options),
+        Err(_) => return answer(options),
     };
-    let mut solution =
-        answer(mdp, &[], &Options { initial_values: Some(values.clone()), ..plain })?;
+    let mut solution = answer(&Options { initial_values: Some(values.clone()), ..plain })?;
     if options.record && options.method == Method::PolicyIteration {
         let policy = mixed.likeliest(mdp).into_iter().map(|pair| action(mdp, pair)).collect();
         solution.history.insert(0, Sweep { values, policy });
@@ -63,15 +69,30 @@ pub fn evaluate_stages(mdp: &Mdp, policies: &[Policy], options: &Options) -> Res
     policies.iter().try_for_each(|policy| policy.check_fits(mdp))?;
     match policies.len() {
         0 => refuse!("no policy was given"),
-        stages @ 2.. if options.horizon != Some(stages) => {
+        stages @ 2.. if options.horizon.or(mdp.horizon()) != Some(stages) => {
             refuse!("the policy has {stages} stages, so the horizon must be {stages}")
         }
         _ if options.must_end || options.initial_policy.is_some() => refuse!(
             "must_end and initial_policy apply to solving, not to evaluating a given policy"
         ),
-        _ => answer(mdp, policies, options),
+        _ if options.temperature.is_some() || !options.limits.is_empty() => {
+            refuse!("limits and a temperature apply to solving, not to evaluating a given policy")
+        }
+        _ => questions::answer(mdp, policies, options, Accuracy::Usual),
     }
 }
+
+/// How many digits to aim at.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Accuracy {
+    /// As [`Options::tol`] says.
+    Usual,
+    /// Also eleven of the start value, for figures that are subtracted from each other.
+    Fine,
+}
+
+/// The model at a stage, and the policy to evaluate in it.
+type AtStage<'a> = &'a dyn Fn(usize) -> Result<(Mdp, Option<Policy>)>;
 
 /// A question in the engine's terms, which always maximises.
 #[derive(Clone, Copy)]
@@ -83,23 +104,40 @@ struct Question<'a> {
     problem: Problem<'a>,
     /// What turns the user's rewards into the engine's, and back.
     sign: f64,
+    accuracy: Accuracy,
 }
 
-fn answer(mdp: &Mdp, policies: &[Policy], options: &Options) -> Result<Solution> {
+/// The answer for a model that goes by steps and has one reward. If that changes with the stages,
+/// `at_stage` gives each one's.
+pub(crate) fn answer(
+    mdp: &Mdp,
+    policies: &[Policy],
+    options: &Options,
+    accuracy: Accuracy,
+    at_stage: Option<AtStage>,
+) -> Result<Solution> {
     let (criterion, gamma) = options.resolve(mdp)?;
     let minimize = options.minimize.unwrap_or(mdp.minimize);
-    mdp.check_terminal_values(minimize)?;
+    if options.reach.is_none() {
+        mdp.check_terminal_values(minimize)?;
+    }
     options.initial_policy.iter().try_for_each(|policy| policy.check_fits(mdp))?;
-    let negated = minimize.then(|| memory::collect(mdp.rewards.iter().map(|reward| -reward)));
-    let problem = Problem::new(&mdp.rows, negated.as_deref().unwrap_or(&mdp.rewards), gamma);
-    let question =
-        Question { mdp, policies, options, problem, sign: if minimize { -1.0 } else { 1.0 } };
+    let sign = if minimize { -1.0 } else { 1.0 };
+    let rewards = signed_rewards(mdp, if options.reach.is_some() { 1.0 } else { sign });
+    let (horizon, temperature) = (options.horizon, options.temperature);
+    let problem = Problem {
+        temperature: temperature.unwrap_or(0.0),
+        ..Problem::new(&mdp.rows, &rewards, gamma)
+    };
+    let question = Question { mdp, policies, options, problem, sign, accuracy };
 
     let mut solution =
-        Solution { criterion, gamma, horizon: options.horizon, minimize, ..Solution::default() };
+        Solution { criterion, gamma, horizon, minimize, temperature, ..Solution::default() };
     let mut run = Run::new(options);
     let falls_short = match options.horizon {
-        Some(stages) => question.by_stages(stages, &mut solution, &mut run).map(|()| false)?,
+        Some(stages) => {
+            question.by_stages(stages, at_stage, &mut solution, &mut run).map(|()| false)?
+        }
         None => question.for_ever(&mut solution, &mut run)?,
     };
     solution.bound = largest(if solution.gain.is_some() {
@@ -109,11 +147,19 @@ fn answer(mdp: &Mdp, policies: &[Policy], options: &Options) -> Result<Solution>
     });
     solution.method = match (criterion, run.method) {
         (Criterion::FiniteHorizon, _) => "backward-induction",
+        _ if temperature.is_some() => Method::PolicyIteration.name(),
         (_, Method::Auto) => run.reached.name(),
         (_, method) => method.name(),
     };
     (solution.sweeps, solution.notes) = (run.sweeps, std::mem::take(&mut run.notes));
     judge(mdp, solution, options.tol, falls_short, &run)
+}
+
+fn signed_rewards(mdp: &Mdp, sign: f64) -> Cow<'_, [f64]> {
+    match sign > 0.0 {
+        true => Cow::Borrowed(&mdp.rewards),
+        false => memory::collect(mdp.rewards.iter().map(|reward| -reward)).into(),
+    }
 }
 
 impl Question<'_> {
@@ -130,19 +176,25 @@ impl Question<'_> {
         values
     }
 
-    fn worths(&self) -> Vec<(u32, f64)> {
-        self.mdp
-            .terminal_values()
-            .iter()
-            .map(|&(state, worth)| (state, self.sign * worth))
-            .collect()
+    fn worths(&self, mdp: &Mdp) -> Vec<(u32, f64)> {
+        mdp.terminal_values().iter().map(|&(state, worth)| (state, self.sign * worth)).collect()
     }
 
     fn aim(&self, problem: Problem, run: &Run) -> Aim<'_> {
-        Aim::new(problem, self.options.tol, self.mdp.given_start().unwrap_or(&[]), run.method)
+        let start = self.mdp.given_start().unwrap_or(&[]);
+        match (Aim::new(problem, self.options.tol, start, run.method), self.accuracy) {
+            (aim, Accuracy::Usual) => aim,
+            (aim, Accuracy::Fine) => Aim { share: 1e-11, start, ..aim },
+        }
     }
 
-    fn by_stages(&self, count: usize, solution: &mut Solution, run: &mut Run) -> Result<()> {
+    fn by_stages(
+        &self,
+        count: usize,
+        at_stage: Option<AtStage>,
+        solution: &mut Solution,
+        run: &mut Run,
+    ) -> Result<()> {
         let (Self { mdp, policies, problem, .. }, states) = (*self, self.mdp.states().len());
         let given = self.options.final_values.as_ref().map(|it| self.inward(it, f64::INFINITY));
         let mut last = given.unwrap_or_else(|| memory::zeros(states + 1));
@@ -153,20 +205,38 @@ impl Question<'_> {
                 mdp.states().get(state)
             );
         }
-        self.worths().into_iter().for_each(|(state, worth)| last[state as usize] = worth);
+        let worths = self.worths(mdp);
+        worths.iter().for_each(|&(state, worth)| last[state as usize] = worth);
         solution.final_values = (largest(&last) > 0.0).then(|| self.outward(last.clone()));
 
-        let action = policies.is_empty().then_some(|pair| action(mdp, pair));
-        let mut stages = Stages::new(count, states, self.sign, action)?;
-        if let [] | [_] = policies {
+        let mut stages = Stages::new(count, states, self.sign, policies.is_empty())?;
+        let actions = &mdp.pair_actions[..];
+        if let Some(at_stage) = at_stage {
+            let mut stage = Stage::new(last);
+            for at in (0..count).rev() {
+                let (model, policy) = at_stage(at)?;
+                model.check_terminal_values(self.sign < 0.0)?;
+                let (rewards, worths) = (signed_rewards(&model, self.sign), self.worths(&model));
+                let problem = Problem { rows: &model.rows, rewards: &rewards, ..problem };
+                Policy::within(policy.as_ref(), problem, |problem| {
+                    let period = Period { problem, actions: &model.pair_actions, worths: &worths };
+                    stages.step(at, &mut stage, period, run)
+                })?;
+            }
+        } else if let [] | [_] = policies {
             Policy::within(policies.first(), problem, |problem| {
-                stages.solve(problem, last, self.aim(problem, run), run)
+                stages.solve(
+                    Period { problem, actions, worths: &worths },
+                    last,
+                    self.aim(problem, run),
+                    run,
+                )
             })?;
         } else {
             let mut stage = Stage::new(last);
             for (at, policy) in policies.iter().enumerate().rev() {
                 Policy::within(Some(policy), problem, |problem| {
-                    stages.step(at, &mut stage, problem, run)
+                    stages.step(at, &mut stage, Period { problem, actions, worths: &worths }, run)
                 })?;
             }
         }
@@ -188,7 +258,7 @@ impl Question<'_> {
             policy: options.initial_policy.as_ref().map(|policy| policy.likeliest(mdp)),
             is_warm: options.initial_values.is_some() || options.initial_policy.is_some(),
         };
-        let worths = self.worths();
+        let worths = if options.reach.is_some() { Vec::new() } else { self.worths(mdp) };
         let plain =
             (!worths.is_empty()).then(|| Plain::new(problem, &worths, policy.map(Policy::weights)));
         let carried;
@@ -206,6 +276,9 @@ impl Question<'_> {
             let (must_end, optimises) = (options.must_end, policy.is_none());
             let total = Total { states: mdp.states(), aim, must_end, optimises };
             match solution.criterion {
+                _ if let Some(reach) = &options.reach => {
+                    Ok((reach.solve(problem.rows, self.sign, aim, run)?, None))
+                }
                 Criterion::Average => {
                     average::solve(problem, aim, run).map(|(gain, bias)| (gain, Some(bias)))
                 }

@@ -80,6 +80,10 @@ pub struct ModelOptions {
     /// the file's ending does not say
     #[arg(long)]
     pub format: Option<String>,
+    /// Whether a table may lack rewards, as only the chance of reaching a goal will be asked
+    #[arg(skip)]
+    #[serde(skip)]
+    pub needs_no_reward: bool,
 }
 
 impl ModelOptions {
@@ -101,11 +105,18 @@ impl ModelOptions {
             columns: pairs("--columns", &self.columns)?,
             select: pairs("--select", &self.select)?,
             underlying_mdp: self.underlying_mdp,
+            needs_no_reward: self.needs_no_reward,
         })
     }
 
     fn apply_to(&self, rules: Rules) -> Result<Rules> {
-        if *self != (Self { start: self.start.clone(), ..Self::default() }) {
+        if *self
+            != (Self {
+                start: self.start.clone(),
+                needs_no_reward: self.needs_no_reward,
+                ..Self::default()
+            })
+        {
             return Err(Error::Input(
                 "of the flags for reading a model, only --start applies to rules".into(),
             ));

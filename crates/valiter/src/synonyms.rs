@@ -40,3 +40,80 @@ pub fn ours<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<
 pub fn advice<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
     did_you_mean(ours(name, known.clone()).unwrap_or(name), known)
 }
+
+/// The flags that a message may name, by what they take.
+const SWITCHES: [&str; 3] = ["minimize", "must-end", "underlying-mdp"];
+const MAPPINGS: [&str; 3] = ["columns", "select", "terminal"];
+const OTHERS: &[&str] = &[
+    "criterion",
+    "format",
+    "gamma",
+    "horizon",
+    "reach",
+    "reward",
+    "reward-file",
+    "start",
+    "sheet",
+    "time",
+    "time-step",
+    "unit",
+];
+
+/// `message` with Python's keywords in place of the shell's flags.
+pub fn with_keywords(message: &str) -> String {
+    let mut pieces = message.split("--");
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        // A label in quotes may hold anything.
+        let is_flag = text.is_empty() || text.ends_with([' ', '(', '\n']);
+        text += &as_keyword(piece).filter(|_| is_flag).unwrap_or_else(|| format!("--{piece}"));
+    }
+    text
+}
+
+/// `piece` starts with the name of a flag.
+fn as_keyword(piece: &str) -> Option<String> {
+    let end = piece.find(|c: char| !(c.is_ascii_lowercase() || c == '-')).unwrap_or(piece.len());
+    let (flag, rest) = piece.split_at(end);
+    if let Some((keyword, rest)) =
+        rest.strip_prefix(" (in Python, ").and_then(|it| it.split_once(')'))
+    {
+        return Some(format!("{keyword}{rest}"));
+    }
+    let (keyword, words) = (flag.replace('-', "_"), rest.strip_prefix(' ').unwrap_or_default());
+    let (value, after) = first_value(words);
+    // A value is a number or a placeholder, or else one of a few names.
+    let has_value = !value.is_empty()
+        && (!value.contains(char::is_lowercase) || ["criterion", "format"].contains(&flag));
+    Some(match entry(words).filter(|_| MAPPINGS.contains(&flag)) {
+        _ if SWITCHES.contains(&flag) => format!("{keyword}=True{rest}"),
+        _ if !OTHERS.contains(&flag) && !MAPPINGS.contains(&flag) => return None,
+        Some((mut entries, mut rest)) => {
+            while let Some((next, later)) =
+                rest.strip_prefix(',').filter(|it| !it.starts_with(' ')).and_then(entry)
+            {
+                (entries, rest) = (format!("{entries}, {next}"), later);
+            }
+            format!("{keyword}={{{entries}}}{rest}")
+        }
+        None if rest.starts_with(':') => format!("{keyword}{rest}"),
+        None if has_value => format!("{keyword}={}{after}", literal(value)),
+        None => format!("{keyword}={rest}"),
+    })
+}
+
+/// The `KEY=VALUE` at the head of `words` as an item of a dict, and what follows it.
+fn entry(words: &str) -> Option<(String, &str)> {
+    let (key, rest) = words.split_once('=').filter(|(key, _)| !key.contains([';', '\n']))?;
+    let (value, rest) = first_value(rest);
+    Some((format!("'{key}': {}", literal(value)), rest))
+}
+
+fn first_value(words: &str) -> (&str, &str) {
+    let end = words.find([' ', ',', ';', ')', '\n']).unwrap_or(words.len());
+    words.split_at(words[..end].trim_end_matches('.').len())
+}
+
+fn literal(value: &str) -> String {
+    if value.parse::<f64>().is_ok() { value.into() } else { format!("'{value}'") }
+}

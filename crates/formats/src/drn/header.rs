@@ -85,8 +85,13 @@ impl Header {
         Ok(check_size(size(self.states), size(self.choices))?)
     }
 
-    /// Which to read, of the `count` rewards in each pair of brackets.
-    pub fn reward_index(&self, wanted: Option<&str>, count: usize) -> Result<usize> {
+    /// The names of the `count` rewards in each pair of brackets, and which is the model's own. That
+    /// is left open if there are several and none is `wanted`.
+    pub fn rewards(
+        &self,
+        wanted: Option<&str>,
+        count: usize,
+    ) -> Result<(Vec<String>, Option<usize>)> {
         let mut models = self.reward_models.clone();
         if let Some(place) = self.unnamed.or(models.is_empty().then_some(0))
             && count == models.len() + 1
@@ -98,12 +103,9 @@ impl Header {
             refuse!("there are {count} rewards in brackets, but {models} under @reward_models");
         }
         match wanted {
-            None if models.len() > 1 => {
-                refuse!("there are the reward models {}; pick one with --reward", listed(models))
-            }
-            None => Ok(0),
+            None => Ok((models, (count <= 1).then_some(0))),
             Some(name) => match models.iter().position(|model| model == name) {
-                Some(index) => Ok(index),
+                Some(index) => Ok((models, Some(index))),
                 None if self.reward_models.is_empty() => {
                     refuse!("--reward: the file names no reward model")
                 }

@@ -2,10 +2,10 @@
 
 mod header;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 
-use valiter_mdp::{Builder, Labels, Mdp, Outcome, Transition, did_you_mean};
+use valiter_mdp::{Builder, Extra, Labels, Mdp, Outcome, Transition, did_you_mean};
 
 use header::Header;
 pub use header::INTERVAL;
@@ -23,6 +23,7 @@ pub fn read(source: impl Read, options: &ReadOptions) -> Result<Mdp> {
     let header = Header::read(&mut lines, options)?;
     let mut body = Body {
         reward_model: options.reward.as_deref(),
+        needs_no_reward: options.needs_no_reward,
         brackets: None,
         header: &header,
         terminal: options.terminal.iter().map(|item| (&item[..], terminal::split(item))).collect(),
@@ -31,8 +32,8 @@ pub fn read(source: impl Read, options: &ReadOptions) -> Result<Mdp> {
         builder: Builder::new(Labels::default(), Labels::default()),
         actions: Names::default(),
         last_uses: Vec::new(),
-        labels: BTreeSet::new(),
-        initial: Vec::new(),
+        labels: BTreeMap::new(),
+        paid: Default::default(),
         states: 0,
         choices: 0,
         state: None,
@@ -74,7 +75,6 @@ impl<R: BufRead> Lines<R> {
 }
 
 struct State {
-    reward: f64,
     is_terminal: bool,
     has_worth: bool,
     first_choice: usize,
@@ -82,7 +82,6 @@ struct State {
 
 struct Choice {
     action: u32,
-    reward: f64,
     line: u32,
     is_empty: bool,
 }
@@ -90,8 +89,9 @@ struct Choice {
 struct Body<'a> {
     header: &'a Header,
     reward_model: Option<&'a str>,
-    /// How many rewards stand in brackets, and which is read, once the first have been seen.
-    brackets: Option<(usize, usize)>,
+    needs_no_reward: bool,
+    /// The names of the rewards in brackets, and which is the model's own, once the first have been seen.
+    brackets: Option<(Vec<String>, Option<usize>)>,
     /// Each item of `--terminal`, and what it says if it is a name with a worth.
     terminal: Vec<(&'a str, Option<(&'a str, f64)>)>,
     ends: Vec<End>,
@@ -101,8 +101,10 @@ struct Body<'a> {
     actions: Names,
     /// For each action name, the last state that had it and how often.
     last_uses: Vec<(usize, usize)>,
-    labels: BTreeSet<String>,
-    initial: Vec<usize>,
+    /// The states that have each label.
+    labels: BTreeMap<String, Vec<u32>>,
+    /// What the present state, and its present action, pay in each reward model.
+    paid: [Vec<f64>; 2],
     states: usize,
     choices: usize,
     state: Option<State>,
@@ -134,7 +136,7 @@ impl Body<'_> {
         if let Some(observed) = rest.strip_prefix('{').filter(|_| self.header.is_pomdp) {
             rest = observed.split_once('}').map_or("", |(_, rest)| rest.trim_start());
         }
-        let (reward, rest) = self.reward(rest)?;
+        let rest = self.read_rewards(rest, 0)?;
         let first_end = self.ends.len();
         self.end_if_named(id);
         // The pieces between quotes are each one label.
@@ -143,14 +145,14 @@ impl Body<'_> {
         });
         for label in labels.filter(|label| !label.is_empty()) {
             self.end_if_named(label);
-            self.initial.extend((label == "init").then_some(self.states));
-            if !self.labels.contains(label) {
-                self.labels.insert(label.into());
+            match self.labels.get_mut(label) {
+                Some(states) => states.push(self.states as u32),
+                None => drop(self.labels.insert(label.into(), vec![self.states as u32])),
             }
         }
         let ends = &self.ends[first_end..];
         let (is_terminal, has_worth) = (!ends.is_empty(), ends.iter().any(|end| end.1.is_some()));
-        self.state = Some(State { reward, is_terminal, has_worth, first_choice: self.choices });
+        self.state = Some(State { is_terminal, has_worth, first_choice: self.choices });
         self.states += 1;
         Ok(())
     }
@@ -165,11 +167,12 @@ impl Body<'_> {
     fn add_choice(&mut self, line: u32, text: &str) -> Result<()> {
         self.close_choice()?;
         let (name, rest) = text.split_at(text.find('[').unwrap_or(text.len()));
-        let (reward, rest) = self.reward(rest)?;
+        let rest = self.read_rewards(rest, 1)?;
         let Some(state) = self.state.as_ref().filter(|_| rest.is_empty()) else {
             refuse!("an action stands under a state, as: action NAME [REWARDS]");
         };
-        let (reward, mut position) = (reward + state.reward, itoa::Buffer::new());
+        let (reward, mut position) =
+            (self.own().map_or(0.0, |at| sum(&self.paid, at)), itoa::Buffer::new());
         if state.is_terminal && !state.has_worth && reward != 0.0 {
             self.dropped.get_or_insert((self.states - 1, reward));
         }
@@ -180,7 +183,7 @@ impl Body<'_> {
             }
             name => self.action(name, line)?,
         };
-        self.choice = Some(Choice { action, reward, line, is_empty: true });
+        self.choice = Some(Choice { action, line, is_empty: true });
         self.choices += 1;
         Ok(())
     }
@@ -223,29 +226,46 @@ impl Body<'_> {
         choice.is_empty = false;
         self.farthest = self.farthest.max((next, line));
         if !state.is_terminal {
-            let outcome = Outcome { next, probability, reward: choice.reward, terminated: false };
-            let (state, action) = (self.states as u32 - 1, choice.action);
-            self.builder.push(Transition { state, action, outcome, line });
+            let (state, action, own) = (self.states as u32 - 1, choice.action, self.own());
+            let reward = own.map_or(0.0, |at| sum(&self.paid, at));
+            let outcome = Outcome { next, probability, reward, terminated: false };
+            let (paid, models) = (&self.paid, self.brackets.as_ref().map_or(0, |it| it.0.len()));
+            let others = (0..models).filter(|&at| Some(at) != own).map(|at| sum(paid, at));
+            self.builder.push_with(Transition { state, action, outcome, line }, others);
         }
         Ok(())
     }
 
-    /// The chosen reward among those in brackets at the head of `text`, and what follows them.
-    fn reward<'a>(&mut self, text: &'a str) -> Result<(f64, &'a str)> {
-        let Some(list) = text.strip_prefix('[') else { return Ok((0.0, text)) };
+    fn own(&self) -> Option<usize> {
+        self.brackets.as_ref()?.1
+    }
+
+    /// Takes the rewards in brackets at the head of `text` as those of the state (0) or of the action
+    /// (1), and returns what follows them.
+    fn read_rewards<'a>(&mut self, text: &'a str, payer: usize) -> Result<&'a str> {
+        self.paid[payer].clear();
+        let Some(list) = text.strip_prefix('[') else { return Ok(text) };
         let Some((list, rest)) = list.split_once(']') else { refuse!("a [ is never closed") };
         if list.contains('[') {
             refuse!("{INTERVAL}");
         }
         let count = list.split(',').count();
-        let index = match self.brackets {
-            Some((usual, index)) if usual == count => index,
-            Some((usual, _)) => refuse!("there are {count} rewards in brackets, but {usual} above"),
-            None => self.header.reward_index(self.reward_model, count)?,
-        };
-        self.brackets = Some((count, index));
-        let reward = list.split(',').nth(index).unwrap_or_default();
-        Ok((self.number("reward", reward)?, rest.trim_start()))
+        match self.brackets.as_ref().map(|brackets| brackets.0.len()) {
+            Some(usual) if usual == count => {}
+            Some(usual) => refuse!("there are {count} rewards in brackets, but {usual} above"),
+            None => {
+                let (names, own) = self.header.rewards(self.reward_model, count)?;
+                let others = (0..).zip(&names).filter(|it| Some(it.0) != own);
+                self.builder.extras = others.map(|it| Extra::Measure(it.1.clone())).collect();
+                self.builder.fill_extras(0.0);
+                self.brackets = Some((names, own));
+            }
+        }
+        for reward in list.split(',') {
+            let reward = self.number("reward", reward)?;
+            self.paid[payer].push(reward);
+        }
+        Ok(rest.trim_start())
     }
 
     fn number(&self, what: &str, text: &str) -> Result<f64> {
@@ -273,12 +293,13 @@ impl Body<'_> {
         }
         let is_state = |name| label::integer(name).is_some_and(|id| (id as usize) < states);
         if self.brackets.is_none() {
-            header.reward_index(self.reward_model, header.reward_models.len())?;
+            header.rewards(self.reward_model, header.reward_models.len())?;
         }
-        let unlabelled = self.terminal.iter().filter(|(item, _)| !self.labels.contains(*item));
+        let unlabelled = self.terminal.iter().filter(|(item, _)| !self.labels.contains_key(*item));
         let mut names = unlabelled.map(|&(item, split)| split.map_or(item, |(name, _)| name));
-        if let Some(name) = names.find(|&name| !self.labels.contains(name) && !is_state(name)) {
-            let (labels, guess) = (listed(&self.labels), did_you_mean(name, &self.labels));
+        if let Some(name) = names.find(|&name| !self.labels.contains_key(name) && !is_state(name)) {
+            let (labels, guess) =
+                (listed(self.labels.keys()), did_you_mean(name, self.labels.keys()));
             refuse!(
                 "--terminal: no state has the label {}; the labels are {labels}{guess}",
                 quoted(name)
@@ -295,22 +316,32 @@ impl Body<'_> {
         let mut mdp = builder.build()?;
         mdp.end_at(&self.ends)?;
         terminal::check_rewards_remain(&mdp, self.dropped)?;
-        self.initial.dedup();
-        if !self.initial.is_empty() {
+        self.labels.values_mut().for_each(Vec::dedup);
+        if let Some(initial) = self.labels.get("init") {
             let mut start = vec![0.0; states];
-            self.initial.iter().for_each(|&state| start[state] = 1.0 / self.initial.len() as f64);
+            initial.iter().for_each(|&state| start[state as usize] = 1.0 / initial.len() as f64);
             mdp.set_start(start)?;
         }
-        self.labels.remove("init");
-        if self.terminal.is_empty() && !self.labels.is_empty() {
-            let labels = listed(&self.labels);
+        let labels = listed(self.labels.keys().filter(|label| *label != "init"));
+        if self.terminal.is_empty() && !labels.is_empty() && !self.needs_no_reward {
             mdp.notes.push(format!("episodes never end, unless --terminal names one of {labels}"));
         }
+        mdp.state_sets = self.labels.into_iter().collect();
+        if let Some((names, own)) = &self.brackets {
+            mdp.reward_name = own.map(|at| names[at].clone()).filter(|name| !name.is_empty());
+            mdp.lacks_reward = own.is_none();
+        }
         let unrewarded = "the file has no reward model, so every reward is 0";
-        mdp.notes.extend(self.brackets.is_none().then(|| unrewarded.into()));
+        mdp.notes
+            .extend((self.brackets.is_none() && !self.needs_no_reward).then(|| unrewarded.into()));
         mdp.notes.extend(header.is_pomdp.then(|| UNDERLYING.into()));
         Ok(mdp)
     }
+}
+
+/// What a state and its action pay together in the reward model `at`.
+fn sum(paid: &[Vec<f64>; 2], at: usize) -> f64 {
+    paid.iter().filter_map(|rewards| rewards.get(at)).fold(0.0, |sum, reward| sum + reward)
 }
 
 /// The first word of `text`, and the rest.

@@ -1,5 +1,6 @@
 //! valiter's own format: NumPy arrays, with the matrix under the names that SciPy gives it.
 
+mod extras;
 mod reader;
 mod writer;
 
@@ -14,7 +15,8 @@ use crate::error::{Result, listed, refuse};
 use crate::label;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
-const VERSION: i64 = 1;
+/// A model that needs nothing of version 2 is written as version 1.
+const VERSION: i64 = 2;
 const ARRAYS: [&str; 20] = [
     "version",
     "format",
@@ -39,10 +41,11 @@ const ARRAYS: [&str; 20] = [
 ];
 
 pub fn write(mdp: &Mdp, output: impl Write + Seek) -> io::Result<()> {
+    let mdp = &*mdp.with_all_stages();
     let (states, pairs, count) = (mdp.states().len(), mdp.pair_count(), mdp.outcome_count());
     let outcomes = || (0..pairs).flat_map(|pair| mdp.outcomes(pair));
     let mut file = NpzWriter::new(output);
-    file.integers("version", &[], [VERSION])?;
+    file.integers("version", &[], [if extras::are_essential(mdp) { VERSION } else { 1 }])?;
     file.array("format", "|S3", &[], [*b"csr"].into_iter())?;
     file.integers("shape", &[2], [pairs as i64, states as i64])?;
     let ends = (0..pairs).scan(0, |end, pair| {
@@ -88,14 +91,17 @@ pub fn write(mdp: &Mdp, output: impl Write + Seek) -> io::Result<()> {
     if let Some(steps) = mdp.max_episode_steps {
         file.integers("max_episode_steps", &[], [steps as i64])?;
     }
+    extras::write(mdp, &mut file)?;
     file.flags("minimize", &[], [mdp.minimize])?;
     file.finish()
 }
 
 pub fn read(source: impl Read + Seek) -> Result<Mdp> {
     let mut file = NpzReader::new(source)?;
-    if let Some(version) = scalar(&mut file, "version")?.filter(|&found| found != VERSION as f64) {
-        refuse!("the file has format version {version}, and this release reads {VERSION}; upgrade");
+    if let Some(version) = scalar(&mut file, "version")?.filter(|it| ![1.0, 2.0].contains(it)) {
+        refuse!(
+            "the file has format version {version}, and this release reads up to {VERSION}; upgrade"
+        );
     }
     let mut mdp = read_transitions(&mut file)?;
     let mut labels = |kind: &str, numbered: &Labels| {
@@ -127,6 +133,7 @@ pub fn read(source: impl Read + Seek) -> Result<Mdp> {
             worths.iter().enumerate().map(worth).filter(|it| it.1 != 0.0).collect();
         mdp.set_terminal_values(worths)?;
     }
+    extras::read_names(&mut file, &mut mdp)?;
     mdp.gamma = scalar(&mut file, "gamma")?;
     mdp.gamma.map_or(Ok(()), valiter_mdp::check_discount)?;
     mdp.max_episode_steps = match scalar(&mut file, "max_episode_steps")? {
@@ -134,8 +141,11 @@ pub fn read(source: impl Read + Seek) -> Result<Mdp> {
         Some(steps) => refuse!("max_episode_steps is {steps}; it must be at least 1"),
         None => None,
     };
-    let ignored: Vec<_> =
-        file.names.iter().filter(|name| !ARRAYS.contains(&name.as_str())).collect();
+    let ignored: Vec<_> = file
+        .names
+        .iter()
+        .filter(|it| !ARRAYS.contains(&it.as_str()) && !extras::is_known(it))
+        .collect();
     if let Some(first) = ignored.first() {
         let guess = did_you_mean(first, ARRAYS);
         mdp.notes.push(format!("these arrays were ignored: {}{guess}", listed(ignored)));
@@ -184,7 +194,7 @@ fn read_transitions(file: &mut NpzReader<impl Read + Seek>) -> Result<Mdp> {
     };
     let terminated = terminated.transpose()?;
     let each = PerEntry { rewards: each.as_deref(), terminated: terminated.as_deref() };
-    Ok(Mdp::from_entries(rows, each, minimize)?)
+    extras::build(file, rows, each, minimize)
 }
 
 fn read_samples(file: &mut NpzReader<impl Read + Seek>, mdp: &mut Mdp) -> Result<()> {

@@ -113,6 +113,16 @@ impl<R: Read + Send> Sheet<R> {
         Notation::usual(separator)
     }
 
+    /// Whether the first cell of each column that is not empty, in the first rows, is a number.
+    pub fn has_numbers(&self) -> Vec<bool> {
+        let (separator, width) = (self.blocks.separator, self.header.len());
+        let (mut splitter, mut rows) = head(&self.blocks.pending, separator, width);
+        splitter.batch(&mut rows, &mut Faults::default());
+        let cells =
+            |column| (0..rows.len()).map(|row| rows.cell(row, column)).find(|it| !it.is_empty());
+        (0..width).map(|column| cells(column).is_some_and(Notation::is_number)).collect()
+    }
+
     /// Hands the rows at the head of the file to `visit`, if any of them may be commented out.
     pub fn sample_remarks(&self, mut visit: impl FnMut(&Rows)) {
         let Blocks { pending, separator, .. } = &self.blocks;

@@ -1,6 +1,6 @@
 //! Turns batches of cells into transitions.
 
-use valiter_mdp::{Builder, Outcome, Transition};
+use valiter_mdp::{Builder, Extra, Outcome, Transition};
 
 use super::layout::Layout;
 use super::remarks::Remarks;
@@ -19,6 +19,8 @@ pub struct Collector {
     pub builder: Builder,
     batch: Vec<Transition>,
     keys: Vec<Key>,
+    /// The extras of the batch, row after row.
+    extras: Vec<f64>,
 }
 
 impl Collector {
@@ -72,7 +74,24 @@ impl Collector {
                 self.stacked.number(cell, transition.line).map(drop)
             });
         }
-        self.batch.iter().for_each(|&transition| self.builder.push(transition));
+        if layout.extras.is_empty() {
+            return self.batch.iter().for_each(|&transition| self.builder.push(transition));
+        }
+        let width = layout.extras.len();
+        self.extras.resize(pass.batch.len() * width, 0.0);
+        for (at, (column, extra)) in layout.extras.iter().enumerate() {
+            pass.read_numbers(*column, notation, |_, row, cell, number| {
+                // A gap in a measure costs only that measure.
+                let may_lack =
+                    matches!(extra, Extra::Measure(_)) || *extra == Extra::Stage && cell.is_empty();
+                self.extras[row * width + at] =
+                    if may_lack { number.unwrap_or(f64::NAN) } else { number? };
+                Ok(())
+            });
+        }
+        for (&transition, extras) in self.batch.iter().zip(self.extras.chunks_exact(width)) {
+            self.builder.push_with(transition, extras.iter().copied());
+        }
     }
 }
 
@@ -138,15 +157,25 @@ impl<'a> Pass<'a> {
         notation: Notation,
         field: impl Fn(&mut Outcome) -> &mut f64,
     ) {
+        self.read_numbers(column, notation, |transition, _, _, number| {
+            number.map(|number| *field(&mut transition.outcome) = number)
+        });
+    }
+
+    /// Calls `take` with each transition, its row, its cell in `column` and the number in that.
+    #[inline(always)]
+    fn read_numbers(
+        &mut self,
+        column: usize,
+        notation: Notation,
+        mut take: impl FnMut(&mut Transition, usize, &[u8], Result<f64, String>) -> Result<(), String>,
+    ) {
         let given = self.rows.numbers.get(column).map_or(&[][..], Vec::as_slice);
         let Rows { text, cells, width, .. } = self.rows;
         self.over(column, |transition, row, cell| {
             let short = || notation.parse_short(&text[cells[row * width + column].0..], cell.len());
-            *field(&mut transition.outcome) = match given.get(row).copied().or_else(short) {
-                Some(number) => number,
-                None => notation.parse(cell)?,
-            };
-            Ok(())
+            let number = given.get(row).copied().or_else(short);
+            take(transition, row, cell, number.map_or_else(|| notation.parse(cell), Ok))
         });
     }
 }

@@ -74,12 +74,18 @@ impl<'a> Column<'a> {
 
 /// Reads the table whose `columns` have `names`. Messages count its rows from 1.
 pub fn read(names: &[String], columns: &[Column], options: &ReadOptions) -> Result<Mdp> {
-    let layout = Layout::new(names, options)?;
+    let has_numbers = |at: usize| {
+        let first = (0..columns[at].len().min(SAMPLE)).find(|&row| !columns[at].is_empty_at(row));
+        first.is_some_and(|row| columns[at].text(row).is_none_or(Notation::is_number))
+    };
+    let layout = Layout::new(names, options, has_numbers)?;
     let len = common_len(names, columns, layout.state)?;
     let notation = notation(columns, &layout.number_columns());
 
-    let number_columns = layout.number_columns();
-    let is_read = |column| !layout.unused.contains(&column) || layout.stack == Some(column);
+    let mut number_columns = layout.number_columns();
+    number_columns.extend(layout.extras.iter().map(|extra| extra.0));
+    let is_read =
+        |it| !layout.unused.contains(&it) || layout.stack == Some(it) || layout.is_extra(it);
     let mut remarks = Remarks::default();
     let mut heads = [0, layout.state, layout.next_state]
         .into_iter()

@@ -24,7 +24,8 @@ use crate::{ReadOptions, rewards, terminal};
 
 /// Reads a table of delimited text.
 pub fn read(sheet: Sheet<impl Read + Send>, options: &ReadOptions) -> Result<Mdp> {
-    let layout = Layout::new(&sheet.header, options)?;
+    let has_numbers = sheet.has_numbers();
+    let layout = Layout::new(&sheet.header, options, |column| has_numbers[column])?;
     let notation = sheet.notation(&layout.number_columns());
     let mut remarks = Remarks::default();
     sheet.sample_remarks(|rows| remarks.sample(rows, &layout));
@@ -44,6 +45,8 @@ fn build(
     let (mut builder, mentions) = merge(collectors, layout)?;
     alike::check_mentions(&builder.states, &mentions).finish(line_word)?;
     (builder.line_word, builder.excess_hint) = (line_word, layout.excess_hint());
+    builder.extras = layout.extras.iter().map(|extra| extra.1.clone()).collect();
+    builder.has_rates = layout.has_rates;
     let mut notes = Vec::new();
     builder.minimize = match options.has_reward_table() {
         true if layout.reward.is_some() => {
@@ -64,6 +67,8 @@ fn build(
             Vec::from_iter([error.to_string()].into_iter().chain(likenesses.clone())).join("\n")
         )
     })?;
+    mdp.reward_name = layout.reward.map(|column| layout.names[column].clone());
+    mdp.lacks_reward = layout.action.is_some() && !layout.pays() && !options.has_reward_table();
     alike::check_split(&mdp, &states)?;
     remarks.check(&mdp)?;
     mdp.notes.extend(notes.into_iter().chain(column_notes(layout, options)).chain(likenesses));
@@ -113,13 +118,14 @@ fn merge(collectors: Vec<Collector>, layout: &Layout) -> Result<(Builder, Vec<(u
 
 fn column_notes(layout: &Layout, options: &ReadOptions) -> Vec<String> {
     let mut notes = Vec::new();
-    let ignored = layout.unused.iter().filter(|&&column| Some(column) != layout.stack);
+    let ignored =
+        layout.unused.iter().filter(|&&it| Some(it) != layout.stack && !layout.is_extra(it));
     let ignored = listed(ignored.map(|&column| &layout.names[column]));
     if !ignored.is_empty() {
         notes.push(format!("these columns were ignored: {ignored}"));
     }
     match layout.reward.map(|column| &layout.names[column]) {
-        None if !options.has_reward_table() => {
+        None if !options.has_reward_table() && !layout.pays() && !options.needs_no_reward => {
             notes.push("no column is called 'reward' or 'cost', so every reward is 0".into());
         }
         Some(name) if !layout.minimize && layout::plain(name).contains("cost") => {

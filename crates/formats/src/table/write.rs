@@ -3,8 +3,10 @@
 use std::hint::black_box;
 use std::io::{self, Write};
 
-use valiter_mdp::{Labels, Mdp, Outcome};
+use valiter_mdp::{Clock, Extra, Labels, Mdp, Outcome};
 
+use super::layout::is_known;
+use crate::ReadOptions;
 use crate::error::{Result, quoted, refuse};
 use crate::label;
 use crate::number::shortest;
@@ -12,27 +14,32 @@ use crate::number::shortest;
 /// The next states of so many rows are looked up together, so that their cache misses overlap.
 const BATCH: usize = 1024;
 
-/// A state, one of its actions, and one outcome of that.
-type Row = (usize, usize, Outcome);
+/// A state, one of its actions, one outcome of that, and its place among the model's outcomes.
+type Row = (usize, usize, Outcome, usize);
 
 /// Writes one row for each outcome, with `separator` between the cells.
 pub fn write(mdp: &Mdp, separator: u8, mut output: impl Write) -> io::Result<()> {
+    let mdp = &*mdp.with_all_stages();
     let has_actions = mdp.actions().len() > 1 || !mdp.actions().get(0).is_empty();
     let mut outcomes = (0..mdp.pair_count()).flat_map(|pair| mdp.outcomes(pair));
     let has_endings = outcomes.any(|outcome| outcome.terminated);
-    let reward = if mdp.minimize { "cost" } else { "reward" };
-    let wanted = [true, has_actions, true, true, true, has_endings];
-    let add_line = |text: &mut Vec<u8>, cells: [&[u8]; 6]| {
+    let wanted = [true, has_actions, true, true, !mdp.lacks_reward, has_endings];
+    let add_cells = |text: &mut Vec<u8>, cells: [&[u8]; 6]| {
         for (cell, _) in cells.iter().zip(wanted).filter(|cell| cell.1) {
             text.extend_from_slice(cell);
             text.push(separator);
         }
         text.pop();
-        text.push(b'\n');
     };
-    let header = ["state", "action", "next_state", "probability", reward, "terminated"];
-    let mut text = Vec::new();
-    add_line(&mut text, header.map(str::as_bytes));
+    let sojourns = if let Clock::Rates(sojourns) = mdp.clock() { Some(sojourns) } else { None };
+    let extras = Vec::from_iter(mdp.extras().iter().filter(|it| it.0 != Extra::MeanSojourn));
+    let (mut text, names) = (Vec::new(), Cells::new(&column_names(mdp, &extras), separator));
+    let chance = if sojourns.is_some() { "rate" } else { "probability" };
+    let [state, action, next, chance, ends] =
+        ["state", "action", "next_state", chance, "terminated"].map(str::as_bytes);
+    add_cells(&mut text, [state, action, next, chance, names.get(0), ends]);
+    (1..=extras.len()).for_each(|at| text.extend([&[separator], names.get(at)].concat()));
+    text.push(b'\n');
 
     let (states, actions) =
         (Cells::new(mdp.states(), separator), Cells::new(mdp.actions(), separator));
@@ -40,16 +47,22 @@ pub fn write(mdp: &Mdp, separator: u8, mut output: impl Write) -> io::Result<()>
         let next_states: Vec<_> = batch.iter().map(|row| states.get(row.2.next as usize)).collect();
         black_box(next_states.iter().fold(0, |all, cell| all ^ cell.first().unwrap_or(&0)));
         let [probability, reward] = &mut [zmij::Buffer::new(), zmij::Buffer::new()];
-        for ((state, action, outcome), next_state) in batch.drain(..).zip(next_states) {
+        for ((state, action, outcome, at), next_state) in batch.drain(..).zip(next_states) {
+            let chance = outcome.probability / sojourns.map_or(1.0, |sojourns| sojourns[at]);
             let cells = [
                 states.get(state),
                 actions.get(action),
                 next_state,
-                shortest(outcome.probability, probability).as_bytes(),
+                shortest(chance, probability).as_bytes(),
                 shortest(outcome.reward, reward).as_bytes(),
                 if outcome.terminated { b"true" } else { b"false" },
             ];
-            add_line(&mut text, cells);
+            add_cells(&mut text, cells);
+            for number in extras.iter().map(|(_, column)| column[at]) {
+                text.push(separator);
+                text.extend(if number.is_nan() { "" } else { shortest(number, reward) }.as_bytes());
+            }
+            text.push(b'\n');
         }
         output.write_all(&text).map(|()| text.clear())
     };
@@ -61,19 +74,36 @@ pub fn write(mdp: &Mdp, separator: u8, mut output: impl Write) -> io::Result<()>
     write_out(&mut batch)
 }
 
+/// The name of the reward's column, and then those of the `extras`.
+fn column_names(mdp: &Mdp, extras: &[&(Extra, Vec<f64>)]) -> Labels {
+    let (usual, per_time) =
+        if mdp.minimize { ("cost", "cost_rate") } else { ("reward", "reward_rate") };
+    let name = |extra: &Extra| {
+        if *extra == Extra::RewardRate { per_time.into() } else { extra.name().to_owned() }
+    };
+    // A measure with one of our names must not be taken for the reward.
+    let is_ours = |name: &&str| is_known(name, &ReadOptions::default());
+    let own = mdp.reward_name.as_deref().filter(|_| mdp.measures().iter().skip(1).any(is_ours));
+    [own.unwrap_or(usual).into()].into_iter().chain(extras.iter().map(|it| name(&it.0))).collect()
+}
+
 fn rows(mdp: &Mdp) -> impl Iterator<Item = Row> {
     let states = 0..mdp.states().len();
     let of_pair = move |state, pair| {
-        mdp.outcomes(pair).map(move |outcome| (state, mdp.action(pair), outcome))
+        mdp.outcomes(pair)
+            .zip(mdp.outcome_range(pair))
+            .map(move |(it, at)| (state, mdp.action(pair), it, at))
     };
     let of_state = move |state| mdp.pairs(state).flat_map(move |pair| of_pair(state, pair));
     // One forbidden action is what makes a state's worth infinite.
     let forbidden = move |state: usize| {
-        let reward = Some(mdp.terminal_value(state)).filter(|worth| worth.is_infinite())?;
+        let reward = Some(mdp.terminal_value(state))
+            .filter(|worth| worth.is_infinite() && mdp.pairs(state).is_empty())?;
         Some((
             state,
             0,
             Outcome { next: state as u32, probability: 1.0, reward, terminated: false },
+            0,
         ))
     };
     let has_rows = |state| !mdp.pairs(state).is_empty() || forbidden(state).is_some();
@@ -84,8 +114,8 @@ fn rows(mdp: &Mdp) -> impl Iterator<Item = Row> {
     // A terminal state that nothing leads to is kept by a row of probability 0.
     let last = states.clone().rev().find_map(|state| of_state(state).last());
     let strays = (0..).zip(named).filter(|(_, named)| !named).filter_map(move |(next, _)| {
-        last.map(|(state, action, last)| {
-            (state, action, Outcome { next, probability: 0.0, ..last })
+        last.map(|(state, action, last, at)| {
+            (state, action, Outcome { next, probability: 0.0, ..last }, at)
         })
     });
     states.flat_map(move |state| of_state(state).chain(forbidden(state))).chain(strays)
@@ -134,6 +164,7 @@ pub fn losses(mdp: &Mdp) -> Option<String> {
         mdp.gamma.map(|gamma| format!("the discount {gamma}")),
         mdp.given_start().map(|_| "the start distribution".into()),
         mdp.is_observed().then(|| "the counts behind the probabilities".into()),
+        mdp.state_sets.first().map(|_| "the labels of sets of states".into()),
         mdp.max_episode_steps.map(|steps| format!("the time limit of {steps} steps")),
     ];
     let lost: Vec<String> = lost.into_iter().flatten().collect();

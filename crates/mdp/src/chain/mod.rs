@@ -2,24 +2,29 @@
 
 mod balance;
 mod flow;
+mod passage;
 mod sample;
 mod shares;
 mod stationary;
 
+pub use passage::Absorption;
 pub use sample::Trajectory;
+pub(crate) use sample::pick;
 pub(crate) use shares::{SMALL, Shares};
 pub(crate) use stationary::if_cheap as cheap_stationary;
 
-use crate::engine::{Derived, NONE, Problem, Run};
+use crate::engine::{Derived, NONE, Problem, Run, largest};
 use crate::error::{Result, refuse};
+use crate::forecast::{Forward, Jumps};
 use crate::model::Rows;
 use crate::options::check_discount;
-use crate::{Criterion, Error, Mdp, Options, Policy, Solution, graph};
+use crate::{Clock, Criterion, Error, Mdp, Options, Policy, Solution, graph};
 use flow::Flow;
 
 /// A model under a fixed policy.
 ///
-/// In a distribution, an episode that has ended rests for ever in the state where it ended.
+/// In a distribution, an episode that has ended rests for ever in the state where it ended. With
+/// durations or rates, the matrices and the classes are those of the jumps.
 pub struct Chain<'a> {
     mdp: &'a Mdp,
     policy: &'a Policy,
@@ -89,6 +94,9 @@ impl Mdp {
 impl<'a> Chain<'a> {
     /// Of `options`, only the threads and the watch matter.
     pub fn new(mdp: &'a Mdp, policy: &'a Policy, options: &'a Options) -> Result<Self> {
+        if mdp.horizon().is_some() {
+            refuse!("a model with stages is no one chain; trace or simulate it instead");
+        }
         policy.check_fits(mdp)?;
         let derived = policy.process(Problem::new(&mdp.rows, &mdp.rewards, 1.0));
         Ok(Self { mdp, policy, derived, options })
@@ -123,39 +131,53 @@ impl<'a> Chain<'a> {
     pub fn classes(&self) -> Result<Vec<Class>> {
         let rows = self.process().rows;
         let mut depths = vec![NONE; rows.states()];
-        let class =
-            |states: Vec<u32>| Class { period: period(rows, states[0], &mut depths), states };
+        let is_continuous = matches!(self.mdp.clock(), Clock::Rates(_));
+        let class = |states: Vec<u32>| Class {
+            period: if is_continuous { 1 } else { period(rows, states[0], &mut depths) },
+            states,
+        };
         Ok(self.closed_sets()?.into_iter().map(class).collect())
     }
 
-    /// The distribution after `steps` steps from `start`.
+    /// The distribution after `steps` steps from `start`; in continuous time, after that time.
     pub fn distribution(&self, start: &[f64], steps: u64) -> Result<Vec<f64>> {
-        let (rows, mut run) = (self.process().rows, Run::new(self.options));
-        let mut now = self.mdp.checked_start(start.to_vec())?;
-        let (mut next, mut visits) = (vec![0.0; now.len() + 1], vec![0.0; now.len()]);
-        let (mut earlier, mut step, mut steps) = ((0, now.clone()), 0, steps);
+        if self.mdp.clock() != Clock::Steps {
+            return self.distribution_at(start, steps as f64);
+        }
+        let mut forward = Forward::new(self.mdp.checked_start(start.to_vec())?);
+        let (mut earlier, mut step, mut steps) = ((0, forward.going.clone()), 0, steps);
+        let mut run = Run::new(self.options);
         while step < steps {
-            next.fill(0.0);
-            for (state, &mass) in now.iter().enumerate().filter(|(_, mass)| **mass > 0.0) {
-                visits[state] += mass;
-                match rows.pairs(state).next() {
-                    Some(pair) => rows.entries(pair).for_each(|(to, p)| next[to] += mass * p),
-                    None => next[state] += mass,
-                }
-            }
-            now.copy_from_slice(&next[..rows.states()]);
+            forward.step(self.mdp, self.policy, &mut run)?;
             step += 1;
             // Once a distribution comes back, whole laps can be skipped (Brent).
-            if now == earlier.1 {
+            if forward.going == earlier.1 {
                 steps = step + (steps - step) % (step - earlier.0);
             } else if step.is_power_of_two() {
-                earlier = (step, now.clone());
+                earlier = (step, forward.going.clone());
             }
             run.progress.share = step as f64 / steps as f64;
-            run.worked(rows.probabilities.len())?;
         }
-        self.add_ended(&visits, &mut now);
-        Ok(now)
+        Ok(forward.distribution().collect())
+    }
+
+    /// The distribution after some `time` from `start`. Without rates, that is a whole number of steps.
+    pub fn distribution_at(&self, start: &[f64], time: f64) -> Result<Vec<f64>> {
+        match self.mdp.clock() {
+            Clock::Rates(_) if time >= 0.0 => {}
+            Clock::Steps if time >= 0.0 && time.fract() == 0.0 => {
+                return self.distribution(start, time as u64);
+            }
+            Clock::Durations(_) => {
+                refuse!(
+                    "a distribution is not available for a model with durations; simulate it instead"
+                )
+            }
+            Clock::Rates(_) => refuse!("the time is {time}; it must be 0 or more"),
+            Clock::Steps => refuse!("steps is {time}; it must be a whole number, 0 or more"),
+        }
+        let start = self.mdp.checked_start(start.to_vec())?;
+        Jumps::new(self.mdp, self.policy, &start).after(time, &mut Run::new(self.options))
     }
 
     /// How far an `entry` of [`Chain::stationary`] or [`Chain::occupancy`] may be from the truth: a
@@ -174,6 +196,7 @@ impl<'a> Chain<'a> {
 
     /// The average value and the average reward, for this policy's `evaluation`.
     pub fn averages(&self, start: &[f64], evaluation: &Solution) -> Result<Averages> {
+        self.mdp.check_is_homogeneous("the average value")?;
         let (mut shares, _) = self.settle(start)?;
         let (mut rewards, model) =
             (self.rewards(), Problem::new(&self.mdp.rows, &self.mdp.rewards, 1.0));
@@ -195,7 +218,7 @@ impl<'a> Chain<'a> {
     /// The discounted visits to each state, η(s) = Σ_t γ^t Pr(S_t = s). A terminal state counts
     /// once, on arrival. With γ = 1, a recurrent state that can be reached has infinitely many.
     pub fn occupancy(&self, start: &[f64], gamma: f64) -> Result<Vec<f64>> {
-        check_discount(gamma)?;
+        check_discount(gamma).and_then(|()| self.mdp.check_is_homogeneous("occupancy"))?;
         let (rows, start) = (self.process().rows, self.mdp.checked_start(start.to_vec())?);
         let closed = if gamma == 1.0 { self.closed_sets()? } else { Vec::new() };
         let mut run = Run::new(self.options);
@@ -212,7 +235,9 @@ impl<'a> Chain<'a> {
     /// For each pair, the derivative of the start value (or of the gain) by that pair's preference
     /// in a softmax table policy: η(s) π(a|s) A(s,a), for this policy's `evaluation`.
     pub fn gradient(&self, start: &[f64], evaluation: &Solution) -> Result<Vec<f64>> {
+        self.mdp.check_is_homogeneous("the gradient")?;
         let visits = match evaluation.criterion {
+            _ if evaluation.reach.is_some() => refuse!("the gradient is not available with reach"),
             Criterion::FiniteHorizon => refuse!("the gradient is not available under a horizon"),
             Criterion::Average if self.closed_sets()?.len() > 1 || self.process().rows.ends => {
                 refuse!("the gradient of the gain needs a single recurrent class")
@@ -260,6 +285,7 @@ impl<'a> Chain<'a> {
                 let class = part.as_ref().map_or(rows, |part| &part.rows);
                 let within =
                     stationary::of_class(class, &mut run)?.ok_or_else(|| too_slow(&run))?;
+                let within = self.by_time(states, within)?;
                 for (&state, share) in states.iter().zip(within.values) {
                     shares.values[state as usize] = weight * share;
                 }
@@ -270,6 +296,39 @@ impl<'a> Chain<'a> {
             }
         }
         Ok((shares, visits))
+    }
+
+    /// The expected time from arriving in `state` to the next jump; 1 if it is terminal.
+    fn sojourn(&self, state: usize) -> f64 {
+        let (taken, time) = (self.policy.taken(&self.mdp.rows, state), self.mdp.mean_times());
+        taken.map(|(pair, weight)| weight * time(pair)).reduce(|a, b| a + b).unwrap_or(1.0)
+    }
+
+    /// Turns the `shares` of the jumps from the `states` of a class into those of the time.
+    fn by_time(&self, states: &[u32], mut shares: Shares) -> Result<Shares> {
+        if self.mdp.clock() == Clock::Steps {
+            return Ok(shares);
+        }
+        let times = Vec::from_iter(states.iter().map(|&state| self.sojourn(state as usize)));
+        if largest(&times) == 0.0 {
+            refuse!(
+                "no time passes once the chain is in state '{}'",
+                self.mdp.states().get(states[0] as usize)
+            );
+        }
+        shares.values.iter_mut().zip(&times).for_each(|(share, time)| *share *= time);
+        shares.relative += 2.0 * self.mdp.rows.longest as f64 * f64::EPSILON;
+        shares.absolute *= largest(&times);
+        Ok(shares.normalized())
+    }
+
+    /// The decisions in each state per unit of time in the long run, and the visits on the way there.
+    pub(crate) fn decisions(&self, start: &[f64]) -> Result<[Vec<f64>; 2]> {
+        let (Shares { mut values, .. }, mut visits) = self.settle(start)?;
+        values.iter_mut().enumerate().for_each(|(state, share)| *share /= self.sojourn(state));
+        // With a single fate, the way there makes no difference.
+        visits.resize(values.len(), 0.0);
+        Ok([values, visits])
     }
 
     fn closed_sets(&self) -> Result<Vec<Vec<u32>>> {

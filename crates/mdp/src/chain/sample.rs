@@ -65,6 +65,7 @@ impl Chain<'_> {
         steps: usize,
         seed: u64,
     ) -> Result<impl Iterator<Item = Result<Trajectory>>> {
+        self.mdp.check_is_homogeneous("a chain's sample (simulate its evaluation instead)")?;
         let (start, mut run) = (self.mdp.checked_start(start.to_vec())?, Run::new(self.options));
         let mut below = crate::memory::collect(start.iter().copied());
         (1..below.len()).for_each(|state| below[state] += below[state - 1]);
@@ -206,7 +207,8 @@ fn fetch(walks: &mut [Walk], read: impl Fn(&Walk) -> f64) {
     }
 }
 
-fn pick<T>(choices: impl Iterator<Item = (T, f64)>, rng: &mut impl Rng) -> T {
+#[inline]
+pub fn pick<T>(choices: impl Iterator<Item = (T, f64)>, rng: &mut impl Rng) -> T {
     let (mut left, mut picked) = (rng.random::<f64>(), None);
     for (choice, chance) in choices.filter(|(_, chance)| *chance > 0.0) {
         (left, picked) = (left - chance, Some(choice));

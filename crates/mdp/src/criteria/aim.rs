@@ -119,8 +119,8 @@ impl NearBest<'_> {
         let Self { problem, values, error } = self;
         let least = values[state] - 2.0 * error - problem.noise(values[state].abs());
         let pairs = problem.rows.pairs(state);
-        let is_only = pairs.len() == 1;
-        pairs.filter(move |&pair| is_only || problem.q(pair, values) >= least)
+        let takes_all = pairs.len() == 1 || problem.temperature > 0.0;
+        pairs.filter(move |&pair| takes_all || problem.q(pair, values) >= least)
     }
 
     fn successors(self, state: usize) -> impl Iterator<Item = u32> {

@@ -1,7 +1,7 @@
 //! Proven values, for a discount or for a model in which never ending is worth −∞.
 //! The manual's page on bounds derives each formula.
 
-use super::{Aim, Answer, Guess, SAFETY, aim, precise};
+use super::{Aim, Answer, Guess, SAFETY, aim, precise, soft};
 use crate::Method;
 use crate::engine::linear::Evaluator;
 use crate::engine::{
@@ -46,6 +46,12 @@ pub fn solve(
     run.recording = false;
     let mut allowed = refine(problem, &mut answer, residual, aim, steps, run)?;
     run.is_endless = false;
+
+    if problem.temperature > 0.0 {
+        answer.falls_short =
+            answer.error > allowed.max(aim::USEFUL * aim.tol.max(largest(&answer.values)));
+        return Ok(answer);
+    }
 
     let mut policies =
         [Some(answer.policy.clone()).filter(|_| answer.error > allowed), first_policy];
@@ -152,7 +158,8 @@ fn round(
 ) -> Result<(Answer, f64)> {
     if problem.gamma < 1.0 {
         let target = 1.8 * aim * (1.0 - problem.gamma) / problem.gamma.max(1e-9);
-        let residual = engine::converge(problem, &mut iterate, target, run)?;
+        let converge = if problem.temperature > 0.0 { soft::converge } else { engine::converge };
+        let residual = converge(problem, &mut iterate, target, run)?;
         return Ok((extrapolate(problem, iterate, residual, aim), residual.span()));
     }
     let proper = iterate.policy.clone();

@@ -1,5 +1,6 @@
 //! A finite horizon, by backward induction. The only error is rounding.
 
+use super::soft::soft_maximum;
 use super::{Aim, SAFETY};
 use crate::engine::{Ceilings, Iterate, NONE, Problem, ROUNDING, Run, larger};
 use crate::error::{Error, Result, refuse};
@@ -14,7 +15,7 @@ const PART: usize = 1 << 14;
 
 /// Each stage's values and actions, stage 0 first, as the caller will see them. They can fill
 /// gigabytes, so they are written just once.
-pub struct Stages<A> {
+pub struct Stages {
     pub values: Vec<f64>,
     pub actions: Vec<i64>,
     /// One for all values, or one for each.
@@ -22,19 +23,26 @@ pub struct Stages<A> {
     count: usize,
     /// What the values are multiplied by.
     sign: f64,
-    /// Names each chosen pair, if the policy is wanted.
-    action: Option<A>,
 }
 
-/// One stage's values, each with a bound of its own. They may be −∞, and a terminal state keeps its
-/// worth.
+/// What holds at a stage.
+#[derive(Clone, Copy)]
+pub struct Period<'a> {
+    pub problem: Problem<'a>,
+    /// The action of each pair.
+    pub actions: &'a [u32],
+    /// The terminal states that are not worth 0.
+    pub worths: &'a [(u32, f64)],
+}
+
+/// One stage's values, each with a bound of its own. They may be −∞.
 pub struct Stage {
     iterate: Iterate,
     bounds: Vec<f64>,
 }
 
-impl<A: Fn(u32) -> i64 + Sync> Stages<A> {
-    pub fn new(count: usize, states: usize, sign: f64, action: Option<A>) -> Result<Self> {
+impl Stages {
+    pub fn new(count: usize, states: usize, sign: f64, has_policy: bool) -> Result<Self> {
         let Some(entries) = count.checked_mul(states).filter(|&entries| entries <= MOST_ENTRIES)
         else {
             refuse!(
@@ -43,30 +51,17 @@ impl<A: Fn(u32) -> i64 + Sync> Stages<A> {
             );
         };
         crate::check_memory(16.0 * entries as f64, || format!("a horizon of {count}"))?;
-        let actions = memory::zeros(if action.is_some() { entries } else { 0 });
-        Ok(Self {
-            values: memory::zeros(entries),
-            actions,
-            bounds: Vec::new(),
-            count,
-            sign,
-            action,
-        })
+        let actions = memory::zeros(if has_policy { entries } else { 0 });
+        Ok(Self { values: memory::zeros(entries), actions, bounds: Vec::new(), count, sign })
     }
 
     /// `last` is the worth of running out of time in each state, and 0 for the end.
-    pub fn solve(
-        &mut self,
-        problem: Problem,
-        last: Vec<f64>,
-        aim: Aim,
-        run: &mut Run,
-    ) -> Result<()> {
-        let mut shared = f64::INFINITY;
+    pub fn solve(&mut self, period: Period, last: Vec<f64>, aim: Aim, run: &mut Run) -> Result<()> {
+        let (problem, mut shared) = (period.problem, f64::INFINITY);
         let is_plain =
             |s: usize| last[s] == 0.0 || last[s].is_finite() && !problem.rows.is_terminal(s);
-        if (0..problem.rows.states()).all(is_plain) {
-            let (first, bound) = self.with_one_bound(problem, last.clone(), run)?;
+        if (0..problem.rows.states()).all(is_plain) && problem.temperature == 0.0 {
+            let (first, bound) = self.with_one_bound(period, last.clone(), run)?;
             if bound <= aim.allowed(problem, &first, bound)? {
                 self.bounds = vec![bound];
                 return Ok(());
@@ -74,7 +69,7 @@ impl<A: Fn(u32) -> i64 + Sync> Stages<A> {
             shared = bound;
         }
         let mut stage = Stage::new(last);
-        (0..self.count).rev().try_for_each(|at| self.step(at, &mut stage, problem, run))?;
+        (0..self.count).rev().try_for_each(|at| self.step(at, &mut stage, period, run))?;
         self.bounds.iter_mut().for_each(|bound| *bound = shared.min(*bound));
         Ok(())
     }
@@ -84,18 +79,22 @@ impl<A: Fn(u32) -> i64 + Sync> Stages<A> {
         &mut self,
         at: usize,
         stage: &mut Stage,
-        problem: Problem,
+        period: Period,
         run: &mut Run,
     ) -> Result<()> {
-        let states = problem.rows.states();
+        let states = period.problem.rows.states();
         if self.bounds.is_empty() {
             crate::check_memory(8.0 * self.values.len() as f64, || {
                 format!("a horizon of {}", self.count)
             })?;
             self.bounds = memory::zeros(self.values.len());
         }
-        stage.back_up(problem, run)?;
-        self.keep(at, &stage.iterate, run);
+        stage.back_up(period.problem, run)?;
+        period
+            .worths
+            .iter()
+            .for_each(|&(state, worth)| stage.iterate.values[state as usize] = worth);
+        self.keep(at, &stage.iterate, period.actions, run);
         // Products too small for a float are lost, which the relative roundings do not cover.
         let underflow = f64::MIN_POSITIVE * (self.count - at) as f64;
         let bounds = self.bounds[at * states..][..states].iter_mut().zip(&stage.bounds);
@@ -106,7 +105,7 @@ impl<A: Fn(u32) -> i64 + Sync> Stages<A> {
     /// Returns the values of stage 0, and a bound for all stages.
     fn with_one_bound(
         &mut self,
-        problem: Problem,
+        Period { problem, actions, .. }: Period,
         last: Vec<f64>,
         run: &mut Run,
     ) -> Result<(Vec<f64>, f64)> {
@@ -125,15 +124,15 @@ impl<A: Fn(u32) -> i64 + Sync> Stages<A> {
             error = error * problem.gamma + rounding(problem) * residual.size + problem.slack;
             bound = bound.max(error * (1.0 + 1e-6) + f64::MIN_POSITIVE * done as f64);
             iterate.advance();
-            self.keep(stage, &iterate, run);
+            self.keep(stage, &iterate, actions, run);
         }
         Ok((iterate.values, bound))
     }
 
-    fn keep(&mut self, stage: usize, found: &Iterate, run: &mut Run) {
+    fn keep(&mut self, stage: usize, found: &Iterate, names: &[u32], run: &mut Run) {
         run.progress.share = 1.0 - stage as f64 / self.count as f64;
-        let (states, sign, action) = (found.policy.len(), self.sign, self.action.as_ref());
-        let width = if action.is_some() { states } else { 0 };
+        let (states, sign) = (found.policy.len(), self.sign);
+        let width = if self.actions.is_empty() { 0 } else { states };
         let mut values = Pieces(&mut self.values[stage * states..]);
         let mut actions = Pieces(&mut self.actions[stage * width..]);
         let parts = found.values[..states].chunks(PART).zip(found.policy.chunks(PART));
@@ -142,8 +141,8 @@ impl<A: Fn(u32) -> i64 + Sync> Stages<A> {
         });
         run.team.map(parts, |(values, actions, found)| {
             values.iter_mut().zip(found.0).for_each(|(value, found)| *value = sign * found + 0.0);
-            if let Some(action) = action {
-                actions.iter_mut().zip(found.1).for_each(|(slot, &pair)| *slot = action(pair));
+            for (action, &pair) in actions.iter_mut().zip(found.1) {
+                *action = names.get(pair as usize).map_or(-1, |&name| name.into());
             }
         });
     }
@@ -161,7 +160,7 @@ impl Stage {
     }
 
     fn back_up(&mut self, problem: Problem, run: &mut Run) -> Result<()> {
-        let (Problem { rows, rewards, gamma, .. }, share) =
+        let (Problem { rows, rewards, gamma, temperature, .. }, share) =
             (problem, rounding(problem) + 2.0 * ROUNDING);
         let Iterate { values, next, policy, .. } = &mut self.iterate;
         let blur = |(bound, value): (&f64, &f64)| {
@@ -174,15 +173,26 @@ impl Stage {
             (pieces.0.take(len), pieces.1.take(len), pieces.2.take(len), states)
         });
         let sizes = run.team.map(parts, |(next, policy, bounds, states)| {
-            let mut size = 0.0;
+            let (mut size, mut qs, mut ceilings) = (0.0, Vec::new(), Vec::new());
             for (index, state) in states.enumerate() {
-                let (mut best, mut most, mut ceiling) = (NONE, values[state], f64::NEG_INFINITY);
+                let (mut best, mut most, mut ceiling) = (NONE, 0.0, f64::NEG_INFINITY);
                 for pair in rows.pairs(state) {
                     let q = problem.q_with_infinities(pair, values);
                     let error = share * rewards[pair].abs() + gamma * rows.expect(pair, &blurs);
                     ceiling = larger(ceiling, q + error * SAFETY);
                     (best, most) =
                         if best == NONE || q > most { (pair as u32, q) } else { (best, most) };
+                    if temperature > 0.0 && q.is_finite() {
+                        qs.push(q);
+                        ceilings.push(q + error * SAFETY);
+                    }
+                }
+                if !qs.is_empty() {
+                    most = soft_maximum(&mut qs, temperature);
+                    let size = most.abs() + temperature * (qs.len() + 1) as f64;
+                    ceiling = soft_maximum(&mut ceilings, temperature) + 16.0 * ROUNDING * size;
+                    qs.clear();
+                    ceilings.clear();
                 }
                 (policy[index], next[index]) = (best, most);
                 let is_exact = best == NONE || most == f64::NEG_INFINITY;

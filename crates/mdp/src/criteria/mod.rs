@@ -7,6 +7,7 @@ pub mod horizon;
 mod interval;
 mod precise;
 mod quotient;
+pub mod soft;
 pub mod terminal;
 pub mod total;
 

@@ -23,7 +23,7 @@ impl<'a> Plain<'a> {
         let survivor =
             (0..rows.end()).find(|&s| !is_doomed[s as usize] && !rows.is_terminal(s as usize));
         let (mut model, mut worths) = (Derived::sized_as(rows), worths.iter().peekable());
-        for (state, &is_doomed) in is_doomed.iter().enumerate() {
+        for (state, &is_doomed) in is_doomed[..rows.states()].iter().enumerate() {
             let worth = worths.next_if(|it| it.0 as usize == state);
             if is_doomed {
                 model.push([survivor.unwrap_or(rows.end())].into_iter(), &[1.0], 0.0);

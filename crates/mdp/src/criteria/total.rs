@@ -75,7 +75,7 @@ impl Total<'_> {
             run.notes.push(match self.optimises {
                 true => format!(
                     "the optimal policy never ends from state '{state}', where looping for free is \
-                     best; --must-end (must_end=True) considers only the policies that end"
+                     best; --must-end considers only the policies that end"
                 ),
                 false => format!("the policy never ends from state '{state}', and earns 0 there"),
             });
@@ -88,6 +88,12 @@ impl Total<'_> {
         lift(&mut answer.values, &mut answer.policy);
         run.history.iter_mut().for_each(|(values, policy)| lift(values, policy));
         Ok(answer)
+    }
+
+    /// [`Total::solve`], where every policy is known to end and the rewards have one sign.
+    pub fn always_ending(&self, problem: Problem, run: &mut Run) -> Result<Answer> {
+        let problem = Problem { always_ends: true, ..problem };
+        self.shortest_path(problem, problem.best_rewarded(), Guess::default(), STEPS, run)
     }
 
     fn without_free_loops(

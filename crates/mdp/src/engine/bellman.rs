@@ -25,6 +25,8 @@ pub struct Problem<'a> {
     pub mixture: Option<Mixture<'a>>,
     /// Whether every policy is known to end.
     pub always_ends: bool,
+    /// Above 0, the maximum is the soft one. Only `criteria` heeds this.
+    pub temperature: f64,
 }
 
 /// The range of Tv − v, with the largest magnitude in v and Tv.
@@ -121,7 +123,15 @@ impl Residual {
 
 impl<'a> Problem<'a> {
     pub fn new(rows: &'a Rows, rewards: &'a [f64], gamma: f64) -> Self {
-        Self { rows, rewards, gamma, slack: 0.0, mixture: None, always_ends: false }
+        Self {
+            rows,
+            rewards,
+            gamma,
+            slack: 0.0,
+            mixture: None,
+            always_ends: false,
+            temperature: 0.0,
+        }
     }
 
     /// The same rows and discount, with other rewards that are exact.

@@ -4,6 +4,7 @@ use super::Reverse;
 use crate::model::Rows;
 
 pub struct Doomed {
+    /// One for each state, and one for the end.
     pub states: Vec<bool>,
     /// Whether each pair may lead to one of those.
     pub pairs: Vec<bool>,
@@ -16,22 +17,36 @@ pub fn doomed(
     dead_ends: impl Iterator<Item = u32>,
     weights: Option<&[f64]>,
 ) -> Doomed {
-    let (mut states, mut pairs) = (vec![false; rows.states()], vec![false; rows.pair_count()]);
-    let mut open: Vec<u32> = dead_ends.inspect(|&state| states[state as usize] = true).collect();
-    if !open.is_empty() {
-        let reverse = Reverse::new(rows);
-        let mut safe: Vec<usize> =
-            (0..rows.states()).map(|state| rows.pairs(state).len()).collect();
-        while let Some(state) = open.pop() {
-            for pair in
-                reverse.pairs_into(state).filter(|&it| !std::mem::replace(&mut pairs[it], true))
-            {
-                let owner = reverse.owner[pair] as usize;
-                safe[owner] -= 1;
-                let is_doomed = weights.map_or(safe[owner] == 0, |weights| weights[pair] > 0.0);
-                if is_doomed && !std::mem::replace(&mut states[owner], true) {
-                    open.push(owner as u32);
-                }
+    let dead_ends: Vec<u32> = dead_ends.collect();
+    if dead_ends.is_empty() {
+        return Doomed {
+            states: vec![false; rows.states() + 1],
+            pairs: vec![false; rows.pair_count()],
+        };
+    }
+    unavoidable(rows, &Reverse::new(rows), dead_ends, |pair, safe_pairs| {
+        weights.map_or(safe_pairs == 0, |weights| weights[pair] > 0.0)
+    })
+}
+
+/// The states of `open`, and each other that `is_lost` with a pair that may lead to one of these,
+/// given how many of its pairs are still safe.
+pub fn unavoidable(
+    rows: &Rows,
+    reverse: &Reverse,
+    mut open: Vec<u32>,
+    is_lost: impl Fn(usize, u32) -> bool,
+) -> Doomed {
+    let (mut states, mut pairs) = (vec![false; rows.states() + 1], vec![false; rows.pair_count()]);
+    open.iter().for_each(|&state| states[state as usize] = true);
+    let mut safe: Vec<u32> = (0..rows.states()).map(|s| rows.pairs(s).len() as u32).collect();
+    while let Some(state) = open.pop() {
+        for pair in reverse.pairs_into(state).filter(|&it| !std::mem::replace(&mut pairs[it], true))
+        {
+            let owner = reverse.owner[pair] as usize;
+            safe[owner] -= 1;
+            if is_lost(pair, safe[owner]) && !std::mem::replace(&mut states[owner], true) {
+                open.push(owner as u32);
             }
         }
     }

@@ -98,6 +98,18 @@ pub fn almost_surely(
     if layers.order.len() == rows.states() && (layers.reaches(rows.states()) || !rows.ends) {
         return Ok((layers, allowed));
     }
+    narrow_to_sure(rows, reverse, goal, layers, allowed, run)
+}
+
+/// [`almost_surely`] by the `allowed` pairs, given the `layers` that can reach `goal` by those.
+pub fn narrow_to_sure(
+    rows: &Rows,
+    reverse: &Reverse,
+    goal: &[u32],
+    layers: Layers,
+    allowed: Vec<bool>,
+    run: &mut Run,
+) -> Result<(Layers, Vec<bool>)> {
     let mut pruner = Pruner::new(rows, reverse, allowed);
     // Having arrived, a state needs no way to move on.
     goal.iter().for_each(|&state| pruner.moves[state as usize] = u32::MAX);

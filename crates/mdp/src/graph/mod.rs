@@ -5,8 +5,8 @@ mod doomed;
 mod ends;
 mod layers;
 
-pub use doomed::{Doomed, doomed};
-pub use ends::{EndComponents, almost_surely, always_ends};
+pub use doomed::{Doomed, doomed, unavoidable};
+pub use ends::{EndComponents, almost_surely, always_ends, narrow_to_sure};
 pub use layers::{Layers, Reverse};
 
 use crate::engine::NONE;

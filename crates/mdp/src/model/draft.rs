@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::terminal::forbidding;
-use super::{Labels, Mdp, validate};
+use super::{Extra, Labels, Mdp, validate};
 use crate::{Result, Team, memory};
 
 /// A model's arrays, grouped by state and action but not yet checked.
@@ -23,6 +23,7 @@ pub struct Draft {
     pub outcome_rewards: Vec<f64>,
     /// One for each outcome, or empty.
     pub terminated: Vec<bool>,
+    pub extras: Vec<(Extra, Vec<f64>)>,
     pub dense: bool,
     pub excess_hint: Option<String>,
     pub minimize: bool,
@@ -51,11 +52,7 @@ impl Draft {
 
     pub fn name(&self, pair: usize) -> String {
         let state = self.first_pair.partition_point(|&first| first as usize <= pair) - 1;
-        let state = format!("state '{}'", self.states.get(state));
-        match self.actions.get(self.pair_actions[pair] as usize) {
-            action if action.is_empty() => state,
-            action => format!("{state}, action '{action}'"),
-        }
+        super::name(&self.states.get(state), &self.actions.get(self.pair_actions[pair] as usize))
     }
 
     /// Removes the outcomes of probability 0, which the graph algorithms must not follow.
@@ -77,6 +74,7 @@ impl Draft {
         keep_possible(&mut self.successors, &probabilities);
         keep_possible(&mut self.outcome_rewards, &probabilities);
         keep_possible(&mut self.terminated, &probabilities);
+        self.extras.iter_mut().for_each(|(_, column)| keep_possible(column, &probabilities));
         self.probabilities = probabilities;
         self.probabilities.retain(|&p| p > 0.0);
         self.probabilities.shrink_to_fit();
@@ -103,6 +101,7 @@ impl Draft {
                 shift(&mut self.probabilities, outcomes.clone(), end);
                 shift(&mut self.outcome_rewards, outcomes.clone(), end);
                 shift(&mut self.terminated, outcomes.clone(), end);
+                self.extras.iter_mut().for_each(|(_, it)| shift(it, outcomes.clone(), end));
                 self.pair_actions[pairs] = self.pair_actions[pair];
                 (self.rewards[pairs], self.first_outcome[pairs]) = (self.rewards[pair], end as u32);
                 (pairs, end) = (pairs + 1, end + outcomes.len());
@@ -124,6 +123,7 @@ impl Draft {
         cut(&mut self.probabilities, end);
         cut(&mut self.outcome_rewards, end);
         cut(&mut self.terminated, end);
+        self.extras.iter_mut().for_each(|(_, column)| cut(column, end));
         stranded
     }
 }

@@ -1,6 +1,8 @@
 //! Terminal states, and what each is worth.
 
-use super::{Builder, Mdp};
+use std::sync::Arc;
+
+use super::Mdp;
 use crate::error::{Result, refuse};
 
 /// The reward that forbids an action: −∞, or +∞ where rewards are costs.
@@ -90,31 +92,41 @@ impl Mdp {
         if ends.iter().any(|&(state, _)| !self.pairs(state).is_empty()) {
             *self = self.with_terminal(|state| is_named[state])?;
         }
-        // An outcome that ended the episode on its way into such a state must now arrive there.
-        self.endings.retain(|&(outcome, state)| {
-            if has_worth[state as usize] {
-                self.rows.successors[outcome as usize] = state;
-            }
-            !has_worth[state as usize]
-        });
-        self.rows.ends = !self.endings.is_empty();
+        self.arrive_in(&has_worth);
         self.set_terminal_values(worths)
+    }
+
+    /// Makes each outcome that ends the episode on its way into one of these states arrive there.
+    pub(crate) fn arrive_in(&mut self, is_named: &[bool]) {
+        if let Some(stages) = self.stages.as_mut().filter(|it| it.versions.rows.ends) {
+            Arc::make_mut(stages).versions.arrive_in(is_named);
+        }
+        for (outcome, state) in self.endings.extract_if(.., |it| is_named[it.1 as usize]) {
+            Arc::make_mut(&mut self.rows).successors[outcome as usize] = state;
+        }
+        if self.rows.ends && self.endings.is_empty() {
+            Arc::make_mut(&mut self.rows).ends = false;
+        }
     }
 
     /// The same model with the actions of the states that are `terminal` removed. States that were
     /// terminal already keep their worths.
     pub fn with_terminal(&self, terminal: impl Fn(usize) -> bool) -> Result<Self> {
-        let mut builder = Builder::new(self.states.clone(), self.actions.clone());
-        for state in (0..self.states.len()).filter(|&state| !terminal(state)) {
-            for pair in self.pairs(state) {
-                self.outcomes(pair)
-                    .for_each(|outcome| builder.add(state, self.action(pair), outcome));
-            }
+        let rest = self.without(terminal);
+        if rest.pair_count() == 0 {
+            refuse!("the model has no transitions");
         }
-        let (start, notes) = (self.start.clone(), self.notes.clone());
-        let terminal_values = self.terminal_values.clone();
-        let Self { minimize, gamma, max_episode_steps, .. } = *self;
-        let rest = Self { samples: self.samples.clone(), ..builder.build()? };
-        Ok(Self { start, terminal_values, notes, minimize, gamma, max_episode_steps, ..rest })
+        let Self { state_sets, notes, samples, .. } = self;
+        Ok(Self {
+            state_sets: state_sets.clone(),
+            notes: notes.clone(),
+            samples: samples.clone(),
+            ..rest
+        })
+    }
+
+    pub(crate) fn without(&self, terminal: impl Fn(usize) -> bool) -> Self {
+        let stages = self.stages.as_ref().map(|stages| Arc::new(stages.without(&terminal)));
+        Self { stages, ..self.copying(self, self.pairs_of(|state| !terminal(state))) }
     }
 }

@@ -16,7 +16,7 @@ pub enum Pattern<'py> {
 }
 
 /// `shape` is the number of states and the least number of actions. `entry_rewards` has one number
-/// for each of `probabilities`.
+/// for each of `probabilities`. `flags` says whether to minimise, and whether those are rates.
 #[pyfunction]
 pub fn from_pairs(
     shape: (usize, usize),
@@ -25,7 +25,7 @@ pub fn from_pairs(
     probabilities: Array<'_, f64>,
     rewards: Array<'_, f64>,
     entry_rewards: Option<Array<'_, f64>>,
-    minimize: bool,
+    flags: (bool, bool),
 ) -> PyResult<Model> {
     let (py, state_count) = (probabilities.py(), shape.0);
     let (states, actions) = (pairs.0.as_slice()?, pairs.1.as_slice()?);
@@ -38,7 +38,10 @@ pub fn from_pairs(
         ($sparse:expr) => {{
             let sparse = $sparse;
             let rows = PairRows { state_count, states, actions, rewards, sparse, probabilities };
-            py.detach(|| Mdp::from_entries(rows, each, minimize))
+            py.detach(|| match flags {
+                (minimize, false) => Mdp::from_entries(rows, each, minimize),
+                (minimize, true) => Mdp::from_rates(rows, minimize),
+            })
         }};
     }
     let built = match &pattern {

@@ -5,14 +5,15 @@ use std::path::PathBuf;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use valiter::mdp::Labels;
-use valiter::results::Shown;
+use valiter::cli::output::Table;
+use valiter::mdp::{Labels, Options};
 use valiter::results::digits::{self, Column};
+use valiter::results::{ByMeasure, Shown};
 use valiter::{report, results};
 
 use super::{Model, refused};
 use crate::error::raise;
-use crate::plan::Answer;
+use crate::plan::{Answer, Policies};
 
 /// Each variable of the states' labels: its name, its column's, its values, and the position of each
 /// state's among them, or -1.
@@ -28,11 +29,13 @@ fn state_fields<'py>(
     results::fields::fields(model.mdp.states()).into_iter().map(parts).collect()
 }
 
-/// The columns of the table: arrays of numbers, and lists of labels or `None`.
+/// The columns of the table: arrays of numbers, and lists of labels or `None`. Also the state of each row.
 #[pyfunction]
-fn result_columns<'py>(answer: &Bound<'py, Answer>) -> PyResult<Bound<'py, PyDict>> {
+fn result_columns<'py>(
+    answer: &Bound<'py, Answer>,
+) -> PyResult<(Bound<'py, PyDict>, Bound<'py, PyAny>)> {
     let (py, Answer { mdp, solution }) = (answer.py(), answer.get());
-    let (states, len) = (mdp.states().len(), solution.values.len());
+    let (states, lines) = (mdp.states().len(), Vec::from_iter(results::rows(mdp, solution)));
     let label = |labels: &Labels, index: usize| match labels.is_numbered() {
         true => pyo3::types::PyInt::new(py, index).into_any(),
         false => PyString::new(py, &labels.get(index)).into_any(),
@@ -45,7 +48,8 @@ fn result_columns<'py>(answer: &Bound<'py, Answer>) -> PyResult<Bound<'py, PyDic
         );
         next_best.push(choice.next_best);
     }
-    let (table, rows) = (PyDict::new(py), || 0..len);
+    let (table, rows) = (PyDict::new(py), || lines.iter().map(|line| line.0));
+    let bounds = solution.bounds();
     for name in results::columns(solution) {
         let labels = |of: &dyn Fn(usize) -> Option<Bound<'py, PyAny>>| {
             table.set_item(name, rows().map(of).collect::<Vec<_>>())
@@ -56,16 +60,22 @@ fn result_columns<'py>(answer: &Bound<'py, Answer>) -> PyResult<Bound<'py, PyDic
         match (name, &solution.gain) {
             ("stage", _) => labels(&|row| Some(label(&Labels::default(), row / states))),
             ("state", _) => labels(&|row| Some(label(mdp.states(), row % states))),
-            ("action", _) => labels(&|row| solution.policy[row].try_into().ok().map(action)),
+            ("action", _) => table.set_item(
+                name,
+                Vec::from_iter(lines.iter().map(|it| it.1.try_into().ok().map(action))),
+            ),
+            ("probability", _) => {
+                table.set_item(name, Vec::from_iter(lines.iter().map(|it| it.2)).into_pyarray(py))
+            }
             ("value", _) => numbers(&|row| solution.values[row]),
             ("gain", Some(gain)) => numbers(&|row| gain[row]),
-            ("bound", _) => table.set_item(name, solution.bounds().into_pyarray(py)),
+            ("bound", _) => numbers(&|row| bounds[row]),
             ("tied_actions", _) => table.set_item(name, &tied),
             ("next_best_action", _) => labels(&|row| next_best[row].map(|next| action(next.0))),
             _ => numbers(&|row| next_best[row].map_or(f64::NAN, |next| next.1)),
         }?;
     }
-    Ok(table)
+    Ok((table, Vec::from_iter(rows().map(|row| (row % states) as i64)).into_pyarray(py).into_any()))
 }
 
 /// The header and the first `limit` rows as the terminal shows them, and what is proved.
@@ -74,6 +84,25 @@ fn result_texts(answer: &Answer, limit: usize) -> (Vec<[String; 8]>, Option<Stri
     let shown = Shown::new(&answer.mdp, &answer.solution);
     let rows = shown.rows().take(limit).map(|row| row.map(String::from));
     ([shown.header().map(String::from)].into_iter().chain(rows).collect(), shown.accuracy())
+}
+
+/// The first `limit` rows as the terminal prints them.
+#[pyfunction]
+fn result_table(answer: &Answer, limit: usize) -> String {
+    let shown = Shown::new(&answer.mdp, &answer.solution);
+    let (header, rows) = (shown.header().map(String::from).to_vec(), shown.rows().take(limit));
+    aligned([header].into_iter().chain(rows.map(|row| row.map(String::from).to_vec())).collect())
+}
+
+/// A header and rows of texts, set in columns.
+#[pyfunction]
+fn aligned(lines: Vec<Vec<String>>) -> String {
+    let Some((header, rows)) = lines.split_first() else { return String::new() };
+    let (mut table, mut text) =
+        (Table::new(&Vec::from_iter(header.iter().map(String::as_str))), Vec::new());
+    rows.iter().for_each(|row| table.push(row));
+    table.write(&mut text).expect("memory can be written to");
+    String::from_utf8_lossy(&text).into()
 }
 
 /// The values at `stage`, or else `iterate`, as text for the cells of a map.
@@ -99,21 +128,30 @@ fn result_bound(answer: &Answer) -> String {
 }
 
 #[pyfunction]
-fn save_result(answer: &Bound<'_, Answer>, model: &Model, path: PathBuf) -> PyResult<()> {
+fn save_result(
+    answer: &Bound<'_, Answer>,
+    model: &Model,
+    policies: Option<&Policies>,
+    path: PathBuf,
+) -> PyResult<()> {
     let Answer { mdp, solution } = answer.get();
     model.check_output(&path)?;
     if report::check_path(&path).is_ok() {
         if solution.policy.is_empty() {
             return Err(refused("a page shows a solution; save an evaluation as .csv or .json"));
         }
-        let file = model.inputs.last().and_then(|path| path.file_name());
-        let (name, grid) =
-            (file.map_or("the model".into(), |it| it.to_string_lossy()), &model.grid);
+        let (name, grid) = (model.name(), &model.grid);
         let write = || report::write_solution(&path, &name, mdp, grid.as_ref(), solution);
         return answer.py().detach(write).map_err(raise);
     }
-    let figures = results::start_figures(mdp, solution);
-    answer.py().detach(|| results::write(&path, mdp, solution, &figures)).map_err(raise)
+    let write = || {
+        let policies = policies.map_or(&[][..], |policies| &policies.0);
+        let measured = ByMeasure::new(mdp, solution, policies, &Options::default())?.figures();
+        let mut figures = results::start_figures(mdp, solution).to_vec();
+        figures.extend(measured.iter().map(|(name, value)| (&name[..], *value)));
+        results::write(&path, mdp, solution, &figures)
+    };
+    answer.py().detach(write).map_err(raise)
 }
 
 /// The values at `stage`, and under them the best actions, on the model's map.
@@ -134,6 +172,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(state_fields, module)?)?;
     module.add_function(wrap_pyfunction!(result_columns, module)?)?;
     module.add_function(wrap_pyfunction!(result_texts, module)?)?;
+    module.add_function(wrap_pyfunction!(result_table, module)?)?;
+    module.add_function(wrap_pyfunction!(aligned, module)?)?;
     module.add_function(wrap_pyfunction!(result_cells, module)?)?;
     module.add_function(wrap_pyfunction!(result_bound, module)?)?;
     module.add_function(wrap_pyfunction!(save_result, module)?)?;

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use valiter::mdp::{self, Chain, Matrix, Mdp, Options};
 
-use super::{Answer, Floats, Integers, Policies, by_action, watched};
+use super::{Answer, Figures, Floats, Integers, Policies, by_action, figures, watched};
 use crate::error::raise;
 use crate::model::Model;
 
@@ -91,10 +91,24 @@ impl Process {
         &self,
         py: Python<'py>,
         start: Start,
-        steps: u64,
+        steps: &Bound<'py, PyAny>,
     ) -> PyResult<Floats<'py>> {
-        let start = start.as_slice()?;
-        Ok(self.ask(py, |chain| chain.distribution(start, steps))?.into_pyarray(py))
+        let (start, count, time) = (start.as_slice()?, steps.extract().ok(), steps.extract()?);
+        let found = self.ask(py, |chain| match count {
+            Some(steps) => chain.distribution(start, steps),
+            None => chain.distribution_at(start, time),
+        });
+        Ok(found?.into_pyarray(py))
+    }
+
+    fn hitting_times<'py>(&self, py: Python<'py>, targets: Vec<u32>) -> PyResult<Figures<'py>> {
+        Ok(figures(py, self.ask(py, |chain| chain.hitting_times(&targets))?))
+    }
+
+    /// The states of each destination, and the chances.
+    fn absorption<'py>(&self, py: Python<'py>) -> PyResult<(Vec<Vec<u32>>, Figures<'py>)> {
+        let found = self.ask(py, |chain| chain.absorption())?;
+        Ok((found.destinations, figures(py, found.chances)))
     }
 
     fn stationary<'py>(&self, py: Python<'py>, start: Start) -> PyResult<Floats<'py>> {

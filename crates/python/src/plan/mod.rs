@@ -1,7 +1,9 @@
 //! Exact answers: solving, evaluating and reading the results.
 
 mod chain;
+mod forecast;
 pub(crate) mod pickling;
+mod sensitivity;
 
 use std::sync::{Arc, Mutex};
 
@@ -9,14 +11,24 @@ use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyA
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use valiter::mdp::{self, Mdp, Options, Policy, Solution};
+use valiter::mdp::{self, Mdp, Options, Policy, Reach, Solution};
 use valiter::results;
+use valiter::synonyms::with_keywords;
 
 use crate::error::raise;
 use crate::model::Model;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 type Integers<'py> = Bound<'py, PyArray1<i64>>;
+
+/// Some figures, and their bounds.
+type Figures<'py> = (Floats<'py>, Floats<'py>);
+
+fn figures(py: Python<'_>, figures: impl IntoIterator<Item = mdp::Figure>) -> Figures<'_> {
+    let (values, bounds): (Vec<_>, Vec<_>) =
+        figures.into_iter().map(|it| (it.value, it.bound)).unzip();
+    (values.into_pyarray(py), bounds.into_pyarray(py))
+}
 
 /// What `valiter.Solution` holds.
 #[pyclass(module = "valiter._native", frozen)]
@@ -108,6 +120,15 @@ pub(crate) fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
             let count = value.extract::<u64>().ok().filter(|&count| count > 0);
             count.ok_or_else(|| PyValueError::new_err("it must be a whole number, 1 or more"))
         };
+        let by_measure = || {
+            let items = value.call_method0("items").and_then(|items| {
+                items
+                    .try_iter()?
+                    .map(|item| item?.extract())
+                    .collect::<PyResult<Vec<(String, f64)>>>()
+            });
+            items.map_err(|_| PyValueError::new_err("it must be a dict of measures and numbers"))
+        };
         let mut set = || {
             match key.as_str() {
                 "gamma" => options.gamma = value.extract()?,
@@ -124,12 +145,20 @@ pub(crate) fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
                     options.initial_policy = value.cast::<Policies>()?.get().0.first().cloned()
                 }
                 "final_values" => options.final_values = floats()?,
+                "weights" => options.weights = by_measure()?,
+                "limits" => options.limits = by_measure()?,
+                "reach" => {
+                    let (goal, avoid) = value.extract()?;
+                    options.reach = Some(Reach { goal, avoid })
+                }
+                "temperature" => options.temperature = value.extract()?,
                 "record" => options.record = flag()?,
                 "max_sweeps" => options.max_sweeps = Some(count()?),
                 "threads" => options.threads = Some(count()? as usize),
                 _ => {
                     let known = "gamma criterion horizon minimize tol method must_end \
-                        initial_values initial_policy final_values record max_sweeps threads";
+                        initial_values initial_policy final_values record max_sweeps threads \
+                        weights limits reach avoid temperature";
                     let advice = valiter::synonyms::advice(&key, known.split_whitespace());
                     return Err(PyValueError::new_err(format!("there is no such setting{advice}")));
                 }
@@ -185,11 +214,12 @@ impl Answer {
     fn tables<'py>(
         &self,
         py: Python<'py>,
+        blank: f64,
         stage: impl Fn(usize) -> Vec<f64>,
     ) -> PyResult<Floats<'py>> {
         let (mdp, stages) = (&self.mdp, self.solution.stages());
         check_tables(mdp, 2 * stages)?;
-        let tables = (0..stages).map(|at| by_action(mdp, &stage(at), f64::NAN));
+        let tables = (0..stages).map(|at| by_action(mdp, &stage(at), blank));
         Ok(tables.collect::<PyResult<Vec<_>>>()?.concat().into_pyarray(py))
     }
 }
@@ -218,7 +248,7 @@ impl Answer {
             horizon,
             minimize,
             sweeps,
-            self.solution.notes.clone(),
+            self.solution.notes.iter().map(|note| with_keywords(note)).collect(),
         )
     }
 
@@ -261,11 +291,23 @@ impl Answer {
     }
 
     fn q<'py>(&self, py: Python<'py>) -> PyResult<Floats<'py>> {
-        self.tables(py, |stage| self.solution.q(&self.mdp, stage))
+        self.tables(py, f64::NAN, |stage| self.solution.q(&self.mdp, stage))
+    }
+
+    fn probabilities<'py>(&self, py: Python<'py>) -> PyResult<Floats<'py>> {
+        self.tables(py, 0.0, |stage| self.solution.probabilities(&self.mdp, stage))
+    }
+
+    fn policies(&self) -> PyResult<Policies> {
+        self.solution.policies(&self.mdp).map(Policies).map_err(raise)
+    }
+
+    fn prices(&self) -> pickling::Prices {
+        self.solution.limits.as_ref().map(pickling::prices).unwrap_or_default()
     }
 
     fn advantages<'py>(&self, py: Python<'py>) -> PyResult<Floats<'py>> {
-        self.tables(py, |stage| self.solution.advantages(&self.mdp, stage))
+        self.tables(py, f64::NAN, |stage| self.solution.advantages(&self.mdp, stage))
     }
 
     /// The tied actions, for each stage and state.
@@ -294,5 +336,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Answer>()?;
     module.add_class::<Policies>()?;
     module.add_class::<chain::Process>()?;
+    module.add_class::<forecast::Ahead>()?;
+    module.add_class::<sensitivity::Breakpoints>()?;
     module.add_function(wrap_pyfunction!(answer, module)?)
 }

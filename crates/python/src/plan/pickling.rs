@@ -2,7 +2,8 @@
 
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
-use valiter::mdp::{Method, Solution, Sweep};
+use valiter::mdp::{Figure, Limited, Method, Reach, Solution, Sweep};
+use valiter::synonyms::with_keywords;
 
 use super::{Floats, Integers};
 use crate::error::raise;
@@ -25,6 +26,17 @@ pub struct Parts<'py> {
     notes: Vec<String>,
     history: Vec<(Floats<'py>, Integers<'py>)>,
     final_values: Option<Floats<'py>>,
+    weights: Vec<(String, f64)>,
+    reach: Option<(Vec<u32>, Vec<u32>)>,
+    temperature: Option<f64>,
+    limits: Option<(Floats<'py>, Prices, f64)>,
+}
+
+/// Each measure with its price and the bound of that.
+pub type Prices = Vec<(String, f64, f64)>;
+
+pub fn prices(limited: &Limited) -> Prices {
+    limited.prices.iter().map(|(name, price)| (name.clone(), price.value, price.bound)).collect()
 }
 
 impl<'py> Parts<'py> {
@@ -44,9 +56,16 @@ impl<'py> Parts<'py> {
             minimize: solution.minimize,
             method: solution.method.into(),
             sweeps: solution.sweeps,
-            notes: solution.notes.clone(),
+            notes: solution.notes.iter().map(|note| with_keywords(note)).collect(),
             history: solution.history.iter().map(sweep).collect(),
             final_values: solution.final_values.as_ref().map(floats),
+            weights: solution.weights.clone(),
+            reach: solution.reach.clone().map(|reach| (reach.goal, reach.avoid)),
+            temperature: solution.temperature,
+            limits: solution
+                .limits
+                .as_ref()
+                .map(|it| (floats(&it.probabilities), prices(it), it.gap)),
         }
     }
 }
@@ -58,7 +77,20 @@ impl TryFrom<Parts<'_>> for Solution {
         let sweep = |(values, policy): &(Floats, Integers)| {
             Ok(Sweep { values: values.to_vec()?, policy: policy.to_vec()? })
         };
+        let limited = |(probabilities, prices, gap): (Floats, Prices, f64)| {
+            let prices =
+                prices.into_iter().map(|(name, value, bound)| (name, Figure { value, bound }));
+            PyResult::Ok(Limited {
+                probabilities: probabilities.to_vec()?,
+                prices: prices.collect(),
+                gap,
+            })
+        };
         Ok(Self {
+            weights: parts.weights,
+            reach: parts.reach.map(|(goal, avoid)| Reach { goal, avoid }),
+            temperature: parts.temperature,
+            limits: parts.limits.map(limited).transpose()?,
             values: parts.values.to_vec()?,
             policy: parts.policy.to_vec()?,
             gain: parts.gain.map(|gain| gain.to_vec()).transpose()?,

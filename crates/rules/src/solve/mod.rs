@@ -283,6 +283,7 @@ impl<'a> Call<'a> {
             notes: Vec::new(),
             history: Vec::new(),
             final_values: self.options.final_values.clone(),
+            ..Solution::default()
         }
     }
 

@@ -5,7 +5,7 @@ mod help;
 mod interrupt;
 mod learn;
 mod list;
-mod output;
+pub mod output;
 mod plan;
 mod study;
 

@@ -11,7 +11,7 @@ use valiter_problems::models::Grid;
 use super::page;
 use super::plane::Plane;
 use crate::Result;
-use crate::results::{Shown, digits};
+use crate::results::{ByMeasure, Shown, digits};
 
 /// Limits on the sweeps that are replayed: their number, the values kept and the outcomes visited.
 const MOST_SWEEPS: [usize; 3] = [2000, 20_000_000, 100_000_000];
@@ -53,6 +53,7 @@ pub fn write_solution(
         "worth": shown.worth(),
         "start": shown.start(),
         "accuracy": shown.accuracy(),
+        "figures": ByMeasure::new(mdp, solution, &[], &Options::default())?.lines(),
         "notes": ([&mdp.notes[..], &solution.notes].concat()),
         "progress": progress.map(|it| json!({"errors": it.errors, "bounds": it.bounds})),
     });
@@ -80,7 +81,9 @@ fn replay(mdp: &Mdp, solution: &Solution) -> Option<Solution> {
     let (gamma, minimize) = (Some(solution.gamma), Some(solution.minimize));
     let options = Options { gamma, minimize, horizon: Some(sweeps), ..Options::default() };
     let iterates = matches!(solution.criterion, Criterion::Discounted | Criterion::Total);
-    iterates.then(|| mdp::solve(mdp, &options).ok()).flatten()
+    let is_plain =
+        solution.weights.is_empty() && solution.reach.is_none() && !solution.randomises();
+    (iterates && is_plain).then(|| mdp::solve(mdp, &options).ok()).flatten()
 }
 
 /// After each sweep until it is as good as the solution.
@@ -126,6 +129,8 @@ struct Decisions {
     /// Each set of tied actions stands once, and `tied` refers to it by its place.
     ties: Vec<Vec<usize>>,
     tied: Vec<usize>,
+    /// The rows in which the policy draws among several actions, and their probabilities.
+    draws: HashMap<usize, String>,
     /// For each stage, one text with a line for each state: its gain, value and margin, with
     /// commas between. That keeps a page of a million states small.
     figures: Vec<String>,
@@ -152,6 +157,8 @@ impl Decisions {
                     all.ties.len() - 1
                 }));
             }
+            let draws = (stage * count..).zip(shown.draws(stage));
+            all.draws.extend(draws.filter_map(|(row, text)| Some((row, text?))));
             all.policy.extend(solution.policy_at(stage));
             all.figures.push(figures);
         }

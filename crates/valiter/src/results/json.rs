@@ -36,6 +36,16 @@ pub fn write_json(
         map.serialize_entry("next_best_action", &Staged(horizon, next))?;
         map.serialize_entry("next_best_cost", &Staged(horizon, cost))?;
     }
+    if solution.randomises() {
+        let of_stage = |stage| {
+            let shares = solution.probabilities(mdp, stage);
+            (0..mdp.states().len()).map(move |state| {
+                let drawn = mdp.pairs(state).filter(|&pair| shares[pair] > 0.0);
+                Object(drawn.map(|pair| (action(mdp.action(pair)), shares[pair])).collect())
+            })
+        };
+        map.serialize_entry("probabilities", &Staged(horizon, of_stage))?;
+    }
     let (bounds, states) = (solution.bounds(), mdp.states().len());
     let bounds = |stage: usize| bounds[stage * states..][..states].iter().copied().map(Number);
     map.serialize_entry("bounds", &Staged(horizon, bounds))?;
@@ -45,7 +55,9 @@ pub fn write_json(
     map.serialize_entry("gamma", &solution.gamma)?;
     map.serialize_entry("horizon", &horizon)?;
     map.serialize_entry("minimize", &solution.minimize)?;
+    let (figures, groups) = super::measures::grouped(figures);
     figures.iter().try_for_each(|&(name, figure)| map.serialize_entry(name, &Number(figure)))?;
+    groups.into_iter().try_for_each(|(name, group)| map.serialize_entry(name, &Object(group)))?;
     map.serialize_entry("notes", &[&mdp.notes[..], &solution.notes].concat())?;
     map.end()?;
     writeln!(output)
@@ -61,6 +73,15 @@ impl Serialize for Number {
             f64::NEG_INFINITY => serializer.serialize_str("-inf"),
             number => serializer.serialize_f64(number + 0.0),
         }
+    }
+}
+
+/// Numbers by name.
+struct Object<K>(Vec<(K, f64)>);
+
+impl<K: Serialize> Serialize for Object<K> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, number)| (name, Number(*number))))
     }
 }
 

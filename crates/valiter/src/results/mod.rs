@@ -5,6 +5,8 @@ pub mod digits;
 #[doc(hidden)]
 pub mod fields;
 mod json;
+mod measures;
+pub mod sensitivity;
 mod shown;
 pub mod variables;
 
@@ -15,6 +17,7 @@ use valiter_formats::{NpzWriter, label, shortest, write_atomically};
 use valiter_mdp::{Choice, Labels, Mdp, Solution};
 
 pub use json::write_json;
+pub use measures::ByMeasure;
 #[doc(hidden)]
 pub use shown::{Digits, Shown};
 
@@ -47,6 +50,17 @@ fn kind(path: &Path) -> Result<Kind> {
 /// Refuses a `path` that [`write()`] would refuse, so that no work is spent first.
 pub(crate) fn check_path(path: &Path) -> Result<()> {
     check_folder(path).and_then(|()| kind(path).map(drop))
+}
+
+/// The separator of the table at `path`, which may be nothing else.
+pub(crate) fn separator(path: &Path) -> Result<u8> {
+    match kind(path) {
+        Ok(Kind::Table(separator)) => Ok(separator),
+        _ => Err(Error::Input(format!(
+            "cannot write {}: its name must end in .csv or .tsv",
+            path.display()
+        ))),
+    }
 }
 
 /// Refuses a `path` in a folder that does not exist.
@@ -92,18 +106,44 @@ pub fn start_figures(mdp: &Mdp, solution: &Solution) -> [(&'static str, f64); 2]
 #[doc(hidden)]
 pub fn columns(solution: &Solution) -> Vec<&'static str> {
     let decides = !solution.policy.is_empty();
+    let compares = decides && !solution.randomises();
     let columns = [
         ("stage", solution.horizon.is_some()),
         ("state", true),
         ("action", decides),
+        ("probability", solution.randomises()),
         ("value", true),
         ("gain", solution.gain.is_some()),
-        ("tied_actions", decides),
-        ("next_best_action", decides),
-        ("next_best_cost", decides),
+        ("tied_actions", compares),
+        ("next_best_action", compares),
+        ("next_best_cost", compares),
         ("bound", true),
     ];
     columns.into_iter().filter(|column| column.1).map(|column| column.0).collect()
+}
+
+/// The rows of the table: each a place among stages × states, its action or -1, and the probability
+/// of that. There is one for each place, or for each action that a policy may draw there.
+#[doc(hidden)]
+pub fn rows<'a>(
+    mdp: &'a Mdp,
+    solution: &'a Solution,
+) -> impl Iterator<Item = (usize, i64, f64)> + 'a {
+    let states = mdp.states().len();
+    (0..solution.stages()).flat_map(move |stage| {
+        let shares =
+            if solution.randomises() { solution.probabilities(mdp, stage) } else { Vec::new() };
+        let mut rows = Vec::with_capacity(states);
+        for (state, row) in (0..states).zip(stage * states..) {
+            let drawn =
+                mdp.pairs(state).filter(|&pair| shares.get(pair).is_some_and(|&it| it > 0.0));
+            match *solution.policy.get(row).unwrap_or(&-1) {
+                action if shares.is_empty() || action < 0 => rows.push((row, action, f64::NAN)),
+                _ => rows.extend(drawn.map(|pair| (row, mdp.action(pair) as i64, shares[pair]))),
+            }
+        }
+        rows
+    })
 }
 
 /// How the actions compare in each state, stage after stage. Nothing after an evaluation.
@@ -134,14 +174,15 @@ fn write_table(
     let are_numbers: Vec<bool> = fields.iter().map(|field| field.numbers().is_some()).collect();
     let (mut choices, buffer) = (choices(mdp, solution), &mut zmij::Buffer::new());
     let action = |action: usize| label::to_cell(mdp.actions().get(action));
-    for (row, &value) in solution.values.iter().enumerate() {
+    for (row, taken, share) in rows(mdp, solution) {
         let (state, choice) = (row % states.len(), choices.next().unwrap_or_default());
         for &column in &columns {
             let cell = match (column, choice.next_best, &solution.gain) {
                 ("stage", ..) => shortest((row / states.len()) as f64, buffer).into(),
                 ("state", ..) => label::to_cell(states.get(state)),
-                ("action", ..) => solution.policy[row].try_into().map_or("".into(), action),
-                ("value", ..) => shortest(value + 0.0, buffer).into(),
+                ("action", ..) => taken.try_into().map_or("".into(), action),
+                ("probability", ..) if taken >= 0 => shortest(share, buffer).into(),
+                ("value", ..) => shortest(solution.values[row] + 0.0, buffer).into(),
                 ("gain", _, Some(gain)) => shortest(gain[state] + 0.0, buffer).into(),
                 ("tied_actions", ..) => label::to_cell(tied_actions(mdp.actions(), &choice).into()),
                 ("next_best_action", Some((next, _)), _) => action(next),
@@ -187,8 +228,25 @@ fn write_npz(
         file.integers("next_best_action", &shape, next_best.iter().map(|next| next.0))?;
         file.floats("next_best_cost", &shape, next_best.iter().map(|next| next.1))?;
     }
+    if solution.randomises() {
+        let drawn = Vec::from_iter(rows(mdp, solution).filter(|it| it.1 >= 0));
+        let places = Vec::from_iter(drawn.iter().flat_map(|it| [it.0 as i64, it.1]));
+        file.integers("drawn_actions", &[drawn.len(), 2], places)?;
+        file.floats("probabilities", &[drawn.len()], drawn.iter().map(|it| it.2))?;
+    }
+    let (figures, groups) = measures::grouped(figures);
+    for (group, figures) in groups {
+        file.floats(group, &[figures.len()], figures.iter().map(|it| it.1))?;
+        if let Some(kind) = group.strip_suffix('s').filter(|kind| !kind.ends_with("_bound")) {
+            file.texts(
+                &format!("{kind}_names"),
+                &[figures.len()],
+                &figures.iter().map(|it| it.0).collect(),
+            )?;
+        }
+    }
     for (name, figure) in
-        [("bound", solution.bound), ("gamma", solution.gamma)].iter().chain(figures)
+        [("bound", solution.bound), ("gamma", solution.gamma)].iter().chain(&figures)
     {
         file.floats(name, &[], [*figure])?;
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use valiter_mdp::{Choice, Criterion, Mdp, Solution};
+use valiter_mdp::{Choice, Clock, Criterion, Mdp, Solution};
 use valiter_problems::models::Grid;
 
 use super::digits::{self, Column};
@@ -11,6 +11,8 @@ use super::digits::{self, Column};
 pub struct Digits<'a> {
     solution: &'a Solution,
     stages: usize,
+    /// What the discount and the gain are for.
+    unit: &'static str,
     values: Column,
     gains: Column,
 }
@@ -22,12 +24,13 @@ impl<'a> Digits<'a> {
         let values =
             Column::of(values.enumerate().map(|(row, &it)| (it, solution.value_bound(row))));
         let gains = Column::of(gains.enumerate().map(|(at, &it)| (it, solution.gain_bound(at))));
-        Self { solution, stages: solution.stages(), values, gains }
+        Self { solution, stages: solution.stages(), unit: "step", values, gains }
     }
 
     /// What its values are called.
     pub fn worth(&self) -> &'static str {
         match (&self.solution.gain, self.solution.minimize) {
+            _ if self.solution.reach.is_some() => "chance",
             (Some(_), _) => "bias",
             (None, true) => "cost",
             (None, false) => "value",
@@ -52,15 +55,34 @@ impl<'a> Digits<'a> {
 
     /// What was asked.
     pub fn criterion(&self) -> String {
-        let Solution { gamma, minimize, .. } = self.solution;
-        let kind = if *minimize { "cost" } else { "reward" };
-        match self.solution.criterion {
+        let (Solution { gamma, minimize, weights, reach, temperature, .. }, unit) =
+            (self.solution, self.unit);
+        let mut kind = if *minimize { "cost" } else { "reward" }.to_owned();
+        kind.extend(weights.iter().map(|(name, weight)| format!(" + {weight} × {name}")));
+        let asked = match self.solution.criterion {
+            Criterion::FiniteHorizon if reach.is_some() => {
+                format!("chance of reaching the goal within {} steps", self.stages)
+            }
+            _ if reach.is_some() => "chance of reaching the goal".into(),
+            Criterion::Discounted if unit != "step" => {
+                format!("{kind} discounted by {gamma} per {unit}")
+            }
             Criterion::Discounted => format!("{kind} discounted by {gamma}"),
             Criterion::Total => format!("total {kind}"),
-            Criterion::Average => format!("average {kind} per step"),
+            Criterion::Average => format!("average {kind} per {unit}"),
             Criterion::FiniteHorizon => {
                 format!("{kind} over {} steps, discounted by {gamma}", self.stages)
             }
+        };
+        match temperature {
+            Some(temperature) => format!("{asked}, at a temperature of {temperature}"),
+            None if self.solution.limits.is_some() => {
+                format!("{asked}, within limits from the start")
+            }
+            None if reach.is_some() && !self.solution.policy.is_empty() => {
+                format!("{} {asked}", if *minimize { "least" } else { "greatest" })
+            }
+            None => asked,
         }
     }
 
@@ -102,7 +124,33 @@ impl<'a> std::ops::Deref for Shown<'a> {
 impl<'a> Shown<'a> {
     /// Takes a pass over the values.
     pub fn new(mdp: &'a Mdp, solution: &'a Solution) -> Self {
-        Self { mdp, digits: Digits::new(solution) }
+        let unit = if mdp.clock() == Clock::Steps { "step" } else { "unit of time" };
+        Self { mdp, digits: Digits { unit, ..Digits::new(solution) } }
+    }
+
+    /// For each state at `stage`: the likeliest actions with their probabilities, if it draws among
+    /// several. Empty unless the policy may.
+    pub fn draws(&self, stage: usize) -> Vec<Option<String>> {
+        const MOST_SHOWN: usize = 4;
+        let (mdp, solution) = (self.mdp, self.solution);
+        if !solution.randomises() {
+            return Vec::new();
+        }
+        let (shares, bounds) = (solution.probabilities(mdp, stage), solution.q_bounds(mdp, stage));
+        let text = |state: usize| {
+            let mut drawn = Vec::from_iter(mdp.pairs(state).filter(|&pair| shares[pair] > 0.0));
+            drawn.sort_by(|&a, &b| shares[b].total_cmp(&shares[a]));
+            let named = drawn.iter().take(MOST_SHOWN).map(|&pair| {
+                let blur =
+                    solution.temperature.map_or(0.0, |it| (2.0 * bounds[pair] / it).exp_m1());
+                let percent =
+                    digits::significant(100.0 * shares[pair], 100.0 * shares[pair] * blur, 4);
+                format!("{} {percent}%", mdp.actions().get(mdp.action(pair)))
+            });
+            let rest = (drawn.len() > MOST_SHOWN).then(|| "…".into());
+            (drawn.len() > 1).then(|| Vec::from_iter(named.chain(rest)).join(", "))
+        };
+        (0..mdp.states().len()).map(text).collect()
     }
 
     /// What the next best action would lose.
@@ -119,18 +167,20 @@ impl<'a> Shown<'a> {
     /// The decision table, stage after stage.
     pub fn rows(&self) -> impl Iterator<Item = [Cow<'a, str>; 8]> {
         let (mdp, solution) = (self.mdp, self.solution);
+        let mut draws = (0..solution.stages()).flat_map(|stage| self.draws(stage));
         let (states, mut choices) = (mdp.states().len(), super::choices(mdp, solution));
         (0..solution.values.len()).map(move |row| {
             let (state, choice) = (row % states, choices.next().unwrap_or_default());
             let action = |action: usize| mdp.actions().get(action);
             let chosen = |&index: &i64| index.try_into().map_or("(terminal)".into(), action);
+            let drawn = draws.next().flatten().map(Cow::from);
             let cells = [
                 solution.horizon.map(|_| (row / states).to_string().into()),
                 Some(mdp.states().get(state)),
-                solution.policy.get(row).map(chosen),
+                drawn.clone().or(solution.policy.get(row).map(chosen)),
                 self.gain(state).map(Cow::from),
                 Some(self.value(row).into()),
-                Some(super::tied_actions(mdp.actions(), &choice).into()),
+                drawn.is_none().then(|| super::tied_actions(mdp.actions(), &choice).into()),
                 choice.next_best.map(|(next, _)| action(next)),
                 self.margin(&choice).map(Cow::from),
             ];

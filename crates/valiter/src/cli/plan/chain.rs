@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde_json::json;
-use valiter_mdp::{Chain, Mdp, Options, Trajectory};
+use valiter_mdp::{Absorption, Chain, Clock, Figure, Mdp, Options, Trajectory};
 
 use super::show;
 use crate::cli::help;
@@ -20,9 +20,16 @@ pub struct Arguments {
     /// A table of states and actions, or 'uniform'; a chain without actions needs none
     #[arg(long, value_name = "FILE")]
     policy: Option<String>,
-    /// Also give the distribution after this many steps; with --episodes, cut each one there
-    #[arg(long, value_name = "N")]
-    steps: Option<u64>,
+    /// Also give the distribution after this many steps, or with rates after this time; with
+    /// --episodes, cut each one there
+    #[arg(long, value_name = "N", value_parser = help::number)]
+    steps: Option<f64>,
+    /// Also give the expected steps, or time, to this state or DRN label; may be repeated
+    #[arg(long, value_name = "LABEL", allow_negative_numbers = true, conflicts_with = "episodes")]
+    hitting: Vec<String>,
+    /// Also give the chance of ending up in each recurrent class
+    #[arg(long, conflicts_with = "episodes")]
+    absorption: bool,
     /// Also give the visits to each state under this discount; with --episodes, discount returns
     #[arg(long, allow_negative_numbers = true, value_parser = help::number)]
     gamma: Option<f64>,
@@ -63,7 +70,10 @@ impl Arguments {
     fn describe(&self, mdp: &Mdp, chain: &Chain) -> Result<()> {
         let (start, classes, states) = (mdp.start(), chain.classes()?, mdp.states());
         let stationary = chain.stationary(&start)?;
-        let later = self.steps.map(|steps| chain.distribution(&start, steps)).transpose()?;
+        let later = self.steps.map(|time| chain.distribution_at(&start, time)).transpose()?;
+        let targets = valiter_formats::find_states(&self.hitting, mdp)?;
+        let times = (!targets.is_empty()).then(|| chain.hitting_times(&targets)).transpose()?;
+        let fates = self.absorption.then(|| chain.absorption()).transpose()?;
         let visits = self.gamma.map(|gamma| chain.occupancy(&start, gamma)).transpose()?;
         if self.json {
             let names =
@@ -71,11 +81,24 @@ impl Arguments {
             let class = |class: &valiter_mdp::Class| json!({"states": names(&class.states), "period": class.period});
             let count =
                 |&visits: &f64| if visits.is_finite() { json!(visits) } else { json!("inf") };
+            let parts = |figures: &[Figure]| -> (Vec<_>, Vec<_>) {
+                figures.iter().map(|it| (count(&it.value), count(&it.bound))).unzip()
+            };
+            let (times, time_bounds) = times.as_deref().map(parts).unzip();
+            let rows = |it: &Absorption| -> (Vec<_>, Vec<_>) {
+                it.chances.chunks(it.destinations.len()).map(parts).unzip()
+            };
+            let (chances, chance_bounds) = fates.as_ref().map(rows).unzip();
             let object = json!({
                 "states": Vec::from_iter(states.iter()),
                 "classes": Vec::from_iter(classes.iter().map(class)),
                 "stationary": stationary,
                 "distribution": later,
+                "hitting_times": times,
+                "hitting_time_bounds": time_bounds,
+                "destinations": fates.as_ref().map(|it| Vec::from_iter(it.destinations.iter().map(|it| names(it)))),
+                "absorption": chances,
+                "absorption_bounds": chance_bounds,
                 "occupancy": visits.map(|visits| Vec::from_iter(visits.iter().map(count))),
             });
             return output::print(|output| writeln!(output, "{object}"));
@@ -84,23 +107,45 @@ impl Arguments {
         for (index, class) in classes.iter().enumerate() {
             class.states.iter().for_each(|&state| class_of[state as usize] = Some(index));
         }
-        let after = format!("after {} steps", self.steps.unwrap_or(0));
-        let mut table = Table::new(&["state", "class", "period", "long run", &after, "visits"]);
-        let limit = if self.all { usize::MAX } else { 100 };
-        let columns = [Some(stationary), later, visits].map(Option::unwrap_or_default);
-        let bounded = |&share: &f64| (share, chain.bound(share));
-        let formats = columns.each_ref().map(|column| Column::of(column.iter().map(bounded)));
+        let unit = if mdp.clock() == Clock::Steps { " steps" } else { "" };
+        let bounded =
+            |shares: Vec<f64>| Vec::from_iter(shares.into_iter().map(|it| (it, chain.bound(it))));
+        let pair = |it: &Figure| (it.value, it.bound);
+        let mut columns = vec![("long run".to_owned(), bounded(stationary))];
+        columns.extend(
+            self.steps.zip(later).map(|(steps, it)| (format!("after {steps}{unit}"), bounded(it))),
+        );
+        columns.extend(visits.map(|it| ("visits".into(), bounded(it))));
+        columns.extend(times.map(|it| {
+            (format!("until {}", self.hitting.join(" or ")), it.iter().map(pair).collect())
+        }));
+        for Absorption { destinations, chances } in fates.iter() {
+            for (at, members) in destinations.iter().enumerate() {
+                let name = match members[..] {
+                    [state] => format!("ends in {}", states.get(state as usize)),
+                    _ => format!("ends in recurrent {}", at + 1),
+                };
+                columns.push((
+                    name,
+                    chances[at..].iter().step_by(destinations.len()).map(pair).collect(),
+                ));
+            }
+        }
+        let header =
+            ["state", "class", "period"].into_iter().chain(columns.iter().map(|it| &it.0[..]));
+        let (mut table, limit) =
+            (Table::new(&Vec::from_iter(header)), if self.all { usize::MAX } else { 100 });
+        let formats = Vec::from_iter(columns.iter().map(|it| Column::of(it.1.iter().copied())));
         for (state, class) in class_of.iter().enumerate().take(limit) {
             let labels = [
                 states.get(state).into(),
                 class.map_or("transient".into(), |index| format!("recurrent {}", index + 1)),
                 class.map_or_else(String::new, |index| classes[index].period.to_string()),
             ];
-            let cell = |(column, format): (&Vec<f64>, Column)| {
-                let figure = column.get(state).map(bounded);
-                figure.map_or_else(String::new, |(share, bound)| format.show(share, bound))
-            };
-            table.push(labels.into_iter().chain(columns.iter().zip(formats).map(cell)));
+            let figures = columns.iter().map(|it| it.1[state]).zip(&formats);
+            table.push(
+                labels.into_iter().chain(figures.map(|((value, bound), it)| it.show(value, bound))),
+            );
         }
         output::print(|output| {
             table.write(output).and_then(|()| show::rest(output, states.len(), limit))
@@ -110,7 +155,7 @@ impl Arguments {
     /// Prints each episode as it is drawn, so that their number takes no memory.
     fn sample(&self, mdp: &Mdp, chain: &Chain, episodes: usize, gamma: f64) -> Result<()> {
         let (start, mut failure) = (mdp.start(), Ok(()));
-        let paths = chain.sample(&start, self.steps.unwrap_or(100) as usize, self.seed)?;
+        let paths = chain.sample(&start, self.steps.unwrap_or(100.0) as usize, self.seed)?;
         let paths =
             paths.take(episodes).map_while(|path| path.map_err(|it| failure = Err(it)).ok());
         let mut episodes = paths.map(|path| Episode::new(mdp, path, gamma));

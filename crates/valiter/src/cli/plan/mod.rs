@@ -1,26 +1,28 @@
 //! The commands that take a known model and give exact answers.
 
+mod ahead;
 mod chain;
+mod question;
 mod rules;
+mod sensitivity;
 mod show;
 
 use std::path::{Path, PathBuf};
 
-use valiter_mdp::{self as mdp, Chain, Criterion, Mdp, Method, Options, Policy, Solution};
+use valiter_mdp::{self as mdp, Chain, Mdp, Options, Policy, Solution};
 
-use super::{help, output};
-use crate::results::Shown;
-use crate::source::{self, Model, ModelOptions, Source};
+use super::output;
+use crate::results::{ByMeasure, Shown, digits};
+use crate::source::{Model, Source};
 use crate::train::{self, grading};
 use crate::{Error, Result, report, results};
+use ahead::Ahead;
+use question::{Choosing, Question};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// Find the best action in every state of a model, with a proven bound
     Solve {
-        /// Under total reward, consider only the policies that end
-        #[arg(long)]
-        must_end: bool,
         /// Start from this policy, such as an earlier --out
         #[arg(long, value_name = "FILE")]
         initial_policy: Option<String>,
@@ -28,7 +30,9 @@ pub(super) enum Command {
         #[arg(long, value_name = "FILE")]
         report: Option<PathBuf>,
         #[command(flatten)]
-        question: Question,
+        choosing: Choosing,
+        #[command(flatten)]
+        request: Request,
     },
     /// Work out what a policy is worth in a model, with a proven bound
     Evaluate {
@@ -39,42 +43,31 @@ pub(super) enum Command {
         #[arg(long)]
         objectives: bool,
         #[command(flatten)]
-        question: Question,
+        request: Request,
+    },
+    /// Find the weights of a measure at which the best decisions change
+    Sensitivity(sensitivity::Arguments),
+    /// Give the distribution over the states at each step
+    Trace(Ahead),
+    /// Draw episodes, and give the quantiles of their returns
+    Simulate {
+        /// How many episodes to draw
+        #[arg(long, value_name = "N", default_value_t = 10_000)]
+        episodes: usize,
+        /// The seed of the episodes
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+        #[command(flatten)]
+        ahead: Ahead,
     },
     /// Show where a Markov chain, or a model under a policy, goes
     Chain(chain::Arguments),
 }
 
+/// A question, and how to give its answer.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
-pub(super) struct Question {
-    /// A model file, a built-in such as forest:states=3 (see valiter list), or shop.py:model
-    model: String,
-    /// The discount, from 0 to 1; 1 means total reward [default: the model's]
-    #[arg(long, allow_negative_numbers = true, value_parser = help::number)]
-    gamma: Option<f64>,
-    /// discounted, total, average or finite-horizon [default: from --gamma and --horizon]
-    #[arg(long)]
-    criterion: Option<String>,
-    /// The number of decisions, if it is finite
-    #[arg(long, value_name = "N")]
-    horizon: Option<usize>,
-    /// Take the rewards as costs
-    #[arg(long, alias = "minimise")]
-    minimize: bool,
-    /// The largest error to accept [default: 1e-6, or the best that rounding allows]
-    #[arg(long, allow_negative_numbers = true, value_parser = help::number)]
-    tol: Option<f64>,
-    /// auto, value-iteration, in-place, policy-iteration, modified-policy-iteration, krylov or
-    /// wavefront
-    #[arg(long, default_value = "auto")]
-    method: String,
-    /// Give up after this many sweeps [default: 1000000]
-    #[arg(long, value_name = "N")]
-    max_sweeps: Option<u64>,
-    /// The most threads to use [default: one for each core]
-    #[arg(long, value_name = "N")]
-    threads: Option<usize>,
+pub(super) struct Request {
     /// Write the result to a .csv, .tsv, .xlsx, .json or .npz file
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -91,88 +84,24 @@ pub(super) struct Question {
     #[arg(long, conflicts_with = "json")]
     record: bool,
     #[command(flatten)]
-    reading: ModelOptions,
+    question: Question,
 }
 
 impl Command {
     pub(super) fn run(self) -> Result<()> {
         match self {
-            Self::Solve { must_end, initial_policy, report, question } => {
-                if let Some(page) = &report {
-                    report::check_path(page).and_then(|()| results::check_folder(page))?;
-                }
-                if let (Some(out), Some(policy)) = (&question.out, &initial_policy) {
-                    valiter_formats::check_not_input(out, Path::new(policy))?;
-                }
-                let (source, options) = question.open()?;
-                if let (Source::Rules(rules), None) = (&source, &initial_policy)
-                    && !question.needs_matrix()
-                {
-                    let options = Options { must_end, ..options };
-                    return question.answer_rules(rules, None, &options, report.as_deref());
-                }
-                let model = stored(source, &options)?;
-                let guess =
-                    initial_policy.map(|name| policies(Some(&name), &model.mdp)).transpose()?;
-                let initial_policy = guess.and_then(|stages| stages.into_iter().next());
-                let found =
-                    mdp::solve(&model.mdp, &Options { must_end, initial_policy, ..options });
-                question.answer(&model, found, |found| {
-                    if let Some(path) = report {
-                        let (name, grid) = (&question.model, model.grid.as_ref());
-                        report::write_solution(&path, name, &model.mdp, grid, found)?;
-                    }
-                    Ok(Extras::default())
-                })
+            Self::Solve { initial_policy, report, choosing, request } => {
+                request.solve(&choosing, initial_policy.as_deref(), report.as_deref())
             }
-            Self::Evaluate { policy, objectives, question } => {
-                let (source, options) = question.open()?;
-                if let (Some(out), Some(policy)) = (&question.out, &policy) {
-                    valiter_formats::check_not_input(out, Path::new(policy))?;
-                }
-                let mut actions = None;
-                if let Source::Rules(rules) = &source {
-                    actions = match &policy {
-                        Some(path) => {
-                            crate::rules::read_policy(Path::new(path), rules, options.horizon)?
-                        }
-                        None => Some(rules.sizes()?).filter(|it| it.1 == 1).map(|it| vec![0; it.0]),
-                    };
-                    if actions.is_some() && !objectives && !question.needs_matrix() {
-                        return question.answer_rules(rules, actions.as_deref(), &options, None);
-                    }
-                }
-                let model = stored(source, &options)?;
-                let stages = match actions {
-                    Some(actions) => {
-                        let rows = actions.chunks(model.mdp.states().len());
-                        rows.map(|row| Policy::from_actions(&model.mdp, row))
-                            .collect::<mdp::Result<_>>()?
-                    }
-                    None => policies(policy.as_deref(), &model.mdp)?,
-                };
-                let mut found = mdp::evaluate_stages(&model.mdp, &stages, &options);
-                let grades = match (&policy, &mut found) {
-                    (Some(name), Ok(found)) => grades(name, &model.mdp, found, &options)?,
-                    _ => Vec::new(),
-                };
-                drop(options);
-                question.answer(&model, found, |found| {
-                    let mut extras =
-                        Extras::of_policy(&model.mdp, &stages[0], found, objectives, question.q)?;
-                    extras.figures.extend(grades);
-                    Ok(extras)
-                })
+            Self::Evaluate { policy, objectives, request } => {
+                request.evaluate(policy.as_deref(), objectives)
             }
+            Self::Sensitivity(arguments) => arguments.run(),
+            Self::Trace(ahead) => ahead.trace(),
+            Self::Simulate { episodes, seed, ahead } => ahead.simulate(episodes, seed),
             Self::Chain(arguments) => arguments.run(),
         }
     }
-}
-
-fn stored(source: Source, options: &Options) -> Result<Model> {
-    let model = source.into_stored(options)?;
-    output::notes(&model.mdp.notes);
-    Ok(model)
 }
 
 /// The policy that `name` stands for: one, or one for each stage.
@@ -206,6 +135,7 @@ type Figures = Vec<(&'static str, f64, f64)>;
 #[derive(Default)]
 struct Extras {
     figures: Figures,
+    by_measure: ByMeasure,
     gradient: Vec<f64>,
 }
 
@@ -218,7 +148,7 @@ impl Extras {
         q: bool,
     ) -> Result<Self> {
         let (mut extras, options) = (Self::default(), Options::default());
-        if objectives || q {
+        if objectives || q && mdp.horizon().is_none() {
             let (chain, start) = (Chain::new(mdp, policy, &options)?, mdp.start());
             if objectives {
                 let averages = chain.averages(&start, found)?;
@@ -235,30 +165,70 @@ impl Extras {
     }
 }
 
-impl Question {
-    fn needs_matrix(&self) -> bool {
-        self.q || self.record
+impl Request {
+    fn solve(&self, choosing: &Choosing, guess: Option<&str>, page: Option<&Path>) -> Result<()> {
+        if let Some(page) = page {
+            report::check_path(page).and_then(|()| results::check_folder(page))?;
+        }
+        let (source, options) = self.open(guess)?;
+        let options = choosing.apply(options)?;
+        if let (Source::Rules(rules), None, false) = (&source, guess, self.needs_matrix(&options)) {
+            return self.answer_rules(rules, None, &options, page);
+        }
+        let (model, options) = self.question.stored(source, options)?;
+        let guess = guess.map(|name| policies(Some(name), &model.mdp)).transpose()?;
+        let options =
+            Options { initial_policy: guess.and_then(|it| it.into_iter().next()), ..options };
+        self.answer(&model, mdp::solve(&model.mdp, &options), |found| {
+            let by_measure = ByMeasure::new(&model.mdp, found, &[], &options)?;
+            drop(options);
+            if let Some(path) = page {
+                let (name, grid) = (&self.question.model, model.grid.as_ref());
+                report::write_solution(path, name, &model.mdp, grid, found)?;
+            }
+            Ok(Extras { by_measure, ..Extras::default() })
+        })
     }
 
-    fn open(&self) -> Result<(Source, Options)> {
-        let options = Options {
-            gamma: self.gamma,
-            criterion: self.criterion.as_deref().map(str::parse::<Criterion>).transpose()?,
-            horizon: self.horizon,
-            minimize: self.minimize.then_some(true),
-            tol: self.tol,
-            method: self.method.parse::<Method>()?,
-            record: self.record,
-            max_sweeps: self.max_sweeps,
-            threads: self.threads,
-            ..Options::default()
-        };
-        if let Some(out) = &self.out {
-            results::check_path(out)?;
-            self.reading.check_output(&self.model, out)?;
+    fn evaluate(&self, policy: Option<&str>, objectives: bool) -> Result<()> {
+        let (source, options) = self.open(policy)?;
+        let mut actions = None;
+        if let Source::Rules(rules) = &source {
+            actions = match policy {
+                Some(path) => crate::rules::read_policy(Path::new(path), rules, options.horizon)?,
+                None => Some(rules.sizes()?).filter(|it| it.1 == 1).map(|it| vec![0; it.0]),
+            };
+            if actions.is_some() && !objectives && !self.needs_matrix(&options) {
+                return self.answer_rules(rules, actions.as_deref(), &options, None);
+            }
         }
-        let source = source::find(&self.model, &self.reading)?;
-        Ok((source, Options { watch: Some(crate::watch(true, || true)), ..options }))
+        let (model, options) = self.question.stored(source, options)?;
+        let (mdp, stages) = match actions {
+            Some(actions) => (&model.mdp, Policy::from_stages(&model.mdp, &actions)?),
+            None => (&model.mdp, policies(policy, &model.mdp)?),
+        };
+        let mut found = mdp::evaluate_stages(mdp, &stages, &options);
+        let grades = match (policy, &mut found) {
+            (Some(name), Ok(found)) => grades(name, mdp, found, &options)?,
+            _ => Vec::new(),
+        };
+        self.answer(&model, found, |found| {
+            let by_measure = ByMeasure::new(mdp, found, &stages, &options)?;
+            drop(options);
+            let mut extras = Extras::of_policy(mdp, &stages[0], found, objectives, self.q)?;
+            extras.figures.extend(grades);
+            Ok(Extras { by_measure, ..extras })
+        })
+    }
+
+    fn needs_matrix(&self, options: &Options) -> bool {
+        self.q || self.record || options.transforms_model()
+    }
+
+    fn open(&self, policy: Option<&str>) -> Result<(Source, Options)> {
+        self.out.iter().try_for_each(|out| self.question.check_output(out, policy))?;
+        let (source, options) = self.question.open()?;
+        Ok((source, Options { record: self.record, ..options }))
     }
 
     fn answer(
@@ -277,9 +247,11 @@ impl Question {
             found => found?,
         };
         output::notes(&solution.notes);
-        let (mdp, Extras { figures, gradient }) = (&model.mdp, extras(&solution)?);
+        let (mdp, Extras { figures, by_measure, gradient }) = (&model.mdp, extras(&solution)?);
         let mut named = results::start_figures(mdp, &solution).to_vec();
         named.extend(figures.iter().map(|&(name, value, _)| (name, value)));
+        let measured = by_measure.figures();
+        named.extend(measured.iter().map(|(name, value)| (&name[..], *value)));
         if let Some(out) = &self.out {
             results::write(out, mdp, &solution, &named)?;
         }
@@ -293,7 +265,11 @@ impl Question {
             if self.q {
                 show::pairs(output, mdp, &solution, &gradient, limit)?;
             }
-            show::summary(output, &shown, (&shown.start(), mdp.given_start().is_some()), &figures)
+            let line = |&(name, value, bound): &(&str, f64, f64)| {
+                format!("{}: {}", name.replace('_', " "), digits::figure(value, bound))
+            };
+            let lines = Vec::from_iter(figures.iter().map(line).chain(by_measure.lines()));
+            show::summary(output, &shown, (&shown.start(), mdp.given_start().is_some()), &lines)
         })
     }
 }

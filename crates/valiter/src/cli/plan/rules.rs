@@ -5,7 +5,7 @@ use std::path::Path;
 
 use valiter_mdp::{Options, Solution};
 
-use super::{Question, show};
+use super::{Request, show};
 use crate::cli::output::{self, Table};
 use crate::results::{Digits, digits, variables};
 use crate::rules::{self, Rules};
@@ -14,7 +14,7 @@ use crate::{Result, report};
 /// With more stages × states than this, a horizon's stages are not all held in memory.
 const MOST_HELD: f64 = 1e8;
 
-impl Question {
+impl Request {
     /// Solves `rules`, or evaluates `policy` in them.
     pub(super) fn answer_rules(
         &self,
@@ -45,7 +45,7 @@ impl Question {
         }
         output::notes(&solution.notes);
         if let Some(path) = page {
-            report::write_rules(path, &self.model, rules, &solution)?;
+            report::write_rules(path, &self.question.model, rules, &solution)?;
         }
         let limit = if self.all { usize::MAX } else { 100 };
         output::print(|output| match self.json {

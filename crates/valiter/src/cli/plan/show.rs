@@ -4,8 +4,8 @@ use std::io::{Result, Write};
 
 use valiter_mdp::{Mdp, Solution};
 
-use crate::cli::output::Table;
-use crate::results::digits::{self, Column};
+use crate::cli::output::{Table, printable};
+use crate::results::digits::Column;
 use crate::results::{Digits, Shown};
 use crate::source::Model;
 
@@ -21,8 +21,10 @@ pub fn values(
     limit: usize,
 ) -> Result<()> {
     let fits = |(rows, columns): (usize, usize)| rows.max(3 * columns) <= limit;
-    if let Some(grid) =
-        model.grid.as_ref().filter(|grid| fits(grid.shape()) && solution.gain.is_none())
+    if let Some(grid) = model
+        .grid
+        .as_ref()
+        .filter(|grid| fits(grid.shape()) && solution.gain.is_none() && !solution.randomises())
     {
         if solution.horizon.is_some() {
             writeln!(output, "stage 0")?;
@@ -54,7 +56,8 @@ pub fn pairs(
     let (q, advantages) = (solution.q(mdp, 0), solution.advantages(mdp, 0));
     let (q_bounds, mut pairs) = (solution.q_bounds(mdp, 0), Vec::new());
     for state in 0..mdp.states().len() {
-        for pair in mdp.pairs(state).take(limit - pairs.len()) {
+        let is_open = |&pair: &usize| !q_bounds[pair].is_nan();
+        for pair in mdp.pairs(state).filter(is_open).take(limit - pairs.len()) {
             let (advantage, bound) =
                 (advantages[pair], q_bounds[pair] + solution.value_bound(state));
             // A slope is the advantage times the visits, which are right to six digits.
@@ -115,18 +118,16 @@ pub fn history(
     writeln!(output)
 }
 
-/// What was solved, the `figures` with their bounds, and how well.
+/// What was solved, a line for each of the `figures`, and how well.
 pub fn summary(
     output: &mut dyn Write,
     shown: &Digits,
     (start, is_given): (&str, bool),
-    figures: &[(&str, f64, f64)],
+    figures: &[String],
 ) -> Result<()> {
     let remark = if is_given { "" } else { " (the mean over the states; --start names one)" };
     writeln!(output, "\ncriterion: {}", shown.criterion())?;
     writeln!(output, "start value: {start}{remark}")?;
-    for &(name, value, bound) in figures {
-        writeln!(output, "{}: {}", name.replace('_', " "), digits::figure(value, bound))?;
-    }
+    figures.iter().try_for_each(|line| writeln!(output, "{}", printable(line)))?;
     shown.accuracy().map_or(Ok(()), |accuracy| writeln!(output, "{accuracy}"))
 }

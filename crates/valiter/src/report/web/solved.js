@@ -103,7 +103,7 @@ function field(parent, name, properties) {
 
 function showDecisions() {
   const PAGE = 50;
-  const { states, actions, policy, figures, ties, tied, next } = decisions;
+  const { states, actions, policy, figures, ties, tied, next, draws } = decisions;
   const size = policy.length / figures.length;
   const state = (at) => states?.[at] ?? `${at}`;
   const action = (at) => (at < 0 ? "" : (actions?.[at] ?? `${at}`));
@@ -137,10 +137,10 @@ function showDecisions() {
       const [gain, value, margin] = texts(itsStage, at % size);
       if (staged) add(row, "td", "figure", `${itsStage}`);
       label(row, state(at % size));
-      label(row, policy[at] < 0 ? "(terminal)" : action(policy[at]));
+      label(row, policy[at] < 0 ? "(terminal)" : (draws[at] ?? action(policy[at])));
       if (average) add(row, "td", "figure", gain);
       add(row, "td", "figure", value);
-      label(row, ties[tied[at]].map(action).join(" | "));
+      label(row, draws[at] ? "" : ties[tied[at]].map(action).join(" | "));
       label(row, action(next[at]));
       add(row, "td", "figure", margin);
     }
@@ -173,6 +173,7 @@ add(document.body, "h1", "", DATA.name.length > 120 ? `${DATA.name.slice(0, 120)
 const accuracy = DATA.accuracy ? ` ${DATA.accuracy.replace("every", "Every")}.` : "";
 const start = `The ${worth === "bias" ? "gain" : worth} from the start is ${DATA.start}.`;
 add(document.body, "p", "", `Criterion: ${DATA.criterion}. ${start}${accuracy}`);
+DATA.figures.forEach((line) => add(document.body, "p", "", `${line[0].toUpperCase()}${line.slice(1)}.`));
 DATA.notes.forEach((note) => add(document.body, "p", "", `Note: ${note}`));
 if (map) showMap();
 if (DATA.plane) showPlane(DATA.plane);
