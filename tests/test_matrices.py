@@ -114,6 +114,14 @@ def test_random_crosstabs_are_matched_by_label(read):
             assert matrix(mdp, map(str, names)) == pytest.approx(expected)
 
 
+def test_a_negative_diagonal_makes_a_generator(read):
+    chain = valiter.Chain(read(",up,down\nup,-1,1\ndown,3,-3\n"))
+    assert chain.stationary() == pytest.approx([0.75, 0.25])
+    assert chain.distribution(0.5, "up")[1] == pytest.approx((1 - np.exp(-2)) / 4)
+    with pytest.raises(ValueError, match="line 3: .* 'down' does not sum to 0"):
+        read(",up,down\nup,-1,1\ndown,0.5,0.5\n")
+
+
 def test_a_rating_table_is_rescaled_and_ends_where_it_has_no_row(read):
     table = "From/to,A,B,D,NR\nA,90.01,6.67,0.00,3.33\nB,5.00,80.00,4.99,10.00\n"
     mdp = read(table + "NR: not rated.\n")

@@ -288,6 +288,12 @@ class MDP:
         return self._native.minimize
 
     @property
+    def observations(self) -> NDArray[np.int64] | None:
+        """For a model from a log or from counts, how often each action was seen in each state."""
+        counts = _native.observations(self._native) if type(self) is MDP else None
+        return None if counts is None else counts.astype(np.int64).reshape(self.n_states, -1)
+
+    @property
     def notes(self) -> list[str]:
         """What there is to know about how the model was read. Each was also a warning."""
         return self._native.notes

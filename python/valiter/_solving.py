@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from . import _labels, _native
 from ._chains import Chain, count, seed_or_any
+from ._logs import Uncertainty, model_and_policy
 from ._models import MDP
 from ._policies import agent_of, checked_model, checked_policy
 from ._results import Exports
@@ -28,7 +29,7 @@ class Sweep(NamedTuple):
     policy: Integers
 
 
-class Result(Exports):
+class Result(Exports, Uncertainty):
     """Values with a proven bound. Under a horizon, arrays have a leading axis of stages.
 
     ``bound`` limits the error of every finite value or, under the average criterion, of every
@@ -169,7 +170,8 @@ class Result(Exports):
     def __repr__(self) -> str:
         name, states = type(self).__name__, self.mdp.n_states
         bound = _native.result_bound(self._native)
-        return f"<{name}: {states:,} states, {self.criterion}, bound {bound}>"
+        interval = self._uncertainty[1] and f"{self._uncertainty[1]}, "
+        return f"<{name}: {states:,} states, {self.criterion}, {interval}bound {bound}>"
 
 
 class Solution(Result):
@@ -317,6 +319,10 @@ def solve(
     greatest chance of reaching some states, or with ``minimize`` the least, before any to
     ``avoid``. A ``temperature`` solves the soft Bellman equation.
 
+    For a model from a log, ``level`` sets how often an interval holds the truth, ``caution`` what
+    an action pays for having been seen seldom, and ``draws`` and ``seed`` the models that are
+    drawn. ``as_exact=True`` takes the counts to be the truth.
+
     ``method`` is "auto", "value-iteration", "in-place", "policy-iteration",
     "modified-policy-iteration", "krylov" or "wavefront". The other settings are ``must_end``,
     ``initial_values``, ``final_values``, ``record``, ``max_sweeps`` and ``threads``. For rules
@@ -350,8 +356,8 @@ def evaluate(
     probabilities; a dict, a Series or a function from each state to an action, or to a dict of
     actions and probabilities; under a horizon, a row of actions for each stage; a solution, an
     evaluation, a chain or an agent; a table such as ``to_frame()`` gives, or the path of one; or
-    "uniform". Whatever has labels is matched by them. A reward process or a :class:`Chain` needs
-    none.
+    "uniform", or "logged" for what a log shows was done. Whatever has labels is matched by them. A
+    reward process or a :class:`Chain` needs none.
     """
     if isinstance(mdp, Chain):
         policy = mdp._policies if policy is None else policy
@@ -363,7 +369,7 @@ def evaluate(
         return _rule_results.evaluate(
             mdp, policy, bool(progress), dict(more, tol=tol, method=method)
         )
-    policies = checked_policy(mdp, policy, horizon)
+    mdp, policies = model_and_policy(mdp, policy, horizon)
     result = _answer(Evaluation, mdp, policies, progress, tol=tol, method=method, **more)
     question = dict(more, tol=tol, progress=progress, record=None, max_sweeps=None)
     result._agent, result._question = agent_of(policy), question

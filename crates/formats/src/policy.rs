@@ -71,6 +71,9 @@ pub fn transfer_policies(policies: &[Policy], source: &Mdp, mdp: &Mdp) -> Result
             for pair in source.pairs(theirs).filter(|&pair| weights[pair] > 0.0) {
                 let unknown =
                     |kind, name: &str| format!("this model has no {kind} {}", quoted(name));
+                if state.is_none() && mdp.is_observed() {
+                    continue;
+                }
                 let state = state.ok_or_else(|| unknown("state", &source.states().get(theirs)))?;
                 if !mdp.pairs(state).is_empty() {
                     let theirs = source.action(pair);
@@ -174,6 +177,8 @@ struct Table<'a> {
     notation: Notation,
     states: Finder<'a>,
     stages: Vec<Option<Stage>>,
+    /// The first row for a state that a model from data has not seen, and what is wrong with it.
+    stray: Option<(u32, String)>,
 }
 
 impl<'a> Table<'a> {
@@ -192,6 +197,7 @@ impl<'a> Table<'a> {
             notation: Notation::POINT,
             states: Finder::new("state", mdp.states()),
             stages: Vec::new(),
+            stray: None,
         };
         Ok((table, form))
     }
@@ -213,6 +219,11 @@ impl<'a> Table<'a> {
 
     fn add(&mut self, form: &Form, actions: &Finder, rows: &Rows, row: usize) -> Checked<()> {
         let (mdp, notation, cell) = (self.mdp, self.notation, |column| rows.cell(row, column));
+        if mdp.is_observed() && !self.states.has(cell(self.state)) {
+            let fault = || Some((rows.lines[row], self.states.find(cell(self.state)).err()?));
+            self.stray = self.stray.take().or_else(fault);
+            return Ok(());
+        }
         let (state, line_word) = (self.states.find(cell(self.state))?, self.line_word);
         let stage = self.stage_in(self.stage.map_or(b"0", cell))?;
         let name = || quoted(&*mdp.states().get(state));
@@ -262,7 +273,15 @@ impl<'a> Table<'a> {
 
     fn finish(self) -> Result<Vec<Policy>> {
         let mdp = self.mdp;
-        if self.stages.is_empty() {
+        // A rule may cover more than a log shows, but a state that it then leaves out was misspelled.
+        let is_left_out = |stage: &Stage| {
+            (0..stage.lines.len()).any(|it| stage.lines[it] == 0 && !mdp.pairs(it).is_empty())
+        };
+        if let Some((line, cause)) = &self.stray
+            && (self.stages.is_empty() || self.stages.iter().flatten().any(is_left_out))
+        {
+            refuse!("{} {line}: {cause}", self.line_word);
+        } else if self.stages.is_empty() {
             refuse!("the policy has no rows");
         }
         let finish = |(index, stage): (usize, Option<Stage>)| {

@@ -34,7 +34,7 @@ pub fn settle(
         (Some(_), true) => refuse!("it has rewards of its own, so it takes no --reward-file"),
         (Some(is_cost), false) => Ok(is_cost),
         (None, true) => add(builder, options, notes),
-        (None, false) if has_actions => refuse!(
+        (None, false) if has_actions && !options.needs_no_reward => refuse!(
             "it has actions, but no column called 'reward' or 'cost'\nPoint to one with --reward \
              NAME or --columns cost=NAME, or to a second file with --reward-file FILE; in a \
              workbook, add a sheet called 'costs' or 'rewards'"

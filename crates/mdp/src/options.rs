@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use crate::error::{Error, Result, did_you_mean, refuse};
-use crate::{Labels, Mdp, Policy, Reach};
+use crate::{Labels, LogOptions, Mdp, Policy, Reach};
 
 /// The settings of [`solve`](crate::solve) and [`evaluate`](crate::evaluate).
 #[derive(Clone, Default)]
@@ -29,6 +29,8 @@ pub struct Options {
     pub reach: Option<Reach>,
     /// Solve the soft Bellman equation, v = τ log Σ exp(q/τ), at this τ.
     pub temperature: Option<f64>,
+    /// The settings for a model that was counted from data.
+    pub log: LogOptions,
     /// The algorithm.
     pub method: Method,
     /// Under total reward, consider only the policies that end.
@@ -188,7 +190,7 @@ impl Options {
         if self.transforms_model() {
             refuse!("weights, limits, reach and a temperature need the model's matrix");
         }
-        self.terms(self.horizon, states, gamma)
+        self.log.apply(false).and_then(|_| self.terms(self.horizon, states, gamma))
     }
 
     fn terms(

@@ -5,7 +5,7 @@ use crate::criteria::soft::soft_maximum;
 use crate::engine::{Problem, ROUNDING};
 use crate::model::excess;
 use crate::questions::Posed;
-use crate::{Criterion, Limited, Mdp, Policy, Reach, Result};
+use crate::{Criterion, Limited, Mdp, Policy, Reach, Result, Uncertainty};
 
 /// The values of a model or of a policy, with a proven bound on their error.
 ///
@@ -54,6 +54,9 @@ pub struct Solution {
     /// Under limits, the policy's probabilities and each limit's price. `policy` then holds the
     /// likeliest actions.
     pub limits: Option<Limited>,
+    /// For a model that was counted from data, how sure they make the answer. The values and their
+    /// bounds are then those of the policy in the counted model.
+    pub uncertainty: Option<Box<Uncertainty>>,
 }
 
 /// The state of a textbook method after one sweep, or after one policy's evaluation.

@@ -10,7 +10,7 @@ use crate::criteria::{Aim, Answer, Guess, average, certify};
 use crate::engine::{NONE, Problem, Run, largest};
 use crate::error::{Error, Result, refuse};
 use crate::questions::{self, limits};
-use crate::{Criterion, Mdp, Method, Options, Policy, Solution, Sweep, memory};
+use crate::{Criterion, Mdp, Method, Options, Policy, Solution, Sweep, logged, memory};
 
 /// The optimal values of `mdp` and a policy that earns them, within twice the bound.
 ///
@@ -27,7 +27,9 @@ use crate::{Criterion, Mdp, Method, Options, Policy, Solution, Sweep, memory};
 /// # Ok::<(), valiter_mdp::Error>(())
 /// ```
 pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
-    if !options.limits.is_empty() {
+    if options.log.apply(mdp.is_observed())? {
+        return logged::answer(mdp, &[], options);
+    } else if !options.limits.is_empty() {
         return limits::solve(mdp, options);
     }
     let answer = |options: &Options| questions::answer(mdp, &[], options, Accuracy::Usual);
@@ -78,6 +80,7 @@ pub fn evaluate_stages(mdp: &Mdp, policies: &[Policy], options: &Options) -> Res
         _ if options.temperature.is_some() || !options.limits.is_empty() => {
             refuse!("limits and a temperature apply to solving, not to evaluating a given policy")
         }
+        _ if options.log.apply(mdp.is_observed())? => logged::answer(mdp, policies, options),
         _ => questions::answer(mdp, policies, options, Accuracy::Usual),
     }
 }

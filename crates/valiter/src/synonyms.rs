@@ -42,7 +42,7 @@ pub fn advice<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> S
 }
 
 /// The flags that a message may name, by what they take.
-const SWITCHES: [&str; 3] = ["minimize", "must-end", "underlying-mdp"];
+const SWITCHES: [&str; 4] = ["as-exact", "minimize", "must-end", "underlying-mdp"];
 const MAPPINGS: [&str; 3] = ["columns", "select", "terminal"];
 const OTHERS: &[&str] = &[
     "criterion",

@@ -15,7 +15,7 @@ fn mended(bytes: &[u8]) -> Option<Vec<u8>> {
     for index in 0..archive.len() {
         let (mut member, mut contents) = (archive.by_index_raw(index).ok()?, Vec::new());
         member.read_to_end(&mut contents).ok()?;
-        writer.start_file(member.name(), SimpleFileOptions::default()).ok()?;
+        writer.start_file(member.name().ok()?, SimpleFileOptions::default()).ok()?;
         writer.write_all(&contents).ok()?;
     }
     Some(writer.finish().ok()?.into_inner())

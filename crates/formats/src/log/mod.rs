@@ -136,6 +136,7 @@ fn build(mut parts: Vec<Collector>, reading: Reading) -> Result<Mdp> {
     builder.minimize =
         rewards::settle(&mut builder, own, layout.action.is_some(), options, &mut notes)?;
     let mut mdp = builder.build()?;
+    mdp.lacks_reward = layout.action.is_some() && own.is_none() && !options.has_reward_table();
     mdp.notes.extend(notes);
     censored.retain(|&(state, action)| action != EMPTY && mdp.pairs(state as usize).is_empty());
     censored.sort_unstable();
@@ -160,7 +161,7 @@ fn column_notes(layout: &Layout) -> impl Iterator<Item = String> {
 /// `counted` as a model from data, with the `sample` behind each state and action.
 ///
 /// A state that the data never leave is unknown, unless it is named in `terminal`, episodes end on
-/// the way into it, or nothing is ever paid. It gets a stand-in for the action that `taken` there
+/// the way into it, or there are neither rewards nor decisions. It gets a stand-in for the action that `taken` there
 /// has, or else for the commonest.
 pub fn observed(
     mut counted: Mdp,
@@ -185,8 +186,9 @@ pub fn observed(
     };
     let unknown: Vec<_> = (0..states.len()).filter(is_open).collect();
     let names = listed(unknown.iter().map(|&state| states.get(state)));
-    let Some(stand_in) =
-        counted.stand_in(|state| !is_named(state)).filter(|_| pays && !unknown.is_empty())
+    let Some(stand_in) = counted
+        .stand_in(|state| !is_named(state))
+        .filter(|_| (pays || counted.actions().len() > 1) && !unknown.is_empty())
     else {
         let note = format!(
             "the data do not show what follows these states, so the chain stops there: {names}"

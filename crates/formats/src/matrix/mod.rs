@@ -58,6 +58,8 @@ struct Entries {
     rewards: Vec<f64>,
     sums: Vec<f64>,
     is_whole: bool,
+    /// Whether its diagonal is negative, so that the other entries are rates.
+    is_generator: bool,
 }
 
 impl Matrix<'_> {
@@ -87,8 +89,9 @@ impl Matrix<'_> {
             }
             for (column, name) in columns {
                 let cell = grid.cell(row.at, *column);
+                let is_valid = |it: f64| it.is_finite() && (it >= 0.0 || *name == row.state);
                 let number = if is_blank(cell) { Ok(0.0) } else { grid.notation.parse(cell) };
-                let number = number.and_then(|number| match number >= 0.0 && number.is_finite() {
+                let number = number.and_then(|number| match is_valid(number) {
                     true => Ok(number),
                     false => Err(format!("is {}; it must be 0 or more", quoted(cell))),
                 });
@@ -107,8 +110,33 @@ impl Matrix<'_> {
             }
         }
         faults.finish("line")?;
-        let is_whole = numbers.iter().all(|number| number % 1.0 == 0.0);
-        Ok(Entries { numbers, rewards, sums, is_whole })
+        let is_generator = numbers.iter().any(|&number| number < 0.0);
+        let is_whole = !is_generator && numbers.iter().all(|number| number % 1.0 == 0.0);
+        Ok(Entries { numbers, rewards, sums, is_whole, is_generator })
+    }
+
+    /// A generator stands alone: it is a chain, and has nothing `else_given`.
+    fn check_generator(&self, entries: &Entries, else_given: bool) -> Result<()> {
+        let Sides { columns, rows, reward, .. } = &self.sides;
+        let sizes = entries
+            .numbers
+            .chunks(columns.len())
+            .map(|row| row.iter().map(|it| it.abs()).sum::<f64>());
+        if let Some(at) = sizes.zip(&entries.sums).position(|(size, sum)| sum.abs() > 0.005 * size)
+        {
+            refuse!(
+                "{}: the matrix has a negative entry, as rates do on their diagonal, but the row of \
+                 {} does not sum to 0",
+                self.place(self.grid.line(rows[at].at)),
+                quoted(&rows[at].state)
+            );
+        } else if else_given || reward.is_some() || !rows[0].action.is_empty() {
+            refuse!(
+                "a matrix of rates is read only as a chain; for actions or rewards, write a table \
+                 with the columns state, action, next_state, rate and cost_rate"
+            );
+        }
+        Ok(())
     }
 
     /// Refuses rows that are far from a distribution, with the likely cause.
@@ -150,7 +178,13 @@ pub fn read(matrices: &[Matrix], options: &ReadOptions) -> Result<Mdp> {
     for ((matrix, entries), &scale) in matrices.iter().zip(&entries).zip(&scales) {
         let Sides { columns, rows, reward, .. } = &matrix.sides;
         let total = if scale == Scale::Percentages { 100.0 } else { 1.0 };
-        if are_counts && !entries.is_whole {
+        builder.has_rates = entries.is_generator;
+        if entries.is_generator {
+            matrix.check_generator(
+                entries,
+                matrices.len() > 1 || are_counts || options.has_reward_table(),
+            )?;
+        } else if are_counts && !entries.is_whole {
             let place =
                 matrix.sheet.map_or("the matrix".into(), |it| format!("sheet {}", quoted(it)));
             refuse!(
@@ -175,8 +209,12 @@ pub fn read(matrices: &[Matrix], options: &ReadOptions) -> Result<Mdp> {
             let action = numbering.action(action)?;
             let total = if are_counts { sum } else { total };
             // The zeros of a rounded row may be rounded too.
-            let is_kept =
-                |number: f64| number > 0.0 || sum > 0.0 && (sum / total - 1.0).abs() > 1e-9;
+            let is_kept = |number: f64| {
+                number != 0.0
+                    || sum > 0.5 * total
+                        && !entries.is_generator
+                        && (sum / total - 1.0).abs() > 1e-9
+            };
             for (&next, &number) in entered.iter().zip(&entries.numbers[at * columns.len()..]) {
                 if is_kept(number) {
                     let (probability, reward) = (number / total, entries.rewards[at]);
@@ -208,6 +246,7 @@ pub fn read(matrices: &[Matrix], options: &ReadOptions) -> Result<Mdp> {
     let own = matrices[0].sides.reward.map(|(_, is_cost)| is_cost);
     builder.minimize = rewards::settle(&mut builder, own, has_actions, options, &mut notes)?;
     let mut mdp = builder.build()?;
+    mdp.lacks_reward = has_actions && own.is_none() && !options.has_reward_table();
     let mut told = HashSet::default();
     mdp.notes.extend(notes.into_iter().filter(|note| told.insert(note.clone())));
     if are_counts {

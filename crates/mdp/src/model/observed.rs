@@ -62,20 +62,20 @@ impl Mdp {
         self.samples.is_some()
     }
 
-    /// Takes the counted probabilities and rewards to be the truth from now on.
-    pub fn forget_data(&mut self) {
-        self.samples = None;
-    }
-
     /// The sample behind each pair; none unless the model [is observed](Mdp::is_observed).
     pub fn samples(&self) -> Vec<Sample> {
+        self.samples_of(self)
+    }
+
+    /// The same for a `model` that has some of these pairs.
+    pub(crate) fn samples_of(&self, model: &Self) -> Vec<Sample> {
         let Some(samples) = &self.samples else { return Vec::new() };
         let mut rest = samples.iter().peekable();
         let sample = |key| {
             while rest.next_if(|it| it.0 < key).is_some() {}
             rest.next_if(|it| it.0 == key).map(|it| it.1).unwrap_or_default()
         };
-        self.keys().map(sample).collect()
+        model.keys().map(sample).collect()
     }
 
     fn keys(&self) -> impl Iterator<Item = (u32, u32)> {
@@ -115,6 +115,9 @@ impl Mdp {
         pairs: impl Iterator<Item = (u32, u32)>,
         stand_in: &StandIn,
     ) -> Result<Self> {
+        if !self.extras.is_empty() || self.stages.is_some() {
+            refuse!("a model from data cannot have further measures, stages, durations or rates");
+        }
         let mut builder = Builder::new(self.states.clone(), self.actions.clone());
         for (pair, (state, action)) in self.keys().enumerate() {
             self.outcomes(pair)

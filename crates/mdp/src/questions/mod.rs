@@ -129,7 +129,7 @@ fn transformed(
 }
 
 /// Lets `amend` change the answer, also one that falls short.
-fn amended(mut found: Result<Solution>, amend: impl FnOnce(&mut Solution)) -> Result<Solution> {
+pub fn amended(mut found: Result<Solution>, amend: impl FnOnce(&mut Solution)) -> Result<Solution> {
     match &mut found {
         Ok(solution) => amend(solution),
         Err(Error::Uncertified { best, .. }) => amend(best),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use valiter::formats::{self, Column, Scale, Worksheet};
 use valiter::mdp::{Mdp, Sample};
@@ -60,6 +61,24 @@ fn observed(
         .map_err(raise)
 }
 
+/// How often each state and action was seen, as a flat table; `None` unless `model` is from data.
+#[pyfunction]
+fn observations<'py>(
+    py: Python<'py>,
+    model: &Model,
+) -> PyResult<Option<Bound<'py, PyArray1<f64>>>> {
+    let counts = Vec::from_iter(model.mdp.samples().iter().map(|sample| sample.count));
+    let table = model.mdp.is_observed().then(|| crate::plan::by_action(&model.mdp, &counts, 0.0));
+    Ok(table.transpose()?.map(|table| table.into_pyarray(py)))
+}
+
+/// The same model with every action in every state; `None` unless it is from data.
+#[pyfunction]
+fn with_every_action(model: &Model) -> PyResult<Option<Model>> {
+    let wider = model.mdp.is_observed().then(|| model.mdp.with_every_action()).transpose();
+    Ok(wider.map_err(raise)?.map(|mdp| Model { inputs: model.inputs.clone(), ..mdp.into() }))
+}
+
 fn read_arrow(path: &Path, take: &mut dyn FnMut(&[String], &[Column])) -> formats::Result<()> {
     Python::attach(|py| {
         let mut read = || {
@@ -76,6 +95,8 @@ fn read_arrow(path: &Path, take: &mut dyn FnMut(&[String], &[Column])) -> format
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     formats::READ_ARROW.get_or_init(|| read_arrow);
     module.add_function(wrap_pyfunction!(from_sheets, module)?)?;
+    module.add_function(wrap_pyfunction!(observations, module)?)?;
+    module.add_function(wrap_pyfunction!(with_every_action, module)?)?;
     module.add_function(wrap_pyfunction!(row_total, module)?)?;
     module.add_function(wrap_pyfunction!(observed, module)?)
 }

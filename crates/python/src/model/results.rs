@@ -67,6 +67,12 @@ fn result_columns<'py>(
             ("probability", _) => {
                 table.set_item(name, Vec::from_iter(lines.iter().map(|it| it.2)).into_pyarray(py))
             }
+            ("observations", _) => {
+                let counts =
+                    rows().map(|row| results::uncertainty::figure(solution, name, row) as i64);
+                table.set_item(name, Vec::from_iter(counts).into_pyarray(py))
+            }
+            ("chance_best", _) => numbers(&|row| results::uncertainty::figure(solution, name, row)),
             ("value", _) => numbers(&|row| solution.values[row]),
             ("gain", Some(gain)) => numbers(&|row| gain[row]),
             ("bound", _) => numbers(&|row| bounds[row]),
@@ -80,7 +86,7 @@ fn result_columns<'py>(
 
 /// The header and the first `limit` rows as the terminal shows them, and what is proved.
 #[pyfunction]
-fn result_texts(answer: &Answer, limit: usize) -> (Vec<[String; 8]>, Option<String>) {
+fn result_texts(answer: &Answer, limit: usize) -> (Vec<[String; 10]>, Option<String>) {
     let shown = Shown::new(&answer.mdp, &answer.solution);
     let rows = shown.rows().take(limit).map(|row| row.map(String::from));
     ([shown.header().map(String::from)].into_iter().chain(rows).collect(), shown.accuracy())

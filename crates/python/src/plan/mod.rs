@@ -4,6 +4,7 @@ mod chain;
 mod forecast;
 pub(crate) mod pickling;
 mod sensitivity;
+mod uncertainty;
 
 use std::sync::{Arc, Mutex};
 
@@ -152,13 +153,18 @@ pub(crate) fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
                     options.reach = Some(Reach { goal, avoid })
                 }
                 "temperature" => options.temperature = value.extract()?,
+                "level" => options.log.level = value.extract()?,
+                "caution" => options.log.caution = value.extract()?,
+                "draws" => options.log.draws = Some(count()? as usize),
+                "seed" => options.log.seed = value.extract()?,
+                "as_exact" => options.log.as_exact = flag()?,
                 "record" => options.record = flag()?,
                 "max_sweeps" => options.max_sweeps = Some(count()?),
                 "threads" => options.threads = Some(count()? as usize),
                 _ => {
                     let known = "gamma criterion horizon minimize tol method must_end \
                         initial_values initial_policy final_values record max_sweeps threads \
-                        weights limits reach avoid temperature";
+                        weights limits reach avoid temperature level caution draws seed as_exact";
                     let advice = valiter::synonyms::advice(&key, known.split_whitespace());
                     return Err(PyValueError::new_err(format!("there is no such setting{advice}")));
                 }
@@ -335,6 +341,7 @@ impl Answer {
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Answer>()?;
     module.add_class::<Policies>()?;
+    module.add_function(wrap_pyfunction!(uncertainty::uncertainty, module)?)?;
     module.add_class::<chain::Process>()?;
     module.add_class::<forecast::Ahead>()?;
     module.add_class::<sensitivity::Breakpoints>()?;

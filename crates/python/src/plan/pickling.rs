@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use valiter::mdp::{Figure, Limited, Method, Reach, Solution, Sweep};
 use valiter::synonyms::with_keywords;
 
-use super::{Floats, Integers};
+use super::{Floats, Integers, uncertainty};
 use crate::error::raise;
 
 #[derive(FromPyObject, IntoPyObject)]
@@ -30,6 +30,7 @@ pub struct Parts<'py> {
     reach: Option<(Vec<u32>, Vec<u32>)>,
     temperature: Option<f64>,
     limits: Option<(Floats<'py>, Prices, f64)>,
+    uncertainty: Option<uncertainty::Parts<'py>>,
 }
 
 /// Each measure with its price and the bound of that.
@@ -62,6 +63,7 @@ impl<'py> Parts<'py> {
             weights: solution.weights.clone(),
             reach: solution.reach.clone().map(|reach| (reach.goal, reach.avoid)),
             temperature: solution.temperature,
+            uncertainty: solution.uncertainty.as_deref().map(|it| uncertainty::Parts::of(py, it)),
             limits: solution
                 .limits
                 .as_ref()
@@ -90,6 +92,7 @@ impl TryFrom<Parts<'_>> for Solution {
             weights: parts.weights,
             reach: parts.reach.map(|(goal, avoid)| Reach { goal, avoid }),
             temperature: parts.temperature,
+            uncertainty: parts.uncertainty.map(uncertainty::Parts::into_uncertainty).transpose()?,
             limits: parts.limits.map(limited).transpose()?,
             values: parts.values.to_vec()?,
             policy: parts.policy.to_vec()?,

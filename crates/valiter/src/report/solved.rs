@@ -11,7 +11,7 @@ use valiter_problems::models::Grid;
 use super::page;
 use super::plane::Plane;
 use crate::Result;
-use crate::results::{ByMeasure, Shown, digits};
+use crate::results::{ByMeasure, Shown, digits, uncertainty};
 
 /// Limits on the sweeps that are replayed: their number, the values kept and the outcomes visited.
 const MOST_SWEEPS: [usize; 3] = [2000, 20_000_000, 100_000_000];
@@ -52,6 +52,7 @@ pub fn write_solution(
         "horizon": solution.horizon,
         "worth": shown.worth(),
         "start": shown.start(),
+        "uncertainty": uncertainty::lines(solution),
         "accuracy": shown.accuracy(),
         "figures": ByMeasure::new(mdp, solution, &[], &Options::default())?.lines(),
         "notes": ([&mdp.notes[..], &solution.notes].concat()),
@@ -83,7 +84,7 @@ fn replay(mdp: &Mdp, solution: &Solution) -> Option<Solution> {
     let iterates = matches!(solution.criterion, Criterion::Discounted | Criterion::Total);
     let is_plain =
         solution.weights.is_empty() && solution.reach.is_none() && !solution.randomises();
-    (iterates && is_plain).then(|| mdp::solve(mdp, &options).ok()).flatten()
+    (iterates && is_plain && !mdp.is_observed()).then(|| mdp::solve(mdp, &options).ok()).flatten()
 }
 
 /// After each sweep until it is as good as the solution.
@@ -131,7 +132,7 @@ struct Decisions {
     tied: Vec<usize>,
     /// The rows in which the policy draws among several actions, and their probabilities.
     draws: HashMap<usize, String>,
-    /// For each stage, one text with a line for each state: its gain, value and margin, with
+    /// For each stage, one text with a line for each state: its gain, value and margin, and what data say of it, with
     /// commas between. That keeps a page of a million states small.
     figures: Vec<String>,
 }
@@ -148,8 +149,10 @@ impl Decisions {
             let mut figures = String::new();
             for (state, choice) in solution.choices(mdp, stage).enumerate() {
                 let value = Some(shown.value(stage * count + state));
-                let texts = [shown.gain(state), value, shown.margin(&choice)];
-                figures.extend([&texts.map(Option::unwrap_or_default).join(","), "\n"]);
+                let [seen, chance] = uncertainty::cells(mdp, solution, stage * count + state);
+                let texts = [shown.gain(state), value, shown.margin(&choice), seen, chance];
+                let shown = if mdp.is_observed() { 5 } else { 3 };
+                figures.extend([&texts.map(Option::unwrap_or_default)[..shown].join(","), "\n"]);
                 all.next.push(choice.next_best.map_or(-1, |(action, _)| action as i64));
                 let set = if choice.tied.len() > 1 { choice.tied } else { Vec::new() };
                 all.tied.push(*places.entry(set).or_insert_with_key(|set| {

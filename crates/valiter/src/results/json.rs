@@ -46,6 +46,7 @@ pub fn write_json(
         };
         map.serialize_entry("probabilities", &Staged(horizon, of_stage))?;
     }
+    super::uncertainty::add_to_json(&mut map, mdp, solution)?;
     let (bounds, states) = (solution.bounds(), mdp.states().len());
     let bounds = |stage: usize| bounds[stage * states..][..states].iter().copied().map(Number);
     map.serialize_entry("bounds", &Staged(horizon, bounds))?;

@@ -8,6 +8,8 @@ mod json;
 mod measures;
 pub mod sensitivity;
 mod shown;
+#[doc(hidden)]
+pub mod uncertainty;
 pub mod variables;
 
 use std::io::{self, Seek, Write};
@@ -112,6 +114,8 @@ pub fn columns(solution: &Solution) -> Vec<&'static str> {
         ("state", true),
         ("action", decides),
         ("probability", solution.randomises()),
+        ("observations", solution.uncertainty.is_some()),
+        ("chance_best", solution.uncertainty.as_ref().is_some_and(|it| !it.chance_best.is_empty())),
         ("value", true),
         ("gain", solution.gain.is_some()),
         ("tied_actions", compares),
@@ -182,6 +186,10 @@ fn write_table(
                 ("state", ..) => label::to_cell(states.get(state)),
                 ("action", ..) => taken.try_into().map_or("".into(), action),
                 ("probability", ..) if taken >= 0 => shortest(share, buffer).into(),
+                ("observations" | "chance_best", ..) => {
+                    let figure = uncertainty::figure(solution, column, row);
+                    if figure.is_nan() { "" } else { shortest(figure, buffer) }.into()
+                }
                 ("value", ..) => shortest(solution.values[row] + 0.0, buffer).into(),
                 ("gain", _, Some(gain)) => shortest(gain[state] + 0.0, buffer).into(),
                 ("tied_actions", ..) => label::to_cell(tied_actions(mdp.actions(), &choice).into()),
@@ -234,6 +242,7 @@ fn write_npz(
         file.integers("drawn_actions", &[drawn.len(), 2], places)?;
         file.floats("probabilities", &[drawn.len()], drawn.iter().map(|it| it.2))?;
     }
+    uncertainty::add_to_npz(&mut file, &shape, solution)?;
     let (figures, groups) = measures::grouped(figures);
     for (group, figures) in groups {
         file.floats(group, &[figures.len()], figures.iter().map(|it| it.1))?;

@@ -6,6 +6,7 @@ use valiter_mdp::{Choice, Clock, Criterion, Mdp, Solution};
 use valiter_problems::models::Grid;
 
 use super::digits::{self, Column};
+use super::uncertainty;
 
 /// A solution or an evaluation, with the digits that each of its figures can have.
 pub struct Digits<'a> {
@@ -86,6 +87,11 @@ impl<'a> Digits<'a> {
         }
     }
 
+    /// What data leave open, if the model was counted from them.
+    pub fn uncertainty(&self) -> Vec<String> {
+        uncertainty::lines(self.solution)
+    }
+
     /// What is proved, unless nothing is finite.
     pub fn accuracy(&self) -> Option<String> {
         let &Solution { bound, method, ref gain, ref values, .. } = self.solution;
@@ -94,14 +100,21 @@ impl<'a> Digits<'a> {
             None => ("value", values, self.values),
         };
         let finite = if figures.iter().all(|it| it.is_finite()) { "" } else { "finite " };
+        let truth =
+            if self.solution.uncertainty.is_some() { "the counted model's" } else { "the truth" };
         let claim = match digits::rounded_up(bound) {
             _ if figures.iter().all(|it| it.is_infinite()) => return None,
             // One bound says little about states that differ by orders of magnitude.
             text if !column.is_proved_by(bound) => {
-                format!("within {text} of the truth, and within a unit of its last digit")
+                format!("within {text} of {truth}, and within a unit of its last digit")
             }
-            _ if bound < f64::EPSILON.powi(2) && column.is_plain() => "exact to 30 places".into(),
-            text => format!("within {text} of the truth"),
+            _ if bound < f64::EPSILON.powi(2)
+                && column.is_plain()
+                && self.solution.uncertainty.is_none() =>
+            {
+                "exact to 30 places".into()
+            }
+            text => format!("within {text} of {truth}"),
         };
         Some(format!("every {finite}{name} is {claim} ({method})"))
     }
@@ -159,13 +172,24 @@ impl<'a> Shown<'a> {
     }
 
     /// The decision table's columns. Those that do not apply stay empty.
-    pub fn header(&self) -> [&'static str; 8] {
+    pub fn header(&self) -> [&'static str; 10] {
         let worth = self.worth();
-        ["stage", "state", "action", "gain", worth, "tied actions", "next best", "would lose"]
+        [
+            "stage",
+            "state",
+            "action",
+            "observations",
+            "chance best",
+            "gain",
+            worth,
+            "tied actions",
+            "next best",
+            "would lose",
+        ]
     }
 
     /// The decision table, stage after stage.
-    pub fn rows(&self) -> impl Iterator<Item = [Cow<'a, str>; 8]> {
+    pub fn rows(&self) -> impl Iterator<Item = [Cow<'a, str>; 10]> {
         let (mdp, solution) = (self.mdp, self.solution);
         let mut draws = (0..solution.stages()).flat_map(|stage| self.draws(stage));
         let (states, mut choices) = (mdp.states().len(), super::choices(mdp, solution));
@@ -174,10 +198,13 @@ impl<'a> Shown<'a> {
             let action = |action: usize| mdp.actions().get(action);
             let chosen = |&index: &i64| index.try_into().map_or("(terminal)".into(), action);
             let drawn = draws.next().flatten().map(Cow::from);
+            let [seen, chance] = uncertainty::cells(mdp, solution, row).map(|it| it.map(Cow::from));
             let cells = [
                 solution.horizon.map(|_| (row / states).to_string().into()),
                 Some(mdp.states().get(state)),
                 drawn.clone().or(solution.policy.get(row).map(chosen)),
+                seen,
+                chance,
                 self.gain(state).map(Cow::from),
                 Some(self.value(row).into()),
                 drawn.is_none().then(|| super::tied_actions(mdp.actions(), &choice).into()),

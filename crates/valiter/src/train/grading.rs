@@ -178,6 +178,8 @@ pub(super) fn exact_options(settings: &Settings) -> Options {
         gamma: (!average).then_some(settings.gamma),
         criterion: average.then_some(mdp::Criterion::Average),
         threads: (settings.threads > 0).then_some(settings.threads),
+        // A learner meets a counted model as it is.
+        log: mdp::LogOptions { as_exact: true, ..Default::default() },
         ..Options::default()
     }
 }

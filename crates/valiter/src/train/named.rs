@@ -1,4 +1,4 @@
-//! A policy for a model, from what the user typed: `uniform`, a table, or a run.
+//! A policy for a model, from what the user typed: `uniform`, `logged`, a table, or a run.
 
 use std::path::Path;
 
@@ -12,6 +12,10 @@ use crate::{Error, Result};
 pub fn policies(name: &str, mdp: &Mdp) -> Result<Vec<Policy>> {
     if name.eq_ignore_ascii_case("uniform") {
         return Ok(vec![Policy::uniform(mdp)]);
+    } else if name.eq_ignore_ascii_case("logged")
+        && (mdp.is_observed() || !Path::new(name).exists())
+    {
+        return Ok(vec![Policy::logged(mdp)?]);
     }
     match learned(name, mdp)? {
         Some(conduct) => Ok(vec![conduct.policy]),

@@ -2,6 +2,7 @@
 
 mod ahead;
 mod chain;
+mod logged;
 mod question;
 mod rules;
 mod sensitivity;
@@ -36,7 +37,7 @@ pub(super) enum Command {
     },
     /// Work out what a policy is worth in a model, with a proven bound
     Evaluate {
-        /// A table of states and actions, a run's folder or 'uniform'; a reward process needs none
+        /// A table of states and actions, a run's folder, 'uniform' or 'logged'; a reward process needs none
         #[arg(long, value_name = "FILE")]
         policy: Option<String>,
         /// Also give the average value and the average reward
@@ -85,6 +86,8 @@ pub(super) struct Request {
     record: bool,
     #[command(flatten)]
     question: Question,
+    #[command(flatten)]
+    log: logged::Flags,
 }
 
 impl Command {
@@ -202,11 +205,12 @@ impl Request {
                 return self.answer_rules(rules, actions.as_deref(), &options, None);
             }
         }
-        let (model, options) = self.question.stored(source, options)?;
-        let (mdp, stages) = match actions {
-            Some(actions) => (&model.mdp, Policy::from_stages(&model.mdp, &actions)?),
-            None => (&model.mdp, policies(policy, &model.mdp)?),
+        let (mut model, options) = self.question.stored(source, options)?;
+        let stages = match actions {
+            Some(actions) => Policy::from_stages(&model.mdp, &actions)?,
+            None => logged::policies(policy, &mut model)?,
         };
+        let mdp = &model.mdp;
         let mut found = mdp::evaluate_stages(mdp, &stages, &options);
         let grades = match (policy, &mut found) {
             (Some(name), Ok(found)) => grades(name, mdp, found, &options)?,
@@ -228,7 +232,7 @@ impl Request {
     fn open(&self, policy: Option<&str>) -> Result<(Source, Options)> {
         self.out.iter().try_for_each(|out| self.question.check_output(out, policy))?;
         let (source, options) = self.question.open()?;
-        Ok((source, Options { record: self.record, ..options }))
+        Ok((source, Options { record: self.record, log: self.log.options(), ..options }))
     }
 
     fn answer(

@@ -127,7 +127,10 @@ pub fn summary(
 ) -> Result<()> {
     let remark = if is_given { "" } else { " (the mean over the states; --start names one)" };
     writeln!(output, "\ncriterion: {}", shown.criterion())?;
-    writeln!(output, "start value: {start}{remark}")?;
+    let intervals = shown.uncertainty();
+    intervals.iter().try_for_each(|line| writeln!(output, "{line}"))?;
+    let counted = if intervals.is_empty() { "" } else { " as counted" };
+    writeln!(output, "start value{counted}: {start}{remark}")?;
     figures.iter().try_for_each(|line| writeln!(output, "{}", printable(line)))?;
     shown.accuracy().map_or(Ok(()), |accuracy| writeln!(output, "{accuracy}"))
 }

@@ -127,17 +127,18 @@ function showDecisions() {
 
   let [found, first] = [[], 0];
   const show = (from) => {
-    const [staged, average] = [every?.checked, worth === "bias"];
-    const header = [staged && "stage", "state", "action", average && "gain", worth];
+    const [staged, average, logged] = [every?.checked, worth === "bias", DATA.uncertainty?.length > 0];
+    const header = [staged && "stage", "state", "action", logged && "observations", logged && "chance best", average && "gain", worth];
     box.replaceChildren();
     const rows = table(box, [...header.filter(Boolean), "tied actions", "next best", "would lose"]);
     const shown = found.slice((first = from), from + PAGE);
     for (const at of shown) {
       const [row, itsStage] = [add(rows, "tr", ""), Math.floor(at / size)];
-      const [gain, value, margin] = texts(itsStage, at % size);
+      const [gain, value, margin, seen, chance] = texts(itsStage, at % size);
       if (staged) add(row, "td", "figure", `${itsStage}`);
       label(row, state(at % size));
       label(row, policy[at] < 0 ? "(terminal)" : (draws[at] ?? action(policy[at])));
+      if (logged) [seen, chance].forEach((text) => add(row, "td", "figure", text));
       if (average) add(row, "td", "figure", gain);
       add(row, "td", "figure", value);
       label(row, draws[at] ? "" : ties[tied[at]].map(action).join(" | "));
@@ -171,9 +172,12 @@ function showDecisions() {
 
 add(document.body, "h1", "", DATA.name.length > 120 ? `${DATA.name.slice(0, 120)}…` : DATA.name);
 const accuracy = DATA.accuracy ? ` ${DATA.accuracy.replace("every", "Every")}.` : "";
-const start = `The ${worth === "bias" ? "gain" : worth} from the start is ${DATA.start}.`;
+const sentence = (line) => add(document.body, "p", "", `${line[0].toUpperCase()}${line.slice(1)}.`);
+DATA.uncertainty?.forEach(sentence);
+const counted = DATA.uncertainty?.length ? ", as counted," : "";
+const start = `The ${worth === "bias" ? "gain" : worth} from the start${counted} is ${DATA.start}.`;
 add(document.body, "p", "", `Criterion: ${DATA.criterion}. ${start}${accuracy}`);
-DATA.figures.forEach((line) => add(document.body, "p", "", `${line[0].toUpperCase()}${line.slice(1)}.`));
+DATA.figures.forEach(sentence);
 DATA.notes.forEach((note) => add(document.body, "p", "", `Note: ${note}`));
 if (map) showMap();
 if (DATA.plane) showPlane(DATA.plane);
