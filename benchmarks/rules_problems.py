@@ -326,3 +326,24 @@ def fishery(points: int = 2000, prices: int = 25) -> valiter.MDP:
         start={"fish": 100, "market": prices // 2},
         gamma=0.96,
     )
+
+
+def pendulum() -> valiter.MDP:
+    """Gymnasium's Pendulum-v1, with the angle kept from -pi to pi. Its episodes take 200 steps."""
+
+    def step(angle, speed, torque):  # type: ignore[no-untyped-def]
+        later = np.clip(speed + 0.05 * (15 * np.sin(angle) + 3 * torque), -8, 8)
+        return {
+            "angle": (angle + 0.05 * later + np.pi) % (2 * np.pi) - np.pi,
+            "speed": later,
+            "reward": -(angle**2 + 0.1 * speed**2 + 0.001 * torque**2),
+        }
+
+    def start(draw):  # type: ignore[no-untyped-def]
+        return {
+            "angle": draw(stats.uniform(-np.pi, 2 * np.pi)),
+            "speed": draw(stats.uniform(-1, 2)),
+        }
+
+    states = {"angle": valiter.Real(-np.pi, np.pi), "speed": valiter.Real(-8, 8)}
+    return valiter.MDP.from_rules(step, states, {"torque": valiter.Real(-2, 2)}, start=start)

@@ -36,6 +36,7 @@ def shop(room=6, lead=1, **changes):
             "coming": [*coming[1:], order],
             "cost": left + penalty * np.maximum(wanted - stock, 0),
             "allowed": stock + sum(coming) + order <= room,
+            "lost": np.maximum(wanted - stock, 0),
         }
 
     arguments = {
@@ -284,8 +285,11 @@ def test_stages_can_be_kept_whole_in_part_or_in_a_file(tmp_path):
         lean.value(4, stage=1)
     with pytest.raises(ValueError, match="give the horizon"):
         valiter.solve(model, 0.9)
+    np.testing.assert_allclose(np.nanmax(best.q, 2), best.values, 0, 1e-8)
+    assert best.simulate(2).returns == pytest.approx(best.start_value)
+    assert best.trace().shape == (201, 30)
     with pytest.raises(ValueError, match="no one matrix"):
-        best.q  # noqa: B018
+        model.save(tmp_path / "table.csv")
 
 
 def test_results_speak_in_variables(tmp_path):
@@ -375,6 +379,42 @@ def test_the_other_calls_work_on_the_matrix(tmp_path):
         average.policy[0] in average.tied_actions[0]
         and len(average.tied_actions[0]) < large.n_actions
     )
+
+
+@pytest.mark.parametrize("question", [{}, {"horizon": 4}])
+def test_measures_are_weighed_and_totalled_with_or_without_the_matrix(question):
+    model, dearer = shop(14, 5), shop(14, 5).with_parameters(penalty=9)
+    best = valiter.solve(model, weights={"lost": 5}, **question)
+    truth = valiter.solve(dearer, **question)
+    np.testing.assert_allclose(best.values, truth.values, 0, 2e-6)
+    assert model.measures == list(best.totals) == ["cost", "lost"]
+    assert best.totals["cost"] + 5 * best.totals["lost"] == pytest.approx(truth.start_value)
+    assert "_native" not in vars(model)
+    assert valiter.evaluate(stored(model), best.policy, **question).totals == pytest.approx(
+        best.totals
+    )
+
+    most = (
+        0.9 * valiter.solve(small := shop(), **question).totals["lost"]
+        + 0.1 * valiter.solve(small, weights={"lost": 99}, **question).totals["lost"]
+    )
+    assert valiter.solve(small, limits={"lost": most}, **question).totals["lost"] == pytest.approx(
+        most
+    )
+    with pytest.raises(ValueError, match="did you mean 'lost'"):
+        valiter.solve(model, weights={"lots": 1})
+    with pytest.raises(ValueError, match="'duration', but each step"):
+        MDP.from_rules(lambda: {"cost": 1, "duration": 2}, {"x": range(2)})
+
+
+def test_a_limit_holds_on_rules_that_change_with_the_stage():
+    def step(cake, eaten, stage):
+        allowed = (eaten <= cake) & (cake + stage > 0)
+        return {"cake": cake - eaten, "reward": stage * eaten, "bites": eaten, "allowed": allowed}
+
+    model = MDP.from_rules(step, {"cake": range(5)}, {"eaten": range(3)}, start={"cake": 4})
+    best = valiter.solve(model, horizon=3, limits={"bites": 3})
+    assert best.start_value == pytest.approx(5) and best.value(0) == -np.inf
 
 
 def test_parameters_change_with_or_without_the_function(tmp_path):

@@ -118,7 +118,7 @@ GENERATOR = np.random.default_rng(0)
         (lambda x, **_: x + np.random.poisson(3), "ask for draw"),
         (lambda x, **_: x + random.random(), "ask for draw"),
         (lambda y, draw, **_: draw(stats.binom(y, 0.5)), "row of chances"),
-        (lambda draw, **_: draw(stats.norm()), "discrete"),
+        (lambda draw, **_: draw(stats.gamma(2)), "discrete"),
         (lambda draw, table, **_: draw(table), "one row"),
         (lambda x, **_: x * (2**53 + 1), "exact"),
         (lambda y, **_: (y * 2**52 + 1) % 7, "2\\^53"),

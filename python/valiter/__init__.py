@@ -9,10 +9,12 @@ from ._native import __version__
 _MODULES = {
     "Agent": "_learning",
     "Chain": "_chains",
+    "Estimate": "_estimates",
     "Evaluation": "_solving",
     "MDP": "_models",
     "ModelNote": "_models",
     "NotCertified": "_solving",
+    "Real": "_variables",
     "Sensitivity": "_sensitivity",
     "Simulation": "_simulations",
     "Solution": "_solving",
@@ -32,10 +34,12 @@ _MODULES = {
 __all__ = [
     "Agent",
     "Chain",
+    "Estimate",
     "Evaluation",
     "MDP",
     "ModelNote",
     "NotCertified",
+    "Real",
     "Sensitivity",
     "Simulation",
     "Solution",
@@ -56,6 +60,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ._chains import Chain, Trajectory
+    from ._estimates import Estimate
     from ._learning import Agent, load, resume, train
     from ._models import MDP, ModelNote, model, read
     from ._playing import play
@@ -63,6 +68,7 @@ if TYPE_CHECKING:
     from ._simulations import Simulation
     from ._solving import Evaluation, NotCertified, Solution, evaluate, solve
     from ._studies import report, sweep
+    from ._variables import Real
 else:
 
     def __getattr__(name: str) -> object:

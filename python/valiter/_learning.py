@@ -11,7 +11,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from . import _environments, _native
@@ -101,6 +101,8 @@ class Agent:
                 masks needs this, unless its observations hold `action_mask`. An agent of a model
                 knows its legal actions itself, and answers -1 at a terminal state.
         """
+        if self._takes_variables(observation):
+            return self.action(observation, deterministic=deterministic), None
         if not self._stacks:
             return self._native.predict(observation, deterministic, action_masks), None
         self._keeps_frames &= state is None
@@ -108,6 +110,44 @@ class Agent:
         action = self._native.predict(stacks, deterministic, action_masks)
         self._frames = stacks if self._keeps_frames else None
         return action, stacks
+
+    def action(self, state: Any, stage: int | None = None, *, deterministic: bool = True) -> Any:
+        """For an agent that learned on rules: its action in `state`, both as dicts by variable. It
+        is None where no action is allowed. Under a horizon it needs the `stage`."""
+        places = self._ask("best" if deterministic else "drawn", state, stage)
+        return None if places is None else self._model.actions.at(places)
+
+    @cached_property
+    def _observer(self) -> _native.Observer | None:
+        return _native.Observer.of(self._native)
+
+    @cached_property
+    def _model(self) -> Any:
+        from ._rules import RulesMDP
+
+        return self._observer and RulesMDP(self._observer.rules())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: it for name, it in vars(self).items() if name not in ("_observer", "_model")}
+
+    def _takes_variables(self, observation: Any) -> bool:
+        return isinstance(observation, dict) and self._observer is not None
+
+    def _ask(self, what: str, state: Any, stage: int | None = None) -> list[float] | None:
+        from ._variables import flatten
+
+        if self._observer is None or not isinstance(state, dict):
+            raise ValueError("this needs an agent that learned on rules, and a dict of variables")
+        if "stage" not in self._model.states.values and "stage" in state:
+            stage, state = state["stage"], {it: state[it] for it in state if it != "stage"}
+        return self._observer.ask(self._native, what, flatten(state), stage)
+
+    def _figures(self, what: str, state: Any) -> Any:
+        import numpy as np
+
+        if (figures := self._ask(what, state)) is None:
+            raise ValueError(f"the state {state} allows no action")
+        return figures[0] if what == "value" else np.array(figures)
 
     def _stacked(self, observation: Any, state: Any, starts: ArrayLike | None = None) -> Any:
         """What `observation` comes to on top of the earlier frames, if it stacks them."""
@@ -120,18 +160,24 @@ class Agent:
         self, observation: Any, action_masks: ArrayLike | None = None, *, state: Any = None
     ) -> NDArray[np.float64]:
         """The chance of each discrete action in a draw from the policy."""
+        if self._takes_variables(observation):
+            return self._figures("probabilities", observation)  # type: ignore[no-any-return]
         return self._native.probabilities(self._stacked(observation, state), action_masks)
 
     def q_values(
         self, observation: Any, action_masks: ArrayLike | None = None, *, state: Any = None
     ) -> NDArray[np.float64]:
         """Each action's value in reward units; NaN where it is not legal."""
+        if self._takes_variables(observation):
+            return self._figures("q_values", observation)  # type: ignore[no-any-return]
         return self._native.q_values(self._stacked(observation, state), action_masks)
 
     def value(
         self, observation: Any, action_masks: ArrayLike | None = None, *, state: Any = None
     ) -> Any:
         """The value in reward units: the critic's, or the highest Q of a legal action."""
+        if self._takes_variables(observation):
+            return self._figures("value", observation)
         return self._native.value(self._stacked(observation, state), action_masks)
 
     @property
@@ -142,6 +188,11 @@ class Agent:
 
     def policy_table(self, mdp: MDP, deterministic: bool = True) -> NDArray[Any]:
         """What it does in each state of `mdp`: an action, or a row of probabilities if it mixes."""
+        if self._observer and isinstance(rules := mdp._simulated, _native.Rules):
+            if not deterministic:
+                raise ValueError("for rules, ask probabilities about each state instead")
+            table = _native.tabulate(rules, self._native, {"horizon": self._observer.horizon}, True)
+            return table.reshape(-1, mdp.n_states) if self._observer.horizon else table
         return _native.policy_table(self._native, mdp._native, deterministic)
 
     def seed(self, seed: int) -> None:
@@ -236,8 +287,8 @@ def resume(
 def _problem(env: Any) -> Any:
     if isinstance(env, str | os.PathLike):
         return os.fspath(env)
-    model = getattr(env, "_native", None)
-    return model if isinstance(model, _native.Model) else env
+    model = getattr(env, "_simulated", None)
+    return model if isinstance(model, _native.Model | _native.Rules) else env
 
 
 def _problems(env: Any, settings: dict[str, Any]) -> tuple[Any, Any]:

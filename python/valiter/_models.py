@@ -221,11 +221,12 @@ class MDP:
         state variable that changes, ``reward`` or ``cost``, and if it likes ``allowed`` and
         ``terminated``. ``draw(chances)`` is a random index into them.
 
-        A variable is a range, a list of labels or of numbers, or a NumPy grid of floats, which
-        interpolates; a list of those is a vector. ``start`` is a dict of the variables' values."""
+        A variable is a range, a list of labels or of numbers, a NumPy grid of floats, which
+        interpolates, or a :class:`Real`; a list of those is a vector. ``start`` is a dict of the
+        variables' values, or a function that may ask for ``draw`` and returns one."""
         from ._rules import RulesMDP
 
-        model = RulesMDP.traced(step, states, actions or {}, parameters or {})
+        model, start = RulesMDP.traced(step, (states, actions or {}), parameters or {}, start)
         return model._finish(start, gamma, minimize)
 
     @cached_property
@@ -325,6 +326,21 @@ class MDP:
         """Writes the model as ``.npz``, ``.csv`` or ``.tsv``."""
         if note := self._native.save(path):
             warnings.warn(note, ModelNote, stacklevel=2)
+
+    def to_gymnasium(self, horizon: int | None = None, max_episode_steps: int | None = None) -> Any:
+        """The model as a Gymnasium environment, in which costs are negative rewards. Where not all
+        actions are allowed, ``info["action_mask"]`` and ``action_masks()`` say which are."""
+        from gymnasium.wrappers import TimeLimit
+
+        from ._as_gymnasium import ModelEnv
+
+        env = ModelEnv(self._simulated, horizon)
+        limit = max_episode_steps or (None if horizon else env.limit)
+        return env if limit is None else TimeLimit(env, limit)
+
+    @property
+    def _simulated(self) -> _native.Model | _native.Rules:
+        return self._native
 
     def __repr__(self) -> str:
         sizes = f"{self.n_states:,} states, {self.n_actions:,} actions"

@@ -10,6 +10,7 @@ import numpy as np
 from . import _frames, _labels, _native
 from ._frames import cells, is_frame, is_pandas
 from ._models import MAKERS, MDP
+from ._rules import RulesMDP
 
 
 def checked_model(mdp: MDP) -> _native.Model:
@@ -26,7 +27,12 @@ def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Pol
     if policy is None or isinstance(policy, str | PathLike):
         return _native.Policies(model, None if policy is None else fspath(policy))
     if agent := agent_of(policy):
+        if policy._observer and mdp._simulated is not model:
+            return _native.Policies(model, np.atleast_2d(policy.policy_table(mdp)))
         return _native.policy_in(agent, model)
+    if isinstance(mdp, RulesMDP) and (formula := mdp._formula(policy)):
+        table = _native.tabulate(mdp._rules, formula, {"horizon": horizon}, True)
+        return _native.Policies(model, table.reshape(-1, mdp.n_states))
     if isinstance(source := getattr(policy, "mdp", None), MDP):
         own = getattr(policy, "_policies", None) or policy.policy
         if not isinstance(own, _native.Policies):

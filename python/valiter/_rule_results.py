@@ -3,6 +3,7 @@ for what goes beyond the values and the policy."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from html import escape
@@ -13,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _frames, _labels, _native, _solving
+from ._estimates import Estimate
+from ._learning import Agent, load
 from ._models import Path
 from ._policies import agent_of, checked_policy
 from ._results import ROWS_PRINTED
@@ -72,7 +75,7 @@ class RulesResult(Result):
         return columns | {_unused("probability", columns): shares[rows, actions]}
 
     def save(self, path: Path) -> None:
-        if _randomises(self) or self._parts["weights"] or self._parts["reach"]:
+        if _randomises(self) or self._parts["reach"]:
             return super().save(path)
         self.mdp._rules.save_result(self._whole, path, self.mdp._name or "the model")
 
@@ -139,6 +142,39 @@ class RulesResult(Result):
         return _native.Answer(model, self._whole)
 
     @cached_property
+    def _totals(self) -> list[tuple[str, float, float]]:
+        """Each is an evaluation of the policy with that measure as the reward."""
+        policy, (own, *others) = (
+            getattr(self, "_actions", getattr(self, "policy", None)),
+            self.mdp.measures,
+        )
+        is_whole = policy is not None and (
+            self.horizon in (None, self._parts["horizon"]) or len(policy) > 1
+        )
+        if policy is None or not is_whole or _transforms(self._settings):
+            return self._ahead().totals()
+        question = {
+            name: self._settings.get(name)
+            for name in ("gamma", "criterion", "horizon", "minimize", "tol", "threads")
+        }
+
+        def total(name: str, **more: Any) -> tuple[str, float, float]:
+            actions = policy.astype(np.int64).ravel()
+            return name, *self.mdp._rules.answer(actions, question | more, True, False)[0]["start"]
+
+        try:
+            last = self._settings.get("final_values")
+            first = (
+                total(own, final_values=last)
+                if self._parts["weights"]
+                else (own, self.start_value, self.start_bound)
+            )
+            return [first, *(total(name, weights={own: -1, name: 1}) for name in others)]
+        except ValueError:
+            # The matrix leaves out a measure that has gaps, and knows what -inf forbids.
+            return self._ahead().totals()
+
+    @cached_property
     def _whole(self) -> dict[str, Any]:
         """The parts, with the bias centred. That takes about as long as solving did, and most who
         ask for the gain never look at it."""
@@ -187,7 +223,7 @@ Kind = TypeVar("Kind", bound=RulesResult)
 
 
 def solve(mdp: RulesMDP, progress: bool, settings: dict[str, Any]) -> Solution:
-    out = settings.pop("out", None)
+    mdp, out = mdp._over(settings["horizon"]), settings.pop("out", None)
     keep = settings.pop("keep", None) or ("all" if out is None else "first")
     settings = _with_values(mdp, settings)
     if _transforms(settings) and keep == "all" and out is None:
@@ -207,9 +243,19 @@ def solve(mdp: RulesMDP, progress: bool, settings: dict[str, Any]) -> Solution:
     return _certified(solution, shortfall)
 
 
-def evaluate(mdp: RulesMDP, policy: Any, progress: bool, settings: dict[str, Any]) -> Evaluation:
-    question, settings = settings, _with_values(mdp, settings)
-    actions = _actions(mdp, policy, settings["horizon"])
+def evaluate(mdp: RulesMDP, policy: Any, progress: bool, settings: dict[str, Any]) -> Any:
+    mdp = mdp._over(settings["horizon"])
+    sampling = {name: settings.pop(name, None) for name in ("episodes", "seed", "level")}
+    question, settings, actor = settings, _with_values(mdp, settings), _actor(mdp, policy)
+    is_forced = settings["method"] == "simulation"
+    if is_forced or not mdp._rules.can_be_solved() and settings["tol"] is None:
+        settings["method"] = None if is_forced else settings["method"]
+        return _simulate(mdp, actor or policy, progress, settings, sampling)
+    actions: Integers | None
+    if actor:
+        actions = _native.tabulate(mdp._rules, actor, settings, progress).reshape(-1, mdp.n_states)
+    else:
+        actions = _actions(mdp, policy, settings["horizon"])
     if actions is not None and not _transforms(settings):
         parts, shortfall = mdp._rules.answer(actions.ravel(), settings, progress, False)
         result = RulesEvaluation(mdp, parts, settings)
@@ -226,7 +272,8 @@ def evaluate(mdp: RulesMDP, policy: Any, progress: bool, settings: dict[str, Any
 
 
 def _transforms(settings: dict[str, Any]) -> bool:
-    return any(settings.get(name) for name in ("weights", "limits", "reach", "temperature"))
+    """Whether the question needs the matrix."""
+    return any(settings.get(name) for name in ("limits", "reach", "temperature"))
 
 
 def _randomises(result: RulesResult) -> bool:
@@ -245,6 +292,37 @@ def _from_matrix(
     result = kind(mdp, answer.parts() | {"start": start}, settings)
     result._native = answer
     return result, shortfall
+
+
+def _actor(mdp: RulesMDP, policy: Any) -> _native.Policy | _native.Rules | None:
+    """An agent of rules or a formula, which need no list of the states."""
+    if isinstance(policy, str | PathLike) and (
+        os.path.isdir(policy) or os.fspath(policy).lower().endswith(".safetensors")
+    ):
+        policy = load(policy)
+    if policy is None and not mdp.actions.values:
+        policy = lambda: {}  # noqa: E731
+    if isinstance(policy, Agent):
+        return policy._native if policy._observer else None
+    return mdp._formula(policy)
+
+
+def _simulate(
+    mdp: RulesMDP, policy: Any, progress: bool, settings: dict[str, Any], sampling: dict[str, Any]
+) -> Estimate:
+    if _transforms(settings) or settings.get("weights"):
+        raise ValueError("a simulation takes no weights, limits, reach or temperature")
+    if not isinstance(policy, _native.Policy | _native.Rules):
+        table = _actions(mdp, policy, settings["horizon"]) if mdp._rules.can_be_solved() else None
+        if table is None:
+            raise ValueError(
+                "to be simulated, a policy must be an agent of these rules, a function that asks "
+                "for their variables by name or, if they can be solved, one action for each state"
+            )
+        policy = table.ravel()
+    episodes = sampling["episodes"], sampling["seed"] or 0
+    returns, criterion = _native.simulate(mdp._rules, policy, episodes, settings, progress)
+    return Estimate(returns, criterion, 0.9 if sampling["level"] is None else sampling["level"])
 
 
 def _actions(mdp: RulesMDP, policy: Any, horizon: Any) -> Integers | None:

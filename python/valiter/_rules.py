@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import math
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ class RulesMDP(MDP):
 
     states: Variables
     actions: Variables
+    # The horizon of its matrix, if it changes with the stage.
+    _stages: int | None = None
 
     def __init__(self, rules: _native.Rules, source: tuple[Any, ...] | None = None) -> None:
         # With the arguments of `trace`, the step can be traced again. They are never saved.
@@ -38,12 +41,17 @@ class RulesMDP(MDP):
 
     @classmethod
     def traced(
-        cls, step: Callable[..., Any], states: Any, actions: Any, parameters: Any
-    ) -> RulesMDP:
-        from ._tracing import trace
+        cls, step: Callable[..., Any], variables: tuple[Any, Any], parameters: Any, start: Any
+    ) -> tuple[RulesMDP, Any]:
+        """The model, and the ``start`` if that is not yet part of it."""
+        from ._tracing import has_real, trace
 
-        rules = trace(step, states, actions, parameters)
-        return cls(rules, (step, dict(states), dict(actions), dict(parameters)))
+        if isinstance(start, Mapping) and has_real(variables[0]):
+            # A real value has no position to be kept as.
+            start = partial(lambda values: values, dict(start))
+        first, start = (start, None) if callable(start) else (None, start)
+        rules = trace(step, *variables, parameters, first)
+        return cls(rules, (step, *map(dict, variables), dict(parameters), first)), start
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,6 +90,10 @@ class RulesMDP(MDP):
         return bool(self._outline["minimize"])
 
     @property
+    def measures(self) -> list[str]:
+        return list(self._outline["measures"])
+
+    @property
     def horizon(self) -> None:
         return None
 
@@ -99,7 +111,7 @@ class RulesMDP(MDP):
         numbers = {name: as_numbers(value) for name, value in parameters.items()}
         is_known = parameters.keys() <= {*self._outline["parameters"]}
         if source and is_known:
-            old, source = source[3], (*source[:3], source[3] | parameters)
+            old, source = source[3], (*source[:3], source[3] | parameters, source[4])
             form = _form(numbers), _form({name: as_numbers(old[name]) for name in numbers})
             if form[0] != form[1] or numbers.keys() & {*self._outline["fixed"]}:
                 return self._like(trace(*source), source)
@@ -124,15 +136,16 @@ class RulesMDP(MDP):
             super().save(path)
 
     def __repr__(self) -> str:
-        return f"<MDP from rules: {self.n_states:,} states, {self.n_actions:,} actions>"
+        states, actions = self.states.count_text(), self.actions.count_text()
+        return f"<MDP from rules: {states} states, {actions} actions>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._rules.to_npz(),)
+        return _unpickled, (self._rules.to_npz(),), {"_stages": self._stages}
 
     @cached_property
     def _native(self) -> _native.Model:  # type: ignore[override]
         try:
-            stored = self._rules.stored()
+            stored = self._rules.stored(self._stages)
         except ValueError as error:
             if str(error).startswith("in the state"):
                 raise
@@ -140,6 +153,31 @@ class RulesMDP(MDP):
         for note in stored.notes:
             warnings.warn(note, ModelNote, stacklevel=4)
         return stored
+
+    @property
+    def _simulated(self) -> Rules:
+        return self._rules
+
+    def _over(self, horizon: Any) -> RulesMDP:
+        """The same model, with a matrix for so many stages if it changes with them."""
+        if not self._outline["uses_stage"] or horizon == self._stages:
+            return self
+        model = RulesMDP(self._rules, self._source)
+        model._stages, model._name = horizon, self._name
+        return model
+
+    def _formula(self, policy: Any) -> Rules | None:
+        """``policy`` traced, if it is a function that asks for the variables by name."""
+        from ._tracing import trace_policy
+
+        if not callable(policy) or hasattr(policy, "_native"):
+            return None
+        states, actions = self.states.declared(), self.actions.declared()
+        arguments = inspect.signature(policy).parameters.values()
+        asked = [it.name for it in arguments if it.default is it.empty]
+        if len(asked) == 1 and asked[0] not in {*states, "stage"}:
+            return None
+        return trace_policy(policy, states, actions, self._source[3] if self._source else {})
 
     def _index(self, state: object, or_position: bool = False) -> int:
         return self._state_axis.index(state, or_position=or_position)
@@ -168,7 +206,7 @@ class RulesMDP(MDP):
 
     def _finish(self, start: Any, gamma: float | None, minimize: bool | None = None) -> RulesMDP:
         rules = self._rules.with_settings(
-            self._outline["start"] if start is None else self._starts(start),
+            None if start is None else self._starts(start),
             self.gamma if gamma is None else gamma,
             self.minimize if minimize is None else bool(minimize),
         )
@@ -176,7 +214,8 @@ class RulesMDP(MDP):
         return RulesMDP(rules, self._source)
 
     def _like(self, rules: Rules, source: tuple[Any, ...] | None) -> RulesMDP:
-        rules = rules.with_settings(self._outline["start"], self.gamma, self.minimize)
+        start = None if self._outline["draws_start"] else self._outline["start"]
+        rules = rules.with_settings(start, self.gamma, self.minimize)
         rules.check()
         return RulesMDP(rules, source)
 

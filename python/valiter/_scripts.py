@@ -11,7 +11,6 @@ from pathlib import Path
 
 from . import _native
 from ._models import MDP
-from ._rules import RulesMDP
 
 
 def model_in(path: Path, name: str) -> _native.Rules | _native.Model:
@@ -19,7 +18,10 @@ def model_in(path: Path, name: str) -> _native.Rules | _native.Model:
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
     if not name:
-        raise ValueError(f"say which of the file's models to take, as in {path}:model")
+        raise ValueError(
+            f"say which of the file's models to take, as in {path}:model; to learn on an "
+            "environment that it defines, name that as gym:MODULE:CLASS"
+        )
     sys.path.insert(0, str(path.resolve().parent))
     try:
         # What the file prints must not get into the command's own output.
@@ -37,4 +39,4 @@ def model_in(path: Path, name: str) -> _native.Rules | _native.Model:
         raise ValueError(f"{path} has no '{name}'{''.join(hints[:1])}")
     if not isinstance(model, MDP):
         raise ValueError(f"'{name}' in {path} is a {type(model).__name__}, not an MDP")
-    return model._rules if isinstance(model, RulesMDP) else model._native
+    return model._simulated

@@ -349,7 +349,7 @@ def evaluate(
     method: str | None = None,
     progress: bool = True,
     **more: Any,
-) -> Evaluation:
+) -> Any:
     """What ``policy`` is worth in ``mdp``. The settings are those of :func:`solve`.
 
     ``policy`` is one action (index or label) for each state; a table of states x actions with
@@ -358,6 +358,10 @@ def evaluate(
     evaluation, a chain or an agent; a table such as ``to_frame()`` gives, or the path of one; or
     "uniform", or "logged" for what a log shows was done. Whatever has labels is matched by them. A
     reward process or a :class:`Chain` needs none.
+
+    For rules, a function that asks for the variables by name is traced like their step. Where they
+    cannot be solved, or with ``method="simulation"``, the answer is an :class:`Estimate`, which
+    takes ``episodes``, ``seed`` and ``level``.
     """
     if isinstance(mdp, Chain):
         policy = mdp._policies if policy is None else policy

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -13,6 +15,14 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._labels import Axis, Indices
+
+
+@dataclass(frozen=True)
+class Real:
+    """A continuous variable of rules. A model that has one can be learned, not solved."""
+
+    low: float = -math.inf
+    high: float = math.inf
 
 
 class Assignment(dict[str, Any]):
@@ -28,7 +38,15 @@ class Variables(Sequence[Assignment]):
     def __init__(self, rules: _native.Rules, kind: str, declared: list[dict[str, Any]]) -> None:
         self.rules, self.kind = rules, kind
         self.values = {it["name"]: _values(*next(iter(it["domain"].items()))) for it in declared}
-        self.shape = tuple(map(len, self.values.values()))
+        self._grids = {it["name"] for it in declared if "grid" in it["domain"]}
+        self.is_real = any(isinstance(own, Real) for own in self.values.values())
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        if self.is_real:
+            # It says why not.
+            self.rules.sizes()
+        return tuple(map(len, self.values.values()))
 
     def __len__(self) -> int:
         return self.rules.sizes()[self.kind == "action"]
@@ -48,7 +66,20 @@ class Variables(Sequence[Assignment]):
         return isinstance(other, Variables) and [*self.values.items()] == [*other.values.items()]
 
     def __repr__(self) -> str:
-        return f"<{math.prod(self.shape):,} {self.kind}s of {', '.join(self.values)}>"
+        return f"<{self.count_text()} {self.kind}s of {', '.join(self.values)}>"
+
+    def count_text(self) -> str:
+        return "real" if self.is_real else f"{math.prod(self.shape):,}"
+
+    def declared(self) -> dict[str, Any]:
+        """The variables as ``from_rules`` takes them."""
+        grids = (np.array(own) if name in self._grids else own for name, own in self.values.items())
+        return dict(self._assign(grids))
+
+    def at(self, places: Iterable[float]) -> Assignment:
+        """From the value of each real variable, and the position of each other one."""
+        pairs = zip(self.values.values(), places, strict=True)
+        return self._assign(it if isinstance(own, Real) else own[int(it)] for own, it in pairs)
 
     def positions(self, label: Any) -> list[int]:
         """Each variable's place among its values. ``label`` is a dict by name, the values in their
@@ -153,7 +184,10 @@ class VariableAxis(Axis):
         return len(values) == 1 and not isinstance(values[0][0], str)
 
 
-def _values(kind: str, given: Any) -> Sequence[Any]:
+def _values(kind: str, given: Any) -> Any:
+    if kind == "real":
+        ends = given["low"], given["high"]
+        return Real(*(2 * end if abs(end) == sys.float_info.max else end for end in ends))
     if kind == "range":
         return range(given["first"], given["first"] + given["step"] * given["len"], given["step"])
     is_whole = kind == "numbers" and all(number % 1 == 0 for number in given)

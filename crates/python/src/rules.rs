@@ -57,22 +57,28 @@ impl Rules {
 
     /// All of the definition but its graph and its tables, as JSON.
     fn outline(&self) -> String {
-        let Definition { states, actions, start, gamma, minimize, fixed, .. } = self.0.definition();
+        let Definition { states, actions, start, first, gamma, minimize, fixed, .. } =
+            self.0.definition();
         let parameters: Vec<&str> = self.0.parameters().collect();
         let outline = serde_json::json!({
             "states": states, "actions": actions, "start": start, "gamma": gamma,
             "minimize": minimize, "parameters": parameters, "fixed": fixed,
+        "measures": Vec::from_iter(self.0.measures()), "uses_stage": self.0.uses_stage(),
+            "draws_start": !first.is_empty(),
         });
         outline.to_string()
     }
 
     fn with_settings(
         &self,
-        start: Vec<(Vec<usize>, f64)>,
+        start: Option<Vec<(Vec<usize>, f64)>>,
         gamma: Option<f64>,
         minimize: bool,
     ) -> PyResult<Self> {
-        let definition = Definition { start, gamma, minimize, ..self.0.definition().clone() };
+        let mut definition = Definition { gamma, minimize, ..self.0.definition().clone() };
+        if let Some(start) = start {
+            (definition.start, definition.first) = (start, Vec::new());
+        }
         rules::Rules::new(definition).map(Self).map_err(raise)
     }
 
@@ -92,6 +98,10 @@ impl Rules {
     /// The numbers of states and of actions, unless there are too many to list.
     fn sizes(&self) -> PyResult<(usize, usize)> {
         self.0.sizes().map_err(raise)
+    }
+
+    fn can_be_solved(&self) -> bool {
+        self.0.sizes_to_solve().is_ok()
     }
 
     /// The position of each variable of the `kind` "state" or "action", from names and texts.
@@ -121,8 +131,10 @@ impl Rules {
         texts.iter().map(|text| variable.find(text).map_err(raise)).collect()
     }
 
-    fn stored(&self, py: Python<'_>) -> PyResult<Model> {
-        let mdp = watched(py, Options::default(), true, |options| self.0.to_mdp(options))?;
+    fn stored(&self, py: Python<'_>, horizon: Option<usize>) -> PyResult<Model> {
+        let mdp = watched(py, Options { horizon, ..Options::default() }, true, |options| {
+            self.0.to_mdp(options)
+        })?;
         mdp.map(Model::from).map_err(raise)
     }
 

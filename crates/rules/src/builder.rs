@@ -146,6 +146,16 @@ impl Builder {
         self.0.borrow_mut().start = vec![(positions.into(), 1.0)];
     }
 
+    /// Starts with these `values` of the state variables, which may be drawn.
+    pub fn start_at(&self, values: &[Expr]) {
+        self.0.borrow_mut().first = values.iter().map(|value| value.node(self)).collect();
+    }
+
+    /// Names a further quantity of a step. A [`Formula`](crate::Formula) gives its actions so.
+    pub fn measure(&self, name: &str, value: Expr) {
+        self.0.borrow_mut().measures.push((name.into(), value.node(self)));
+    }
+
     /// Checks the rules, and returns them.
     pub fn build(&self) -> Result<Rules> {
         Rules::new(self.0.borrow().clone())

@@ -4,7 +4,7 @@ use valiter_mdp::Error;
 
 use crate::outcomes::{Enumerator, Schedule, pairs};
 use crate::program::Program;
-use crate::{Id, Node, Op};
+use crate::{Domain, Id, Node, Op, Space, Value, Variable};
 
 /// The error of a `state` in which a backup met something that is not a number.
 pub fn state(program: &Program, state: usize) -> Error {
@@ -30,34 +30,55 @@ pub fn pair(program: &Program, schedule: &Schedule, state: usize, action: usize)
     enumerator.keeps_draws = true;
     let has_outcomes = matches!(enumerator.run(&[(state, action)]), Ok(None));
     let row = has_outcomes.then(|| enumerator.first_fault(0..enumerator.frame.len)).flatten();
-    let mut draws = Vec::new();
     for id in program.needed(program.destination().chain([program.reward]).chain(program.allowed)) {
-        match (program.nodes[id].0, row) {
-            (Op::Variable, _) => {}
-            (op, Some(row)) if op.is_draw() => {
-                values[id] = enumerator.frame.column(id)[row];
-                // The draws that interpolate come after the user's own.
-                if id < rules.definition().nodes.len() && !values[id].is_nan() {
-                    draws.push(format!("{} from {}", values[id], source(program, op)));
-                }
-            }
-            (op, None) if op.is_draw() => {}
-            _ => values[id] = program.scalar(id, &values),
-        }
+        values[id] = match (program.nodes[id].0, row) {
+            (op, Some(row)) if op.is_draw() => enumerator.frame.column(id)[row],
+            (op, _) if op.is_draw() || op == Op::Variable => continue,
+            _ => program.scalar(id, &values),
+        };
     }
+    step(program, &values, program.stage)
+}
 
-    let (fault, advice) = fault(program, &values);
-    let mut place = format!("in the state {}", rules.states().describe(state));
-    if rules.uses_stage() {
-        place += &format!(" at stage {}", program.stage);
-    }
-    if !rules.actions().0.is_empty() {
-        place += &format!(", under the action {}", rules.actions().describe(action));
-    }
-    if !draws.is_empty() {
-        place += &format!(", on drawing {}", draws.join(" and "));
+/// The error of a step whose nodes have these `values`. A draw that was not made is NaN.
+pub fn step(program: &Program, values: &[f64], stage: usize) -> Error {
+    let (mut place, (fault, advice)) = (place(program, values, stage), fault(program, values));
+    // The draws that interpolate come after the user's own.
+    let is_made = |&id: &Id| {
+        program.nodes[id].0.is_draw()
+            && id < program.rules.definition().nodes.len()
+            && !values[id].is_nan()
+    };
+    let draws =
+        program.needed(program.destination().chain([program.reward])).into_iter().filter(is_made);
+    for (at, id) in draws.enumerate() {
+        let lead = if at == 0 { ", on drawing" } else { " and" };
+        place += &format!("{lead} {} from {}", values[id], source(program, program.nodes[id].0));
     }
     Error::Input(format!("{place}: {fault}; {advice}"))
+}
+
+/// The state and the action among the `values` of the nodes, in words.
+pub fn place(program: &Program, values: &[f64], stage: usize) -> String {
+    let rules = &program.rules;
+    let mut place = format!("in the state {}", assignment(rules.states(), values));
+    if rules.uses_stage() {
+        place += &format!(" at stage {stage}");
+    }
+    if !rules.actions().0.is_empty() {
+        place += &format!(", under the action {}", assignment(rules.actions(), values));
+    }
+    place
+}
+
+/// The variables of `space` among the `values` of the nodes, such as `stock=3 weather=dry`.
+pub fn assignment(space: Space, values: &[f64]) -> String {
+    let named = |Variable { name, domain, node }: &Variable| match domain {
+        Domain::Labels(_) => format!("{name}={}", domain.value(values[*node] as usize)),
+        Domain::Flags(_) => format!("{name}={}", Value::Flag(values[*node] != 0.0)),
+        _ => format!("{name}={}", Value::Number(values[*node])),
+    };
+    space.0.iter().map(named).collect::<Vec<_>>().join(" ")
 }
 
 /// What is wrong with the `values` of the nodes, and what to do about it.
@@ -78,6 +99,9 @@ fn fault(program: &Program, values: &[f64]) -> (String, &'static str) {
         return unknown(reward, definition.reward);
     } else if values[program.reward] == f64::INFINITY {
         return (format!("{reward} is {}", values[definition.reward]), FORBID);
+    } else if values[program.reward] == f64::NEG_INFINITY {
+        let advice = "a simulation needs such an action to be forbidden with 'allowed'";
+        return (format!("{reward} is {}", values[definition.reward]), advice);
     } else if let Some(id) = program.terminated.filter(is_nan) {
         return unknown("'terminated'", id);
     }
@@ -87,12 +111,8 @@ fn fault(program: &Program, values: &[f64]) -> (String, &'static str) {
     if is_nan(&next) {
         return unknown(&what, next);
     }
-    let is_inside = |side: fn(f64) -> bool| {
-        [0, variable.domain.len() - 1]
-            .iter()
-            .any(|&at| side(variable.domain.number(at) - values[next]))
-    };
-    let advice = match is_inside(|gap| gap < 0.0) && is_inside(|gap| gap > 0.0) {
+    let (low, high) = variable.domain.ends();
+    let advice = match low < values[next] && values[next] < high {
         true => "round it, or declare the variable as a NumPy grid of floats, which interpolates",
         false => "keep it inside with np.clip, or forbid the action with 'allowed'",
     };
@@ -158,7 +178,11 @@ fn bad_chances(which: &str, chances: &[f64]) -> String {
 
 /// The name of what `op` reads.
 fn source(program: &Program, op: Op) -> String {
-    let (Op::Lookup(table) | Op::Draw(table)) = op else { return "a list of chances".into() };
+    let table = match op {
+        Op::Lookup(table) | Op::Draw(table) => table,
+        Op::DrawAmong => return "a list of chances".into(),
+        _ => return format!("a standard {} distribution", format!("{op:?}").to_lowercase()),
+    };
     let name = program.rules.definition().tables[table].name.as_ref();
     name.map_or("an array".into(), |name| format!("'{name}'"))
 }

@@ -130,7 +130,7 @@ impl<'a> Frame<'a> {
     fn rows_of(&self, table: usize, indices: &[Id]) -> Vec<f64> {
         let shape = &self.program.rules.definition().tables[table].shape;
         let mut rows = vec![0.0; self.len];
-        places(&shape[..indices.len()], &|at| self.column(indices[at]), &mut rows);
+        places(&shape[..indices.len()], |at| self.column(indices[at]), &mut rows);
         rows
     }
 }
@@ -157,12 +157,9 @@ pub fn repeat_rows(column: &mut Vec<f64>, ends: &[u32], spare: &mut Vec<f64>) {
     std::mem::swap(column, spare);
 }
 
-/// The column of the operand at a given place.
-type Operands<'a, 'b> = &'a dyn Fn(usize) -> &'b [f64];
-
 /// Where the `indices` lead in a table of this `shape`, or NaN if they lie outside it.
 #[inline(always)]
-fn places(shape: &[usize], indices: Operands, out: &mut [f64]) {
+pub fn places<'a>(shape: &[usize], indices: impl Fn(usize) -> &'a [f64], out: &mut [f64]) {
     out.fill(0.0);
     for (axis, &len) in shape.iter().enumerate() {
         for (place, &index) in out.iter_mut().zip(indices(axis)) {
@@ -183,9 +180,18 @@ fn divmod(a: f64, b: f64) -> (f64, f64) {
 }
 
 impl Program {
-    /// Applies `op`, which is no variable and no draw, to columns.
+    /// Applies `op`, which is no variable and no draw, to the column of each operand.
     #[inline(never)]
-    pub fn apply(&self, op: Op, operands: Operands, out: &mut [f64]) {
+    pub fn apply<'a>(&self, op: Op, operands: &dyn Fn(usize) -> &'a [f64], out: &mut [f64]) {
+        vectorized(
+            #[inline(always)]
+            || self.operate(op, operands, out),
+        )
+    }
+
+    /// The same inside the caller, where columns of one number take no loops.
+    #[inline(always)]
+    pub fn operate<'a>(&self, op: Op, operands: impl Fn(usize) -> &'a [f64], out: &mut [f64]) {
         macro_rules! each {
             (|$a:ident| $value:expr) => {
                 for (out, &$a) in out.iter_mut().zip(operands(0)) {
@@ -203,75 +209,69 @@ impl Program {
             if a.is_nan() | b.is_nan() { f64::NAN } else { value.into() }
         }
         // Whole numbers have no −0, so adding 0 drops the sign wherever it would show.
-        vectorized(
-            #[inline(always)]
-            || match op {
-                Op::Constant(number) => out.fill(number),
-                Op::Stage => out.fill(self.stage as f64),
-                Op::Variable | Op::Draw(_) | Op::DrawAmong => unreachable!("these are set"),
-                Op::Lookup(table) => {
-                    let table = &self.rules.definition().tables[table];
-                    places(&table.shape, operands, out);
-                    for place in out.iter_mut().filter(|place| !place.is_nan()) {
-                        *place = table.values[*place as usize];
-                    }
+        match op {
+            Op::Constant(number) => out.fill(number),
+            Op::Stage => out.fill(self.stage as f64),
+            Op::Variable | Op::Draw(_) | Op::DrawAmong | Op::Uniform | Op::Normal => {
+                unreachable!("these are set")
+            }
+            Op::Lookup(table) => {
+                let table = &self.rules.definition().tables[table];
+                places(&table.shape, operands, out);
+                for place in out.iter_mut().filter(|place| !place.is_nan()) {
+                    *place = table.values[*place as usize];
                 }
-                Op::Where => {
-                    let branches = operands(1).iter().zip(operands(2));
-                    for ((out, &test), (&yes, &no)) in out.iter_mut().zip(operands(0)).zip(branches)
-                    {
-                        *out = known(test, test, if test == 0.0 { no } else { yes });
-                    }
+            }
+            Op::Where => {
+                let branches = operands(1).iter().zip(operands(2));
+                for ((out, &test), (&yes, &no)) in out.iter_mut().zip(operands(0)).zip(branches) {
+                    *out = known(test, test, if test == 0.0 { no } else { yes });
                 }
-                Op::Add => each!(|a, b| a + b),
-                Op::Subtract => each!(|a, b| a - b),
-                Op::Multiply => each!(|a, b| a * b),
-                Op::Divide => each!(|a, b| a / (b + 0.0)),
-                Op::FloorDivide => each!(|a, b| divmod(a, b).0),
-                Op::Remainder => each!(|a, b| divmod(a, b).1),
-                Op::Power => each!(|a, b| known(a, b, (a + 0.0).powf(b))),
-                Op::Minimum => each!(|a, b| known(a, b, if a < b { a } else { b })),
-                Op::Maximum => each!(|a, b| known(a, b, if a > b { a } else { b })),
-                Op::Arctan2 => each!(|a, b| (a + 0.0).atan2(b + 0.0)),
-                Op::Less => each!(|a, b| known(a, b, a < b)),
-                Op::LessEqual => each!(|a, b| known(a, b, a <= b)),
-                Op::Equal => each!(|a, b| known(a, b, a == b)),
-                Op::And => each!(|a, b| if (a == 0.0) | (b == 0.0) { 0.0 } else { known(a, b, 1) }),
-                Op::Or => {
-                    each!(|a, b| if (a.abs() > 0.0) | (b.abs() > 0.0) {
-                        1.0
-                    } else {
-                        known(a, b, 0)
-                    })
+            }
+            Op::Add => each!(|a, b| a + b),
+            Op::Subtract => each!(|a, b| a - b),
+            Op::Multiply => each!(|a, b| a * b),
+            Op::Divide => each!(|a, b| a / (b + 0.0)),
+            Op::FloorDivide => each!(|a, b| divmod(a, b).0),
+            Op::Remainder => each!(|a, b| divmod(a, b).1),
+            Op::Power => each!(|a, b| known(a, b, (a + 0.0).powf(b))),
+            Op::Minimum => each!(|a, b| known(a, b, if a < b { a } else { b })),
+            Op::Maximum => each!(|a, b| known(a, b, if a > b { a } else { b })),
+            Op::Arctan2 => each!(|a, b| (a + 0.0).atan2(b + 0.0)),
+            Op::Less => each!(|a, b| known(a, b, a < b)),
+            Op::LessEqual => each!(|a, b| known(a, b, a <= b)),
+            Op::Equal => each!(|a, b| known(a, b, a == b)),
+            Op::And => each!(|a, b| if (a == 0.0) | (b == 0.0) { 0.0 } else { known(a, b, 1) }),
+            Op::Or => {
+                each!(|a, b| if (a.abs() > 0.0) | (b.abs() > 0.0) { 1.0 } else { known(a, b, 0) })
+            }
+            Op::Not => each!(|a| known(a, a, a == 0.0)),
+            Op::Isnan => each!(|a| a.is_nan().into()),
+            Op::Negative => each!(|a| -a),
+            Op::Absolute => each!(|a| a.abs()),
+            Op::Floor => each!(|a| a.floor()),
+            Op::Ceil => each!(|a| a.ceil()),
+            Op::Rint => each!(|a| a.round_ties_even()),
+            Op::Trunc => each!(|a| a.trunc()),
+            Op::Sqrt => each!(|a| a.sqrt()),
+            Op::Exp => each!(|a| a.exp()),
+            Op::Expm1 => each!(|a| a.exp_m1()),
+            Op::Log => each!(|a| a.ln()),
+            Op::Log2 => each!(|a| a.log2()),
+            Op::Log10 => each!(|a| a.log10()),
+            Op::Log1p => each!(|a| a.ln_1p()),
+            Op::Sin => each!(|a| a.sin()),
+            Op::Cos => each!(|a| a.cos()),
+            Op::Tan => each!(|a| a.tan()),
+            Op::Tanh => each!(|a| a.tanh()),
+            Op::Position(variable) => match self.locators[variable] {
+                Locator::Even { first, step, len } => {
+                    each!(|a| even_position(a, first, step, len))
                 }
-                Op::Not => each!(|a| known(a, a, a == 0.0)),
-                Op::Isnan => each!(|a| a.is_nan().into()),
-                Op::Negative => each!(|a| -a),
-                Op::Absolute => each!(|a| a.abs()),
-                Op::Floor => each!(|a| a.floor()),
-                Op::Ceil => each!(|a| a.ceil()),
-                Op::Rint => each!(|a| a.round_ties_even()),
-                Op::Trunc => each!(|a| a.trunc()),
-                Op::Sqrt => each!(|a| a.sqrt()),
-                Op::Exp => each!(|a| a.exp()),
-                Op::Expm1 => each!(|a| a.exp_m1()),
-                Op::Log => each!(|a| a.ln()),
-                Op::Log2 => each!(|a| a.log2()),
-                Op::Log10 => each!(|a| a.log10()),
-                Op::Log1p => each!(|a| a.ln_1p()),
-                Op::Sin => each!(|a| a.sin()),
-                Op::Cos => each!(|a| a.cos()),
-                Op::Tan => each!(|a| a.tan()),
-                Op::Tanh => each!(|a| a.tanh()),
-                Op::Position(variable) => match self.locators[variable] {
-                    Locator::Even { first, step, len } => {
-                        each!(|a| even_position(a, first, step, len))
-                    }
-                    ref locator => each!(|a| locator.position(a)),
-                },
-                Op::Cell(variable) => each!(|a| self.locators[variable].cell(a)),
-                Op::Share(variable) => each!(|a, b| self.locators[variable].share(a, b)),
+                ref locator => each!(|a| locator.position(a)),
             },
-        )
+            Op::Cell(variable) => each!(|a| self.locators[variable].cell(a)),
+            Op::Share(variable) => each!(|a, b| self.locators[variable].share(a, b)),
+        }
     }
 }

@@ -29,10 +29,13 @@ pub struct Definition {
     pub allowed: Option<Id>,
     /// Whether the episode ends with this step.
     pub terminated: Option<Id>,
-    /// Further quantities of a step, by name. The solvers do not read them.
+    /// Further quantities of a step, by name.
     pub measures: Vec<(String, Id)>,
     /// The start states, as the position of each variable, with their probabilities.
     pub start: Vec<(Vec<usize>, f64)>,
+    /// In place of those, the first value of each state variable, from draws and parameters.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub first: Vec<Id>,
     /// The discount to use when the caller gives none.
     pub gamma: Option<f64>,
     /// The parameters that shaped the graph itself, and so cannot be replaced in it.
@@ -77,6 +80,10 @@ pub enum Op {
     Draw(usize),
     /// A random index into the operands, which are its chances.
     DrawAmong,
+    /// A random number from 0 to 1.
+    Uniform,
+    /// A random number from the standard normal distribution.
+    Normal,
     /// The second operand if the first is not 0, and else the third.
     Where,
 
@@ -135,7 +142,7 @@ pub enum Op {
 
 impl Op {
     pub(crate) fn is_draw(self) -> bool {
-        matches!(self, Self::Draw(_) | Self::DrawAmong)
+        matches!(self, Self::Draw(_) | Self::DrawAmong | Self::Uniform | Self::Normal)
     }
 
     /// Whether a definition with these `tables` may give the operation so many `operands`.
@@ -144,7 +151,7 @@ impl Op {
         let axes = |table: usize| tables.get(table).map(|table| table.shape.len());
         match self {
             Constant(number) => operands == 0 && number.is_finite(),
-            Variable | Stage => operands == 0,
+            Variable | Stage | Uniform | Normal => operands == 0,
             Lookup(table) => axes(table) == Some(operands),
             Draw(table) => axes(table) == Some(operands + 1),
             DrawAmong => operands > 0,

@@ -25,6 +25,7 @@
 //! | `outcomes`, `explain` | Every outcome of a state and an action; what is wrong with one |
 //! | `stored`, `direct`, `factored` | The matrix; backups by enumeration; backups by structure |
 //! | `solve` | The criteria and their bounds, over either kind of backup |
+//! | `simulate` | The rules as an environment, and policies followed through it |
 
 /// Returns early with an [`Error::Input`](valiter_mdp::Error::Input).
 macro_rules! refuse {
@@ -43,6 +44,7 @@ mod outcomes;
 mod program;
 mod rules;
 mod run;
+mod simulate;
 mod solve;
 mod stored;
 mod variable;
@@ -50,6 +52,7 @@ mod variable;
 pub use builder::{Builder, Expr, Operand, Parameter};
 pub use graph::{Definition, Id, Node, Op, Table};
 pub use rules::Rules;
+pub use simulate::{Actor, Formula, Simulation, Simulator, View, simulate, tabulate};
 pub use solve::{Backups, Stage, evaluate, solve, solve_by, solve_relative, solve_stages};
 pub use variable::{Domain, Space, Value, Variable};
 

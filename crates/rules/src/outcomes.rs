@@ -69,7 +69,7 @@ struct Phase {
 
 impl Schedule {
     pub fn new(program: &Program) -> Self {
-        let targets: Vec<Id> = program.destination().chain([program.reward]).collect();
+        let targets: Vec<Id> = program.outcome().collect();
         let (permission, needed) =
             (program.needed(program.allowed), program.needed(targets.clone()));
         let op = |id: Id| program.nodes[id].0;
@@ -133,6 +133,8 @@ pub struct Pair<'a> {
     pub chances: &'a [f64],
     pub rewards: &'a [f64],
     pub places: &'a [usize],
+    /// Where its outcomes lie, for [`Program::measures`].
+    pub rows: (&'a Frame<'a>, Range<usize>),
 }
 
 pub struct Enumerator<'a> {
@@ -208,7 +210,8 @@ impl<'a> Enumerator<'a> {
                 }
                 let (chances, places) = (&self.chances[rows.clone()], &self.places[rows.clone()]);
                 if is_sound || !rewards[rows.clone()].contains(&f64::NEG_INFINITY) {
-                    each(Pair { state, action, chances, rewards: &rewards[rows], places });
+                    let (rewards, rows) = (&rewards[rows.clone()], (&self.frame, rows));
+                    each(Pair { state, action, chances, rewards, places, rows });
                 }
             }
             self.terms = self.terms.max(longest);
@@ -270,7 +273,7 @@ impl<'a> Enumerator<'a> {
             }
             self.frame.compute(&phase.nodes);
         }
-        self.frame.spread(program.destination().chain([program.reward]));
+        self.frame.spread(program.outcome());
         self.locate();
         Ok(None)
     }

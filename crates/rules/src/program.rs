@@ -46,7 +46,11 @@ pub struct Program {
     pub stage: usize,
     /// The next position of each state variable.
     pub next: Vec<Id>,
+    /// The first, where the rules work it out.
+    pub first: Vec<Id>,
     pub reward: Id,
+    /// The further measures that are listed with each outcome: none, unless they are asked for.
+    pub measures: Vec<Id>,
     pub allowed: Option<Id>,
     pub terminated: Option<Id>,
     pub locators: Arc<[Locator]>,
@@ -72,6 +76,8 @@ impl Program {
             uniform: Vec::new(),
             stage: 0,
             next: Vec::new(),
+            first: Vec::new(),
+            measures: Vec::new(),
             reward: definition.reward,
             allowed: definition.allowed,
             terminated: definition.terminated,
@@ -81,10 +87,8 @@ impl Program {
         for Node(op, operands) in &definition.nodes {
             program.push(*op, operands);
         }
-        for (variable, &value) in definition.next.iter().enumerate() {
-            let position = program.land(variable, value);
-            program.next.push(position);
-        }
+        [program.next, program.first] = [&definition.next, &definition.first]
+            .map(|values| (0..).zip(values).map(|(at, &value)| program.land(at, value)).collect());
         if minimize {
             program.reward = program.push(Op::Negative, &[definition.reward]);
         }
@@ -101,10 +105,28 @@ impl Program {
         self.next.iter().copied().chain(self.terminated)
     }
 
+    /// Those, and what an outcome pays.
+    pub fn outcome(&self) -> impl Iterator<Item = Id> {
+        self.destination().chain([self.reward]).chain(self.measures.iter().copied())
+    }
+
     /// The nodes that `targets` need and that are not uniform, in order.
     pub fn needed(&self, targets: impl IntoIterator<Item = Id>) -> Vec<Id> {
         let needed = ancestors(&self.nodes, targets);
         (0..needed.len()).filter(|&id| needed[id] && !self.depends[id].is_uniform()).collect()
+    }
+
+    /// The conditions that must all hold for an action to be allowed.
+    pub fn conditions(&self) -> Vec<Id> {
+        const MOST: usize = 128;
+        let (mut open, mut conditions) = (Vec::from_iter(self.allowed), Vec::new());
+        while let Some(node) = open.pop() {
+            match &self.nodes[node] {
+                Node(Op::And, both) if open.len() + conditions.len() < MOST => open.extend(both),
+                _ => conditions.push(node),
+            }
+        }
+        conditions
     }
 
     /// The most outcomes that the node can have: 1, unless it is a draw.
@@ -148,9 +170,10 @@ impl Program {
     }
 
     /// The value of a node that is no draw, from the `values` of those before it.
+    #[inline(always)]
     pub fn scalar(&self, id: Id, values: &[f64]) -> f64 {
         let (Node(op, operands), mut value) = (&self.nodes[id], [0.0]);
-        self.apply(*op, &|at| std::slice::from_ref(&values[operands[at]]), &mut value);
+        self.operate(*op, |at| std::slice::from_ref(&values[operands[at]]), &mut value);
         value[0]
     }
 

@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use valiter_mdp::{LIMIT, Result, Solution, check_discount, did_you_mean, is_distribution};
+use valiter_mdp::{
+    LIMIT, Result, Solution, check_discount, check_memory, did_you_mean, is_distribution,
+};
 
 use crate::graph::ancestors;
+use crate::outcomes::{Enumerator, Schedule};
+use crate::program::Program;
 use crate::{Definition, Id, Node, Op, Space, Table, Variable};
 
 /// The most nodes, variables and draws that rules may have.
@@ -25,12 +29,38 @@ impl Rules {
         definition.gamma.map_or(Ok(()), check_discount)?;
         normalize_start(&mut definition)?;
         let rules = Self(Arc::new(definition));
+        if rules.uses(rules.0.first.clone(), |op| matches!(op, Op::Variable | Op::Stage)) {
+            refuse!("the start can depend only on draws and parameters");
+        }
         if rules.uses(rules.0.allowed, Op::is_draw) {
             refuse!(
                 "'allowed' depends on a draw, but an action is chosen before the luck is known"
             );
         }
-        Ok(rules)
+        if rules.0.first.is_empty() || rules.sizes().is_err() {
+            return Ok(rules);
+        }
+        let start = rules.list_start()?;
+        Ok(Self(Arc::new(Definition { start, ..Arc::unwrap_or_clone(rules.0) })))
+    }
+
+    /// The states that [`Definition::first`] can lead to, as the outcomes of a step.
+    fn list_start(&self) -> Result<Vec<(Vec<usize>, f64)>> {
+        let mut program = Program::new(self, false);
+        program.reward = program.push(Op::Constant(0.0), &[]);
+        (program.next, program.allowed, program.terminated) = (program.first.clone(), None, None);
+        let (schedule, mut start) = (Schedule::new(&program), Vec::new());
+        let listed = Enumerator::new(&program, &schedule).visit([(0, 0)].into_iter(), |pair| {
+            start.extend(
+                pair.places
+                    .iter()
+                    .map(|&it| self.states().positions(it))
+                    .zip(pair.chances.to_vec()),
+            );
+        });
+        listed
+            .map(|()| start)
+            .or_else(|_| refuse!("the start must give each variable one of its values"))
     }
 
     /// The model as data.
@@ -50,9 +80,22 @@ impl Rules {
 
     /// Whether the rules change with the stage, so that they need a horizon.
     pub fn uses_stage(&self) -> bool {
-        let Definition { next, reward, allowed, terminated, .. } = self.definition();
-        let outputs = next.iter().chain([reward]).chain(allowed).chain(terminated);
-        self.uses(outputs.copied(), |op| op == Op::Stage)
+        self.uses(outputs(&self.0), |op| op == Op::Stage)
+    }
+
+    pub(crate) fn check_horizon(&self, horizon: Option<usize>) -> Result<()> {
+        if self.uses_stage() && horizon.is_none() {
+            refuse!("the rules use 'stage', so give the horizon: the number of decisions");
+        }
+        Ok(())
+    }
+
+    /// The `name` of a column or a part of ours, which gives way to a variable's.
+    pub fn unused(&self, name: &str) -> String {
+        match self.0.states.iter().chain(&self.0.actions).any(|variable| variable.name == name) {
+            true => self.unused(&format!("{name}_")),
+            false => name.into(),
+        }
     }
 
     /// The names of the parameters.
@@ -79,6 +122,45 @@ impl Rules {
         }
         (table.shape, table.values) = (shape.into(), values.into());
         Self::new(definition)
+    }
+
+    /// What the reward is called, and then each further measure.
+    pub fn measures(&self) -> impl Iterator<Item = &str> + Clone {
+        let own = if self.0.minimize { "cost" } else { "reward" };
+        [own].into_iter().chain(self.0.measures.iter().map(|measure| measure.0.as_str()))
+    }
+
+    /// The same rules with each of some measures added to the reward or cost, at its weight.
+    pub fn with_weights(&self, weights: &[(String, f64)]) -> Result<Self> {
+        let (mut definition, mut factors) =
+            (self.definition().clone(), vec![0.0; self.measures().count()]);
+        factors[0] = 1.0;
+        for (name, weight) in weights {
+            let Some(at) = self.measures().position(|own| own.eq_ignore_ascii_case(name)) else {
+                let all = Vec::from_iter(self.measures());
+                refuse!(
+                    "there is no measure '{name}' among {}{}",
+                    all.join(", "),
+                    did_you_mean(name, &all)
+                );
+            };
+            factors[at] += weight;
+            if !factors[at].is_finite() {
+                refuse!("the weight of '{name}' is {weight}; it must be a finite number");
+            }
+        }
+        let mut push = |op, operands: &[Id]| {
+            definition.nodes.push(Node(op, operands.into()));
+            definition.nodes.len() - 1
+        };
+        let terms = [self.0.reward].into_iter().chain(self.0.measures.iter().map(|it| it.1));
+        let mut sum = push(Op::Constant(0.0), &[]);
+        for (term, factor) in terms.zip(factors).filter(|it| it.1 != 0.0) {
+            let factor = push(Op::Constant(factor), &[]);
+            let product = push(Op::Multiply, &[factor, term]);
+            sum = push(Op::Add, &[sum, product]);
+        }
+        Self::new(Definition { reward: sum, ..definition })
     }
 
     /// The number of each start state, with its probability. Empty if no start was given.
@@ -109,11 +191,18 @@ impl Rules {
 
     /// The numbers of states and of actions, unless there are too many to list.
     pub fn sizes(&self) -> Result<(usize, usize)> {
+        let is_real = self.0.states.iter().chain(&self.0.actions).any(|it| it.domain.is_real());
+        if is_real || self.uses(outputs(&self.0), |op| matches!(op, Op::Uniform | Op::Normal)) {
+            refuse!(
+                "the model has a real variable or a continuous draw, so it can be learned and \
+                 simulated but not solved; to solve it, use a grid and a few chances"
+            );
+        }
         for (kind, space) in [("states", self.states()), ("actions", self.actions())] {
             if space.count() > LIMIT as f64 {
                 refuse!(
                     "the model has {:.3e} {kind}, and at most {LIMIT} can be listed; give its \
-                     variables fewer values",
+                     variables fewer values, or learn it with train",
                     space.count()
                 );
             }
@@ -121,10 +210,24 @@ impl Rules {
         Ok((self.states().len(), self.actions().len()))
     }
 
+    /// The same, unless its values would not fit in memory either.
+    pub fn sizes_to_solve(&self) -> Result<(usize, usize)> {
+        let (states, actions) = self.sizes()?;
+        // The values, the residual, a sweep, the policy and the answer.
+        check_memory(52.0 * states as f64, || format!("solving {states} states"))?;
+        Ok((states, actions))
+    }
+
     fn uses(&self, outputs: impl IntoIterator<Item = Id>, wanted: impl Fn(Op) -> bool) -> bool {
         let needed = ancestors(&self.0.nodes, outputs);
         self.0.nodes.iter().zip(needed).any(|(node, needed)| needed && wanted(node.0))
     }
+}
+
+/// The nodes that a start or a step must work out.
+fn outputs(definition: &Definition) -> impl Iterator<Item = Id> {
+    let Definition { next, first, reward, allowed, terminated, .. } = definition;
+    next.iter().chain(first).chain([reward]).chain(allowed).chain(terminated).copied()
 }
 
 /// The weighted mean of figures that each have a bound, and its own bound.
@@ -139,7 +242,7 @@ fn mean(weighted: impl Iterator<Item = ((f64, f64), f64)>) -> (f64, f64) {
 }
 
 fn check_graph(definition: &Definition) -> Result<()> {
-    let Definition { tables, nodes, next, reward, allowed, terminated, measures, .. } = definition;
+    let Definition { tables, nodes, next, first, measures, .. } = definition;
     if nodes.len() > MOST_NODES {
         refuse!("the rules take {} operations, and the limit is {MOST_NODES}", nodes.len());
     }
@@ -160,9 +263,9 @@ fn check_graph(definition: &Definition) -> Result<()> {
             refuse!("the rules are damaged: node {id}, {op:?}, has the wrong operands");
         }
     }
-    let outputs = next.iter().chain([reward]).chain(allowed).chain(terminated);
-    let mut outputs = outputs.chain(measures.iter().map(|(_, node)| node));
-    if next.len() != definition.states.len() || outputs.any(|&output| output >= nodes.len()) {
+    let mut outputs = outputs(definition).chain(measures.iter().map(|measure| measure.1));
+    let is_whole = next.len() == definition.states.len() && [0, next.len()].contains(&first.len());
+    if !is_whole || outputs.any(|output| output >= nodes.len()) {
         refuse!("the rules are damaged: a next value or the reward is missing");
     }
     Ok(())

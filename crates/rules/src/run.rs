@@ -92,7 +92,7 @@ impl Run {
         self.progress.update(|progress| Progress { error, share, ..progress });
     }
 
-    fn report(&self) -> Result<()> {
+    pub fn report(&self) -> Result<()> {
         let Some(watch) = &self.watch else { return Ok(()) };
         if self.heard.get().elapsed() >= Duration::from_millis(50) {
             self.heard.set(Instant::now());

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use valiter_mdp::{Draft, Labels, Mdp, Options, Result, check_size};
+use valiter_mdp::{
+    Builder, Draft, Extra, Labels, Mdp, Options, Outcome, Result, Transition, check_size, mean,
+};
 use valiter_memory::room;
 
-use crate::Rules;
 use crate::outcomes::{END, Enumerator, FAULT, Pair, Schedule, pairs};
 use crate::program::Program;
 use crate::run::{Run, ranges};
+use crate::{Id, Rules};
 
 /// A model with at most this many outcomes is listed in a few milliseconds.
 pub const SMALL: f64 = 3e5;
@@ -21,12 +23,17 @@ const SHORT: usize = 8;
 
 impl Rules {
     /// The model as a stored matrix, on which every other call works. Of the `options`, only the
-    /// threads and the watch are read.
+    /// threads, the watch and, if the rules change with the stage, the horizon are read.
     pub fn to_mdp(&self, options: &Options) -> Result<Mdp> {
-        let program = Program::new(self, self.definition().minimize);
-        let is_random = program.depends[program.reward].draw;
+        let (mut program, run) =
+            (Program::new(self, self.definition().minimize), Run::new(options));
+        program.measures = self.definition().measures.iter().map(|measure| measure.1).collect();
+        if let Some(stages) = options.horizon.filter(|_| self.uses_stage()) {
+            return expand_stages(program, stages, &run);
+        }
+        let is_random = program.depends[program.reward].draw || !program.measures.is_empty();
         let keeps_rewards = is_random && Size::of(&program, true)?.transitions <= MOST_WITH_REWARDS;
-        let mut mdp = expand(&program, keeps_rewards, true, &Run::new(options))?;
+        let mut mdp = expand(&program, keeps_rewards, true, &run)?;
         if is_random && !keeps_rewards {
             mdp.notes
                 .push("the model is large, so a simulated step pays its expected reward".into());
@@ -35,14 +42,14 @@ impl Rules {
     }
 
     /// Runs every step of a small model, and reports the first that is at fault. A larger model,
-    /// or one that changes with the stage, is checked as it is solved.
+    /// or one that changes with the stage, is checked as it is solved or simulated.
     pub fn check(&self) -> Result<()> {
         let program = Program::new(self, self.definition().minimize);
+        let Ok((states, actions)) = self.sizes() else { return Ok(()) };
         let schedule = Schedule::new(&program);
         if schedule.count(&program) > SMALL || self.uses_stage() {
             return Ok(());
         }
-        let (states, actions) = self.sizes()?;
         Enumerator::new(&program, &schedule).visit(pairs(0..states, actions), |_| {})
     }
 }
@@ -58,10 +65,7 @@ pub struct Size {
 impl Size {
     pub fn of(program: &Program, keeps_rewards: bool) -> Result<Self> {
         if program.rules.uses_stage() {
-            refuse!(
-                "the rules change with the stage, so they have no one matrix; solve or evaluate \
-                 them under a horizon"
-            );
+            refuse!("the rules change with the stage, so they have no one matrix; give a horizon");
         }
         Self::sampled(program, keeps_rewards)
     }
@@ -153,11 +157,81 @@ pub fn expand(
         ..all.draft
     };
     let mut mdp = draft.finish(&run.team)?;
-    mdp.gamma = rules.definition().gamma;
+    for ((name, _), column) in rules.definition().measures.iter().zip(&all.means) {
+        if let Err(cause) = mdp.add_measure(name, column) {
+            mdp.notes.push(format!("'{name}' is no measure, as {cause}"));
+        }
+    }
     let stuck: Vec<usize> = (0..states).filter(|&state| mdp.pairs(state).is_empty()).collect();
     mdp.set_terminal_values(stuck.into_iter().map(|state| (state, all.sign * f64::NEG_INFINITY)))?;
+    complete(mdp, rules)
+}
+
+/// The model with a version of each pair for each of so many `stages`.
+fn expand_stages(mut program: Program, stages: usize, run: &Run) -> Result<Mdp> {
+    let (rules, schedule) = (program.rules.clone(), Schedule::new(&program));
+    let ((states, actions), size) = (rules.sizes()?, Size::sampled(&program, true)?);
+    // A builder holds each transition about twice.
+    check_size(size.states, (2.0 * stages as f64 * size.transitions).round())?;
+    let mut builder = Builder::new(rules.states().labels(), rules.actions().labels());
+    (builder.minimize, builder.extras) =
+        (program.minimize, extras(&program).chain([Extra::Stage]).collect());
+    let sign = if program.minimize { -1.0 } else { 1.0 };
+    for stage in 0..stages {
+        program.set_stage(stage);
+        let mut add =
+            |state: usize, action: usize, outcome, measures: &mut dyn Iterator<Item = f64>| {
+                let transition =
+                    Transition { state: state as u32, action: action as u32, outcome, line: 0 };
+                builder.push_with(transition, measures.chain([stage as f64]));
+            };
+        let mut is_stuck = vec![true; states];
+        Enumerator::new(&program, &schedule).visit(pairs(0..states, actions), |pair| {
+            is_stuck[pair.state] = false;
+            for (at, row) in pair.rows.1.enumerate() {
+                let place = landing(pair.places[at], pair.state);
+                let (probability, reward) = (pair.chances[at], sign * pair.rewards[at] + 0.0);
+                let outcome =
+                    Outcome { next: place as u32, probability, reward, terminated: place >= END };
+                add(
+                    pair.state,
+                    pair.action,
+                    outcome,
+                    &mut program.measures.iter().map(|&id| pair.rows.0.column(id)[row]),
+                );
+            }
+        })?;
+        // A state without any row would be terminal, and worth 0.
+        for state in (0..states).filter(|&state| is_stuck[state]) {
+            let outcome = Outcome {
+                next: state as u32,
+                probability: 1.0,
+                reward: sign * f64::NEG_INFINITY,
+                terminated: false,
+            };
+            add(state, 0, outcome, &mut program.measures.iter().map(|_| 0.0));
+        }
+        run.estimate(f64::INFINITY, stage as f64 / stages as f64);
+        run.report()?;
+    }
+    complete(builder.build()?, &rules)
+}
+
+fn extras(program: &Program) -> impl Iterator<Item = Extra> {
+    let named = program.rules.definition().measures.iter().take(program.measures.len());
+    named.map(|(name, _)| Extra::Measure(name.clone()))
+}
+
+/// The state after the end need not be a valid one, and is then the `state` before it.
+fn landing(place: usize, state: usize) -> usize {
+    if place < END + FAULT { place } else { END + state }
+}
+
+/// Gives `mdp` the discount and the start of `rules`.
+fn complete(mut mdp: Mdp, rules: &Rules) -> Result<Mdp> {
+    mdp.gamma = rules.definition().gamma;
     if !rules.definition().start.is_empty() {
-        let mut start = vec![0.0; states];
+        let mut start = vec![0.0; mdp.states().len()];
         rules.start().into_iter().for_each(|(state, chance)| start[state] += chance);
         mdp.set_start(start)?;
     }
@@ -170,7 +244,10 @@ struct Rows {
     can_end: bool,
     /// −1 where the rewards are costs.
     sign: f64,
+    measures: Vec<Id>,
     draft: Draft,
+    /// Unless it `keeps_rewards`, the mean of each measure for each pair.
+    means: Vec<Vec<f64>>,
     /// The place, the reward and the chance of each outcome of one pair.
     row: Vec<(usize, f64, f64)>,
 }
@@ -186,18 +263,33 @@ impl Rows {
             first_outcome: room(pairs + 1),
             successors: room(transitions),
             probabilities: room(transitions),
+            extras: extras(program).filter(|_| keeps_rewards).map(|it| (it, Vec::new())).collect(),
             ..Draft::default()
         };
         draft.first_outcome.push(0);
         let sign = if program.minimize { -1.0 } else { 1.0 };
-        Self { keeps_rewards, can_end: program.terminated.is_some(), sign, draft, row: Vec::new() }
+        let (can_end, measures) = (program.terminated.is_some(), program.measures.clone());
+        let means = vec![Vec::new(); if keeps_rewards { 0 } else { measures.len() }];
+        Self { keeps_rewards, can_end, sign, measures, draft, means, row: Vec::new() }
     }
 
     #[inline]
-    fn push(&mut self, Pair { state, action, chances, rewards, places }: Pair) {
+    fn push(
+        &mut self,
+        Pair { state, action, chances, rewards, places, rows: (frame, rows) }: Pair,
+    ) {
         let draft = &mut self.draft;
         draft.pair_actions.push(action as u32);
-        draft.rewards.push(self.sign * mean(chances, rewards) + 0.0);
+        draft.rewards.push(self.sign * mean(chances, rewards.iter().copied()) + 0.0);
+        for (at, &id) in self.measures.iter().enumerate() {
+            let each = frame.column(id)[rows.clone()].iter().copied();
+            match self.keeps_rewards {
+                true => draft.extras[at].1.extend(each),
+                false => self.means[at].push(mean(chances, each)),
+            }
+        }
+        // Outcomes that may differ in a measure stay apart.
+        let merges = draft.extras.is_empty();
         if places.len() <= SHORT && !self.can_end && !self.keeps_rewards {
             draft.successors.extend(places.iter().map(|&place| place as u32));
             draft.probabilities.extend_from_slice(chances);
@@ -205,15 +297,14 @@ impl Rows {
         }
         self.row.clear();
         for ((&place, &reward), &chance) in places.iter().zip(rewards).zip(chances) {
-            // The state after the end need not be a valid one.
-            let place = if place < END + FAULT { place } else { END + state };
+            let place = landing(place, state);
             let reward = if self.keeps_rewards { self.sign * reward + 0.0 } else { 0.0 };
             match self.row.last_mut() {
-                Some(last) if (last.0, last.1) == (place, reward) => last.2 += chance,
+                Some(last) if merges && (last.0, last.1) == (place, reward) => last.2 += chance,
                 _ => self.row.push((place, reward, chance)),
             }
         }
-        if self.row.len() > 4 * SHORT {
+        if merges && self.row.len() > 4 * SHORT {
             self.row.sort_by_key(|outcome| (outcome.0, outcome.1.to_bits()));
             self.row.dedup_by(|one, kept| {
                 let is_same = (one.0, one.1) == (kept.0, kept.1);
@@ -232,26 +323,17 @@ impl Rows {
         draft.first_outcome.push(draft.successors.len() as u32);
     }
 
-    fn append(&mut self, Self { draft: other, .. }: Self) {
+    fn append(&mut self, Self { draft: other, means, .. }: Self) {
+        self.means.iter_mut().zip(means).for_each(|(all, more)| all.extend(more));
         let (all, before) = (&mut self.draft, other.first_outcome[1..].iter());
         let held = all.successors.len() as u32;
         all.first_outcome.extend(before.map(|count| held.wrapping_add(*count)));
         all.pair_actions.extend(other.pair_actions);
         all.rewards.extend(other.rewards);
+        all.extras.iter_mut().zip(other.extras).for_each(|(all, more)| all.1.extend(more.1));
         all.outcome_rewards.extend(other.outcome_rewards);
         all.successors.extend(other.successors);
         all.probabilities.extend(other.probabilities);
         all.terminated.extend(other.terminated);
     }
-}
-
-/// A certain reward stays as it is, and a fair bet comes to exactly 0, as in any stored model.
-fn mean(chances: &[f64], rewards: &[f64]) -> f64 {
-    if rewards.iter().all(|&reward| reward == rewards[0]) {
-        return rewards[0];
-    }
-    let terms = chances.iter().zip(rewards).map(|(chance, reward)| chance * reward);
-    let (sum, size) =
-        terms.fold((0.0, 0.0), |(sum, size), term: f64| (sum + term, size + term.abs()));
-    if f64::abs(sum) <= 2.0 * f64::EPSILON * size { 0.0 } else { sum }
 }

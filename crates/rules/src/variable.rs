@@ -39,6 +39,10 @@ pub enum Domain {
     Flags(Vec<bool>),
     /// Names, which the graph sees as their positions.
     Labels(Vec<String>),
+    /// Any number between two ends. A model that has one can be learned, not solved.
+    /// [`f64::MAX`] stands for no end.
+    #[allow(missing_docs)]
+    Real { low: f64, high: f64 },
 }
 
 /// One value of a variable.
@@ -66,7 +70,34 @@ impl Domain {
         Self::Range { first: range.start, step: 1, len: range.count() }
     }
 
-    /// How many values there are.
+    /// Whether it is continuous.
+    pub fn is_real(&self) -> bool {
+        matches!(self, Self::Real { .. })
+    }
+
+    /// The least and the greatest value, as the graph sees them.
+    pub(crate) fn ends(&self) -> (f64, f64) {
+        match self {
+            Self::Real { low, high } => (*low, *high),
+            Self::Range { len, .. } => crate::run::range(&[self.number(0), self.number(len - 1)]),
+            _ => crate::run::range(&Vec::from_iter((0..self.len()).map(|at| self.number(at)))),
+        }
+    }
+
+    /// The value at a [place](Space::places), as the graph sees it.
+    #[inline]
+    pub(crate) fn at(&self, place: f64) -> f64 {
+        if self.is_real() { place } else { self.number(place as usize) }
+    }
+
+    pub(crate) fn has_place(&self, place: f64) -> bool {
+        match self {
+            Self::Real { low, high } => (*low..=*high).contains(&place),
+            _ => place.fract() == 0.0 && (0.0..self.len() as f64).contains(&place),
+        }
+    }
+
+    /// How many values there are. Of real numbers only the lowest is listed.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> usize {
         match self {
@@ -74,6 +105,7 @@ impl Domain {
             Self::Numbers(numbers) | Self::Grid(numbers) => numbers.len(),
             Self::Flags(flags) => flags.len(),
             Self::Labels(labels) => labels.len(),
+            Self::Real { .. } => 1,
         }
     }
 
@@ -94,6 +126,7 @@ impl Domain {
             Self::Numbers(numbers) | Self::Grid(numbers) => numbers[position],
             Self::Flags(flags) => flags[position].into(),
             Self::Labels(_) => position as f64,
+            Self::Real { low, .. } => *low,
         }
     }
 
@@ -128,6 +161,8 @@ impl Domain {
                     "is a grid whose points do not rise; sort them, or give them as a list",
                 );
             }
+            Self::Real { low, high } if low < high && low.is_finite() && high.is_finite() => false,
+            Self::Real { .. } => return Some("needs a low end below its high end, both finite"),
             Self::Range { step, .. } => *step == 0,
             Self::Numbers(numbers) | Self::Grid(numbers) => repeats(numbers),
             Self::Flags(flags) => repeats(flags),
@@ -141,6 +176,10 @@ impl fmt::Display for Domain {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let (len, show) = (self.len(), |position| self.value(position).to_string());
         match self {
+            Self::Real { low, high } => {
+                let end = |end: f64| if end.abs() == f64::MAX { 2.0 * end } else { end };
+                write!(formatter, "{} to {}", end(*low), end(*high))
+            }
             Self::Range { step: 1, .. } | Self::Grid(_) => {
                 write!(formatter, "{} to {}", show(0), show(len - 1))
             }
@@ -153,6 +192,13 @@ impl fmt::Display for Domain {
 impl Variable {
     /// The position of the value that is written as `text`.
     pub fn find(&self, text: &str) -> Result<usize> {
+        if self.domain.is_real() {
+            refuse!("'{}' is real, so its values have no positions", self.name);
+        }
+        self.place(text).map(|place| place as usize)
+    }
+
+    fn place(&self, text: &str) -> Result<f64> {
         let Self { name, domain, .. } = self;
         let number = match text.to_lowercase().as_str() {
             "true" => 1.0,
@@ -160,10 +206,10 @@ impl Variable {
             other => other.parse().unwrap_or(f64::NAN),
         };
         let found = match domain {
-            Domain::Labels(labels) => labels.iter().position(|label| label == text),
-            _ => Some(Locator::new(domain).position(number))
-                .filter(|position| !position.is_nan())
-                .map(|position| position as usize),
+            Domain::Labels(labels) => {
+                labels.iter().position(|label| label == text).map(|at| at as f64)
+            }
+            _ => Some(Locator::new(domain).position(number)).filter(|position| !position.is_nan()),
         };
         match (found, domain) {
             (Some(position), _) => Ok(position),
@@ -199,6 +245,8 @@ pub(crate) enum Locator {
         step: f64,
         len: f64,
     },
+    /// A real number stands for itself.
+    Between(f64, f64),
     /// `reaches` says by how much each point may be missed.
     Sorted {
         points: Vec<f64>,
@@ -212,6 +260,9 @@ impl Locator {
         if let Some((first, step)) = domain.spacing() {
             return Self::Even { first, step, len: domain.len() as f64 };
         }
+        if let Domain::Real { low, high } = *domain {
+            return Self::Between(low, high);
+        }
         let mut order: Vec<usize> = (0..domain.len()).collect();
         order.sort_by(|&a, &b| domain.number(a).total_cmp(&domain.number(b)));
         let (points, positions): (Vec<f64>, _) =
@@ -224,6 +275,8 @@ impl Locator {
     pub fn position(&self, number: f64) -> f64 {
         match *self {
             Self::Even { first, step, len } => even_position(number, first, step, len),
+            Self::Between(low, high) if (low..=high).contains(&number) => number,
+            Self::Between(..) => f64::NAN,
             Self::Sorted { ref positions, .. } => match self.cell(number) {
                 cell if self.share(number, cell) == 0.0 => positions[cell as usize],
                 _ => f64::NAN,
@@ -280,7 +333,15 @@ pub struct Space<'a>(pub &'a [Variable]);
 impl<'a> Space<'a> {
     /// How many there are. It is a float, as a model may have more states than can be numbered.
     pub fn count(self) -> f64 {
-        self.0.iter().map(|variable| variable.domain.len() as f64).product()
+        let count =
+            |domain: &Domain| if domain.is_real() { f64::INFINITY } else { domain.len() as f64 };
+        self.0.iter().map(|variable| count(&variable.domain)).product()
+    }
+
+    /// Whether `other` has the same variables, in the same order.
+    pub fn is_like(self, other: Space) -> bool {
+        let (ours, theirs) = (self.0.iter(), other.0.iter());
+        ours.map(|it| (&it.name, &it.domain)).eq(theirs.map(|it| (&it.name, &it.domain)))
     }
 
     /// How many there are, where [`Space::count`] is known to be small enough.
@@ -324,13 +385,26 @@ impl<'a> Space<'a> {
 
     /// The positions of the values that are `given` as text, by the names of all the variables.
     pub fn find(self, given: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Vec<usize>> {
+        self.each(given, Variable::find)
+    }
+
+    /// The same as places: a real variable's is its value, and any other's its position.
+    pub fn places(self, given: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Vec<f64>> {
+        self.each(given, Variable::place)
+    }
+
+    fn each<T: Copy>(
+        self,
+        given: &[(impl AsRef<str>, impl AsRef<str>)],
+        find: impl Fn(&Variable, &str) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let names = || self.0.iter().map(|variable| variable.name.as_str());
         let mut positions = vec![None; self.0.len()];
         for (name, text) in given.iter().map(|(name, text)| (name.as_ref(), text.as_ref())) {
             let Some(at) = names().position(|known| known == name) else {
                 refuse!("there is no variable '{name}'{}", did_you_mean(name, names()));
             };
-            if positions[at].replace(self.0[at].find(text)?).is_some() {
+            if positions[at].replace(find(&self.0[at], text)?).is_some() {
                 refuse!("'{name}' is given twice");
             }
         }

@@ -124,7 +124,11 @@ impl ModelOptions {
         let Some(start) = &self.start else { return Ok(rules) };
         let found =
             rules.states().parse(start).map_err(|cause| Error::Input(format!("--start: {cause}")));
-        Ok(Rules::new(Definition { start: vec![(found?, 1.0)], ..rules.definition().clone() })?)
+        Ok(Rules::new(Definition {
+            start: vec![(found?, 1.0)],
+            first: Vec::new(),
+            ..rules.definition().clone()
+        })?)
     }
 
     /// Refuses an `output` that would overwrite `source` or another file that it is read from.
@@ -139,7 +143,8 @@ impl ModelOptions {
 
 /// Whether `source` is meant as a model: it is a file, looks like one, or names a built-in.
 pub(crate) fn is_model(source: &str) -> bool {
-    is_file(source) || models::find(name(source)).is_some()
+    let is_script = script(source).is_some_and(|(_, name)| !name.is_empty());
+    is_script || is_file(source) || models::find(name(source)).is_some()
 }
 
 /// The model that `source` names. What the user should know about it is in its `notes`.
@@ -178,7 +183,7 @@ pub fn find(source: &str, options: &ModelOptions) -> Result<Source> {
 }
 
 /// The file and the name in `shop.py:model`. Without one, the name is empty.
-fn script(source: &str) -> Option<(&str, &str)> {
+pub(crate) fn script(source: &str) -> Option<(&str, &str)> {
     let (path, name) =
         source.rsplit_once(':').filter(|_| !source.ends_with(".py")).unwrap_or((source, ""));
     path.ends_with(".py").then_some((path, name))

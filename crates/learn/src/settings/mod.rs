@@ -74,6 +74,9 @@ settings! {
     threads: usize = any,
     /// The time limit of an episode, in place of the environment's own; 0 keeps that.
     max_episode_steps: u64 = any,
+    /// For a model given as rules, the decisions in an episode, whose stage is then observed; 0 for
+    /// no horizon.
+    horizon: usize = any,
     /// Read the legal actions from a Gymnasium environment: `info["action_mask"]`, the same key of
     /// its observation, or its `action_masks()`.
     use_action_mask: bool = any,

@@ -10,6 +10,7 @@ mod physics;
 mod play;
 mod ray;
 mod run;
+mod simulation;
 mod spaces;
 mod study;
 mod vector;
@@ -48,6 +49,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<ray::Unpacked>()?;
     module.add_class::<workers::Shard>()?;
     grading::register(module)?;
+    simulation::register(module)?;
     study::register(module)?;
     module.add_function(wrap_pyfunction!(play::play, module)?)?;
     module.add_function(wrap_pyfunction!(exit_on_second_sigterm, module)?)?;

@@ -15,6 +15,7 @@ use super::agent::Policy;
 use super::host::{self, LIBRARY, foreign};
 use crate::error::raise;
 use crate::model::Model;
+use crate::rules::Rules;
 
 /// The mutex only makes it `Sync`; Python's own borrow check guards it.
 #[pyclass(module = "valiter._native")]
@@ -155,6 +156,10 @@ pub fn maker(environment: &Bound<'_, PyAny>) -> PyResult<Maker<'static>> {
             grid: model.grid.clone().map(Into::into),
             source: None,
         };
+        return Ok(Box::new(move |kwargs| problem.with_kwargs(kwargs)));
+    }
+    if let Ok(rules) = environment.cast::<Rules>() {
+        let problem = Problem::from(rules.get().0.clone());
         return Ok(Box::new(move |kwargs| problem.with_kwargs(kwargs)));
     }
     let object = environment.clone().unbind();

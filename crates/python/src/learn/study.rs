@@ -31,7 +31,9 @@ fn sweep<'py>(
             let make = maker(&environment)?;
             let numbered: Maker = Box::new(move |kwargs| {
                 let mut problem = make(kwargs)?;
-                if let Problem::Model { name, .. } = &mut problem {
+                if let Problem::Model { name, .. }
+                | Problem::Rules(valiter::train::Simulated { name, .. }) = &mut problem
+                {
                     *name = format!("model {number}");
                 }
                 Ok(problem)

@@ -254,7 +254,7 @@ fn recipes(program: &mut Program) -> Vec<Recipe> {
     }
     let (zero, ruin) =
         (program.push(Op::Constant(0.0), &[]), program.push(Op::Constant(f64::NEG_INFINITY), &[]));
-    for condition in conditions(program) {
+    for condition in program.conditions() {
         if program.depends[condition].stage {
             let node = program.push(Op::Where, &[condition, zero, ruin]);
             recipes.push(Recipe { node, scale: None, acts: true });
@@ -306,16 +306,4 @@ fn addends(program: &mut Program) -> Vec<(Id, Id)> {
         }
     }
     addends
-}
-
-/// The conditions that must all hold for an action to be allowed.
-fn conditions(program: &Program) -> Vec<Id> {
-    let (mut open, mut conditions) = (Vec::from_iter(program.allowed), Vec::new());
-    while let Some(node) = open.pop() {
-        match &program.nodes[node] {
-            Node(Op::And, both) if open.len() + conditions.len() < MOST_TERMS => open.extend(both),
-            _ => conditions.push(node),
-        }
-    }
-    conditions
 }

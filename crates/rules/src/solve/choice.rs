@@ -101,8 +101,18 @@ impl Call<'_> {
                 Err(error) => return Err(error),
             });
         }
-        let Some(policy) = self.policy else { return mdp::solve(&mdp, self.options) };
-        let stages = policy.chunks(mdp.states().len()).map(|row| Policy::from_actions(&mdp, row));
-        mdp::evaluate_stages(&mdp, &stages.collect::<Result<Vec<_>>>()?, self.options)
+        on_matrix(&mdp, self.policy, self.options)
+    }
+}
+
+/// Solves `mdp`, or evaluates `policy` in it.
+pub(super) fn on_matrix(
+    mdp: &mdp::Mdp,
+    policy: Option<&[i64]>,
+    options: &Options,
+) -> Result<Solution> {
+    match policy {
+        Some(policy) => mdp::evaluate_stages(mdp, &Policy::from_stages(mdp, policy)?, options),
+        None => mdp::solve(mdp, options),
     }
 }

@@ -67,7 +67,9 @@ pub fn solve_by(
     options: &Options,
     backups: Backups,
 ) -> Result<Solution> {
-    answer(Call::new(rules, policy, options, backups)?)
+    transformed(rules, policy, options, &|rules, options| {
+        answer(Call::new(rules, policy, options, backups)?)
+    })
 }
 
 /// [`solve`] or [`evaluate`], but under the average criterion the values may differ from the bias
@@ -77,7 +79,38 @@ pub fn solve_relative(
     policy: Option<&[i64]>,
     options: &Options,
 ) -> Result<Solution> {
-    answer(Call { centres: false, ..Call::new(rules, policy, options, Backups::Auto)? })
+    transformed(rules, policy, options, &|rules, options| {
+        answer(Call { centres: false, ..Call::new(rules, policy, options, Backups::Auto)? })
+    })
+}
+
+/// Has `plain` answer a question about the rules' own reward. Weights only change that; limits, a
+/// goal and a temperature take the stored model.
+fn transformed(
+    rules: &Rules,
+    policy: Option<&[i64]>,
+    options: &Options,
+    plain: &dyn Fn(&Rules, &Options) -> Result<Solution>,
+) -> Result<Solution> {
+    if !options.transforms_model() {
+        return plain(rules, options);
+    }
+    let (weights, unweighted) =
+        (&options.weights, Options { weights: Vec::new(), ..options.clone() });
+    // With its own weight changed, an infinite reward might no longer forbid its action.
+    let changes_own = weights
+        .iter()
+        .any(|it| rules.measures().take(1).any(|own| own.eq_ignore_ascii_case(&it.0)));
+    if unweighted.transforms_model() || changes_own && policy.is_none() {
+        return choice::on_matrix(&rules.to_mdp(options)?, policy, options);
+    }
+    let weighted = |solution| Solution { weights: weights.clone(), ..solution };
+    match plain(&rules.with_weights(weights)?, &unweighted) {
+        Err(Error::Uncertified { message, best }) => {
+            Err(Error::Uncertified { message, best: Box::new(weighted(*best)) })
+        }
+        found => found.map(weighted),
+    }
 }
 
 fn answer(call: Call) -> Result<Solution> {
@@ -148,18 +181,14 @@ impl<'a> Call<'a> {
         options: &'a Options,
         backups: Backups,
     ) -> Result<Self> {
-        let (states, _) = rules.sizes()?;
-        if rules.uses_stage() && options.horizon.is_none() {
-            refuse!("the rules use 'stage', so give the horizon: the number of decisions");
-        }
+        let (states, _) = rules.sizes_to_solve()?;
+        rules.check_horizon(options.horizon)?;
         let (criterion, gamma) =
             options.resolve_for(&Labels::numbered(states), rules.definition().gamma)?;
         let lengths = [Some(states), options.horizon.and_then(|stages| stages.checked_mul(states))];
         if let Some(policy) = policy.filter(|policy| !lengths.contains(&Some(policy.len()))) {
             refuse!("the policy has {} entries for {states} states", policy.len());
         }
-        // The values, the residual, a sweep, the policy and the answer.
-        mdp::check_memory(52.0 * states as f64, || format!("solving {states} states"))?;
         let minimize = options.minimize.unwrap_or(rules.definition().minimize);
         let (mut program, sign) =
             (Program::new(rules, minimize), if minimize { -1.0 } else { 1.0 });

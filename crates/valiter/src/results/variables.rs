@@ -11,7 +11,6 @@ use valiter_rules::{Domain, Rules, Space, Stage, Value, Variable};
 
 use super::json::{Number, Staged};
 use super::{Kind, kind};
-use crate::rules::unused;
 use crate::{Error, Result};
 
 /// Writes `solution` atomically, in the format that the ending of `path` names.
@@ -116,7 +115,7 @@ impl<'a, W: Write> Table<'a, W> {
     ) -> io::Result<Self> {
         let (states, actions) =
             (rules.states(), if decides { rules.actions() } else { Space(&[]) });
-        let ours = |name, is_there: bool| is_there.then(|| unused(rules, name));
+        let ours = |name, is_there: bool| is_there.then(|| rules.unused(name));
         let variables = states.0.iter().chain(actions.0).map(|variable| variable.name.clone());
         let header = ours("stage", is_staged).into_iter().chain(variables);
         let header = header.chain(ours("value", true)).chain(ours("gain", has_gain));

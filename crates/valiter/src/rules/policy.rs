@@ -6,7 +6,6 @@ use std::path::Path;
 use valiter_mdp::check_memory;
 use valiter_rules::{Domain, Rules, Variable};
 
-use super::unused;
 use crate::{Error, Result};
 
 /// Stands for a state that has had no row yet.
@@ -19,7 +18,7 @@ pub fn read_policy(path: &Path, rules: &Rules, horizon: Option<usize>) -> Result
     if !path.is_file() || !["csv", "tsv", "txt", "xlsx"].iter().any(|known| ending == *known) {
         return Ok(None);
     }
-    let ((states, _), stage_name) = (rules.sizes()?, unused(rules, "stage"));
+    let ((states, _), stage_name) = (rules.sizes()?, rules.unused("stage"));
     let variables: Vec<&Variable> = rules.states().0.iter().chain(rules.actions().0).collect();
     let names: Vec<&str> = variables.iter().map(|variable| variable.name.as_str()).collect();
     let (mut known, mut policy) = (vec![HashMap::new(); variables.len()], Vec::new());

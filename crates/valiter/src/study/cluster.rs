@@ -13,7 +13,7 @@ use super::Study;
 use super::trial::{Job, Trial};
 use crate::source::ModelOptions;
 use crate::train::folder::{FILES, Folder};
-use crate::train::{Attachments, Factory, Host, Poll, Problem};
+use crate::train::{Attachments, Factory, Host, Poll, Problem, Simulated};
 use crate::{Error, Result};
 
 /// A run fails once it has lost this many workers with no checkpoint between them.
@@ -67,6 +67,7 @@ enum Label {
         source: Option<(String, Box<ModelOptions>)>,
         identity: String,
     },
+    Rules(String, Option<(String, Box<ModelOptions>)>),
     Object,
 }
 
@@ -80,6 +81,9 @@ impl Cargo {
             (Problem::Model { name, mdp, source, .. }, _) => {
                 let (name, source, identity) = (name.clone(), source.clone(), problem.identity());
                 (Label::Model { name, source, identity }, valiter_formats::to_npz(mdp))
+            }
+            (Problem::Rules(Simulated { name, rules, source, .. }), _) => {
+                (Label::Rules(name.clone(), source.clone()), crate::rules::to_npz(rules))
             }
             (Problem::Foreign(factory), None) => (Label::Object, factory.pack()?),
             (_, source) => (
@@ -103,6 +107,10 @@ impl Cargo {
                 &kwargs.parse().map_err(failed)?,
                 host,
             ),
+            Label::Rules(name, source) => {
+                let rules = crate::rules::from_npz(&self.contents)?;
+                Ok(Problem::Rules(Simulated { name, rules, source, view: Default::default() }))
+            }
             Label::Object => object(&self.contents).map(Problem::Foreign),
             Label::Model { name, source, identity } => {
                 let options = ReadOptions::default();

@@ -6,7 +6,7 @@ use valiter_learn::settings::Criterion;
 use valiter_learn::{Algorithm, Settings};
 use valiter_mdp::{Mdp, Policy, Simulator};
 
-use super::{Config, Problem, learners};
+use super::{Config, Problem, Simulated, learners};
 use crate::{Error, Result};
 
 /// How many grades a run may have. Each count divides the 100 rows of its log.
@@ -15,6 +15,8 @@ const GRADES: [u64; 5] = [20, 10, 5, 4, 2];
 const GRADING_SHARE: f64 = 0.25;
 /// ...and in any case this many nanoseconds, so that a short run still gets its last grade.
 const UNNOTICED: f64 = 2e7;
+/// The most nanoseconds that one grade of rules may take unasked.
+const LONGEST_GRADE: f64 = 1e9;
 
 /// Completes `config`, whose settings stand as the user has `given` them, for a run that learns on one
 /// problem and is evaluated on another, or on the same.
@@ -50,7 +52,14 @@ pub fn adapt(
         }
         defaults.time_limit(name, mdp)?;
     }
-    if let Problem::Model { mdp, .. } = evaluated { defaults.grades(mdp) } else { Ok(()) }
+    if let Problem::Rules(own) = problem {
+        defaults.simulation(own)?;
+    }
+    match evaluated {
+        Problem::Model { mdp, .. } => defaults.grades(mdp),
+        Problem::Rules(own) => defaults.grades_of_rules(own),
+        _ => Ok(()),
+    }
 }
 
 struct Defaults<'a> {
@@ -131,9 +140,64 @@ impl Defaults<'_> {
             // Exploring is a random walk, whose reach is the root of its length.
             1.0 if !self.is_neural() && !traps(Policy::uniform(mdp))? => states.pow(2).max(1000),
             1.0 => (10 * states).max(1000),
-            gamma => ((10.0 / (1.0 - gamma)).round() as i64).clamp(100, 100_000),
+            gamma => far_sighted(gamma),
         };
         self.suggest("max_episode_steps", limit)
+    }
+
+    /// A step of rules costs less than a network's update, so PPO takes many and learns little from
+    /// each. Its batches grow with the run, as larger ones average out more luck.
+    fn simulation(&mut self, Simulated { view, .. }: &Simulated) -> Result<()> {
+        if self.config.algorithm == Algorithm::Ppo {
+            self.suggest("steps", 2_000_000)?;
+            let rollout =
+                (self.config.settings.steps / 2000).clamp(1024, 16_384).next_power_of_two() as i64;
+            for (name, value) in
+                [("n_envs", rollout / 128), ("batch_size", rollout / 8), ("n_epochs", 4)]
+            {
+                self.suggest(name, value)?;
+            }
+            self.suggest("learning_rate", 2e-3)?;
+            self.suggest("learning_rate_schedule", "linear")?;
+            self.suggest("gae_lambda", 0.9)?;
+            self.suggest("ent_coef", 0.003)?;
+        } else if !self.is_neural() {
+            self.suggest("steps", 10_000_000)?;
+        }
+        let Settings { gamma, criterion, .. } = self.config.settings;
+        match view.horizon {
+            Some(_) if criterion == Criterion::Average => {
+                Err(Error::Input("the average criterion has no horizon".into()))
+            }
+            Some(_) => Ok(()),
+            None if gamma == 1.0 || criterion == Criterion::Average => {
+                self.suggest("max_episode_steps", 1000)
+            }
+            None => self.suggest("max_episode_steps", far_sighted(gamma)),
+        }
+    }
+
+    fn grades_of_rules(&mut self, Simulated { rules, view, .. }: &Simulated) -> Result<()> {
+        let ends = rules.definition().terminated.is_some();
+        let settings = &self.config.settings;
+        let is_total = settings.gamma == 1.0 && view.horizon.is_none();
+        let is_average = settings.criterion == Criterion::Average;
+        let Ok((states, actions)) = rules.sizes() else { return self.suggest("grade", false) };
+        if !settings.eval_deterministic || if is_average { ends } else { is_total && !ends } {
+            return self.suggest("grade", false);
+        }
+        let (step, look) = if self.is_neural() { (1000.0, 500.0) } else { (150.0, 150.0) };
+        let (states, actions) = (states as f64 * view.horizon.unwrap_or(1) as f64, actions as f64);
+        let solving = 1e6 + states * 50.0 * actions;
+        // Given `eval_every`, nothing else would keep hours of grading out of the run.
+        if solving + states * look > LONGEST_GRADE {
+            return self.suggest("grade", false);
+        }
+        self.space_grades(
+            solving,
+            solving + states * look,
+            step * self.config.settings.steps as f64,
+        )
     }
 
     /// Spaces the grades by rough costs in nanoseconds. The clock has no say, so runs repeat.
@@ -142,9 +206,6 @@ impl Defaults<'_> {
         // These learners run on through terminations, which the model's own gain does not.
         if settings.criterion == Criterion::Average && Simulator::can_end(mdp) {
             return self.suggest("grade", false);
-        }
-        if self.given.contains_key("eval_every") || !settings.grade {
-            return Ok(());
         }
         let (step, look) = match &settings.features {
             _ if neural => (1000.0, 1000.0),
@@ -162,8 +223,16 @@ impl Defaults<'_> {
         let columns = if is_sparse { pairs } else { states * mdp.actions().len() as f64 };
         let asking = states * look + 2.0 * columns;
         let each = 5e4 + asking + states * (400.0 + 40.0 * outcomes / pairs);
-        let steps = settings.steps;
-        let budget = GRADING_SHARE * (15.0 * outcomes + step * steps as f64);
+        self.space_grades(solving, each, 15.0 * outcomes + step * settings.steps as f64)
+    }
+
+    /// From the costs of `solving` once, of `each` grade, and of the `learning`.
+    fn space_grades(&mut self, solving: f64, each: f64, learning: f64) -> Result<()> {
+        let Settings { steps, grade, .. } = self.config.settings;
+        if self.given.contains_key("eval_every") || !grade {
+            return Ok(());
+        }
+        let budget = GRADING_SHARE * learning;
         if solving + each > budget.max(UNNOTICED) {
             return self.suggest("grade", false);
         }
@@ -171,6 +240,11 @@ impl Defaults<'_> {
         let grades = GRADES.into_iter().find(affordable).unwrap_or(1);
         self.suggest("eval_every", steps.div_ceil(grades) as i64)
     }
+}
+
+/// The steps beyond which a discount leaves next to nothing.
+fn far_sighted(gamma: f64) -> i64 {
+    ((10.0 / (1.0 - gamma)).round() as i64).clamp(100, 100_000)
 }
 
 /// `policy` in the form of the setting of that name: an action for each state (−1 where it is

@@ -90,6 +90,10 @@ impl Agent {
         &mut *self.policy
     }
 
+    pub(super) fn stored(&self) -> valiter_learn::Stored {
+        self.policy.store()
+    }
+
     /// Restarts the stream from which actions are drawn.
     pub fn seed(&mut self, seed: u64) {
         self.random = Stream::Acting.of(seed);

@@ -12,7 +12,7 @@ use valiter_mdp::did_you_mean;
 
 use super::problem::kwargs_in;
 use super::{Attachments, Problem, adaptive_defaults, attachments};
-use crate::source::ModelOptions;
+use crate::source::{self, ModelOptions};
 use crate::{Error, Result};
 
 static DEFAULTS: LazyLock<Value> =
@@ -95,9 +95,12 @@ impl Config {
         } else if let Some(tuned) = tuned(algorithm, problem) {
             config.apply(tuned)?;
         }
-        if let Problem::Model { mdp, .. } = problem
-            && let Some(gamma) = mdp.gamma
-        {
+        let own_gamma = match problem {
+            Problem::Model { mdp, .. } => mdp.gamma,
+            Problem::Rules(own) => own.rules.definition().gamma.or(own.view.horizon.map(|_| 1.0)),
+            _ => None,
+        };
+        if let Some(gamma) = own_gamma {
             config.set("gamma", &gamma.into())?;
         }
         config.apply(&given)?;
@@ -141,8 +144,12 @@ impl Config {
     /// Refuses the settings that would have no effect on `problem`, or a wrong one.
     fn check_applies(&self, problem: &Problem) -> Result<()> {
         let (settings, is_foreign) = (&self.settings, matches!(problem, Problem::Foreign(_)));
-        let is_model = matches!(problem, Problem::Model { .. });
+        let is_model = matches!(problem, Problem::Model { .. } | Problem::Rules(_));
         let refusals = [
+            (
+                settings.horizon > 0 && !matches!(problem, Problem::Rules(_)),
+                "horizon needs a model given as rules",
+            ),
             (
                 settings.terminal_on_life_loss && !problem.is_atari(),
                 "terminal_on_life_loss needs an Atari game that is given by its id",
@@ -292,6 +299,7 @@ fn tuned(algorithm: Algorithm, problem: &Problem) -> Option<&'static Table> {
     let name = problem.name();
     let is_genuine = match problem {
         Problem::BuiltIn(_) => true,
+        Problem::Rules(_) => false,
         Problem::Model { .. } => problem.source() == Some((name.into(), ModelOptions::default())),
         Problem::Foreign(factory) => TUNED["recipes"].get(name)?.as_str()? == factory.recipe()?,
     };
@@ -363,7 +371,9 @@ impl ConfigFile {
     pub fn imports_module(name: &str) -> bool {
         match name.strip_prefix("gym:") {
             Some(id) => id.contains(':'),
-            None => name.contains(':') && !crate::source::is_model(name),
+            None => {
+                name.contains(':') && (source::script(name).is_some() || !source::is_model(name))
+            }
         }
     }
 

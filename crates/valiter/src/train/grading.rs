@@ -203,11 +203,14 @@ impl Evaluator for Grader {
         let (mdp, options) = (&*self.mdp, &self.options);
         let conduct = Conduct::of(agent, mdp, self.deterministic)?;
         if self.best.is_none() {
-            let best = answer(mdp, options, poll, |options| mdp::solve(mdp, options))?;
+            let best =
+                answer(mdp.outcome_count(), options, poll, |options| mdp::solve(mdp, options))?;
             self.best = Some((best, conduct.reachable(mdp)));
         }
         if self.last.as_ref().is_none_or(|(policy, _)| *policy != conduct.policy) {
-            let own = answer(mdp, options, poll, |how| mdp::evaluate(mdp, &conduct.policy, how))?;
+            let own = answer(mdp.outcome_count(), options, poll, |how| {
+                mdp::evaluate(mdp, &conduct.policy, how)
+            })?;
             self.last = Some((conduct.policy.clone(), own));
         }
         let mut figures = [f64::NAN; 3];
@@ -228,14 +231,14 @@ impl Evaluator for Grader {
 
 /// The best answer that `work` can give, or `None` where the values are undefined, as with an
 /// endless mix of gains and losses at γ = 1. On a large model it keeps polling meanwhile.
-fn answer(
-    mdp: &Mdp,
+pub(super) fn answer(
+    outcomes: usize,
     options: &Options,
     poll: Poll<'_>,
     work: impl FnOnce(&Options) -> mdp::Result<Solution> + Send,
 ) -> Result<Option<Solution>> {
     const QUICK_OUTCOMES: usize = 20_000;
-    let found = if mdp.outcome_count() <= QUICK_OUTCOMES {
+    let found = if outcomes <= QUICK_OUTCOMES {
         work(options)
     } else {
         let go_on = Arc::new(AtomicBool::new(true));

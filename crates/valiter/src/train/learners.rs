@@ -8,6 +8,7 @@ use valiter_problems::envs::{CartPole, Listing, MountainCar};
 
 use super::evaluation::{Evaluator, Rollouts};
 use super::grading::{self, Grader, exact_options};
+use super::simulated::RulesGrader;
 use super::{Agent, Attachments, Config, Problem, attachments, playing};
 use crate::{Error, Result};
 
@@ -44,6 +45,10 @@ pub fn build(config: &Config, problem: &Problem, attachments: &Attachments) -> R
                 grading::check_fit(&agent, mdp).map_err(misfit)?;
             }
             Some(Box::new(Grader::new(mdp.clone(), settings)))
+        }
+        Problem::Rules(own) if settings.grade && own.rules.sizes_to_solve().is_ok() => {
+            playing::check_fit(&spec, &own.simulator()?.spec).map_err(misfit)?;
+            Some(Box::new(RulesGrader::new(&own.rules, settings)))
         }
         evaluated => {
             let environments = evaluated.open_to_play(settings).map_err(misfit)?;

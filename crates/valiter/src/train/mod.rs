@@ -35,6 +35,7 @@ mod run;
 mod showing;
 #[doc(hidden)]
 pub mod signals;
+mod simulated;
 mod tensorboard;
 
 #[doc(hidden)]
@@ -48,15 +49,16 @@ pub(crate) use config::ConfigFile;
 pub(crate) use folder::unused_folder;
 pub use metrics::Metrics;
 pub(crate) use migration::{MEASURING, add_later, migrate};
-pub(crate) use named::learned;
 #[doc(hidden)]
 pub use named::policies;
+pub(crate) use named::{learned, stored_agent};
 pub use onnx::Layout;
 pub use playing::{Play, Score};
 #[doc(hidden)]
 pub use problem::kwargs_in;
 pub use problem::{Factory, Host, Problem};
 pub use run::{Hooks, Run};
+pub use simulated::Simulated;
 pub use toml;
 pub use valiter_learn::{Algorithm, Figures, Settings};
 

@@ -29,7 +29,12 @@ pub fn policies(name: &str, mdp: &Mdp) -> Result<Vec<Policy>> {
 
 /// What the agent does in `mdp`, if `name` is a run's folder or a policy file.
 pub fn learned(name: &str, mdp: &Mdp) -> Result<Option<Conduct>> {
+    stored_agent(name)?.map(|mut agent| Conduct::of(&mut agent, mdp, true)).transpose()
+}
+
+/// The agent, if `name` is a run's folder or a policy file.
+pub fn stored_agent(name: &str) -> Result<Option<Agent>> {
     let path = Path::new(name);
     let stored = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("safetensors"));
-    (stored || path.is_dir()).then(|| Conduct::of(&mut Agent::load(path)?, mdp, true)).transpose()
+    (stored || path.is_dir()).then(|| Agent::load(path)).transpose()
 }

@@ -14,6 +14,7 @@ use super::Agent;
 
 const VERSION: u64 = 1;
 const KEY: &str = "valiter";
+const RULES: &str = "rules";
 const LEGAL: [&str; 2] = ["legal.first", "legal.actions"];
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +81,7 @@ pub fn encode(algorithm: &str, spec: &Spec, stored: Stored) -> Result<Vec<u8>, S
             parts.map(|(name, part)| (name, Dtype::U32, vec![part.len()], cast_slice(part))),
         );
     }
+    arrays.extend(spec.rules.iter().map(|file| (RULES, Dtype::U8, vec![file.len()], &file[..])));
     let views = arrays
         .into_iter()
         .map(|(name, kind, shape, bytes)| Ok((name, TensorView::new(kind, shape, bytes)?)));
@@ -157,6 +159,7 @@ pub fn decode(bytes: &[u8]) -> Result<Agent, String> {
         action_types,
         altered,
         stack: header.frame_stack,
+        rules: file.tensor(RULES).ok().map(|view| view.data().into()),
         kwargs: header.env_kwargs,
         dropped_keys: header.drop_keys,
         ..spec

@@ -8,9 +8,11 @@ use valiter_learn::Settings;
 use valiter_learn::settings::Criterion;
 use valiter_mdp::{Mdp, Simulator, did_you_mean};
 use valiter_problems::envs;
-use valiter_problems::models::{Grid, Model};
+use valiter_problems::models::Grid;
 
-use crate::source::{self, ModelOptions};
+use super::simulated::{Simulated, checksum};
+use crate::rules::{Rules, View};
+use crate::source::{self, ModelOptions, Source};
 use crate::study::{Cargo, Cluster};
 use crate::train::film::Camera;
 use crate::{Error, Result};
@@ -31,6 +33,8 @@ pub enum Problem {
         /// Where to find it again, unless it was built in memory.
         source: Option<(String, Box<ModelOptions>)>,
     },
+    /// A model given as rules, to simulate.
+    Rules(Simulated),
     /// An environment of the caller's, such as a Gymnasium one.
     Foreign(Arc<dyn Factory>),
 }
@@ -143,6 +147,17 @@ impl From<Arc<Mdp>> for Problem {
     }
 }
 
+impl From<Rules> for Problem {
+    fn from(rules: Rules) -> Self {
+        Self::Rules(Simulated {
+            name: "the model".into(),
+            rules,
+            source: None,
+            view: View::default(),
+        })
+    }
+}
+
 /// A built-in environment or model, or a model file.
 impl std::str::FromStr for Problem {
     type Err = Error;
@@ -192,15 +207,25 @@ impl Problem {
         let (id, listing) =
             (name.strip_prefix("gym:").or(namesake), listing.filter(|_| kwargs.is_empty()));
         if id.is_none() && listing.is_none() && source::is_model(name) {
-            let Model { mdp, grid } = source::open(name, options)?;
-            let (mdp, grid) = (Arc::new(mdp), grid.map(Arc::new));
             // A run may be resumed from another working folder.
             let whole =
                 |path: &std::path::Path| path.canonicalize().ok().filter(|path| path.is_file());
             let place = whole(name.as_ref()).map_or(name.into(), |path| path.display().to_string());
             let reward_file = options.reward_file.as_deref().and_then(whole);
             let source = Some((place, Box::new(ModelOptions { reward_file, ..options.clone() })));
-            return Self::Model { name: name.into(), mdp, grid, source }.with_kwargs(kwargs);
+            let problem = match source::find(name, options)? {
+                Source::Rules(rules) => Self::Rules(Simulated {
+                    name: name.into(),
+                    rules,
+                    source,
+                    view: View::default(),
+                }),
+                Source::Stored(model) => {
+                    let (mdp, grid) = (Arc::new(model.mdp), model.grid.map(Arc::new));
+                    Self::Model { name: name.into(), mdp, grid, source }
+                }
+            };
+            return problem.with_kwargs(kwargs);
         }
         if *options != ModelOptions::default() {
             return Err(Error::Input(format!(
@@ -233,7 +258,7 @@ impl Problem {
     pub fn name(&self) -> &str {
         match self {
             Self::BuiltIn(listing) => listing.id,
-            Self::Model { name, .. } => name,
+            Self::Model { name, .. } | Self::Rules(Simulated { name, .. }) => name,
             Self::Foreign(factory) => factory.name(),
         }
     }
@@ -256,10 +281,12 @@ impl Problem {
             Self::BuiltIn(listing) => {
                 Self::named_with(listing.id, &ModelOptions::default(), kwargs, host)
             }
-            Self::Model { name, .. } => Err(Error::Input(format!(
-                "{name} is a model, and takes no keyword arguments; a built-in model's parameters \
+            Self::Model { name, .. } | Self::Rules(Simulated { name, .. }) => {
+                Err(Error::Input(format!(
+                    "{name} is a model, and takes no keyword arguments; a built-in model's parameters \
                  follow its name, as in gambler:goal=20"
-            ))),
+                )))
+            }
         }
     }
 
@@ -277,7 +304,7 @@ impl Problem {
     pub(crate) fn observations(&self, settings: &Settings) -> Result<Option<Space>> {
         match self {
             Self::BuiltIn(listing) => Ok(Some((listing.make)().spec().observations.clone())),
-            Self::Model { .. } => Ok(None),
+            Self::Model { .. } | Self::Rules(_) => Ok(None),
             Self::Foreign(factory) => factory.observations(settings).map(Some),
         }
     }
@@ -287,6 +314,7 @@ impl Problem {
         match self {
             Self::BuiltIn(listing) => Ok((listing.make)().spec().max_episode_steps),
             Self::Model { mdp, .. } => Ok(mdp.max_episode_steps),
+            Self::Rules(own) => Ok(own.view.horizon.map(|stages| stages as u64)),
             Self::Foreign(factory) => factory.own_limit(settings),
         }
     }
@@ -300,7 +328,9 @@ impl Problem {
     pub fn source(&self) -> Option<(String, ModelOptions)> {
         match self {
             Self::BuiltIn(listing) => Some((listing.id.into(), ModelOptions::default())),
-            Self::Model { source, .. } => source.clone().map(|(name, options)| (name, *options)),
+            Self::Model { source, .. } | Self::Rules(Simulated { source, .. }) => {
+                source.clone().map(|(name, options)| (name, *options))
+            }
             Self::Foreign(factory) => factory.source().map(|name| (name, ModelOptions::default())),
         }
     }
@@ -310,6 +340,9 @@ impl Problem {
         match self {
             Self::BuiltIn(listing) => listing.id.into(),
             Self::Foreign(_) => "not built in".into(),
+            Self::Rules(own) => {
+                format!("rules with the checksum {:08x}", checksum(own.rules.definition()))
+            }
             Self::Model { mdp, .. } => {
                 let mut sum = crc32fast::Hasher::new();
                 let Mdp { minimize, gamma, max_episode_steps: limit, .. } = **mdp;
@@ -346,6 +379,10 @@ impl Problem {
                 let simulator = simulator(mdp, name, settings)?;
                 Ok((0..count).map(|_| Box::new(simulator.clone()) as _).collect())
             }
+            Self::Rules(own) => {
+                let simulator = own.simulator()?;
+                Ok((0..count).map(|_| Box::new(simulator.clone()) as _).collect())
+            }
             Self::Foreign(factory) => (0..count).map(|_| factory.open(settings)).collect(),
         }
     }
@@ -363,6 +400,7 @@ impl Problem {
         match self {
             Self::BuiltIn(listing) => Ok((listing.make)()),
             Self::Model { name, mdp, .. } => Ok(Box::new(Simulator::new(mdp, name)?)),
+            Self::Rules(own) => Ok(Box::new(own.simulator()?)),
             Self::Foreign(factory) => factory.open(&whole_episodes(settings)),
         }
     }

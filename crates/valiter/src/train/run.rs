@@ -94,7 +94,11 @@ impl Run {
             problem = problem.with_kwargs_in(&kwargs_in(&given, "env_kwargs")?, host)?;
         }
         given.insert("env_kwargs".into(), problem.kwargs().into());
-        let attachments = attachments.complete(&problem, &mut given, host)?;
+        let mut attachments = attachments.complete(&problem, &mut given, host)?;
+        let learner = Config::find(algorithm)?;
+        problem = problem.for_learner(learner, &given)?;
+        attachments.eval_env =
+            attachments.eval_env.map(|it| it.for_learner(learner, &given)).transpose()?;
         let config = Config::with(algorithm, &problem, &given, &attachments)?;
         let Parts { mut spec, mut learner, evaluator, keeps_best } =
             learners::build(&config, &problem, &attachments)?;

@@ -82,6 +82,7 @@ impl Agent {
         gif: Option<&Gif>,
         poll: Poll<'_>,
     ) -> Result<Score> {
+        let problem = &problem.clone().for_agent(self)?;
         let settings = Settings {
             use_action_mask: self.spec().masked,
             drop_keys: self.spec().dropped_keys.clone(),

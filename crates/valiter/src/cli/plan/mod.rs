@@ -197,7 +197,13 @@ impl Request {
         let (source, options) = self.open(policy)?;
         let mut actions = None;
         if let Source::Rules(rules) = &source {
+            let agent = policy.map(train::stored_agent).transpose()?.flatten();
+            let agent = agent.filter(|agent| agent.spec().rules.is_some());
+            if let (Some(agent), Err(cause)) = (&agent, rules.sizes_to_solve()) {
+                return self.estimate(rules, agent, &options, cause);
+            }
             actions = match policy {
+                _ if let Some(agent) = agent => Some(agent.tabulate(rules, &options)?),
                 Some(path) => crate::rules::read_policy(Path::new(path), rules, options.horizon)?,
                 None => Some(rules.sizes()?).filter(|it| it.1 == 1).map(|it| vec![0; it.0]),
             };
@@ -205,6 +211,7 @@ impl Request {
                 return self.answer_rules(rules, actions.as_deref(), &options, None);
             }
         }
+        let policy = policy.filter(|_| actions.is_none());
         let (mut model, options) = self.question.stored(source, options)?;
         let stages = match actions {
             Some(actions) => Policy::from_stages(&model.mdp, &actions)?,
@@ -226,7 +233,9 @@ impl Request {
     }
 
     fn needs_matrix(&self, options: &Options) -> bool {
-        self.q || self.record || options.transforms_model()
+        self.q
+            || self.record
+            || Options { weights: Vec::new(), ..options.clone() }.transforms_model()
     }
 
     fn open(&self, policy: Option<&str>) -> Result<(Source, Options)> {

@@ -3,12 +3,14 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use serde_json::json;
 use valiter_mdp::{Options, Solution};
 
 use super::{Request, show};
 use crate::cli::output::{self, Table};
 use crate::results::{Digits, digits, variables};
 use crate::rules::{self, Rules};
+use crate::train::Agent;
 use crate::{Result, report};
 
 /// With more stages × states than this, a horizon's stages are not all held in memory.
@@ -52,6 +54,26 @@ impl Request {
             true => variables::write_json(output, rules, &solution),
             false => print(output, rules, &solution, options.horizon, limit),
         })
+    }
+
+    /// Estimates what `agent` earns in rules that cannot be solved, for this `cause`.
+    pub(super) fn estimate(
+        &self,
+        rules: &Rules,
+        agent: &Agent,
+        options: &Options,
+        cause: valiter_mdp::Error,
+    ) -> Result<()> {
+        if self.out.is_some() || self.needs_matrix(options) {
+            return Err(cause.into());
+        }
+        let simulation = agent.simulate(rules, (None, 0), options)?;
+        let ((mean, error), episodes) = (simulation.estimate(), simulation.returns.len());
+        let facts = json!({"start_value": mean, "standard_error": error, "episodes": episodes});
+        let summary = format!(
+            "start value: about {mean:.5}, with a standard error of {error:.1e}, from {episodes} simulated episodes"
+        );
+        output::wrote(summary, facts, self.json)
     }
 }
 

@@ -81,6 +81,7 @@ impl Filmed {
         let (environment, own) = match problem {
             Problem::Foreign(factory) => factory.open_with_camera(settings)?,
             Problem::BuiltIn(listing) => (problem.open_one(settings)?, scenes::of(listing.id)),
+            Problem::Rules(_) => (problem.open_one(settings)?, None),
             Problem::Model { grid, .. } => {
                 (problem.open_one(settings)?, grid.as_deref().map(screen::of_grid))
             }
@@ -88,7 +89,7 @@ impl Filmed {
         let Some(camera) = own.or_else(|| screen::of_image(&environment.spec().observations))
         else {
             let needed = match problem {
-                Problem::Model { .. } => "among models, only grid worlds can",
+                Problem::Model { .. } | Problem::Rules(_) => "among models, only grid worlds can",
                 _ => "it needs the render mode \"rgb_array\", or images as observations",
             };
             return Err(Error::Input(format!("{} cannot be drawn: {needed}", problem.name())));
