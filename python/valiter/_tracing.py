@@ -208,7 +208,8 @@ def _outputs(graph: Graph, returned: dict[Any, Any], present: dict[str, Any]) ->
             raise ValueError(f"step returns {name!r}, which is no state variable{hint}")
     for name in (returned.keys() - present.keys()) & {"duration", "reward_rate", "cost_rate"}:
         raise ValueError(
-            f"step returns '{name}', but each step of rules takes one unit of time; give such a model as a table"
+            f"step returns '{name}', but each step of rules takes one unit of time; give such a "
+            "model as a table"
         )
     if ("reward" in returned) == ("cost" in returned):
         raise ValueError("step must return either 'reward' or 'cost'")

@@ -10,8 +10,8 @@ use crate::vectorized;
 
 /// Plain sweeps that leave more than this share of the residual each are slow.
 const SLOW: f64 = 0.92;
-/// The sweeps over which that is judged.
-const TRIAL: usize = 6;
+/// The sweeps over which that is judged. A delay, as in a pipeline, holds up the first few.
+const TRIAL: usize = 12;
 /// The share of a step that a sweep takes, at first and once sweeps are slow. Damping breaks any
 /// period.
 const PACE: f64 = 0.9;

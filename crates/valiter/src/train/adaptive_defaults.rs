@@ -160,7 +160,7 @@ impl Defaults<'_> {
             self.suggest("learning_rate", 2e-3)?;
             self.suggest("learning_rate_schedule", "linear")?;
             self.suggest("gae_lambda", 0.9)?;
-            self.suggest("ent_coef", 0.003)?;
+            self.suggest("ent_coef", 0.02)?;
         } else if !self.is_neural() {
             self.suggest("steps", 10_000_000)?;
         }
