@@ -17,7 +17,7 @@ import valiter
 GAMMA, RATE, STEPS = 0.9, 0.01, 150
 
 
-def run(algorithm, actions, path, shape=(5,), **settings):
+def run(algorithm, actions, path, shape=(5,), spread=2, **settings):
     """The weights before and after the updates, and the steps that they learned from."""
 
     def learn(rate):
@@ -27,7 +27,7 @@ def run(algorithm, actions, path, shape=(5,), **settings):
             return random.uniform(-1, 1, shape).astype("f4")
 
         def move(state, action):
-            step = start(None), random.normal(0, 2), random.random() < 0.1
+            step = start(None), random.normal(0, spread), random.random() < 0.1
             rows.append((state, action, *step, step[2] or env.age == 6))
             return step
 
@@ -146,3 +146,58 @@ def test_the_manuals_recipe_moves_weights_both_ways(tmp_path, monkeypatch):
     for agent, shift in [(before, 1), (after, 0)]:
         expected = (logits - torch.tensor([shift, 0])).softmax(1)
         np.testing.assert_allclose(agent.probabilities(batch), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("algorithm", ["sac", "td3"])
+def test_sac_and_td3(algorithm, tmp_path):
+    torch.manual_seed(0)
+    # One update by plain descent, on so large a batch that it stands for all steps and all noise.
+    own = dict(ent_coef=0.3) if algorithm == "sac" else dict(policy_delay=1)
+    settings = dict(net_arch=[20, 20], optimizer="sgd", batch_size=2**20, n_steps=1, **own)
+    # With small rewards, the batch's chance does not drown the rest of the target.
+    settings.update(train_freq=STEPS, gradient_steps=1, learning_starts=STEPS - 1, spread=0.1)
+    before, ours, steps = run(algorithm, spaces.Box(-1, 1, (2,)), tmp_path / "policy", **settings)
+    state, action, successor, reward, terminated, _ = (
+        part.repeat_interleave(5000, 0) for part in steps
+    )
+    weights, critics = learnable(before), ["critic1", "critic2"]
+
+    def q(weights, name, x, a):
+        return network(weights, name, torch.cat([x, a], 1), torch.relu)[:, 0]
+
+    def lower(weights, x, a):
+        return torch.min(*(q(weights, name, x, a) for name in critics))
+
+    def draw(weights, x):
+        """An action, and the entropy's share of its value."""
+        outputs = network(weights, "actor", x, torch.relu)
+        if algorithm == "td3":
+            return outputs.tanh(), 0
+        normal = torch.distributions.Normal(outputs[:, :2], outputs[:, 2:].exp())
+        free = normal.rsample()
+        logs = normal.log_prob(free) - (1 - free.tanh() ** 2 + 1e-6).log()
+        return free.tanh(), -0.3 * logs.sum(1)
+
+    ahead, bonus = draw(before, successor)
+    if algorithm == "td3":
+        ahead = (ahead + (0.2 * torch.randn_like(ahead)).clamp(-0.5, 0.5)).clamp(-1, 1)
+    target = reward + GAMMA * (1 - terminated) * (lower(before, successor, ahead) + bonus)
+
+    def critic_loss():
+        return sum(((q(weights, name, state, action) - target) ** 2).mean() / 2 for name in critics)
+
+    def actor_loss():
+        chosen, bonus = draw(weights, state)
+        value = (
+            lower(weights, state, chosen)
+            if own.get("ent_coef")
+            else q(weights, "critic1", state, chosen)
+        )
+        return -(value + bonus).mean()
+
+    for part, loss in [("critic", critic_loss), ("actor", actor_loss)]:
+        moved = [tensor for name, tensor in weights.items() if name.startswith(part)]
+        descend(weights, loss, torch.optim.SGD(moved, RATE), 1, np.inf)
+    for name in before:
+        change = weights[name].detach() - before[name]
+        assert (ours[name] - before[name] - change).norm() < 0.04 * change.norm(), name

@@ -57,6 +57,15 @@ def test_what_is_given_is_obeyed(settings, rankings, final):
     assert taken[-1] == pytest.approx(10 * (rankings + final), rel=0.05)
 
 
+def test_a_few_lucky_episodes_do_not_keep_an_early_policy():
+    # Every policy is worth the same. The highest of the 20 scores is as often early as late.
+    runs = [train("a2c", partial(counted, 20, [0] * seed), steps=16_000) for seed in range(12)]
+    assert all(np.nanmax(run.metrics["eval_episodes"]) < 10 for run in runs)
+    highest = [run.metrics["steps"][np.nanargmax(run.metrics["eval_return"])] for run in runs]
+    kept = [run.steps for run in runs]
+    assert all(np.array(kept) >= highest) and sum(kept) > sum(highest)
+
+
 def test_the_final_score_on_blackjack_means_something():
     for seed in np.random.default_rng().integers(2**31, size=3):
         agent = train("q-learning", "gym:Blackjack-v1", steps=20_000, seed=seed)
@@ -189,3 +198,13 @@ def test_a_log_of_the_first_release_keeps_its_columns(name, tmp_path):
     for column in before.dtype.names:
         np.testing.assert_equal(log[column][:2], before[column])
     assert np.isnan(log["eval_stderr"][:2]).all() and log["eval_episodes"][-1] == 2
+
+
+def test_target_kl_stops_a_rollouts_updates():
+    def log(**settings):
+        given = dict(steps=8192, log_every=1024, learning_rate=3e-3, eval_every=0)
+        return train("ppo", "Pendulum-v1", **given, **settings).metrics["approx_kl"]
+
+    free, held = log(), log(target_kl=0.001)
+    assert held.max() < 0.002 < free.mean()
+    assert log(target_kl=1e9).tolist() == free.tolist()

@@ -112,6 +112,19 @@ def test_a_cluster_gives_the_results_of_one_machine(cluster, tmp_path):
     assert command("resume", run, "--steps", 3000)[1]["steps"] == 3000
 
 
+def test_keyword_arguments_and_the_policy_to_start_from_travel(cluster, tmp_path):
+    words = ["train", "sarsa", "gym:FrozenLake-v1", "--steps", 2000, "--out", "first"]
+    assert command(*words, cwd=tmp_path)[0] == 0
+    (tmp_path / "study.toml").write_text(
+        "environment = 'FrozenLake-v1'\nalgorithm = 'sarsa'\nsteps = 2000\ninit = 'first'\n"
+        "eval_env = 'FrozenLake-v1'\n"
+        "grid.env_kwargs = [{is_slippery = false}, {success_rate = 0.9}]"
+    )
+    status, result, errors = sweep(cluster, tmp_path)
+    assert (status, result["finished"]) == (0, 2), errors
+    assert_same_as_here(tmp_path, 2)
+
+
 def test_runs_survive_a_lost_node_and_a_stopped_sweep(cluster, tmp_path):
     (tmp_path / "study.toml").write_text(
         "environment = 'taxi'\nalgorithm = 'q-learning'\nseeds = 2\nsteps = 500_000_000\n"

@@ -275,7 +275,7 @@ class VectorSource(Source):
         if not self._makers:
             raise Refusal(
                 f"{self.name} is a vector environment, and this algorithm steps one copy; give a "
-                "single environment, or learn with dqn, actor-critic, a2c or ppo"
+                "single environment, or learn with dqn, a2c, ppo or sac"
             )
         return Copy(InTurn(self._makers), Options(*options), ours=True)
 
@@ -304,7 +304,8 @@ def _makers(core: Any, name: str) -> list[Callable[[], Any]] | None:
 
 def _smaller(core: Any, spec: Any) -> Callable[[], Any] | None:
     """What makes `core` again with few copies, if `gymnasium.make_vec` made it as it stands."""
-    if not (spec and spec.vector_entry_point and getattr(core, "spec", None) is spec):
+    is_own = getattr(core, "spec", None) is spec
+    if not (spec and spec.vector_entry_point and is_own):
         return None
     fewer = {**spec.kwargs, "num_envs": min(core.num_envs, FEW)}
     make = partial(gymnasium.make_vec, dataclasses.replace(spec, kwargs=fewer))

@@ -38,6 +38,8 @@ algorithms! {
     ActorCritic "actor-critic" "One-step actor-critic with a V or a Q critic; discounted or average reward",
     A2c "a2c" "Advantage actor-critic over n steps of several environments, with GAE",
     Ppo "ppo" "Proximal policy optimisation with a clipped objective",
+    Sac "sac" "Soft actor-critic, for continuous actions where steps are costly",
+    Td3 "td3" "Twin delayed deterministic policy gradients, for continuous actions",
 }
 
 impl Algorithm {
@@ -45,6 +47,11 @@ impl Algorithm {
     pub fn is_classical(self) -> bool {
         use Algorithm::{ExpectedSarsa, McControl, QLearning, Sarsa};
         self.predicts() || matches!(self, McControl | Sarsa | ExpectedSarsa | QLearning)
+    }
+
+    /// Whether it takes only continuous actions.
+    pub fn is_continuous(self) -> bool {
+        matches!(self, Self::Sac | Self::Td3)
     }
 
     /// Whether it estimates the values of a given policy, where the others look for the best one.

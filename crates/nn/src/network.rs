@@ -2,6 +2,7 @@
 
 use crate::aligned::padded;
 use crate::convolution::Windows;
+use crate::kernels::{dot, vectorized};
 use crate::layer::{Layer, Layout, add};
 use crate::{Aligned, Input, Pass, Shape};
 
@@ -99,6 +100,15 @@ impl Network {
         &self.parameters[self.extra_places()]
     }
 
+    /// Moves each parameter a share `tau` of the way to that of `other`: Polyak averaging.
+    pub fn move_towards(&mut self, other: &Self, tau: f32) {
+        let pairs = self.parameters.iter_mut().zip(other.parameters());
+        vectorized(
+            #[inline(always)]
+            || pairs.for_each(|(old, new)| *old += tau * (new - *old)),
+        );
+    }
+
     /// A place near the middle of the parameters where two threads can divide a gradient.
     pub fn middle(&self) -> usize {
         let wish = self.extra_places().start / 2;
@@ -143,13 +153,37 @@ impl Network {
 
     /// Carries the loss's derivatives, set through [`Pass::delta`], back to every layer.
     pub fn backward(&self, pass: &mut Pass) {
+        self.backward_to(0, pass);
+    }
+
+    /// In place of [`backward`](Self::backward), writes the loss's derivatives by the last `count`
+    /// numbers of each row of input, which must be neither one-hot nor part of an image.
+    pub fn input_gradient(&self, pass: &mut Pass, count: usize, gradient: &mut [f32]) {
+        let index = self.windows.len();
+        self.backward_to(index, pass);
+        let (layer, rows) = (self.layers[index], gradient.chunks_exact_mut(count).take(pass.rows));
+        for (slopes, deltas) in rows.zip(pass.deltas[index].chunks_exact(layer.output_step())) {
+            for (slope, input) in slopes.iter_mut().zip(layer.inputs - count..) {
+                let weight = |output| self.parameters[layer.weight(output, input)];
+                *slope = match layer.layout {
+                    Layout::Wide => {
+                        dot(deltas, &self.parameters[layer.weight(0, input)..][..deltas.len()])
+                    }
+                    _ => (0..layer.outputs).map(|output| deltas[output] * weight(output)).sum(),
+                };
+            }
+        }
+    }
+
+    /// Sets the deltas of the layer `first` and of those after it.
+    fn backward_to(&self, first: usize, pass: &mut Pass) {
         let Pass { rows, values, deltas, scratch, room, .. } = pass;
         for (index, layer) in self.layers.iter().enumerate().rev() {
             let ((before, after), windows) = (deltas.split_at_mut(index), self.windows.get(index));
             if let Some(windows) = windows {
                 windows.gradient(*rows, (&values[index], &after[0]), room);
             }
-            let Some(earlier) = before.last_mut() else { return };
+            let Some(earlier) = before[first..].last_mut() else { return };
             let inputs = (self.shape.activation, &*values[index]);
             let deltas = (&*after[0], &mut **earlier);
             match windows {

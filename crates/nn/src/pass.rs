@@ -74,6 +74,12 @@ impl Pass {
         self.values[0].chunks_exact_mut(self.input.1)
     }
 
+    /// Every row of input as it stands, without padding.
+    #[inline]
+    pub fn filled_inputs(&self) -> impl Iterator<Item = &[f32]> {
+        self.values[0].chunks_exact(self.input.1).map(|row| &row[..self.input.0])
+    }
+
     /// Replaces each dense input x of the first `rows` by (x − shift) × scale, within ±`most`.
     pub fn standardize_inputs(
         &mut self,

@@ -43,6 +43,14 @@ impl Input {
         }
     }
 
+    /// The same with so many `more` numbers at its end. A one-hot input is then written out.
+    pub fn followed_by(self, more: usize) -> Self {
+        match self.image() {
+            Some(image) => Self::Mixed { image, numbers: self.beside_image().saturating_add(more) },
+            None => Self::Dense(self.size().saturating_add(more)),
+        }
+    }
+
     /// Its image, if it has one.
     pub fn image(self) -> Option<Image> {
         match self {

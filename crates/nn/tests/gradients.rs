@@ -101,6 +101,32 @@ fn plain(network: &Network, parameters: &[f64], input: &[f32]) -> Vec<f64> {
 }
 
 #[test]
+fn the_gradient_of_the_last_inputs_matches_too() {
+    for seed in 0..108 {
+        let random = &mut Random::seed_from_u64(seed);
+        let shape = Shape { activation: Activation::Tanh, ..random_shape(seed, random) };
+        let shape = Shape { input: shape.input.followed_by(2), ..shape };
+        let network = Network::new(shape.clone(), Initial::Uniform, random);
+        let (mut pass, mut slopes) = (Pass::new(&network, 3), [0.0; 6]);
+        let batch = random_batch(&shape, &mut pass, 3, random);
+        network.forward(&mut pass, 3);
+        network.input_gradient(&mut pass, 2, &mut slopes);
+        let parameters: Vec<f64> = network.parameters().iter().map(|&w| w.into()).collect();
+        for (at, &slope) in slopes.iter().enumerate() {
+            let (input, deltas) = &batch[at / 2];
+            let loss = |step: f32| -> f64 {
+                let mut input = input.clone();
+                input[shape.input.width() - 2 + at % 2] += step;
+                let outputs = plain(&network, &parameters, &input);
+                outputs.iter().zip(deltas).map(|(output, &delta)| output * f64::from(delta)).sum()
+            };
+            let truth = (loss(0.01) - loss(-0.01)) / 0.02;
+            assert!((f64::from(slope) - truth).abs() < 1e-3, "{slope} for {truth} in {shape:?}");
+        }
+    }
+}
+
+#[test]
 fn outputs_and_gradients_match_for_every_layout() {
     for seed in 0..216 {
         let random = &mut Random::seed_from_u64(seed);

@@ -26,6 +26,7 @@ const SYNONYMS: &[(&[&str], &[&str])] = &[
     (&["eval_freq"], &["eval_every"]),
     (&["n_eval_episodes"], &["eval_episodes"]),
     (&["trained_agent", "pretrained", "warm_start"], &["init"]),
+    (&["action_noise", "noise_type"], &["noise_std", "noise_color"]),
     (&["output", "save"], &["out"]),
 ];
 

@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use valiter::train::{Algorithm, Config, Problem};
-use valiter_learn::{Dqn, Learner, PolicyGradient};
+use valiter_learn::{Continuous, Dqn, Learner, PolicyGradient};
 
 struct Counting;
 
@@ -37,6 +37,8 @@ fn steps_and_updates_allocate_nothing() {
         ),
         ("dqn", "catch", "buffer_size = 50\nnet_arch = [8]\nbatch_size = 4"),
         ("actor-critic", "Pendulum-v1", ""),
+        ("sac", "Pendulum-v1", "gradient_steps = 1\ntrain_freq = 20"),
+        ("td3", "Pendulum-v1", "gradient_steps = 1\ntrain_freq = 20"),
         ("a2c", "Pendulum-v1", ""),
         ("ppo", "Pendulum-v1", "n_epochs = 1"),
     ] {
@@ -47,6 +49,9 @@ fn steps_and_updates_allocate_nothing() {
         let copies = problem.open(&settings, settings.n_envs).unwrap();
         let mut learner: Box<dyn Learner> = match algorithm {
             Algorithm::Dqn => Box::new(Dqn::new(copies, &settings).unwrap()),
+            Algorithm::Sac | Algorithm::Td3 => {
+                Box::new(Continuous::new(algorithm, copies, &settings).unwrap())
+            }
             _ => Box::new(PolicyGradient::new(algorithm, copies, &settings).unwrap()),
         };
         learner.advance(10_000, &AtomicBool::new(false)).unwrap();

@@ -89,7 +89,8 @@ fn check(algorithm: &str, environment: &str, extra: &str) {
 
 #[test]
 fn every_algorithm_resumes_on_a_model_with_legal_actions() {
-    Algorithm::ALL.iter().for_each(|algorithm| check(algorithm.name(), "gambler:goal=20", ""));
+    let discrete = Algorithm::ALL.iter().filter(|algorithm| !algorithm.is_continuous());
+    discrete.for_each(|algorithm| check(algorithm.name(), "gambler:goal=20", ""));
 }
 
 #[test]
@@ -118,6 +119,14 @@ fn every_option_resumes_on_a_built_in_environment() {
     check("reinforce", "CartPole-v1", "estimator = 'trajectory'");
     check("actor-critic", "CartPole-v1", "critic = 'q'\nn_envs = 2\nmax_episode_steps = 15");
     check("actor-critic", "Acrobot-v1", "criterion = 'average'\neval_episodes = 1");
+    let off_policy = "learning_starts = 150\nbuffer_size = 900\nbatch_size = 40\ntrain_freq = 5\n";
+    check(
+        "sac",
+        "Pendulum-v1",
+        &format!("{off_policy}gradient_steps = 2\nn_envs = 2\nprioritized = true"),
+    );
+    check("td3", "Pendulum-v1", &format!("{off_policy}gradient_steps = 3\nframe_stack = 2"));
+    check("ppo", "CartPole-v1", "target_kl = 0.001\nn_steps = 50\nframe_stack = 3");
     check("a2c", "Pendulum-v1", "n_steps = 50");
     check("ppo", "Pendulum-v1", "n_steps = 100\nbatch_size = 150\nn_epochs = 2");
 }

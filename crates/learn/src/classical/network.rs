@@ -30,7 +30,7 @@ impl Neural {
         random: &mut Random,
     ) -> Result<Self> {
         let encoder = Encoder::within_bounds(observations)?;
-        let shape = neural::shape(settings, &encoder, columns, 1)?;
+        let shape = neural::shape(settings, encoder.input(), columns, 1)?;
         let mut network = Network::new(shape, Initial::Uniform, random);
         let biases = network.bias_places(settings.net_arch.len());
         network.parameters_mut()[biases].fill(initial as f32);

@@ -2,24 +2,9 @@
 
 use valiter_nn::{Network, Pass};
 
-use super::replay::{Replay, Transition};
-use crate::neural::{Encoder, combine_dueling};
+use crate::neural::combine_dueling;
+use crate::off_policy::Minibatch;
 use crate::{Settings, greedy, rules};
-
-/// What an update reads.
-#[derive(Clone, Copy)]
-pub struct Lesson<'a> {
-    pub settings: &'a Settings,
-    pub encoder: &'a Encoder,
-    pub replay: &'a Replay,
-    /// Slots of the replay memory, each with its weight.
-    pub picks: &'a [(usize, f32)],
-    /// The network that values successors, if not the learning one.
-    pub target: Option<&'a Network>,
-    /// The reward that counts as 1.
-    pub unit: f64,
-    pub steps: u64,
-}
 
 /// A forward pass, and what is read from it.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,10 +45,8 @@ fn aim(delta: &mut [f32], action: usize, slope: f32, dueling: bool) {
     delta[action] += slope;
 }
 
-impl Lesson<'_> {
-    pub fn stages(&self) -> &'static [Stage] {
-        &[Stage::Choose, Stage::Target, Stage::Error][usize::from(!self.settings.double)..]
-    }
+pub fn stages(settings: &Settings) -> &'static [Stage] {
+    &[Stage::Choose, Stage::Target, Stage::Error][usize::from(!settings.double)..]
 }
 
 impl Loss {
@@ -82,23 +65,12 @@ impl Loss {
         &mut self,
         stage: Stage,
         (network, target): (&Network, Option<&Network>),
-        lesson: Lesson<'_>,
+        minibatch: Minibatch<'_>,
         picks: &[(usize, f32)],
     ) {
         // After `Choose`, the successors are in place.
-        if stage != Stage::Target || !lesson.settings.double {
-            let observations = picks.iter().map(|&(slot, _)| {
-                let Transition { observation, successor, .. } = lesson.replay.get(slot);
-                if stage == Stage::Error { observation } else { successor }
-            });
-            match &lesson.replay.frames {
-                Some(frames) => {
-                    (observations.zip(self.pass.inputs())).for_each(|(observation, input)| {
-                        frames.encode(observation, lesson.encoder.channel_factors(), input)
-                    })
-                }
-                None => lesson.encoder.encode_all(observations, &mut self.pass),
-            }
+        if stage != Stage::Target || !minibatch.settings.double {
+            minibatch.encode(picks, stage != Stage::Error, &mut self.pass);
         }
         target
             .filter(|_| stage == Stage::Target)
@@ -107,17 +79,17 @@ impl Loss {
     }
 
     /// Sets the deltas as if every slope were 1, which needs no targets.
-    pub fn assume_unit_slopes(&mut self, lesson: Lesson<'_>) {
+    pub fn assume_unit_slopes(&mut self, minibatch: Minibatch<'_>) {
         self.pass.clear_deltas();
-        for (&(slot, _), (_, delta)) in lesson.picks.iter().zip(self.pass.ends()) {
-            aim(delta, lesson.replay.get(slot).action, 1.0, lesson.settings.dueling);
+        for (&(slot, _), (_, delta)) in minibatch.picks.iter().zip(self.pass.ends()) {
+            aim(delta, minibatch.replay.get(slot).action, 1.0, minibatch.settings.dueling);
         }
     }
 
     /// Reads a stage's outputs.
-    pub fn read(&mut self, stage: Stage, lesson: Lesson<'_>, picks: &[(usize, f32)]) {
+    pub fn read(&mut self, stage: Stage, minibatch: Minibatch<'_>, picks: &[(usize, f32)]) {
         let Self { pass, choices, errors, slopes, total } = self;
-        let (replay, &Settings { double, dueling, .. }) = (lesson.replay, lesson.settings);
+        let (replay, &Settings { double, dueling, .. }) = (minibatch.replay, minibatch.settings);
         match stage {
             Stage::Choose => {
                 for ((&(slot, _), (outputs, _)), choice) in
@@ -128,7 +100,8 @@ impl Loss {
                 }
             }
             Stage::Target => {
-                let (per_unit, largest) = (lesson.unit.recip(), lesson.settings.largest_reward());
+                let (per_unit, largest) =
+                    (minibatch.unit.recip(), minibatch.settings.largest_reward());
                 errors.resize(picks.len(), 0.0);
                 for (row, (&(slot, _), (outputs, _))) in picks.iter().zip(pass.ends()).enumerate() {
                     let (transition, values) = (replay.get(slot), q_values(outputs, dueling));
@@ -144,7 +117,7 @@ impl Loss {
             Stage::Error => {
                 pass.clear_deltas();
                 slopes.clear();
-                let (mut sum, share) = (0.0, (lesson.picks.len() as f32).recip());
+                let (mut sum, share) = (0.0, (minibatch.picks.len() as f32).recip());
                 for ((&(slot, weight), (outputs, delta)), error) in
                     picks.iter().zip(pass.ends()).zip(errors)
                 {

@@ -1,4 +1,7 @@
+use std::sync::atomic::AtomicBool;
+
 use super::*;
+use crate::Learner;
 use crate::neural::testing::{check_slopes, noise, settings};
 
 #[test]
@@ -17,7 +20,7 @@ fn the_gradient_is_the_slope_of_the_loss_under_every_option() {
         let mut dqn = Dqn::new(noise(&Space::discrete(3), 2), &settings).unwrap();
         dqn.advance(200, &AtomicBool::new(false)).unwrap();
         let picks: Vec<_> = (0..61).map(|slot| (slot, 0.5 + slot as f32 / 100.0)).collect();
-        let Dqn { network, updater, encoder, replay, .. } = &mut dqn;
+        let QNetwork { network, updater, .. } = &mut dqn.method;
         // A flip of double DQN's choice would be a jump in the loss, so the choice is made clear.
         let bias = network.bias_places(settings.net_arch.len());
         network.parameters_mut()[bias][..3].copy_from_slice(&[0.0, 3.0, 6.0]);
@@ -26,21 +29,13 @@ fn the_gradient_is_the_slope_of_the_loss_under_every_option() {
             valiter_nn::Initial::Uniform,
             &mut Stream::Weights.of(99),
         );
-        let lesson = Lesson {
-            settings: &settings,
-            encoder,
-            replay,
-            picks: &picks,
-            target: Some(&target),
-            unit: 2.0,
-            steps: 0,
-        };
+        let minibatch = Minibatch { unit: 2.0, ..dqn.experience.minibatch(&picks) };
         updater.begin(network, Some(&target));
-        updater.differentiate(network, lesson);
+        updater.differentiate((network, Some(&target)), minibatch);
         check_slopes(&updater.gradient(network), |place, step| {
             network.parameters_mut()[place] += step;
             updater.begin(network, Some(&target));
-            updater.differentiate(network, lesson).0
+            updater.differentiate((network, Some(&target)), minibatch).0
         });
     }
 }
@@ -54,7 +49,7 @@ fn an_n_step_transition_sums_the_one_step_ones_and_stops_at_an_end() {
         });
         let mut dqn = Dqn::new(noise(&Space::discrete(40), 1), &settings).unwrap();
         dqn.advance(300, &AtomicBool::new(false)).unwrap();
-        dqn.replay
+        dqn.experience.replay
     };
     let (single, triple) = (memory(1), memory(3));
     for first in 0..290 {

@@ -6,7 +6,8 @@ use valiter_env::Archive;
 use valiter_nn::kernels::dot;
 use valiter_nn::{Aligned, Network, Optimizer, Pair, Stretch, Update, clipping};
 
-use super::loss::{Lesson, Loss, Stage};
+use super::loss::{Loss, Stage, stages};
+use crate::off_policy::Minibatch;
 use crate::{Result, Settings, neural};
 
 /// Multiplications in a forward pass from which a second thread pays: for the targets, and for all.
@@ -14,6 +15,9 @@ const WORTH_HELP: usize = 1 << 18;
 const WORTH_TWO: usize = 1 << 20;
 const ADVICE: &str = "Function approximation, bootstrapping and off-policy data (the deadly triad) \
     can do this together; lower learning_rate, or refresh the target network less often";
+
+/// The learning network, and the target network if there is one.
+type Networks<'a> = (&'a Network, Option<&'a Network>);
 
 pub struct Updater {
     halves: [Half; 2],
@@ -126,14 +130,19 @@ impl Updater {
         self.halves.iter().flat_map(|half| half.loss.errors.iter().copied())
     }
 
-    /// Takes one step, and returns the loss before it.
-    pub fn step(&mut self, network: &mut Network, lesson: Lesson<'_>) -> Result<f32> {
-        let (loss, squares) = self.differentiate(network, lesson);
-        neural::ensure_finite(squares, lesson.steps, ADVICE)?;
+    /// Takes one step, and returns the loss before it. Successors are valued by the `target`, if any.
+    pub fn step(
+        &mut self,
+        network: &mut Network,
+        target: Option<&Network>,
+        minibatch: Minibatch<'_>,
+    ) -> Result<f32> {
+        let (loss, squares) = self.differentiate((network, target), minibatch);
+        neural::ensure_finite(squares, minibatch.steps, ADVICE)?;
         let update = Update {
             count: self.count,
-            rate: lesson.settings.learning_rate_at(lesson.steps) as f32,
-            scale: clipping(squares, lesson.settings.max_grad_norm),
+            rate: minibatch.settings.learning_rate_at(minibatch.steps) as f32,
+            scale: clipping(squares, minibatch.settings.max_grad_norm),
         };
         let parameters = match &mut self.cut {
             Cut::Units(twins) => twins.each_mut().map(|twin| twin.network.parameters_mut()),
@@ -151,48 +160,61 @@ impl Updater {
     }
 
     /// Computes the gradient. Returns the loss and the gradient's sum of squares.
-    pub fn differentiate(&mut self, network: &Network, lesson: Lesson<'_>) -> (f32, f32) {
-        let count = lesson.picks.len();
+    pub fn differentiate(
+        &mut self,
+        networks: Networks<'_>,
+        minibatch: Minibatch<'_>,
+    ) -> (f32, f32) {
+        let count = minibatch.picks.len();
         let (total, squares) = match &mut self.cut {
-            Cut::None => self.by_rows(network, lesson, count),
-            Cut::Targets => self.beside_targets(network, lesson),
-            Cut::Rows => self.by_rows(network, lesson, count.div_ceil(2)),
-            Cut::Units(twins) => by_units(&mut self.pair, &mut self.halves, twins, lesson),
+            Cut::None => self.by_rows(networks, minibatch, count),
+            Cut::Targets => self.beside_targets(networks, minibatch),
+            Cut::Rows => self.by_rows(networks, minibatch, count.div_ceil(2)),
+            Cut::Units(twins) => by_units(&mut self.pair, &mut self.halves, twins, minibatch),
         };
         (total / count as f32, squares)
     }
 
-    fn beside_targets(&mut self, network: &Network, lesson: Lesson<'_>) -> (f32, f32) {
-        let ([Half { loss, gradient, .. }, second], picks) = (&mut self.halves, lesson.picks);
+    fn beside_targets(
+        &mut self,
+        (network, target): Networks<'_>,
+        minibatch: Minibatch<'_>,
+    ) -> (f32, f32) {
+        let ([Half { loss, gradient, .. }, second], picks) = (&mut self.halves, minibatch.picks);
         let ahead = &mut second.loss;
         self.pair.join(
             // The way back is linear in each row's slope, so it need not wait for the targets.
             || {
-                loss.forward(Stage::Error, (network, None), lesson, picks);
-                loss.assume_unit_slopes(lesson);
+                loss.forward(Stage::Error, (network, None), minibatch, picks);
+                loss.assume_unit_slopes(minibatch);
                 network.backward(&mut loss.pass);
             },
             move || {
-                ahead.forward(Stage::Target, (network, lesson.target), lesson, picks);
-                ahead.read(Stage::Target, lesson, picks);
+                ahead.forward(Stage::Target, (network, target), minibatch, picks);
+                ahead.read(Stage::Target, minibatch, picks);
             },
         );
         loss.errors.clone_from(&second.loss.errors);
-        loss.read(Stage::Error, lesson, picks);
+        loss.read(Stage::Error, minibatch, picks);
         loss.pass.scale_hidden_deltas(&loss.slopes);
         network.gradient(&loss.pass, 0, gradient, false);
         (loss.total, dot(gradient, gradient))
     }
 
-    fn by_rows(&mut self, network: &Network, lesson: Lesson<'_>, cut: usize) -> (f32, f32) {
-        let picks: [_; 2] = lesson.picks.split_at(cut).into();
+    fn by_rows(
+        &mut self,
+        (network, target): Networks<'_>,
+        minibatch: Minibatch<'_>,
+        cut: usize,
+    ) -> (f32, f32) {
+        let picks: [_; 2] = minibatch.picks.split_at(cut).into();
         let totals = both(&mut self.pair, &mut self.halves, picks, |Half { loss, .. }, picks| {
             if picks.is_empty() {
                 return 0.0;
             }
-            for &stage in lesson.stages() {
-                loss.forward(stage, (network, lesson.target), lesson, picks);
-                loss.read(stage, lesson, picks);
+            for &stage in stages(minibatch.settings) {
+                loss.forward(stage, (network, target), minibatch, picks);
+                loss.read(stage, minibatch, picks);
             }
             network.backward(&mut loss.pass);
             loss.total
@@ -249,13 +271,13 @@ fn by_units(
     pair: &mut Pair,
     halves: &mut [Half; 2],
     twins: &mut [Twin; 2],
-    lesson: Lesson<'_>,
+    minibatch: Minibatch<'_>,
 ) -> (f32, f32) {
-    let (picks, trunk) = (lesson.picks, twins[0].network.trunk());
+    let (picks, trunk) = (minibatch.picks, twins[0].network.trunk());
     both(pair, halves, twins.each_mut(), |Half { loss, .. }, twin| {
         twin.outputs.clear();
-        for &stage in lesson.stages() {
-            loss.forward(stage, (&twin.network, twin.target.as_ref()), lesson, picks);
+        for &stage in stages(minibatch.settings) {
+            loss.forward(stage, (&twin.network, twin.target.as_ref()), minibatch, picks);
             loss.pass
                 .ends()
                 .take(picks.len())
@@ -265,11 +287,11 @@ fn by_units(
     let squares = both(pair, halves, [0, 1], |Half { loss, gradient, .. }, index| {
         let mut sums =
             twins[0].outputs.iter().zip(&twins[1].outputs).map(|(first, second)| first + second);
-        for &stage in lesson.stages() {
+        for &stage in stages(minibatch.settings) {
             for (outputs, _) in loss.pass.ends().take(picks.len()) {
                 outputs.iter_mut().zip(&mut sums).for_each(|(output, sum)| *output = sum);
             }
-            loss.read(stage, lesson, picks);
+            loss.read(stage, minibatch, picks);
         }
         let network = &twins[index].network;
         network.backward(&mut loss.pass);

@@ -125,10 +125,11 @@ impl Encoder {
         let mut network = network.clone();
         let gains: Vec<_> = self.images.iter().flat_map(ChannelScales::gains).collect();
         let (inputs, _) = network.shape().layers().next().expect("a network has a layer");
-        if let Some(each) = inputs.checked_div(gains.len()) {
-            for (index, place) in network.weight_places(0).enumerate() {
-                network.parameters_mut()[place] *= gains[index % inputs / each];
-            }
+        let Some(image) = self.input.image() else { return network };
+        let is_dense = network.shape().convolutions.is_empty();
+        let each = if is_dense { image.area() } else { inputs / image.channels };
+        for (index, place) in network.weight_places(0).enumerate() {
+            network.parameters_mut()[place] *= gains.get(index % inputs / each).unwrap_or(&1.0);
         }
         network
     }
@@ -179,6 +180,12 @@ impl Encoder {
             }
         }
         Ok(encoder)
+    }
+
+    /// The same, but that it writes one-hot inputs out, so that more numbers can follow them.
+    pub(crate) fn written_out(self) -> Self {
+        let is_sparse = matches!(self.input, Input::OneHot { .. });
+        Self { input: if is_sparse { Input::Dense(self.input.size()) } else { self.input }, ..self }
     }
 
     /// What it makes.
@@ -294,7 +301,7 @@ impl Encoder {
     }
 
     /// Goes on from the statistics in `stored`.
-    pub(super) fn start_from(&mut self, stored: &Stored) -> Result<()> {
+    pub(crate) fn start_from(&mut self, stored: &Stored) -> Result<()> {
         /// They count as so many observations, so that they move slowly under the policy's weights.
         const WEIGHT: f64 = 1e5;
         if self.images.iter().any(ChannelScales::is_adaptive) {

@@ -9,7 +9,7 @@ use crate::settings::PerEntry;
 use crate::{Error, Result, Settings};
 
 /// ½ ln 2π.
-const HALF_LOG_TAU: f32 = 0.918_938_5;
+pub const HALF_LOG_TAU: f32 = 0.918_938_5;
 /// Bounds further apart than this stand for "unbounded", and give no scale.
 const WIDEST: f32 = 1e6;
 

@@ -11,33 +11,36 @@ mod softmax;
 mod storage;
 #[cfg(test)]
 pub(crate) mod testing;
+mod trainee;
 mod transfer;
 
 use rand::Rng;
 use valiter_env::{Batch, Copies, Environments, Stream};
-use valiter_nn::{Convolution, Initial, Optimizer, Shape};
+use valiter_nn::{Convolution, Initial, Input, Optimizer, Shape};
 
 pub use encoder::{CLIP, Encoder};
+pub(crate) use gaussian::HALF_LOG_TAU;
 pub use gaussian::action_units;
 pub(crate) use head::Head;
 pub use picture::Picture;
 pub(crate) use policy::{Actor, NeuralPolicy, Reading, Values, combine_dueling};
 pub(crate) use reward_scale::RewardScale;
 pub use storage::{load_network, restore_network, store_network};
-pub(crate) use transfer::{Transfer, settings_of};
+pub(crate) use trainee::Trainee;
+pub(crate) use transfer::{Transfer, load_matching, load_values, network_settings, settings_of};
 
+use crate::settings::CriticWidths;
 use crate::{Error, Result, Settings};
 
 /// The network that `settings` ask for, if this machine can train it on `rows` rows at a time.
-pub fn shape(settings: &Settings, encoder: &Encoder, outputs: usize, rows: usize) -> Result<Shape> {
+pub fn shape(settings: &Settings, input: Input, outputs: usize, rows: usize) -> Result<Shape> {
     let features = Some(settings.features_dim).filter(|&width| width > 0);
     let hidden = features.into_iter().chain(settings.net_arch.iter().copied()).collect();
     let activation = settings.activation;
     let convolution =
         |sizes: &Vec<_>| Convolution { filters: sizes[0], kernel: sizes[1], stride: sizes[2] };
     let convolutions = settings.convolutions.iter().map(convolution).collect();
-    let shape =
-        Shape { input: encoder.input(), convolutions, hidden, activation, outputs, extras: 0 };
+    let shape = Shape { input, convolutions, hidden, activation, outputs, extras: 0 };
     for (index, (layer, image)) in shape.convolutions.iter().zip(shape.images()).enumerate() {
         if layer.of(image).size() == 0 {
             return Err(Error::Input(format!(
@@ -58,6 +61,19 @@ pub fn shape(settings: &Settings, encoder: &Encoder, outputs: usize, rows: usize
         "net_arch, convolutions or batch_size",
     )?;
     Ok(shape)
+}
+
+/// The same for a critic, which may have widths of its own.
+pub(crate) fn critic_shape(
+    settings: &Settings,
+    input: Input,
+    outputs: usize,
+    rows: usize,
+) -> Result<Shape> {
+    let CriticWidths::Own(widths) = &settings.critic_net_arch else {
+        return shape(settings, input, outputs, rows);
+    };
+    shape(&Settings { net_arch: widths.clone(), ..settings.clone() }, input, outputs, rows)
 }
 
 /// Refuses `what` if there is no room for its `bytes`, and names the `setting` to lower.

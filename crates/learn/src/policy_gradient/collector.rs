@@ -2,9 +2,9 @@
 
 use valiter_env::{Archive, Batch, Random, Rows, Status, Stream};
 
-use super::networks::{CHUNK, Trainee, gather};
+use super::networks::{CHUNK, gather};
 use super::rollout::{Record, Rollout, Samples};
-use crate::neural::{Encoder, Head, RewardScale};
+use crate::neural::{Encoder, Head, RewardScale, Trainee};
 use crate::settings::Criterion;
 use crate::{Error, Result, Settings};
 

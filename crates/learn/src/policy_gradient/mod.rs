@@ -19,11 +19,11 @@ use rand::seq::SliceRandom;
 use valiter_env::{Archive, Environments, Random, Recent, Space, Stream, Tally};
 use valiter_nn::{Network, Pair, Pass, Shape, Update, clipping};
 
-use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Transfer, Values};
-use crate::settings::{Criterion, Critic, CriticWidths, Estimator};
+use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Trainee, Transfer, Values};
+use crate::settings::{Criterion, Critic, Estimator};
 use crate::{Algorithm, Error, Figures, Learner, Policy, Result, Settings, Stored};
 use collector::Collector;
-use networks::{CHUNK, Objective, Outcome, Trainee, appraise};
+use networks::{CHUNK, Objective, Outcome, appraise};
 use rollout::{Returns, Spread};
 
 /// Multiplications in a minibatch's forward pass from which a second thread pays.
@@ -70,6 +70,9 @@ impl PolicyGradient {
         environments: impl Into<Environments>,
         settings: &Settings,
     ) -> Result<Self> {
+        if settings.ent_coef.is_auto() {
+            return Err(Error::Input("ent_coef must be a number; only sac can learn it".into()));
+        }
         let fades = settings.discount_gradient && settings.criterion == Criterion::Discounted;
         let horizon =
             (fades && settings.gamma < 1.0).then(|| NEGLIGIBLE.log(settings.gamma) as u64 + 1);
@@ -79,7 +82,8 @@ impl PolicyGradient {
         let (spec, copies) = (batch.spec().clone(), batch.copies());
         let encoder = Encoder::fitting(&spec.observations, settings)?;
         let (rows, rollout) = (CHUNK.max(copies), settings.n_steps * copies);
-        let shape = Shape { extras, ..neural::shape(settings, &encoder, outputs, 4 * rows)? };
+        let shape =
+            Shape { extras, ..neural::shape(settings, encoder.input(), outputs, 4 * rows)? };
         let each = shape.input.width() + spec.actions.width() + spec.mask_width() / 4 + 10;
         neural::ensure_room(8.0 * rollout as f64 * each as f64, "a rollout", "n_steps or n_envs")?;
         let values = match (settings.critic, &spec.actions) {
@@ -108,11 +112,7 @@ impl PolicyGradient {
         if shared > 0 && settings.critic_rate != 1.0 {
             return Err(Error::Input("share_features_extractor needs a critic_rate of 1".into()));
         }
-        let mut critic_shape = Shape { outputs: values, extras: 0, ..shape.clone() };
-        if let CriticWidths::Own(widths) = &settings.critic_net_arch {
-            let own = Settings { net_arch: widths.clone(), ..settings.clone() };
-            critic_shape = neural::shape(&own, &encoder, values, 4 * rows)?;
-        }
+        let critic_shape = neural::critic_shape(settings, encoder.input(), values, 4 * rows)?;
         let critic = (settings.estimator == Estimator::Baseline).then(|| {
             let mut critic = trainee(critic_shape, 1.0);
             critic.network.parameters_mut()[..shared]
@@ -261,7 +261,7 @@ impl PolicyGradient {
             * settings.clip_range_schedule.factor(settings.progress(self.steps));
         let objective = Objective {
             clip: ppo.then_some(clip as f32),
-            entropy: settings.ent_coef as f32,
+            entropy: settings.ent_coef.number().unwrap_or_default() as f32,
             normalize: settings.normalize_advantage,
             samples: if self.algorithm == Algorithm::Reinforce {
                 settings.n_episodes
@@ -320,18 +320,24 @@ impl PolicyGradient {
         let update =
             Update { count: self.updates, rate, scale: clipping(squares, settings.max_grad_norm) };
         let theirs = Update { rate: rate * settings.critic_rate as f32, ..update };
-        self.updates += 1;
         let figures =
             [1.0, actor.loss, critic.loss, actor.entropy, actor.divergence, actor.clipped];
         self.sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += f64::from(figure));
         if self.used == self.order.len() {
             (self.used, self.epochs_due) = (0, self.epochs_due - 1);
         }
+        // The policy has moved far enough from the one that acted.
+        let stops =
+            settings.target_kl > 0.0 && f64::from(actor.divergence) > 1.5 * settings.target_kl;
+        if stops {
+            (self.used, self.epochs_due) = (0, 0);
+        }
+        self.updates += u64::from(!stops);
         if self.epochs_due == 0 {
             self.collector.rollout.truncate(0);
             self.collector.episodes = 0;
         }
-        Ok([Some(update), Some(theirs)])
+        Ok([update, theirs].map(|step| Some(step).filter(|_| !stops)))
     }
 }
 

@@ -1,28 +1,15 @@
 //! The actor, the critic and their gradients. Each has its own weights, and so can have a thread.
 
-use valiter_env::{Archive, copy};
+use valiter_env::copy;
 use valiter_nn::kernels::{dot, exp};
-use valiter_nn::{Aligned, Network, Optimizer, Pass, Update};
+use valiter_nn::{Network, Pass};
 
 use super::rollout::{Rollout, Samples};
-use crate::neural::{self, Head};
-use crate::{Settings, rules};
+use crate::neural::{Head, Trainee};
+use crate::rules;
 
 /// The rows that go through a network at a time, few enough to stay in the cache.
 pub const CHUNK: usize = 128;
-
-/// A network with what it takes to train it.
-#[repr(align(128))]
-pub struct Trainee {
-    pub network: Network,
-    pub pass: Pass,
-    pub gradient: Aligned,
-    optimizer: Optimizer,
-    /// Whether `pass` holds the next minibatch already, under the present weights.
-    pub primed: bool,
-    /// The actions of a chunk.
-    actions: Vec<f32>,
-}
 
 /// The actor's loss: −Σ (objective + entropy × H) / samples.
 #[derive(Clone, Copy)]
@@ -48,32 +35,6 @@ pub struct Outcome {
 }
 
 impl Trainee {
-    pub fn new(network: Network, rows: usize, settings: &Settings) -> Self {
-        let pass = Pass::new(&network, rows).with_bf16(settings.bf16);
-        let length = network.parameters().len();
-        Self {
-            network,
-            pass,
-            gradient: Aligned::zeros(length),
-            optimizer: neural::optimizer(settings, length),
-            primed: false,
-            actions: Vec::new(),
-        }
-    }
-
-    /// Takes a step, if one is due.
-    pub fn step(&mut self, update: Option<Update>) -> &mut Self {
-        if let Some(update) = update {
-            self.optimizer.step(self.network.parameters_mut(), &self.gradient, update);
-        }
-        self
-    }
-
-    pub fn persist(&mut self, archive: &mut Archive<'_>) {
-        archive.slice(self.network.parameters_mut());
-        self.optimizer.moments().into_iter().for_each(|moments| archive.slice(moments));
-    }
-
     /// Makes the first `count` parameters of this actor and its `critic` learn as one, from the sum
     /// of their gradients. Returns the sum of squares of the gradient that they then have together.
     pub fn share_gradient(&mut self, critic: &mut Self, count: usize) -> f32 {
@@ -83,12 +44,6 @@ impl Trainee {
             *theirs = *ours;
         }
         dot(&self.gradient, &self.gradient) + dot(own, own)
-    }
-
-    /// Sums a chunk's gradient into the minibatch's.
-    fn backpropagate(&mut self, chunk: usize) {
-        self.network.backward(&mut self.pass);
-        self.network.gradient(&self.pass, 0, &mut self.gradient, chunk > 0);
     }
 
     /// The gradient of the actor's loss on the samples `picks`.
@@ -140,7 +95,7 @@ impl Trainee {
             entropy: sums.entropy / picks.len() as f32,
             divergence: sums.divergence / picks.len() as f32,
             clipped: sums.clipped / picks.len() as f32,
-            squares: dot(&self.gradient, &self.gradient),
+            squares: self.squares(),
         }
     }
 
@@ -166,8 +121,7 @@ impl Trainee {
             }
             self.backpropagate(chunk);
         }
-        let squares = dot(&self.gradient, &self.gradient);
-        Outcome { loss: loss * share, squares, ..Outcome::default() }
+        Outcome { loss: loss * share, squares: self.squares(), ..Outcome::default() }
     }
 }
 

@@ -11,12 +11,12 @@ use valiter_nn::{Activation, Method};
 
 use crate::classical::{Listed, Trace};
 pub use values::{
-    Criterion, Critic, CriticWidths, Estimator, ImageScale, PerEntry, Preset, Processes,
-    RewardUnit, Schedule,
+    Auto, Criterion, Critic, CriticWidths, Estimator, ImageScale, NoiseColor, PerEntry, Preset,
+    Processes, RewardUnit, Schedule,
 };
 use values::{
-    Rule, any, at_least_one, filters, fraction, info_names, layers, not_negative, positive, read,
-    up_to,
+    Rule, any, at_least_one, filters, fraction, info_names, layers, not_negative, number_or_auto,
+    positive, read, up_to, weight_or_auto,
 };
 
 /// A setting's name and help.
@@ -224,7 +224,7 @@ settings! {
     train_freq: usize = up_to(1 << 24),
     /// Updates in each round; -1 makes one for each step taken.
     gradient_steps: i64 = |&count: &i64| (count < -1).then(|| "-1 or more".into()),
-    /// Steps between refreshes of the target network.
+    /// Steps between refreshes of the target network; for sac, updates.
     target_update_interval: u64 = at_least_one,
     /// How far a refresh moves the target network towards the learning one.
     tau: f64 = fraction,
@@ -265,8 +265,10 @@ settings! {
     clip_range: f64 = positive,
     /// How `clip_range` changes over the run: constant, or linear or cosine down to 0.
     clip_range_schedule: Schedule = any,
-    /// The weight of the entropy bonus.
-    ent_coef: f64 = not_negative,
+    /// Stop a rollout's updates once a minibatch's `approx_kl` is 1.5 times this; 0 never does.
+    target_kl: f64 = not_negative,
+    /// The weight of the entropy bonus. sac learns it with auto, or from a first value with auto_0.1.
+    ent_coef: Auto = weight_or_auto,
     /// The weight of the critic's loss.
     vf_coef: f64 = not_negative,
     /// Centre and scale the advantages of each batch.
@@ -278,6 +280,19 @@ settings! {
     },
     /// Let an actor's outputs of ±1 stand for the bounds of continuous actions, and not for ±1.
     scale_actions: bool = any,
+
+    /// The entropy that a learned `ent_coef` aims at; auto is −1 for each entry of an action.
+    target_entropy: Auto = number_or_auto,
+    /// The noise that explores: white, or pink, which is correlated in time.
+    noise_color: NoiseColor = any,
+    /// Its standard deviation, in half-widths of an action's bounds.
+    noise_std: f64 = not_negative,
+    /// Updates of the critics for each of the actor and the target networks.
+    policy_delay: u64 = at_least_one,
+    /// The standard deviation of the noise on the actions in the targets.
+    target_policy_noise: f64 = not_negative,
+    /// The largest size of that noise.
+    target_noise_clip: f64 = not_negative,
 }
 
 impl Settings {

@@ -128,6 +128,47 @@ impl PerEntry {
     }
 }
 
+/// How the noise that explores is correlated in time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum NoiseColor {
+    /// Not at all.
+    #[default]
+    White,
+    /// Over a few steps and over hundreds alike.
+    Pink,
+}
+
+/// A number, or the word auto. With auto_0.1 a number is learned, and begins at 0.1.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "invalid value, expected a number or the word auto")]
+#[allow(missing_docs)]
+pub enum Auto {
+    Number(f64),
+    Word(String),
+}
+
+impl Default for Auto {
+    fn default() -> Self {
+        Self::Number(0.0)
+    }
+}
+
+impl Auto {
+    /// Whether it is left to the learner.
+    pub fn is_auto(&self) -> bool {
+        matches!(self, Self::Word(_))
+    }
+
+    /// The number, or the one to begin at.
+    pub fn number(&self) -> Option<f64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Word(word) => word.strip_prefix("auto_")?.parse().ok(),
+        }
+    }
+}
+
 /// The widths of a critic's hidden layers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "invalid value, expected a list of widths or the word same")]
@@ -203,6 +244,25 @@ pub(super) fn not_negative(number: &f64) -> Option<String> {
 
 pub(super) fn positive(number: &f64) -> Option<String> {
     (number.is_nan() || *number <= 0.0).then(|| "above 0".into())
+}
+
+pub(super) fn weight_or_auto(weight: &Auto) -> Option<String> {
+    match weight {
+        Auto::Number(number) => not_negative(number),
+        Auto::Word(word) if word == "auto" => None,
+        Auto::Word(_) if weight.number().is_some_and(|first| first.is_normal() && first > 0.0) => {
+            None
+        }
+        Auto::Word(_) => Some("a number, auto, or auto_ and a number above 0".into()),
+    }
+}
+
+pub(super) fn number_or_auto(value: &Auto) -> Option<String> {
+    let fits = match value {
+        Auto::Number(number) => number.is_finite(),
+        Auto::Word(word) => word == "auto",
+    };
+    (!fits).then(|| "a finite number or auto".into())
 }
 
 /// They become the names of columns in a CSV file.

@@ -22,7 +22,7 @@ impl Activation {
         match self {
             // With `x` second, x86 passes a NaN on.
             Self::Relu => simd.max_f32s(simd.splat_f32s(0.0), x),
-            Self::Tanh => tanh(simd, x),
+            Self::Tanh => tanh_of(simd, x),
         }
     }
 
@@ -41,7 +41,7 @@ impl Activation {
 
 /// A minimax ratio of polynomials of degrees 9 and 8.
 #[inline(always)]
-fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+fn tanh_of<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     const ODD: [f32; 5] = [1.394_553_6e-8, 2.102_733_6e-5, 3.520_756_7e-3, 0.134_021_61, 1.0];
     const EVEN: [f32; 5] = [8.015_777e-7, 3.326_951e-4, 2.597_254_5e-2, 0.467_354_83, 1.0];
     let x = simd.max_f32s(simd.splat_f32s(-7.9), simd.min_f32s(simd.splat_f32s(7.9), x));
@@ -52,6 +52,28 @@ fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
         even = simd.mul_add_e_f32s(even, square, simd.splat_f32s(EVEN[term]));
     }
     simd.div_f32s(simd.mul_f32s(odd, x), even)
+}
+
+/// Replaces each number by its hyperbolic tangent, which never lies beyond ±1.
+pub fn tanh(values: &mut [f32]) {
+    struct Tanh<'a>(&'a mut [f32]);
+
+    impl pulp::WithSimd for Tanh<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) {
+            let (vectors, rest) = S::as_mut_simd_f32s(self.0);
+            for vector in vectors {
+                *vector = tanh_of(simd, *vector);
+            }
+            let last = tanh_of(simd, simd.partial_load_f32s(rest));
+            simd.partial_store_f32s(rest, last);
+            self.0.iter_mut().for_each(|value| *value = value.clamp(-1.0, 1.0));
+        }
+    }
+
+    super::ARCH.dispatch(Tanh(values));
 }
 
 /// Replaces each number by its exponential: exactly 0 below −87, and at most e⁸⁸.
@@ -177,7 +199,7 @@ mod tests {
     #[test]
     fn tanh_is_close_and_never_leaves_its_range() {
         for x in grid(-12.0, 12.0) {
-            let y = tanh(pulp::Scalar::new(), x);
+            let y = tanh_of(pulp::Scalar::new(), x);
             assert!((y - x.tanh()).abs() < 5e-7 && y.abs() <= 1.0, "tanh({x}) = {y}");
         }
     }

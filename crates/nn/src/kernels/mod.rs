@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use pulp::Arch;
 
 pub(crate) use dots::dots;
-pub use elementwise::{Activation, dot, exp, ln};
+pub use elementwise::{Activation, dot, exp, ln, tanh};
 pub(crate) use elementwise::{chain, scale_rows};
 pub(crate) use product::{Finish, Left, Product, Start, Table};
 pub(crate) use transpose::transpose;

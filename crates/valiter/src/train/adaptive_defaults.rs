@@ -1,6 +1,7 @@
 //! The defaults that depend on other settings or on a model's size, and so cannot be data.
 
 use toml::{Table, Value};
+use valiter_env::Space;
 use valiter_learn::classical::Listed;
 use valiter_learn::settings::Criterion;
 use valiter_learn::{Algorithm, Settings};
@@ -60,6 +61,19 @@ pub fn adapt(
         Problem::Rules(own) => defaults.grades_of_rules(own),
         _ => Ok(()),
     }
+}
+
+/// Fits SAC and TD3 to the size of the job. Small networks save nine tenths of the arithmetic.
+pub fn fit_off_policy(config: &mut Config, observations: &Space, given: &Table) -> Result<()> {
+    const FEW_ENTRIES: usize = 8;
+    let mut defaults = Defaults { config, given };
+    let Settings { learning_starts, steps, .. } = defaults.config.settings;
+    defaults.suggest("learning_starts", learning_starts.min(steps / 4) as i64)?;
+    if observations.width() <= FEW_ENTRIES {
+        defaults.suggest("net_arch", vec![64, 64])?;
+        defaults.suggest("batch_size", 128)?;
+    }
+    Ok(())
 }
 
 struct Defaults<'a> {

@@ -113,6 +113,9 @@ impl Config {
                 given.get("normalize_observations").unwrap_or(&false.into()),
             )?;
         }
+        if let (true, Some(observations)) = (algorithm.is_continuous(), &observations) {
+            adaptive_defaults::fit_off_policy(&mut config, observations, &given)?;
+        }
         let evaluated = attachments.eval_env.as_ref().unwrap_or(problem);
         adaptive_defaults::adapt(&mut config, [problem, evaluated], &given)?;
         for (name, count) in SPACINGS {
@@ -188,11 +191,11 @@ impl Config {
         if let Some(Value::Table(widths)) = given.get("net_arch").cloned() {
             let has_critic = Self::defaults(algorithm).contains_key("critic_net_arch");
             let (Some(actor), Some(critic), 2, true) =
-                (widths.get("pi"), widths.get("vf"), widths.len(), has_critic)
+                (widths.get("pi"), widths.get("vf").or(widths.get("qf")), widths.len(), has_critic)
             else {
                 return Err(Error::Input(
                     "net_arch must be a list of widths or, for an actor and a critic, a table of the \
-                     two lists pi and vf"
+                     two lists pi and vf (or qf)"
                         .into(),
                 ));
             };

@@ -2,7 +2,7 @@
 
 use valiter_env::{Environment, Environments, Spec};
 use valiter_learn::classical::{self, Given, Names, Numbered, Plan, Prediction};
-use valiter_learn::{Algorithm, Dqn, Learner, PolicyGradient, Settings};
+use valiter_learn::{Algorithm, Continuous, Dqn, Learner, PolicyGradient, Settings};
 use valiter_mdp::{Mdp, Policy, Simulator};
 use valiter_problems::envs::{CartPole, Listing, MountainCar};
 
@@ -69,6 +69,9 @@ fn neural(algorithm: Algorithm, settings: &Settings, problem: &Problem) -> Resul
     let spec = environments.spec().clone().stacking(settings.frame_stack);
     Ok(match algorithm {
         Algorithm::Dqn => (spec, Box::new(Dqn::new(environments, settings)?)),
+        Algorithm::Sac | Algorithm::Td3 => {
+            (spec, Box::new(Continuous::new(algorithm, environments, settings)?))
+        }
         _ => (spec, Box::new(PolicyGradient::new(algorithm, environments, settings)?)),
     })
 }

@@ -12,7 +12,7 @@ use super::tensorboard;
 const FIRST_COLUMNS: &str = "steps seconds episodes episode_return episode_length loss epsilon \
     learning_rate policy_loss entropy value_loss approx_kl average_reward eval_return eval_std \
     eval_length exact_value regret value_error";
-const LATER_COLUMNS: &str = "success_rate explained_variance clip_fraction std eval_stderr \
+const LATER_COLUMNS: &str = "success_rate explained_variance clip_fraction std ent_coef eval_stderr \
     eval_episodes eval_steps eval_success_rate";
 
 /// The columns for the rate of success and for each of the `info_keys`, after a `prefix`. A key that

@@ -55,6 +55,11 @@ impl Agent {
 
         let scores = match stored.kind.as_str() {
             "neural" => network(&mut graph, &rows, &spec, &stored)?,
+            "squashed" => {
+                let outputs = network(&mut graph, &rows, &spec, &stored)?;
+                let means = graph.columns(&outputs, 0..spec.actions.width());
+                graph.apply("Tanh", &[&means], &[])
+            }
             _ => self.table(&mut graph, &rows)?,
         };
         let is_needed = spec.masked && spec.legal.is_none();

@@ -168,10 +168,12 @@ impl Run {
         self.metrics.persist(archive);
         if archive.version > 1 {
             archive.value(&mut self.best.episodes);
+            archive.value(&mut self.best.threshold);
             self.budget.persist(archive);
             self.learner.recent().persist(archive);
         } else {
             self.best.episodes = self.config.settings.eval_episodes;
+            self.best.threshold = self.best.score;
         }
         if !self.learner.persist(archive)? {
             let name = &self.spec.name;

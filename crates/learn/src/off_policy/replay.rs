@@ -8,7 +8,8 @@ use super::priorities::Priorities;
 use crate::neural::{Encoder, ensure_room};
 use crate::{Result, Settings, rules};
 
-/// A row holds these three, the observation, the successor, and the successor's mask as bits.
+/// A row holds these three, the observation, the successor, and then the successor's mask as bits, or
+/// else all of a continuous action.
 const ACTION: usize = 0;
 const REWARD: usize = 1;
 const DISCOUNT: usize = 2;
@@ -19,6 +20,8 @@ pub struct Replay {
     /// The numbers in an observation, and in a row.
     width: usize,
     step: usize,
+    /// The numbers in a continuous action; 0 for a discrete one.
+    reals: usize,
     capacity: usize,
     /// The slot to write next.
     next: usize,
@@ -39,14 +42,20 @@ pub struct Transition<'a> {
     /// The weight of the successor's value: γⁿ, or 0 after termination.
     pub discount: f32,
     pub successor: &'a [f32],
-    mask: &'a [f32],
+    tail: &'a [f32],
 }
 
-impl Transition<'_> {
+impl<'a> Transition<'a> {
+    /// The action, if it is continuous.
+    #[inline(always)]
+    pub fn continuous_action(&self) -> &'a [f32] {
+        self.tail
+    }
+
     /// The highest of the successor's `values` that is legal, or 0 if none is.
     #[inline(always)]
     pub fn highest(&self, values: &[f32]) -> f32 {
-        if self.mask.is_empty() {
+        if self.tail.is_empty() {
             return highest(values);
         }
         self.legal(values.len()).map(|action| values[action]).reduce(f32::max).unwrap_or(0.0)
@@ -55,8 +64,8 @@ impl Transition<'_> {
     /// Which of `count` actions are legal at the successor.
     #[inline(always)]
     pub fn legal(&self, count: usize) -> impl Iterator<Item = usize> {
-        let allows = |action: usize| self.mask[action / 32].to_bits() >> (action % 32) & 1 == 1;
-        (0..count).filter(move |&action| self.mask.is_empty() || allows(action))
+        let allows = |action: usize| self.tail[action / 32].to_bits() >> (action % 32) & 1 == 1;
+        (0..count).filter(move |&action| self.tail.is_empty() || allows(action))
     }
 }
 
@@ -72,7 +81,8 @@ impl Replay {
             encoder.picture().filter(|_| matches!(spec.observations, Space::Image { .. }));
         let mut frames = picture.map(|picture| Frames::new(picture, copies));
         let width = picture.map_or(spec.observations.width(), |picture| picture.image.channels);
-        let step = HEADER + 2 * width + spec.mask_width().div_ceil(32);
+        let reals = if spec.actions.choices() == 0 { spec.actions.width() } else { 0 };
+        let step = HEADER + 2 * width + spec.mask_width().div_ceil(32) + reals;
         let used = capacity.min((settings.steps as usize).saturating_add(copies));
         let tree = if settings.prioritized { 10.0 * capacity as f64 } else { 0.0 };
         let first = batch.current().observation(0);
@@ -85,6 +95,7 @@ impl Replay {
             frames,
             width,
             step,
+            reals,
             capacity,
             next: 0,
             growing: vec![Vec::new(); copies],
@@ -104,10 +115,10 @@ impl Replay {
     pub fn get(&self, slot: usize) -> Transition<'_> {
         let (header, rest) = self.rows[slot * self.step..][..self.step].split_at(HEADER);
         let (observation, rest) = rest.split_at(self.width);
-        let (successor, mask) = rest.split_at(self.width);
+        let (successor, tail) = rest.split_at(self.width);
         let (action, reward, discount) =
             (header[ACTION] as u32 as usize, header[REWARD], header[DISCOUNT]);
-        Transition { observation, action, reward, discount, successor, mask }
+        Transition { observation, action, reward, discount, successor, tail }
     }
 
     /// Records the step that `batch` just took from the observations `before`.
@@ -126,6 +137,10 @@ impl Replay {
             growing.resize(start + self.step, 0.0);
             growing[start..start + HEADER].copy_from_slice(&[actions[index], 0.0, 1.0]);
             copy(from, &mut growing[start + HEADER..][..self.width]);
+            if self.reals > 0 {
+                let action = &actions[index * self.reals..][..self.reals];
+                copy(action, &mut growing[start + self.step - self.reals..]);
+            }
             for row in growing.chunks_exact_mut(self.step) {
                 row[REWARD] += row[DISCOUNT] * step.reward as f32;
                 row[DISCOUNT] *= rules::discount(self.gamma, step.status) as f32;

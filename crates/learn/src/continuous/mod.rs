@@ -1,0 +1,245 @@
+//! Off-policy actor-critics for continuous actions: [SAC](sac) and [TD3](td3).
+//!
+//! Both have an actor whose actions tanh keeps within ±1, and two critics Q(S, A), of whose targets
+//! the lower counts. The actor climbs a critic by the gradient of that one's input.
+
+mod critics;
+mod noise;
+mod policy;
+mod sac;
+mod td3;
+#[cfg(test)]
+mod tests;
+
+use valiter_env::{Archive, Environments, Random, Stream};
+use valiter_nn::{Network, Pair, Pass, Update};
+
+use crate::neural::{self, Encoder, Trainee, load_matching, load_values};
+use crate::off_policy::{Experience, Method, Minibatch, OffPolicy};
+use crate::{Algorithm, Error, Figures, Policy, Result, Settings, Stored};
+use critics::Critics;
+use noise::Noise;
+pub use policy::SquashedPolicy;
+use policy::{Bounds, Description, Spread};
+use sac::Sac;
+use td3::Td3;
+
+/// Multiplications in a minibatch's forward pass from which a second thread pays.
+const WORTH_TWO: usize = 100_000;
+const ADVICE: &str = "Lower learning_rate, or set normalize_rewards";
+
+/// A SAC or TD3 learner.
+pub type Continuous = OffPolicy<ActorCritics>;
+
+/// An actor and its two critics, at work under one of the two rules.
+pub struct ActorCritics {
+    networks: Networks,
+    rule: Rule,
+    bounds: Bounds,
+    noise: Noise,
+    acting: Pass,
+    /// Since the last report: the critics' losses and the actor's, each with their count.
+    losses: [[f64; 2]; 2],
+}
+
+enum Rule {
+    Sac(Box<Sac>),
+    Td3(Box<Td3>),
+}
+
+/// What both rules update.
+struct Networks {
+    /// Its pass holds a minibatch's observations, and `ahead` the successors.
+    actor: Trainee,
+    ahead: Pass,
+    critics: Critics,
+    pair: Pair,
+    /// The updates so far.
+    count: u64,
+}
+
+impl Networks {
+    /// Takes the actor's step number `count`, from the deltas in its pass.
+    fn step_actor(&mut self, count: u64, minibatch: Minibatch<'_>) -> Result<()> {
+        self.actor.backpropagate(0);
+        neural::ensure_finite(self.actor.squares(), minibatch.steps, ADVICE)?;
+        self.actor.step(Some(update(count, minibatch)));
+        Ok(())
+    }
+}
+
+/// An optimiser's step number `count`.
+fn update(count: u64, minibatch: Minibatch<'_>) -> Update {
+    Update { count, rate: minibatch.settings.learning_rate_at(minibatch.steps) as f32, scale: 1.0 }
+}
+
+impl Continuous {
+    /// A learner on these copies of an environment. `algorithm` is SAC or TD3.
+    pub fn new(
+        algorithm: Algorithm,
+        environments: impl Into<Environments>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let environments = environments.into();
+        let spec = environments.spec().clone().stacking(settings.frame_stack);
+        let bounds = Bounds::of(&spec.actions).ok_or_else(|| {
+            let (name, actions) = (&spec.name, &spec.actions);
+            let (found, others) = match actions.choices() {
+                0 => (format!("{actions} without bounds"), "ppo"),
+                _ => (actions.to_string(), "dqn or ppo"),
+            };
+            Error::Input(format!(
+                "{} needs continuous actions between bounds, but those of {name} are {found}; try {others}",
+                algorithm.name()
+            ))
+        })?;
+        let encoder = Encoder::fitting(&spec.observations, settings)?.written_out();
+        let batch = neural::batch(environments, settings, None)?;
+        let (input, copies) = (encoder.input(), batch.copies());
+        let (width, rows, is_sac) =
+            (spec.actions.width(), settings.batch_size, algorithm == Algorithm::Sac);
+        let actor = neural::shape(
+            settings,
+            input,
+            if is_sac { 2 * width } else { width },
+            2 * rows + copies,
+        )?;
+        let critic = neural::critic_shape(settings, input.followed_by(width), 1, 4 * rows)?;
+        let pair = neural::pair(settings, rows * critic.multiplications() >= WORTH_TWO);
+
+        let random = &mut Stream::Weights.of(settings.seed);
+        let actor = Network::new(actor, neural::initial(settings, 0.01), random);
+        let critics =
+            [(); 2].map(|()| Network::new(critic.clone(), neural::initial(settings, 1.0), random));
+        let rule = match is_sac {
+            true => Rule::Sac(Sac::new(settings, width, random).into()),
+            false => Rule::Td3(Td3::new(settings, &actor, random).into()),
+        };
+        let method = ActorCritics {
+            rule,
+            bounds,
+            noise: Noise::new(settings.noise_color, copies * width, random),
+            acting: Pass::new(&actor, copies).with_bf16(settings.bf16),
+            losses: Default::default(),
+            networks: Networks {
+                ahead: Pass::new(&actor, rows).with_bf16(settings.bf16),
+                actor: Trainee::new(actor, rows, settings),
+                critics: Critics::new(critics, width, settings),
+                pair,
+                count: 0,
+            },
+        };
+        Ok(Self::of(Experience::new(batch, encoder, settings, true)?, method))
+    }
+}
+
+impl ActorCritics {
+    fn spread(&self, settings: &Settings) -> Spread {
+        match &self.rule {
+            Rule::Sac(sac) => Spread::Learned { temperature: sac.temperature().into() },
+            Rule::Td3(_) => Spread::Fixed(settings.noise_std as f32),
+        }
+    }
+}
+
+impl Method for ActorCritics {
+    fn act(&mut self, experience: &Experience, random: &mut Random, actions: &mut [f32]) {
+        self.noise.draw(random, actions);
+        if experience.is_warming_up() {
+            return actions.iter_mut().for_each(|normal| *normal = noise::uniform(*normal));
+        }
+        let (Experience { batch, encoder, settings, .. }, copies) =
+            (experience, experience.batch.copies());
+        (0..copies).for_each(|copy| {
+            encoder.encode(batch.current().observation(copy), self.acting.input(copy))
+        });
+        self.networks.actor.network.forward(&mut self.acting, copies);
+        for (copy, action) in actions.chunks_exact_mut(actions.len() / copies).enumerate() {
+            self.spread(settings).act(self.acting.output(copy), action);
+        }
+    }
+
+    fn confine(&self, actions: &mut [f32]) {
+        self.bounds.confine(actions);
+    }
+
+    fn update(&mut self, minibatch: Minibatch<'_>) -> Result<()> {
+        let losses = match &mut self.rule {
+            Rule::Sac(sac) => sac.update(&mut self.networks, minibatch),
+            Rule::Td3(td3) => td3.update(&mut self.networks, minibatch),
+        }?;
+        self.networks.count += 1;
+        for ([sum, count], loss) in self.losses.iter_mut().zip(losses).filter(|it| !it.1.is_nan()) {
+            (*sum, *count) = (*sum + f64::from(loss), *count + 1.0);
+        }
+        Ok(())
+    }
+
+    fn errors(&self) -> impl Iterator<Item = f32> {
+        self.networks.critics.errors()
+    }
+
+    fn report(&mut self, _: &Experience) -> Figures {
+        let [critic, actor] = std::mem::take(&mut self.losses).map(|[sum, count]| sum / count);
+        let mut figures = vec![("policy_loss", actor), ("value_loss", critic)];
+        if let Rule::Sac(sac) = &mut self.rule {
+            figures.extend(sac.report());
+        }
+        figures
+    }
+
+    fn start_from(&mut self, stored: &Stored, experience: &mut Experience) -> Result<()> {
+        let refuse = |cause: &str| Err(Error::Input(cause.into()));
+        if stored.kind != SquashedPolicy::KIND {
+            return refuse("sac and td3 can go on only with their own policies");
+        }
+        let Description { actor: shape, critic, unit, spread } = stored.describe()?;
+        let Networks { actor: Trainee { network: actor, .. }, critics, .. } = &mut self.networks;
+        experience.encoder.start_from(stored)?;
+        experience.scale.start_at(unit * critics::magnification(&experience.settings));
+        let factor = unit / critics::unit(&experience.settings, experience.scale.unit());
+        match (&mut self.rule, spread) {
+            (Rule::Sac(sac), Spread::Learned { temperature }) => {
+                load_matching(stored, ("actor", &shape), actor)?;
+                sac.start_at(temperature * factor, &experience.settings);
+            }
+            (Rule::Td3(td3), Spread::Fixed(_)) => {
+                load_matching(stored, ("actor", &shape), actor)?;
+                td3.target.clone_from(actor);
+            }
+            _ => return refuse("sac and td3 cannot go on with each other's policies"),
+        }
+        for (name, own) in policy::CRITICS.into_iter().zip(&mut critics.both) {
+            load_values(stored, (name, &critic), factor, &mut own.trainee.network)?;
+            own.target.clone_from(&own.trainee.network);
+        }
+        Ok(())
+    }
+
+    fn policy(&self, Experience { settings, encoder, scale, .. }: &Experience) -> Box<dyn Policy> {
+        let Networks { actor, critics, .. } = &self.networks;
+        let [first, second] = critics.both.each_ref().map(|critic| &critic.trainee.network);
+        let networks = [&actor.network, first, second].map(|it| encoder.network_for_policy(it));
+        let (unit, spread) = (critics::unit(settings, scale.unit()), self.spread(settings));
+        Box::new(SquashedPolicy::new(
+            encoder.for_policy(),
+            networks,
+            self.bounds.clone(),
+            spread,
+            unit,
+        ))
+    }
+
+    fn persist(&mut self, archive: &mut Archive<'_>, streams: &mut [Random; 2]) {
+        streams.iter_mut().for_each(|stream| archive.random(stream));
+        archive.value(&mut self.losses);
+        archive.value(&mut self.networks.count);
+        self.noise.persist(archive);
+        self.networks.actor.persist(archive);
+        self.networks.critics.persist(archive);
+        match &mut self.rule {
+            Rule::Sac(sac) => sac.persist(archive),
+            Rule::Td3(td3) => td3.persist(archive),
+        }
+    }
+}
