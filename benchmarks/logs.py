@@ -1,7 +1,7 @@
 """How often an interval from a log holds the truth, the regret beside plain counting's, and speed.
 
-Give ``tuned``, ``unseen``, ``speed`` or a family's name to run only those, and a number for the
-logs of each family and length. Every log comes from a new true model, which NumPy solves.
+Give ``tuned``, ``checked``, ``unseen``, ``speed`` or a family's name to run only those, and a
+number for the logs of each family and length. Each log is of a new true model, which NumPy solves.
 """
 
 import sys
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-from logs_models import TUNED, UNSEEN, Truth
+from logs_models import CHECKED, TUNED, UNSEEN, Truth
 from reading import best_time
 
 import valiter
@@ -150,15 +150,14 @@ def speed(folder: Path) -> None:
         log = {"state": state, "action": action, "next_state": after}
         fit = valiter.MDP.from_log(log | {"reward": rng.normal(np.sin(state + action))})
         seconds, _ = best_time(lambda fit=fit: valiter.solve(fit, 0.95, draws=1000))
-        print(
-            f"1,000 draws, 100 states, 4 actions, {successors} successors, {rows} rows: {seconds:.3g} s"
-        )
+        name = f"1,000 draws, 100 states, 4 actions, {successors} successors, {rows} rows"
+        print(f"{name}: {seconds:.3g} s")
 
 
 def main() -> None:
     count = next((int(word) for word in sys.argv[1:] if word.isdigit()), 200)
     words = [word for word in sys.argv[1:] if not word.isdigit()]
-    for title, families in [("tuned", TUNED), ("unseen", UNSEEN)]:
+    for title, families in [("tuned", TUNED), ("checked", CHECKED), ("unseen", UNSEEN)]:
         chosen = [it for it in families if not words or {title, it.__name__} & set(words)]
         if chosen:
             coverage(title, chosen, count)

@@ -1,6 +1,7 @@
 """Families of true models, each with the behaviour that its logs record.
 
-The estimator's constants were set on ``TUNED``. ``UNSEEN`` was written afterwards.
+The method was made on ``TUNED``, and one constant was moved on seeing ``CHECKED``. Nothing was
+set on ``UNSEEN``.
 """
 
 from collections.abc import Callable
@@ -283,6 +284,50 @@ def wide(rng: Generator) -> Truth:
     return Truth(P, R + rng.normal(0, 0.2, (60, 2, 1)), rng.dirichlet([3, 3], 60), 0.9, 0.5)
 
 
+def reservoir(rng: Generator) -> Truth:
+    """Release up to two units of water, which pay less and less."""
+    rain = list(enumerate(rng.dirichlet([4, 3, 2, 1])))
+    P = from_moves(9, 3, lambda s, a: [(max(s - a, 0) + k, p) for k, p in rain])
+    s, a = np.ogrid[:9, :3]
+    R = np.sqrt(np.minimum(a, s)) - rng.uniform(0.5, 2) * (s == 8)
+    return Truth(P, R[..., None], mostly(np.arange(9) // 3, 3, 0.5), 0.95, 0.2)
+
+
+def tutoring(rng: Generator) -> Truth:
+    """Four lessons, of which one suits each level best, until the pupil passes."""
+    pace = rng.beta(2, 6, (7, 4))
+    P = from_moves(7, 4, lambda s, a: [(s + 1, pace[s, a]), (s, 1 - pace[s, a])])
+    hours = rng.uniform(0.8, 1.2, (7, 4, 1)) * (np.arange(7) < 6)[:, None, None]
+    return Truth(P, -hours, rng.dirichlet(np.full(4, 2), 7), 0.98, 0.3, ends=True)
+
+
+def sticky(rng: Generator) -> Truth:
+    """Twelve states that mostly stay as they are, judged by the reward per step."""
+    P = 0.6 * np.eye(12)[:, None] + 0.4 * rng.dirichlet(np.full(12, 0.4), (12, 3))
+    return Truth(P, rng.exponential(size=(12, 3, 1)), rng.dirichlet(np.ones(3), 12), 1.0, 0.5)
+
+
+def collections(rng: Generator) -> Truth:
+    """Wait, write or call about a debt that ages, until it is paid or written off."""
+    paid = rng.uniform(0.7, 1.3, (7, 3)) * [0.12, 0.18, 0.25] * 0.85 ** np.arange(7)[:, None]
+    P = from_moves(7, 3, lambda s, a: [(6, paid[s, a]), (s + 1, 0.5), (s, 0.5 - paid[s, a])])
+    R = np.zeros((7, 3, 7))
+    R[:5, :, 6] = 100
+    R[:6] -= np.array([0, 2, 7])[:, None]
+    return Truth(P, R, np.tile([0.6, 0.3, 0.1], (7, 1)), 0.99, ends=True)
+
+
+def ring(rng: Generator) -> Truth:
+    """Twenty-five states in a circle, and a walk that can lean either way."""
+    lean = rng.uniform(0.55, 0.8)
+    P = from_moves(
+        25, 2, lambda s, a: [((s + 2 * a - 1) % 25, lean), ((s + 1 - 2 * a) % 25, 1 - lean)]
+    )
+    R = np.sin(np.arange(25) * 2 * np.pi / 25)[:, None, None] + rng.normal(0, 0.3, (25, 2, 1))
+    return Truth(P, R, rng.dirichlet([2, 2], 25), 0.9, 0.5)
+
+
 TUNED = [dense, lopsided, garnet, large_garnet, expert, noisy, ties, bandit]
 TUNED += [servicing, overhauling, river, inventory, crashes, lake]
-UNSEEN = [admission, customers, clinic, forest, buses, errands, wide]
+CHECKED = [admission, customers, clinic, forest, buses, errands, wide]
+UNSEEN = [reservoir, tutoring, sticky, collections, ring]

@@ -133,7 +133,7 @@ def test_a_panel_makes_no_step_across_a_gap_or_between_units(name, tmp_path):
         assert counts[np.ix_(order, order)] == pytest.approx(
             np.array([[0, 2, 1], [1, 1, 0], [0] * 3])
         )
-        assert "1 more rows stand before a gap" in fit.notes[0]
+        assert "gaps in time, which are no steps: 1" in fit.notes[0]
 
 
 def test_a_panel_is_not_guessed_at():
@@ -145,7 +145,11 @@ def test_a_panel_is_not_guessed_at():
     refused("unit=", frame)
     refused("(?s)row 6: row 3 has this when too.*unit=", frame, time="when")
     refused("row 10: row 1 has this pump and when too", pd.concat([frame, frame[:1]]), **names)
-    refused("day or the month first", panel(lambda k: f"01/0{k + 1}/2024"), **names)
+    firsts = panel(lambda k: f"01/0{k + 1}/2024")
+    refused("day or the month first", firsts, **names)
+    assert "5 steps of 1 month" in MDP.from_log(firsts, time_step="month", **names).notes[0]
+    serials = (pd.date_range("2023-01-01", periods=9, freq="MS") - pd.Timestamp("1899-12-30")).days
+    refused("time_step=", pd.DataFrame({"pump": 1, "when": serials, "state": "x"}), **names)
     refused(
         "row 2: when 'soon'", frame.astype({"when": object}).replace({"when": {1: "soon"}}), **names
     )
@@ -333,6 +337,11 @@ def test_settings_that_do_not_apply_are_refused():
     ]:
         with pytest.raises(ValueError, match=cause):
             valiter.solve(mdp, 0.9, **settings)
+    with pytest.raises(ValueError, match="equally long"):
+        MDP.from_log(counted(("a", "go", "a", 1, 9)).assign(duration=2))
+    for forecast in (lambda: valiter.Chain(fit), lambda: valiter.solve(fit, 0.9).trace(3)):
+        with pytest.warns(valiter.ModelNote, match="among 9 counted steps to be the true"):
+            forecast()
     assert valiter.solve(valiter.model("forest"), 0.9).start_interval is None
     for rows, cause in [
         ("a,go,a,1,2.5", "row 1: the count is 2.5"),

@@ -56,6 +56,7 @@ LABELLED = {
     "an index before the labels": pd.read_csv(io.StringIO("from" + SQUARE)).to_csv(),
     "sides that say which they are": SQUARE.replace("\n", "\nfrom_", 3).replace(",", ",to_", 3),
     "away from the corner": "\n,,,,\n," + SQUARE.replace("\n", "\n,"),
+    "a column of remarks": SQUARE.replace("rain\n", "rain,Remarks\n").replace("0.6", "0.6,wet"),
     "a row commented out": SQUARE + "#rain,0,0,1\n# sun,1,0,0\n",
     "utf-16 with tabs": SQUARE.replace(",", "\t").encode("utf-16"),
 }
@@ -138,6 +139,9 @@ FAULTS = {
     "transpose it": pd.DataFrame(WEATHER.T, STATES, STATES).to_csv(),
     "column that names no state": SQUARE + "\nhail,0,0,0.5,0.5\n".lstrip(),
     "name no state alike": SQUARE.replace(",sun,fog,rain", ",x,y,z"),
+    "must stand in its first columns": pd.read_csv(io.StringIO(SQUARE))
+    .iloc[:, ::-1]
+    .to_csv(index=False),
     "2 rows and 3 columns": NUMBERS.partition("\n")[2],
     "whole numbers that count": COUNTS.replace("30", "30.5"),
 }

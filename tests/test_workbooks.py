@@ -183,6 +183,8 @@ def test_explicit_files(tmp_path, files):
         answer = json.loads(command("solve", path, "--reward", reward, *question))
         assert answer["start_value"] == pytest.approx(value)
     assert answer["policy"] == ["1" if files is STORM else "soft", None]
+    reached = json.loads(command("solve", path, "--reach", "sent", "--horizon", 1, "--json"))
+    assert reached["start_value"] == pytest.approx(0.9)
     assert "pick one with --reward" in command("solve", path, *question, status=2)
 
 

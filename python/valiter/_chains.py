@@ -53,6 +53,7 @@ class Chain:
             source = _reward_process(source, rewards, states, terminal)
         elif any(given is not None for given in (rewards, states, terminal)):
             raise ValueError("rewards, states and terminal go with a matrix; a model has its own")
+        source._warn_if_counted()
         self.mdp: MDP = source
         self._policies = checked_policy(source, policy)
         self._native = _native.Process(source._native, self._policies)

@@ -346,6 +346,11 @@ class MDP:
         sizes = f"{self.n_states:,} states, {self.n_actions:,} actions"
         return f"<MDP: {sizes}, {self._native.n_transitions:,} transitions>"
 
+    def _warn_if_counted(self) -> None:
+        """Before figures that have no interval."""
+        if caveat := type(self) is MDP and _native.caveat(self._native):
+            warnings.warn(caveat, ModelNote, stacklevel=3)
+
     def _index(self, state: object, or_position: bool = False) -> int:
         if isinstance(state, dict) and self._state_axis.find(state) is None and self._fields.values:
             return self._fields.index(state)

@@ -105,6 +105,7 @@ class Result(Exports, Uncertainty):
         """The distribution over the states at each of the steps 0 to ``steps``, from the start;
         with rates, at those times. The default is the horizon."""
         steps = None if steps is None else count("steps", steps)
+        self.mdp._warn_if_counted()
         return self._ahead().trace(steps).reshape(-1, self.mdp.n_states)
 
     def simulate(
@@ -114,6 +115,7 @@ class Result(Exports, Uncertainty):
         ends, or until the discount leaves a billionth."""
         steps = None if steps is None else count("steps", steps)
         episodes = count("episodes", episodes)
+        self.mdp._warn_if_counted()
         return Simulation(self.mdp, self._ahead(), episodes, steps, seed_or_any(seed))
 
     def value(self, state: object, stage: int = 0) -> float:

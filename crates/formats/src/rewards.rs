@@ -156,13 +156,15 @@ impl Form {
             );
         };
 
+        let is_numeric = |&at: &usize| is_label(&names[at]) || cells(at).any(is_number);
+        let numeric: Vec<_> = free.iter().copied().filter(is_numeric).collect();
         let across = |kind: usize| {
             let key = |at: usize| {
                 let (mut key, found) = (Key::default(), finders[kind].find(names[at].as_bytes()));
                 key[kind] = Some(found.ok()? as u32);
                 Some((at, key))
             };
-            let values = free.iter().map(|&at| key(at)).collect::<Option<Vec<_>>>();
+            let values = numeric.iter().map(|&at| key(at)).collect::<Option<Vec<_>>>();
             values.filter(|it| !it.is_empty() && reward.is_none() && keys[kind].is_none())
         };
         // Numbered columns that fit both are actions, unless there are more of them.
@@ -171,7 +173,6 @@ impl Form {
         if let Some(values) = wide {
             return Ok(Self { first: top + 1, keys, values, title: names[corner].clone() });
         }
-        let numeric: Vec<_> = free.iter().copied().filter(|&at| cells(at).any(is_number)).collect();
         let column = match (reward, &numeric[..]) {
             (Some((column, _)), _) | (None, &[column]) => column,
             (None, []) => refuse!("no column holds rewards; the header has {}", listed(&names)),

@@ -1,8 +1,10 @@
 //! What a file that we do not read looks like, and what to do about it.
 
+use foldhash::HashSet;
 use valiter_mdp::did_you_mean;
 
 use crate::error::listed;
+use crate::label::likeness;
 use crate::sheet::{Grid, is_number};
 use crate::table::layout::{Header, Role, plain};
 use crate::{ReadOptions, log};
@@ -104,6 +106,24 @@ pub fn table(names: &[String], grid: Option<&Grid>, options: &ReadOptions) -> Op
     let columns = listed(names);
     if options.is_log() || has(Role::Probability) && (has(Role::NextState) || !has(Role::Action)) {
         return None;
+    }
+    let across: HashSet<_> = names.iter().map(|name| likeness(name)).collect();
+    let holds_labels = |grid: &Grid, column| {
+        let is_across = |&row: &usize| {
+            let cell = grid.cell(row, column);
+            !cell.is_empty()
+                && !is_number(cell)
+                && across.contains(&likeness(&String::from_utf8_lossy(cell)))
+        };
+        2 * (0..grid.len()).filter(is_across).count() > grid.len().max(4)
+    };
+    if !has(Role::NextState)
+        && grid.is_some_and(|it| (0..names.len()).any(|at| holds_labels(it, at)))
+    {
+        return Some(format!(
+            "this looks like a matrix; the labels of its rows must stand in its first columns, and \
+             be written as in its header, which has {columns}"
+        ));
     }
     let is_policy = is_called(&["value", "policy"]) || names.len() <= 2;
     Some(match (has(Role::State), has(Role::NextState), has(Role::Action)) {

@@ -1,7 +1,7 @@
 //! Which column of a log holds what.
 
 use crate::ReadOptions;
-use crate::error::{Result, listed, refuse};
+use crate::error::{Result, listed, quoted, refuse};
 use crate::table::layout::{Header, Role, is_index, plain};
 
 /// The names that logs give to the columns of a transition table.
@@ -143,6 +143,14 @@ impl Layout {
             select: select.collect::<Result<_>>()?,
             unused: Vec::new(),
         };
+        let timed = [Role::Duration, Role::RewardRate, Role::CostRate].map(|role| header.get(role));
+        if let Some(at) = timed.into_iter().flatten().find(|&at| !layout.reads(at)) {
+            refuse!(
+                "the steps of a log must all be equally long, so it cannot have the column {}; if \
+                 they are, rename that column or take it out",
+                quoted(&names[at])
+            );
+        }
         layout.unused =
             (0..names.len()).filter(|&at| !layout.reads(at) && !is_index(&names[at])).collect();
         Ok(layout)

@@ -87,7 +87,7 @@ fn build(mut parts: Vec<Collector>, reading: Reading) -> Result<Mdp> {
         let Collector { tallies: counted, censored: last, .. } = parts.swap_remove(0);
         (tallies, censored) = (counted.drain().collect(), last);
     } else if !censored.is_empty() {
-        notes.push(format!("{} rows have no next state, and make no step", censored.len()));
+        notes.push(format!("rows without a next state, which are no steps: {}", censored.len()));
     }
     if tallies.is_empty() {
         let wanted =

@@ -47,13 +47,10 @@ pub fn count(parts: &mut [Collector], reading: &Reading) -> Result<Option<String
     if steps == 0 && !rows.is_empty() {
         refuse!("no unit has two rows that are one step{length} apart");
     }
-    let blank = if blanks > 0 {
-        format!(", or before one of the {blanks} without a state")
-    } else {
-        String::new()
-    };
+    let blank = (blanks > 0).then(|| format!(", and rows without a state: {blanks}"));
+    let blank = blank.unwrap_or_default();
     let note = format!(
-        "the log has {steps} steps{length}; {gaps} more rows stand before a gap in time{blank}, and make no step"
+        "the log has {steps} steps{length}; gaps in time, which are no steps: {gaps}{blank}"
     );
     Ok((gaps + blanks > 0).then_some(note))
 }
@@ -73,13 +70,15 @@ fn in_order(parts: &mut [Collector], reading: &Reading) -> Result<(Vec<Row>, Vec
     }
     let met = times.by_first_line();
     let texts: Vec<_> = met.iter().map(|it| it.1).collect();
-    let parsed = time::parse(&texts, notation).or_else(|(at, cause)| {
-        refuse!(
-            "{line_word} {}: {} {cause}",
-            met[at].2,
-            layout.time.map_or("", |at| &layout.names[at])
-        )
-    })?;
+    let parsed = time::parse(&texts, notation, reading.options.time_step.as_deref()).or_else(
+        |(at, cause)| {
+            refuse!(
+                "{line_word} {}: {} {cause}",
+                met[at].2,
+                layout.time.map_or("", |at| &layout.names[at])
+            )
+        },
+    )?;
     let mut moments = parsed.clone();
     met.iter().zip(parsed).for_each(|(time, moment)| moments[time.0 as usize] = moment);
 

@@ -7,8 +7,11 @@ use crate::error::{Result, quoted, refuse};
 use crate::number::Notation;
 
 const DAY: f64 = 86_400.0;
-/// The least share of the rows that must lie one step apart, for that to be taken as the step.
-const USUAL: f64 = 0.1;
+/// The least share of the rows that must lie one step apart, for that to be taken as the step: if
+/// the others lie whole steps apart, and if they do not.
+const USUAL: [f64; 2] = [0.1, 0.5];
+const AMBIGUOUS: &str = "which could have the day or the month first; write dates as 2024-01-31, or \
+    say with --time-step whether a step is a month or a day";
 
 /// A number, or a date with its time.
 #[derive(Clone, Copy)]
@@ -122,9 +125,12 @@ fn period(text: &str) -> Option<Date> {
 }
 
 /// Reads all `texts` in one spelling. An error comes with the place of the text at fault.
+///
+/// Where the day or the month could come first, a `step` of months or of less tells which.
 pub fn parse(
     texts: &[&str],
     notation: Notation,
+    step: Option<&str>,
 ) -> std::result::Result<Vec<Moment>, (usize, String)> {
     let read = |spelling: Spelling| {
         Vec::from_iter(texts.iter().map_while(|text| spelling.parse(text, notation)))
@@ -136,15 +142,22 @@ pub fn parse(
         if moments.len() == texts.len() {
             let other = if at + 2 == SPELLINGS.len() { read(MONTH_FIRST) } else { Vec::new() };
             let differs = moments.iter().zip(&other).position(|(one, other)| one.at != other.at);
-            return match differs.filter(|_| other.len() == texts.len()) {
-                Some(at) => Err((
-                    at,
-                    format!(
-                        "is {}, which could have the day or the month first; write dates as 2024-01-31",
-                        quoted(texts[at])
-                    ),
-                )),
-                None => Ok(moments),
+            let Some(at) = differs.filter(|_| other.len() == texts.len()) else {
+                return Ok(moments);
+            };
+            let step = step.and_then(|name| Step::named(name, &moments).ok());
+            let is_one = |moments: &[Moment], part: fn(Date) -> i8| {
+                moments.iter().all(|it| it.date.map(part) == moments[0].date.map(part))
+            };
+            let fits = |moments: &[Moment]| match step.map(|step| step.unit) {
+                Some(Unit::Month) => is_one(moments, Date::day),
+                Some(_) => is_one(moments, Date::month),
+                None => false,
+            };
+            return match (fits(&moments), fits(&other)) {
+                (true, false) => Ok(moments),
+                (false, true) => Ok(other),
+                _ => Err((at, format!("is {}, {AMBIGUOUS}", quoted(texts[at])))),
             };
         }
     }
@@ -227,11 +240,12 @@ impl Step {
                 .zip(to.date)
                 .is_some_and(|(from, to)| from.day() == to.day() || is_last(from) && is_last(to))
         });
-        let is_even = lengths(Unit::Own)
-            .all(|(length, _)| is_near(length / (length / own.length).round(), own.length));
+        let is_even = |step: &Self| {
+            lengths(step.unit).all(|it| is_near(it.0 / (it.0 / step.length).round(), step.length))
+        };
         let units = [
             (Unit::Month, by_months),
-            (Unit::Own, is_even),
+            (Unit::Own, is_even(&own)),
             (Unit::Month, true),
             (Unit::Day, true),
             (Unit::Own, true),
@@ -241,7 +255,8 @@ impl Step {
             let count = |lengths: &mut dyn Iterator<Item = (f64, u64)>| {
                 lengths.map(|it| it.1).sum::<u64>() as f64
             };
-            step.length > 0.0 && count(&mut { steps }) >= USUAL * count(&mut lengths(step.unit))
+            let usual = USUAL[usize::from(!is_even(step))];
+            step.length > 0.0 && count(&mut { steps }) >= usual * count(&mut lengths(step.unit))
         };
         match units.into_iter().filter(|it| it.1).map(|it| shortest(it.0)).find(is_usual) {
             Some(step) => Ok(step),

@@ -9,9 +9,10 @@ use valiter_mdp::{Builder, Mdp, Outcome, Sample, Transition};
 pub use sides::Sides;
 use sides::is_blank;
 
-use crate::error::{Faults, Result, quoted, refuse};
+use crate::error::{Faults, Result, listed, quoted, refuse};
 use crate::names::Names;
 use crate::sheet::Grid;
+use crate::table::alike;
 use crate::{ReadOptions, label, log, rewards, terminal};
 
 /// What the entries of a matrix are.
@@ -232,6 +233,14 @@ pub fn read(matrices: &[Matrix], options: &ReadOptions) -> Result<Mdp> {
         }
     }
     check_twins(matrices)?;
+    // A slip in the label of a row looks the same.
+    let mut told =
+        HashSet::from_iter(matrices.iter().flat_map(|it| &it.sides.columns).map(|it| &it.1));
+    let left = matrices.iter().flat_map(|it| &it.sides.rows).map(|row| &row.state);
+    let left = listed(left.filter(|state| told.insert(state)));
+    notes.extend(
+        (!left.is_empty()).then(|| format!("states with no column are never entered: {left}")),
+    );
 
     let (states, actions) = (numbering.states.sorted(), numbering.actions.sorted());
     let state = |number: u32| states.indices[number as usize];
@@ -239,6 +248,7 @@ pub fn read(matrices: &[Matrix], options: &ReadOptions) -> Result<Mdp> {
     builder.renumber(state, action);
     let counts: HashMap<_, _> =
         samples.iter().map(|it| ((state(it.0), action(it.1)), it.2)).collect();
+    notes.extend(alike::note("actions", &actions.labels, &alike::pairs(&actions.labels)));
     let has_actions = !actions.labels.is_empty();
     builder.states = states.labels;
     builder.actions = if has_actions { actions.labels } else { [""].into_iter().collect() };

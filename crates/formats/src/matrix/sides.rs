@@ -188,6 +188,7 @@ impl<'a> Labelled<'a> {
                         refuse!("two columns hold rewards or costs; take one out");
                     }
                 }
+                _ if self.holds_only_words(&body, at) => ignored.push(&header.names[at]),
                 _ => sides.columns.push((at, name.into())),
             }
         }
@@ -204,6 +205,12 @@ impl<'a> Labelled<'a> {
         }
         sides.rows = self.rows(&body, action)?;
         Ok(sides)
+    }
+
+    fn holds_only_words(&self, body: &[usize], at: usize) -> bool {
+        let cells = body.iter().map(|&row| self.grid.cell(row, at));
+        let mut filled = cells.filter(|cell| !is_blank(cell)).peekable();
+        filled.peek().is_some() && !filled.any(is_number)
     }
 
     /// Whether the column `at` is called as totals are, and sums those from `first` up to it.

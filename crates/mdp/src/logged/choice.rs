@@ -5,19 +5,19 @@
 //! with that draw's error taken off. The two then have independent errors, as in cross-validation,
 //! and no observation is held back (data fission: Leiner and others, 2023).
 
-use valiter_env::Stream;
+use valiter_env::{Random, Stream};
 
 use super::Inference;
 use super::errors::{Linearised, Targets};
 use crate::error::{Error, Result};
 use crate::team::Team;
-use crate::{Options, Policy, Progress, Solution};
+use crate::{Mdp, Options, Policy, Progress, Solution};
 
 /// An action that the whole log has fewer times than this is not chosen in a state where another
 /// was seen so many times as often.
 const RARE: f64 = 10.0;
 /// The default number of draws is as many as visit this many outcomes, within these limits.
-const WORK: usize = 100_000_000;
+const WORK: usize = 50_000_000;
 const DRAWS: (usize, usize) = (40, 1000);
 
 /// The policy that is chosen, and what each pair had to give up for being seldom seen.
@@ -103,8 +103,8 @@ impl Inference<'_> {
     ) -> Result<Resampled> {
         let work = self.posterior.mean.outcome_count() * choice.solution.stages();
         let draws = asked.log.draws.unwrap_or((WORK / work).clamp(DRAWS.0, DRAWS.1));
-        let options = Options { threads: Some(1), watch: None, ..self.near(&choice.solution) };
-        let (team, batch) = (Team::new(asked.threads), (WORK / 100 / work).clamp(4, 100));
+        let (shared, seed) = (Draws::new(self, choice, own)?, asked.log.seed.unwrap_or(0));
+        let (team, batch) = (Team::new(asked.threads), (WORK / 50 / work).clamp(4, 100));
         let (mut found, mut wins) = (Vec::new(), vec![0_u32; choice.solution.policy.len()]);
         for first in (0..draws).step_by(batch) {
             let progress = Progress {
@@ -115,9 +115,8 @@ impl Inference<'_> {
             if asked.watch.as_ref().is_some_and(|watch| !watch(progress)) {
                 return Err(Error::Interrupted);
             }
-            let seed = asked.log.seed.unwrap_or(0);
             for draw in team.map(first..draws.min(first + batch), |at| {
-                self.draw(choice, own, &options, (seed, at))
+                shared.draw(&mut Stream::Environment(at).of(seed))
             }) {
                 let (score, optimism, is_best) = draw?;
                 wins.iter_mut()
@@ -142,29 +141,72 @@ impl Inference<'_> {
             chance_best: wins.iter().map(|&wins| f64::from(wins) / draws as f64).collect(),
         })
     }
+}
 
-    /// One draw's score, its optimism, and where the chosen action is its best.
-    fn draw(
-        &self,
-        choice: &Choice,
-        own: &Linearised,
-        options: &Options,
-        (seed, at): (u64, usize),
-    ) -> Result<(f64, f64, Vec<bool>)> {
-        let (Self { posterior, sign, .. }, Targets { later, residuals, .. }) = (self, &own.targets);
-        let (mean, mut model) =
-            (&posterior.mean, posterior.draw(&mut Stream::Environment(at).of(seed)));
-        let error = |pair: usize| {
-            model.rewards[pair] - mean.rewards[pair] + model.rows.expect(pair, later)
-                - mean.rows.expect(pair, later)
-        };
-        let errors = Vec::from_iter((0..mean.pair_count()).map(error));
+/// What all draws share.
+struct Draws<'a> {
+    inference: &'a Inference<'a>,
+    choice: &'a Choice,
+    own: &'a Linearised,
+    options: Options,
+    /// What turns a value under those options into one under the criterion that was asked for.
+    scale: f64,
+    /// The posterior's mean, with the rewards that make each pair's target the one that was seen.
+    seen: Mdp,
+    /// What the chosen policy earns there.
+    own_seen: f64,
+}
+
+impl<'a> Draws<'a> {
+    fn new(inference: &'a Inference, choice: &'a Choice, own: &'a Linearised) -> Result<Self> {
+        let (mean, found) = (&inference.posterior.mean, &choice.solution);
+        let mut options = Options { threads: Some(1), watch: None, ..inference.near(found) };
+        let mut scale = 1.0;
+        // Proving a gain takes ten times as long, and the draws give only differences of gains.
+        if let Some(gains) = &found.gain {
+            scale = 1e-4;
+            (options.criterion, options.gamma) = (None, Some(1.0 - scale));
+            options.tol = options.tol.map(|tol| 100.0 * tol);
+            let values = options.initial_values.iter_mut().flatten().zip(gains);
+            values.for_each(|(bias, gain)| *bias += gain / scale);
+        }
+        let rewards = mean.rewards.iter().zip(&own.targets.residuals).map(|it| it.0 + it.1);
+        let seen = mean.with_rewards(rewards.collect());
+        let mut draws = Self { inference, choice, own, options, scale, seen, own_seen: 0.0 };
+        draws.own_seen =
+            draws.earned(&draws.seen, &Policy::from_stages(mean, &found.policy)?, true)?;
+        Ok(draws)
+    }
+
+    /// Unless the model `is_whole`, only its rewards count. NaN if they have no sum.
+    fn earned(&self, model: &Mdp, policies: &[Policy], is_whole: bool) -> Result<f64> {
+        let mut options = Options { must_end: false, ..self.options.clone() };
+        if !is_whole {
+            (options.initial_values, options.final_values) = (None, None);
+        }
+        match self.inference.answer(model, policies, &options) {
+            Err(Error::Input(_)) => Ok(f64::NAN),
+            found => Ok(self.scale * found?.start_value(&self.inference.start)),
+        }
+    }
+
+    /// The score of one draw, its optimism, and where the chosen action is its best.
+    fn draw(&self, random: &mut Random) -> Result<(f64, f64, Vec<bool>)> {
+        let Self { inference: Inference { posterior, sign, .. }, choice, own, .. } = *self;
+        let (mean, later, mut model) =
+            (&posterior.mean, &own.targets.later, posterior.draw(random));
+        let target = |of: &Mdp, pair: usize| of.rewards[pair] + of.rows.expect(pair, later);
+        let errors =
+            Vec::from_iter((0..mean.pair_count()).map(|it| target(&model, it) - target(mean, it)));
         model
             .rewards
             .iter_mut()
             .zip(&choice.penalties)
             .for_each(|(reward, it)| *reward -= sign * it);
-        let found = self.answer(&model, &[], options)?;
+        let found = match self.inference.answer(&model, &[], &self.options) {
+            Err(Error::Input(_)) => return Ok((f64::NAN, f64::NAN, Vec::new())),
+            found => found?,
+        };
 
         let mut is_best = Vec::with_capacity(found.policy.len());
         for stage in 0..found.stages() {
@@ -182,18 +224,11 @@ impl Inference<'_> {
             return Ok((own.value, 0.0, is_best));
         }
         let policies = Policy::from_stages(mean, &found.policy)?;
-        let earned = |model, options: &Options| {
-            Ok(self.answer(&model, &policies, options)?.start_value(&self.start))
-        };
-        let options = Options { must_end: false, ..options.clone() };
-        let seen = mean.rewards.iter().zip(residuals).map(|(reward, residual)| reward + residual);
-        let seen: Result<f64> = earned(mean.with_rewards(seen.collect()), &options);
         // The chosen policy's own error is 0 on average, and taking it off steadies the mean.
-        let (baseline, mut of_errors) = (own.total(&errors), mean.with_rewards(errors));
+        let (own_error, mut of_errors) = (own.total(&errors), mean.with_rewards(errors));
         of_errors.terminal_values.clear();
-        let optimism =
-            earned(of_errors, &Options { initial_values: None, final_values: None, ..options })?
-                - baseline;
-        Ok((seen? - optimism, optimism, is_best))
+        let optimism = self.earned(&of_errors, &policies, false)? - own_error;
+        let change = self.earned(&self.seen, &policies, true)? - self.own_seen;
+        Ok((own.value + change - optimism, optimism, is_best))
     }
 }

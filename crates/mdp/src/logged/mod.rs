@@ -87,11 +87,11 @@ pub struct Uncertainty {
     pub unjudged: Vec<u32>,
 }
 
-/// These four were set on simulated logs. The first allows for a variance that is itself estimated,
-/// from targets that are seldom normal. A draw's policy is a little worse than the one chosen from
-/// the data alone, by none of its optimism where all actions tie and up to half of it elsewhere:
-/// that is the second and the third. The last is for the spread of the draws' scores.
-const INFLATION: f64 = 1.1;
+/// These were set on simulated logs. The standard errors of a given policy and of a chosen one are
+/// inflated, as they are themselves estimated, from targets that are seldom normal. A draw's policy
+/// is a little worse than the one chosen from the data alone, by none of its optimism where all
+/// actions tie and by up to half of it elsewhere. The last is for the spread of the draws' scores.
+const INFLATION: [f64; 2] = [1.1, 1.03];
 const GIVEN_BACK: f64 = 0.25;
 const GIVEN_BACK_ERROR: f64 = 0.17;
 const SCORE_ERROR: f64 = 0.4;
@@ -256,9 +256,10 @@ impl Inference<'_> {
         let value = resampled.score + self.sign * GIVEN_BACK * optimism;
         let of_choosing =
             (GIVEN_BACK_ERROR * optimism).powi(2) + SCORE_ERROR.powi(2) * resampled.variance;
+        let inflation = INFLATION[usize::from(has_choice && choice.is_some())];
         let estimate = |value: f64, variance: f64| {
             let radius =
-                normal_quantile(level) * (INFLATION.powi(2) * variance + of_choosing).sqrt();
+                normal_quantile(level) * (inflation.powi(2) * variance + of_choosing).sqrt();
             match value.is_finite() && radius.is_finite() {
                 true => Estimate { value, low: value - radius, high: value + radius },
                 false => Estimate { value, low: f64::NEG_INFINITY, high: f64::INFINITY },

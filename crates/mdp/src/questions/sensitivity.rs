@@ -76,6 +76,8 @@ pub fn sensitivity(
     let measure = mdp.measure(measure)?;
     if options.reach.is_some() || options.temperature.is_some() || !options.limits.is_empty() {
         refuse!("sensitivity cannot be combined with reach, a temperature or limits");
+    } else if options.log.apply(mdp.is_observed())? {
+        refuse!("sensitivity is not available for a model from data");
     }
     let (criterion, _) = options.reweighted(mdp, true, &[(measure, low)]).resolve(mdp)?;
     let options = Options { must_end: criterion == Criterion::Total, tol: None, ..options.clone() };

@@ -79,6 +79,11 @@ fn with_every_action(model: &Model) -> PyResult<Option<Model>> {
     Ok(wider.map_err(raise)?.map(|mdp| Model { inputs: model.inputs.clone(), ..mdp.into() }))
 }
 
+#[pyfunction]
+fn caveat(model: &Model) -> Option<String> {
+    valiter::results::uncertainty::caveat(&model.mdp)
+}
+
 fn read_arrow(path: &Path, take: &mut dyn FnMut(&[String], &[Column])) -> formats::Result<()> {
     Python::attach(|py| {
         let mut read = || {
@@ -97,6 +102,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(from_sheets, module)?)?;
     module.add_function(wrap_pyfunction!(observations, module)?)?;
     module.add_function(wrap_pyfunction!(with_every_action, module)?)?;
+    module.add_function(wrap_pyfunction!(caveat, module)?)?;
     module.add_function(wrap_pyfunction!(row_total, module)?)?;
     module.add_function(wrap_pyfunction!(observed, module)?)
 }

@@ -14,6 +14,8 @@ pub struct Digits<'a> {
     stages: usize,
     /// What the discount and the gain are for.
     unit: &'static str,
+    /// Whether the model was counted from data, and so is not the truth.
+    is_counted: bool,
     values: Column,
     gains: Column,
 }
@@ -25,7 +27,7 @@ impl<'a> Digits<'a> {
         let values =
             Column::of(values.enumerate().map(|(row, &it)| (it, solution.value_bound(row))));
         let gains = Column::of(gains.enumerate().map(|(at, &it)| (it, solution.gain_bound(at))));
-        Self { solution, stages: solution.stages(), unit: "step", values, gains }
+        Self { solution, stages: solution.stages(), unit: "step", is_counted: false, values, gains }
     }
 
     /// What its values are called.
@@ -100,18 +102,14 @@ impl<'a> Digits<'a> {
             None => ("value", values, self.values),
         };
         let finite = if figures.iter().all(|it| it.is_finite()) { "" } else { "finite " };
-        let truth =
-            if self.solution.uncertainty.is_some() { "the counted model's" } else { "the truth" };
+        let truth = if self.is_counted { "the counted model's" } else { "the truth" };
         let claim = match digits::rounded_up(bound) {
             _ if figures.iter().all(|it| it.is_infinite()) => return None,
             // One bound says little about states that differ by orders of magnitude.
             text if !column.is_proved_by(bound) => {
                 format!("within {text} of {truth}, and within a unit of its last digit")
             }
-            _ if bound < f64::EPSILON.powi(2)
-                && column.is_plain()
-                && self.solution.uncertainty.is_none() =>
-            {
+            _ if bound < f64::EPSILON.powi(2) && column.is_plain() && !self.is_counted => {
                 "exact to 30 places".into()
             }
             text => format!("within {text} of {truth}"),
@@ -138,7 +136,10 @@ impl<'a> Shown<'a> {
     /// Takes a pass over the values.
     pub fn new(mdp: &'a Mdp, solution: &'a Solution) -> Self {
         let unit = if mdp.clock() == Clock::Steps { "step" } else { "unit of time" };
-        Self { mdp, digits: Digits { unit, ..Digits::new(solution) } }
+        Self {
+            mdp,
+            digits: Digits { unit, is_counted: mdp.is_observed(), ..Digits::new(solution) },
+        }
     }
 
     /// For each state at `stage`: the likeliest actions with their probabilities, if it draws among

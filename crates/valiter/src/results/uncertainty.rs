@@ -9,6 +9,15 @@ use valiter_mdp::{Estimate, Mdp, Solution, Uncertainty};
 use super::digits;
 use super::json::{Number, Staged};
 
+/// What to say first of any other figure of `mdp`, such as a forecast, if it was counted from data.
+pub fn caveat(mdp: &Mdp) -> Option<String> {
+    let steps: f64 = mdp.samples().iter().map(|sample| sample.count).sum();
+    let caveat = format!(
+        "these figures take the shares among {steps} counted steps to be the true probabilities"
+    );
+    mdp.is_observed().then_some(caveat)
+}
+
 /// The figure, the least and the most, to the digit that a tenth of the interval's radius moves.
 fn texts(Estimate { value, low, high }: Estimate) -> [String; 3] {
     let size = value.abs().max(f64::MIN_POSITIVE);

@@ -58,6 +58,7 @@ impl Ahead {
             }
         };
         output::notes(&answer.notes);
+        output::notes(results::uncertainty::caveat(&model.mdp).as_slice());
         work(&model.mdp, Forecast::new(&model.mdp, &policies, &answer, &options)?)
     }
 

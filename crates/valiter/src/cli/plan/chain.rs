@@ -54,6 +54,7 @@ impl Arguments {
         self.gamma.map_or(Ok(()), valiter_mdp::check_discount)?;
         let mdp = source::load(&self.model, &self.reading)?;
         output::notes(&mdp.notes);
+        output::notes(crate::results::uncertainty::caveat(&mdp).as_slice());
         let [policy] = &super::policies(self.policy.as_deref(), &mdp)?[..] else {
             return Err(Error::Input("a chain needs one policy, not one for each stage".into()));
         };
