@@ -224,6 +224,11 @@ def test_a_reward_file_is_not_guessed_at(read):
     assert valiter.solve(read(ending, rewards, terminal={"b": 7}), gamma=1).value("a") == 9
 
 
+def test_an_index_means_nothing_to_a_table():
+    table = pd.read_csv(io.StringIO(TABLE + ",,,\n")).assign(cost=[1, 1, 2, 3, None])
+    assert q(valiter.MDP.from_table(table.set_axis([*"vwxyz"]))) == [1, 2, 3]
+
+
 def test_a_dict_of_frames_is_read_as_a_workbook_is():
     states = ["good", "worn"]
     run = pd.DataFrame([[75, 25], [0, 100]], states, states)

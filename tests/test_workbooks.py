@@ -91,6 +91,7 @@ def test_no_sheet_is_dropped_or_guessed_at(tmp_path):
     refused(
         "'mend' has numbers for the states", replace=REPLACE, mend=KEEP.add_prefix("x"), costs=COSTS
     )
+    refused("'odds' has no state in common", odds=pd.DataFrame([[1, 2], [3, 4]]), costs=COSTS)
     refused("a sheet called 'costs'", replace=REPLACE)
     refused("could each hold the rewards", replace=REPLACE, costs=COSTS, rewards=COSTS)
     table = pd.read_csv(MACHINE)
@@ -106,6 +107,17 @@ def test_a_formula_without_its_value_is_not_a_blank(tmp_path):
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(ValueError, match="row 2: .* formula"):
         valiter.read(tmp_path / "a.xlsx")
+
+
+def test_text_that_may_hold_thousands_is_not_taken_for_decimals(tmp_path):
+    def cost(*cells):
+        log = pd.DataFrame({"state": "a", "next_state": "a", "cost": cells})
+        path = workbook(tmp_path / "a.xlsx", {"log": log})
+        return valiter.solve(valiter.read(path, format="log"), gamma=0).values[0]
+
+    assert cost(1.125, "0,875") == 1 and cost("1.200", "0,5") == 600.25
+    with pytest.raises(ValueError, match="row 3: .* decimals or thousands"):
+        cost(900, "1.200")
 
 
 def test_results_in_a_workbook_keep_labels_as_text(tmp_path):

@@ -28,10 +28,15 @@ pub struct Companions {
     pub rewards: BTreeMap<String, Vec<(PathBuf, String)>>,
 }
 
+/// All of `source`, whose lines may end in a carriage return alone.
+pub fn read_text(source: impl Read + Send) -> std::io::Result<String> {
+    let contents = std::io::read_to_string(text(source))?;
+    Ok(if contents.contains('\n') { contents } else { contents.replace('\r', "\n") })
+}
+
 fn contents(path: &Path) -> Result<(PathBuf, String)> {
-    let mut contents = String::new();
-    let read = File::open(path).and_then(|file| text(file).read_to_string(&mut contents));
-    read.map_err(|cause| Error::from(cause).in_file(path))?;
+    let contents = File::open(path).and_then(read_text);
+    let contents = contents.map_err(|cause| Error::from(cause).in_file(path))?;
     Ok((path.file_name().unwrap_or_default().into(), contents))
 }
 

@@ -90,7 +90,11 @@ pub fn read(source: impl Read + Send, options: &ReadOptions) -> Result<Mdp> {
 /// Reads the transition table, matrix or log whose `columns` have `names`. Messages count its rows
 /// from 1.
 pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions) -> Result<Mdp> {
-    let mdp = match Kind::of(names, options) {
+    let kind = Kind::of(names, options);
+    // An index without a name labels the rows of a matrix, and of nothing else.
+    let index = names.iter().take_while(|name| name.is_empty() && kind != Kind::Other).count();
+    let (names, columns) = (&names[index..], &columns[index..]);
+    let mdp = match kind {
         Kind::Transitions => frame::read(names, columns, options),
         Kind::Log => log::from_columns(names, columns, options),
         Kind::Other => {

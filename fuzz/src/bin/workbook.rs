@@ -5,7 +5,8 @@ use std::io::{Cursor, Write};
 use valiter_formats::{Format, ReadOptions};
 use zip::write::{SimpleFileOptions, ZipWriter};
 
-const BOOK: &str = r#"<workbook><sheets><sheet name="a" sheetId="1" r:id="a"/></sheets></workbook>"#;
+const BOOK: &str =
+    r#"<workbook><sheets><sheet name="a" sheetId="1" r:id="a"/></sheets></workbook>"#;
 const LINKS: &str = r#"<Relationships><Relationship Id="a" Target="worksheets/a.xml"
     Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/worksheet"/></Relationships>"#;
 const ROOT: &str = r#"<Relationships><Relationship Id="a" Target="xl/workbook.xml"
@@ -29,9 +30,14 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     };
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, contents) in parts {
-        let options = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+        let options =
+            SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
         archive.start_file(*name, options).unwrap();
         archive.write_all(contents).unwrap();
     }
-    valiter_fuzz::check(archive.finish().unwrap().get_ref(), Format::Workbook, ReadOptions::default());
+    valiter_fuzz::check(
+        archive.finish().unwrap().get_ref(),
+        Format::Workbook,
+        ReadOptions::default(),
+    );
 });

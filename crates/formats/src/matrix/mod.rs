@@ -172,6 +172,7 @@ pub fn read(matrices: &[Matrix], options: &ReadOptions) -> Result<Mdp> {
     let in_sheet = |matrix: &Matrix, error: crate::Error| error.in_sheet(matrix.sheet);
     let entries = matrices.iter().map(|it| it.entries().map_err(|error| in_sheet(it, error)));
     let entries = entries.collect::<Result<Vec<_>>>()?;
+    check_related(matrices)?;
     let scales: Vec<_> = entries.iter().map(|it| Scale::of(&it.sums, it.is_whole)).collect();
     let are_counts = options.is_log() || scales.contains(&Scale::Counts);
     let (mut builder, mut numbering) = (Builder::default(), Numbering::default());
@@ -306,6 +307,25 @@ impl Numbering {
         }
         let number = self.actions.number(label::to_cell(name.into()).as_bytes(), self.met);
         number.or_else(|cause| refuse!("an action {cause}"))
+    }
+}
+
+/// Refuses a sheet that shares no state with the others, as it is some other table of numbers.
+fn check_related(matrices: &[Matrix]) -> Result<()> {
+    let states = |matrix: &Matrix| -> HashSet<String> {
+        let entered = matrix.sides.columns.iter().map(|column| &column.1);
+        entered.chain(matrix.sides.rows.iter().map(|row| &row.state)).cloned().collect()
+    };
+    let all = Vec::from_iter(matrices.iter().filter(|_| matrices.len() > 1).map(states));
+    let is_apart =
+        |&at: &usize| (0..all.len()).all(|other| other == at || all[at].is_disjoint(&all[other]));
+    match (0..all.len()).rfind(is_apart).and_then(|at| matrices[at].sheet) {
+        Some(sheet) => refuse!(
+            "the sheet {} has no state in common with the others; label its sides as they do, or \
+             name the sheets to read with --sheet NAME",
+            quoted(sheet)
+        ),
+        None => Ok(()),
     }
 }
 

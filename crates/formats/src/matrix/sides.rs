@@ -333,7 +333,7 @@ fn by_position(grid: &Grid, top: usize, names: &[String], options: &ReadOptions)
     let by_neither = || {
         let size = (top..grid.len()).take_while(|&row| holds_numbers(row, 0)).count();
         // More rows than columns is no matrix with empty columns, but a list.
-        let is_full = (top..top + size).any(|row| grid.width(row) == size);
+        let is_full = size > 1 && (top..top + size).any(|row| grid.width(row) == size);
         is_full.then(|| square(top, 0, (0..size).map(|at| at.to_string()).collect(), ""))?
     };
     by_header().or_else(by_rows).or_else(by_neither)

@@ -7,7 +7,7 @@ use calamine::{Data, DataRef, Dimensions, Reader, SheetType, SheetVisible, Sheet
 
 use super::{Worksheet, size};
 use crate::error::{Error, Result, refuse};
-use crate::number::shortest;
+use crate::number::{Notation, shortest};
 use crate::tabular::push_cell;
 use crate::{label, unread};
 
@@ -102,6 +102,8 @@ struct Text {
     /// The numbers that have three decimals, and so could pass for thousands beside text as `0,5`.
     doubtful: Vec<usize>,
     has_comma: bool,
+    /// Whether some text is like `1.200`. Between semicolons, nothing but other numbers settles that.
+    has_point: bool,
     written: u64,
     limit: u64,
 }
@@ -115,6 +117,8 @@ impl Text {
             Data::String(text) if text.starts_with('\'') => label::to_cell(text.into()),
             Data::String(text) => {
                 self.has_comma |= text.contains(',') && crate::sheet::is_number(text.as_bytes());
+                self.has_point |= Notation::POINT.parse(text.as_bytes()).is_ok()
+                    && Notation::usual(b';').parse(text.as_bytes()).is_err();
                 text.into()
             }
             &Data::Float(number) => {
@@ -139,7 +143,7 @@ impl Text {
     }
 
     fn finish(mut self) -> Result<Vec<u8>> {
-        for &at in self.doubtful.iter().filter(|_| self.has_comma) {
+        for &at in self.doubtful.iter().filter(|_| self.has_comma || self.has_point) {
             let (_, _, start, end) = &mut self.cells[at];
             let longer = self.spelled.len() as u32;
             self.spelled.extend_from_within(*start as usize..*end as usize);
@@ -164,20 +168,21 @@ impl Text {
         let columns = self.cells.iter().map(|cell| cell.1);
         let (left, right) = (columns.clone().min().unwrap_or(0), columns.max().unwrap_or(0));
         let (mut text, mut line) = (Vec::new(), 0);
+        let separator = if self.has_point { b';' } else { b',' };
         for cells in self.cells.chunk_by(|one, other| one.0 == other.0) {
             let (row, mut column) = (cells[0].0, left);
             let spaces = u64::from(row - line) + u64::from(right - left);
             size::check(self.written + text.len() as u64 + spaces, self.limit)?;
             text.resize(text.len() + (row - line) as usize, b'\n');
             for &(_, at, start, end) in cells {
-                text.resize(text.len() + (at - column) as usize, b',');
+                text.resize(text.len() + (at - column) as usize, separator);
                 text.extend(&self.spelled[start as usize..end as usize]);
                 column = at;
             }
             // As in a spreadsheet's own CSV, so that a remark beside a table has a column.
             text.resize(
                 text.len() + if cells.len() > 1 { (right - column) as usize } else { 0 },
-                b',',
+                separator,
             );
             line = row;
         }

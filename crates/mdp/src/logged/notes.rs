@@ -46,10 +46,10 @@ pub fn of(mdp: &Mdp, solution: &Solution, uncertainty: &Uncertainty) -> Vec<Stri
                 more => format!(", and likewise in {more} more of the states"),
             };
             notes.push(format!(
-                "counting alone favours '{}' in '{}', but {count} observation{} too little to bet on{others}",
+                "counting alone favours '{}' in '{}', but {count} observation{} to bet on{others}",
                 mdp.actions().get(action),
                 mdp.states().get(state),
-                if count == 1.0 { " is" } else { "s are" }
+                if count == 1.0 { " is too little" } else { "s are too few" }
             ));
         }
     }
