@@ -212,6 +212,7 @@ def test_a_reward_file_is_not_guessed_at(read):
         ("state,reward\ngood,1\nwron,2\n", "line 3: .* did you mean 'worn'"),
         ("state,reward\ngood,1\ngood,2\n", "line 3: line 2 gives this reward too"),
         (",run,fix\ngood,1,\nworn,2,\n", "action 'fix' has transitions, but no reward"),
+        ("good,,,cost\n", "second.csv"),
         (",run,fx\ngood,1,\nworn,2,3\n", "no action 'fx'"),
     ]:
         with pytest.raises(ValueError, match=cause):

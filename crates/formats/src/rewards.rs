@@ -115,6 +115,7 @@ impl Form {
         let is_title = |at: usize| {
             names_costs(&names[at]).is_some()
                 && names.iter().any(is_label)
+                && top + 1 < grid.len()
                 && finders[STATE].has(grid.cell(top + 1, at))
                 && at == 0
         };
