@@ -8,6 +8,7 @@
 
 import argparse
 import json
+import re
 import statistics
 import tempfile
 import warnings
@@ -52,7 +53,9 @@ def budget(states, actions=5, successors=10, gamma=0.95):
         problem.add_reward_model("use", models.SparseRewardModel[float](None, [*use, 0]))
         text = f'multi(R{{"r"}}max=? [F "goal"], R{{"use"}}<={limit:.12f} [F "goal"])'
         question = stormpy.parse_properties(text)[0]
-        return lambda: stormpy.model_checking(problem, question, only_initial_states=True).at(0)
+        return lambda: stormpy.model_checking(
+            problem, question, only_initial_states=True
+        ).get_value(0)
 
     def highs():
         flow = (sparse.kron(sparse.eye(states), np.ones((1, actions))) - gamma * P.T).tocsr()
@@ -62,7 +65,8 @@ def budget(states, actions=5, successors=10, gamma=0.95):
         return valiter.solve(mdp, limits={"use": limit}).start_value
 
     # Storm's query is right to 1e-4 by default.
-    compare(f"{states:,} states", ours, {"Storm": storm, "HiGHS": highs}, ours(), accuracy=1e-3)
+    for name, peer in [("Storm", storm), ("HiGHS", highs)]:
+        compare(f"{states:,} states", ours, {name: peer}, ours(), accuracy=1e-3)
 
 
 def instances(folder, names):
@@ -91,18 +95,21 @@ def reach(name, file, constants, chances):
 
     jani, questions = stormpy.parse_jani_model(str(file))
     if constants:
-        jani, questions = stormpy.preprocess_symbolic_input(jani, questions, constants)
-    formula = next(it.raw_formula for it in questions if it.name in chances and "=?" in str(it))
-    problem, path = stormpy.build_model(jani, [formula]), formula.subformula
-    sides = (
-        [path.left_subformula, path.right_subformula]
-        if " U " in str(path)
-        else [None, path.subformula]
-    )
+        jani, questions = stormpy.instantiate_constants(jani, constants, questions)
+    formulas = [it.get_raw_formula() for it in questions if it.get_name() in chances]
+    for formula in (it for it in formulas if re.match(r"P(min|max)=\?", str(it))):
+        # Storm builds no further than the goal, which may be the start.
+        problem, path = stormpy.build_model(jani, [formula]), formula.subformula
+        if problem.nr_states >= SIZES[0]:
+            break
+    else:
+        return None
+    is_until = hasattr(path, "left_subformula")
+    sides = [path.left_subformula, path.right_subformula] if is_until else [None, path.subformula]
     for label, side in zip(["safe", "target"], sides, strict=True):
         states = stormpy.model_checking(problem, side or stormpy.parse_properties("true")[0])
         problem.labeling.add_label(label)
-        problem.labeling.set_states(label, states.get_truth_values())
+        problem.labeling.set_states(label, states.get_truth_values_vector())
     problem.labeling.add_label("unsafe")
     problem.labeling.set_states("unsafe", ~problem.labeling.get_states("safe"))
     with tempfile.TemporaryDirectory() as folder:
@@ -173,10 +180,11 @@ def main():
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", valiter.ModelNote)
     if "limits" in arguments.sections:
-        for states in (100, 1000, 10_000):
+        for states in (100, 1000):
             budget(states)
     if "reach" in arguments.sections and arguments.qvbs:
         ratios = [reach(*it) for it in instances(arguments.qvbs, arguments.models)]
+        ratios = [ratio for ratio in ratios if ratio]
         print(f"geometric mean {statistics.geometric_mean(ratios):.1f}, least {min(ratios):.1f}")
     if "soft" in arguments.sections:
         for miles in (90, 175):

@@ -295,7 +295,7 @@ impl Question<'_> {
             return Err(Error::overflow());
         }
         let is_doomed = |state: usize| plain.as_ref().is_some_and(|plain| plain.is_doomed[state]);
-        if is_total {
+        if is_total && options.reach.is_none() {
             run.notes.extend(note_on_infinities(mdp, |s| {
                 proved.values[s].is_infinite() && !is_doomed(s)
             }));

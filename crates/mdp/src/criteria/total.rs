@@ -91,9 +91,9 @@ impl Total<'_> {
     }
 
     /// [`Total::solve`], where every policy is known to end and the rewards have one sign.
-    pub fn always_ending(&self, problem: Problem, run: &mut Run) -> Result<Answer> {
+    pub fn always_ending(&self, problem: Problem, guess: Guess, run: &mut Run) -> Result<Answer> {
         let problem = Problem { always_ends: true, ..problem };
-        self.shortest_path(problem, problem.best_rewarded(), Guess::default(), STEPS, run)
+        self.shortest_path(problem, problem.best_rewarded(), guess, STEPS, run)
     }
 
     fn without_free_loops(

@@ -23,7 +23,7 @@ mod watch;
 mod wavefront;
 mod wide;
 
-pub use bellman::{Iterate, NONE, Problem, ROUNDING, Residual, larger, largest};
+pub use bellman::{Iterate, NONE, Problem, ROUNDING, Residual, first_best, larger, largest};
 pub use ceilings::Ceilings;
 pub use derived::Derived;
 pub use exact::{Baseline, Mixture};

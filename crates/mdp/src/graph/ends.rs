@@ -98,18 +98,6 @@ pub fn almost_surely(
     if layers.order.len() == rows.states() && (layers.reaches(rows.states()) || !rows.ends) {
         return Ok((layers, allowed));
     }
-    narrow_to_sure(rows, reverse, goal, layers, allowed, run)
-}
-
-/// [`almost_surely`] by the `allowed` pairs, given the `layers` that can reach `goal` by those.
-pub fn narrow_to_sure(
-    rows: &Rows,
-    reverse: &Reverse,
-    goal: &[u32],
-    layers: Layers,
-    allowed: Vec<bool>,
-    run: &mut Run,
-) -> Result<(Layers, Vec<bool>)> {
     let mut pruner = Pruner::new(rows, reverse, allowed);
     // Having arrived, a state needs no way to move on.
     goal.iter().for_each(|&state| pruner.moves[state as usize] = u32::MAX);
@@ -126,6 +114,51 @@ pub fn narrow_to_sure(
         pruner.abandon(&mut lost);
         run.worked(rows.probabilities.len())?;
         layers = reverse.layers(goal.iter().copied(), |pair| pruner.allowed[pair]);
+    }
+}
+
+/// Whether some policy reaches the first of the `possible` layers with probability 1 from each state.
+/// Where one does, `policy` becomes one.
+pub fn steer_surely(
+    rows: &Rows,
+    reverse: &Reverse,
+    possible: &Layers,
+    policy: &mut [u32],
+    run: &mut Run,
+) -> Result<Vec<bool>> {
+    let goal = &possible.order[..possible.starts.get(1).map_or(0, |&end| end)];
+    let is_open = |state: &usize| possible.reaches(*state) && possible.depth[*state] > 0;
+    let (allowed, moves) = (vec![false; rows.pair_count()], vec![0; rows.states() + 1]);
+    let (mut pruner, mut lost) = (Pruner { reverse, allowed, moves }, Vec::new());
+    goal.iter().for_each(|&state| pruner.moves[state as usize] = u32::MAX);
+    for state in (0..rows.states()).filter(is_open) {
+        for pair in rows.pairs(state) {
+            let next = rows.row(pair).0.iter().map(|&next| next as usize);
+            let (stays, moves) = next.fold((true, false), |(stays, moves), next| {
+                (stays & possible.reaches(next), moves | (next != state))
+            });
+            pruner.allowed[pair] = stays & moves;
+            pruner.moves[state] += u32::from(stays & moves);
+        }
+        lost.extend((pruner.moves[state] == 0).then_some(state as u32));
+    }
+    let mut narrowed: Option<Layers> = None;
+    loop {
+        pruner.abandon(&mut lost);
+        run.worked(rows.probabilities.len())?;
+        // If each state that is left can still come nearer, that spares another search.
+        let layers = narrowed.as_ref().unwrap_or(possible);
+        let left = (0..rows.states()).filter(|state| pruner.moves[*state] > 0 && is_open(state));
+        let mut choices =
+            left.clone().map(|state| (state, layers.nearer(rows, state, |it| pruner.allowed[it])));
+        if choices.all(|(state, pair)| pair.map(|pair| policy[state] = pair).is_some()) {
+            return Ok(pruner.moves.iter().map(|&moves| moves > 0).collect());
+        }
+        let layers =
+            narrowed.insert(reverse.layers(goal.iter().copied(), |pair| pruner.allowed[pair]));
+        for state in Vec::from_iter(left.filter(|&state| !layers.reaches(state))) {
+            rows.pairs(state).for_each(|pair| pruner.forbid(pair, &mut lost));
+        }
     }
 }
 

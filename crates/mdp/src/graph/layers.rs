@@ -1,6 +1,6 @@
 //! Searching backwards: which states can reach a set, in how many steps, and by which action.
 
-use crate::engine::NONE;
+use crate::engine::{NONE, first_best};
 use crate::memory;
 use crate::model::Rows;
 
@@ -94,20 +94,24 @@ impl Layers {
     /// Gives each state outside the goal the `allowed` pair that is likeliest to bring it nearer.
     pub fn steer(&self, rows: &Rows, allowed: impl Fn(usize) -> bool, policy: &mut [u32]) {
         for (state, choice) in policy.iter_mut().enumerate() {
-            let depth = self.depth[state];
-            if depth == 0 || depth == NONE {
-                continue;
-            }
-            let mut likeliest = 0.0;
-            for pair in rows.pairs(state).filter(|&pair| allowed(pair)) {
-                let nearer = |(next, chance): (usize, f64)| {
-                    if self.depth[next] < depth { chance } else { 0.0 }
-                };
-                let chance = rows.entries(pair).map(nearer).sum();
-                if chance > likeliest {
-                    (likeliest, *choice) = (chance, pair as u32);
-                }
+            if self.reaches(state) && self.depth[state] > 0 {
+                *choice = self.nearer(rows, state, &allowed).unwrap_or(*choice);
             }
         }
+    }
+
+    /// The `allowed` pair that is likeliest to bring `state` nearer, if any can.
+    #[inline]
+    pub fn nearer(
+        &self,
+        rows: &Rows,
+        state: usize,
+        allowed: impl Fn(usize) -> bool,
+    ) -> Option<u32> {
+        let depth = self.depth[state];
+        let nearer = |(next, chance): (usize, f64)| chance * f64::from(self.depth[next] < depth);
+        let chance = |pair| if allowed(pair) { rows.entries(pair).map(nearer).sum() } else { 0.0 };
+        let (pair, chance) = first_best(rows.pairs(state), chance);
+        (chance > 0.0).then_some(pair)
     }
 }

@@ -6,7 +6,7 @@ mod ends;
 mod layers;
 
 pub use doomed::{Doomed, doomed, unavoidable};
-pub use ends::{EndComponents, almost_surely, always_ends, narrow_to_sure};
+pub use ends::{EndComponents, almost_surely, always_ends, steer_surely};
 pub use layers::{Layers, Reverse};
 
 use crate::engine::NONE;
@@ -252,5 +252,23 @@ pub fn search<'a>(
         }
     }
     order.truncate(found);
+    order
+}
+
+/// The `states` in the order in which a depth-first search among them leaves each: but for cycles,
+/// after all that it leads to.
+pub fn postorder(rows: &Rows, states: &[u32]) -> Vec<u32> {
+    let mut is_unseen = vec![false; rows.states() + 1];
+    states.iter().for_each(|&state| is_unseen[state as usize] = true);
+    let (mut order, mut calls) = (Vec::with_capacity(states.len()), vec![(NONE, states.iter())]);
+    while let Some((state, rest)) = calls.last_mut() {
+        match rest.find(|&&next| std::mem::take(&mut is_unseen[next as usize])) {
+            Some(&next) => calls.push((next, rows.neighbours(next as usize).iter())),
+            None => {
+                order.extend((*state != NONE).then_some(*state));
+                calls.pop();
+            }
+        }
+    }
     order
 }

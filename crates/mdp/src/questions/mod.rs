@@ -86,10 +86,12 @@ pub fn answer(
         (solution.criterion, solution.gamma) = (criterion, gamma);
         (solution.weights, solution.reach) = (weights.to_vec(), reach.cloned());
         // Any action will do where the question is settled, and a policy needs one.
-        let states = (0..mdp.states().len()).cycle().zip(&mut solution.policy);
-        for (state, action) in states.filter(|it| reach.is_some() && *it.1 < 0) {
-            let first = mdp.pairs(state).next().filter(|_| !mdp.has_gap(state));
-            *action = first.map_or(-1, |pair| mdp.action(pair) as i64);
+        let is_unset = |it: &(usize, &mut i64)| *it.1 < 0 && !mdp.has_gap(it.0);
+        if reach.is_some() && horizon.is_some() {
+            let states = (0..mdp.states().len()).cycle().zip(&mut solution.policy);
+            for (state, action) in states.filter(is_unset) {
+                *action = mdp.pairs(state).next().map_or(-1, |pair| mdp.action(pair) as i64);
+            }
         }
     })
 }

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 
 use crate::criteria::total::Total;
 use crate::criteria::{Aim, Answer, Guess};
-use crate::engine::{Derived, NONE, Problem, Run};
+use crate::engine::{Derived, NONE, Problem, ROUNDING, Run, first_best};
 use crate::error::{Result, refuse};
 use crate::graph::{self, Reverse};
 use crate::model::Rows;
-use crate::{Labels, Mdp, memory};
+use crate::{Labels, Mdp, Method, memory};
 
 /// Asks for the chance of being in one of the `goal` states, now or later, without first being in
 /// one to `avoid`.
@@ -61,50 +61,111 @@ impl Reach {
 
     /// The greatest chances in `rows` or, with a `sign` of −1, the least, negated.
     pub(crate) fn solve(&self, rows: &Rows, sign: f64, aim: Aim, run: &mut Run) -> Result<Answer> {
-        let (states, (is_goal, stops)) = (rows.states(), self.marks(rows.states()));
-        let goal: Vec<u32> = (0..rows.end()).filter(|&state| is_goal[state as usize]).collect();
-        let reverse = Reverse::new(rows);
-        let goes_on = |pair: usize| !stops[reverse.owner[pair] as usize];
+        let (is_goal, stops) = self.marks(rows.states());
         let first = |state| rows.pairs(state).next().map_or(NONE, |pair| pair as u32);
-        let mut policy = memory::collect((0..states).map(first));
-
-        let (may_reach, is_sure): (Vec<bool>, Vec<bool>) = if sign > 0.0 {
-            let possible = reverse.layers(goal.iter().copied(), goes_on);
-            let may_reach = (0..=states).map(|state| possible.reaches(state)).collect();
-            let allowed = (0..rows.pair_count()).map(goes_on).collect();
-            let (sure, is_safe) =
-                graph::narrow_to_sure(rows, &reverse, &goal, possible, allowed, run)?;
-            sure.steer(rows, |pair| is_safe[pair], &mut policy);
-            (may_reach, (0..=states).map(|state| sure.reaches(state)).collect())
-        } else {
-            let forced = graph::unavoidable(rows, &reverse, goal, |pair, safe_pairs| {
-                safe_pairs == 0 && goes_on(pair)
-            });
-            let free = (0..=rows.end()).filter(|&state| !forced.states[state as usize]);
-            for state in free.clone().map(|state| state as usize).filter(|&state| state < states) {
-                let safe = rows.pairs(state).find(|&pair| !forced.pairs[pair]);
-                policy[state] = safe.map_or(policy[state], |pair| pair as u32);
-            }
-            let may_escape = reverse.layers(free, goes_on);
-            (forced.states, (0..=states).map(|state| !may_escape.reaches(state)).collect())
+        let answer = Answer {
+            values: memory::collect(is_goal.iter().map(|&it| if it { sign } else { 0.0 })),
+            policy: memory::collect((0..rows.states()).map(first)),
+            ..Answer::default()
         };
-        drop(reverse);
+        let mut chances = Chances { rows, sign, is_goal, stops, answer };
+        // Nothing is subtracted in one pass, so relative roundings only add up.
+        let share = 2.0 * ROUNDING * (rows.probabilities.len() + 2 * rows.states()) as f64;
+        if run.method == Method::Auto && share < aim.for_size(1.0) && chances.in_one_pass(run)? {
+            let error = |value: &f64| share * value.abs() + f64::MIN_POSITIVE;
+            chances.answer.own_errors = memory::collect(chances.answer.values.iter().map(error));
+            run.reached = Method::InPlace;
+        } else {
+            let open = chances.settle_certain(run)?;
+            chances.solve_rest(&graph::postorder(rows, &open), aim, run)?;
+        }
+        Ok(chances.answer)
+    }
+}
 
-        let values =
-            memory::collect(is_sure.iter().map(|&is_sure| if is_sure { sign } else { 0.0 }));
-        let mut answer = Answer { values, policy, ..Answer::default() };
-        let open: Vec<usize> = (0..states).filter(|&s| may_reach[s] && !is_sure[s]).collect();
+struct Chances<'a> {
+    rows: &'a Rows,
+    sign: f64,
+    is_goal: Vec<bool>,
+    stops: Vec<bool>,
+    answer: Answer,
+}
+
+impl Chances<'_> {
+    /// Works out each state after all that it leads to. It gives up at the first cycle.
+    fn in_one_pass(&mut self, run: &mut Run) -> Result<bool> {
+        let Self { rows, stops, answer: Answer { values, policy, .. }, .. } = self;
+        let next =
+            |state: usize| if stops[state] { &[] } else { rows.neighbours(state) }.iter().copied();
+        let cycle =
+            graph::components_up_to(1, rows.states(), graph::rises(rows), next, |members| {
+                let state = members[0] as usize;
+                let on_leaving = |pair| {
+                    let moves = rows.entries(pair).filter(|&(next, _)| next != state);
+                    match moves
+                        .fold((0.0, 0.0), |(sum, all), (next, p)| (sum + p * values[next], all + p))
+                    {
+                        (_, 0.0) => 0.0,
+                        (sum, all) => sum / all,
+                    }
+                };
+                if !stops[state] {
+                    (policy[state], values[state]) = first_best(rows.pairs(state), on_leaving);
+                }
+                run.worked(0)
+            })?;
+        Ok(cycle.is_none())
+    }
+
+    /// Gives the states whose chance is 0 or 1 their values and actions, and returns the others.
+    fn settle_certain(&mut self, run: &mut Run) -> Result<Vec<u32>> {
+        let Self { rows, sign, is_goal, stops, answer: Answer { values, policy, .. } } = self;
+        let goal: Vec<u32> = (0..rows.end()).filter(|&state| is_goal[state as usize]).collect();
+        let (reverse, mut open) = (Reverse::new(rows), Vec::new());
+        let goes_on = |pair: usize| !stops[reverse.owner[pair] as usize];
+        let mut settle = |state: usize, may_reach: bool, is_sure: bool| {
+            values[state] = if is_sure { *sign } else { 0.0 };
+            open.extend((may_reach && !is_sure).then_some(state as u32));
+        };
+        if *sign > 0.0 {
+            let possible = reverse.layers(goal.iter().copied(), goes_on);
+            let is_sure = graph::steer_surely(rows, &reverse, &possible, policy, run)?;
+            (0..rows.states())
+                .for_each(|state| settle(state, possible.reaches(state), is_sure[state]));
+        } else {
+            let is_forced = |pair, safe_pairs| safe_pairs == 0 && goes_on(pair);
+            let forced = graph::unavoidable(rows, &reverse, goal, is_forced);
+            let free = (0..=rows.end()).filter(|&state| !forced.states[state as usize]);
+            let may_escape = reverse.layers(free, goes_on);
+            for (state, choice) in policy.iter_mut().enumerate() {
+                let safe = rows.pairs(state).find(|&pair| !forced.pairs[pair]);
+                *choice = safe.map_or(*choice, |pair| pair as u32);
+                settle(state, forced.states[state], !may_escape.reaches(state));
+            }
+        }
+        Ok(open)
+    }
+
+    /// Solves the `open` states as a model of their own, given the values of the others.
+    fn solve_rest(&mut self, open: &[u32], aim: Aim, run: &mut Run) -> Result<()> {
+        let (rows, sign, answer) = (self.rows, self.sign, &mut self.answer);
         if open.is_empty() {
-            return Ok(answer);
+            return Ok(());
         }
         // One more state stands for all that are sure to arrive, and pays the prize.
         let (won, end) = (open.len() as u32, open.len() as u32 + 1);
-        let mut places = memory::collect(is_sure.iter().map(|&it| if it { won } else { end }));
-        open.iter().zip(0..).for_each(|(&state, place)| places[state] = place);
-        let (mut rest, nothing) = (Derived::sized_as(rows), memory::zeros(rows.pair_count()));
+        let mut places =
+            memory::collect(answer.values.iter().map(|&it| if it == sign { won } else { end }));
+        open.iter().zip(0..).for_each(|(&state, place)| places[state as usize] = place);
+        let count =
+            |of: &dyn Fn(usize) -> usize| 1 + open.iter().map(|&it| of(it as usize)).sum::<usize>();
+        let (pairs, outcomes) =
+            (count(&|it| rows.pairs(it).len()), count(&|it| rows.neighbours(it).len()));
+        let (mut rest, nothing) =
+            (Derived::new(rows, end as usize, pairs, outcomes), vec![0.0; rows.pair_count()]);
         let source = Problem::new(rows, &nothing, 1.0);
-        for &state in &open {
-            rows.pairs(state)
+        for &state in open {
+            rows.pairs(state as usize)
                 .for_each(|pair| rest.copy(source, pair, |next| places[next as usize]));
             rest.rows.push_state();
         }
@@ -112,24 +173,52 @@ impl Reach {
         rest.rows.push_state();
         rest.rows.ends = true;
 
-        let weight = |state: usize| aim.start.get(state).map_or(1.0 / states as f64, |&it| it);
-        let arrived = (0..states).filter(|&state| is_sure[state]).map(weight).sum();
-        let start = Vec::from_iter(open.iter().map(|&state| weight(state)).chain([arrived]));
-        let (labels, aim) = (Labels::numbered(end as usize), Aim { start: &start, ..aim });
+        let mut start = vec![0.0; end as usize + 1];
+        for (state, &place) in places[..rows.states()].iter().enumerate() {
+            start[place as usize] +=
+                aim.start.get(state).map_or(1.0 / rows.states() as f64, |&it| it);
+        }
+        let (labels, aim) =
+            (Labels::numbered(end as usize), Aim { start: &start[..end as usize], ..aim });
         let total = Total { states: &labels, aim, must_end: true, optimises: true };
+        let problem = rest.problem(source);
+        let guess =
+            if run.method == Method::Auto { first_sweeps(problem, run)? } else { Guess::default() };
         let found = match sign > 0.0 {
-            true => total.solve(rest.problem(source), Guess::default(), run)?,
+            true => total.solve(problem, guess, run)?,
             // Whoever could stay among these for ever would have a chance of 0.
-            false => total.always_ending(rest.problem(source), run)?,
+            false => total.always_ending(problem, guess, run)?,
         };
-        answer.own_errors = memory::zeros(states + 1);
-        for (place, &state) in open.iter().enumerate() {
+        (answer.own_errors, answer.falls_short) =
+            (memory::zeros(rows.states() + 1), found.falls_short);
+        for (place, state) in open.iter().map(|&state| state as usize).enumerate() {
             answer.values[state] = sign * (sign * found.values[place]).clamp(0.0, 1.0);
             answer.policy[state] = rest.source_pair(found.policy[place]);
             answer.own_errors[state] = found.bound(place);
         }
-        Ok(Answer { falls_short: found.falls_short, ..answer })
+        Ok(())
     }
+}
+
+/// With a single prize, in the last state, a greedy first policy knows nothing. Sweeps in place
+/// carry the prize to the other states, and go on while they converge fast.
+fn first_sweeps(problem: Problem, run: &mut Run) -> Result<Guess> {
+    let won = problem.rows.states() - 1;
+    let (mut values, mut last) = (vec![0.0; won + 2], f64::INFINITY);
+    values[won] = problem.rewards[problem.rewards.len() - 1];
+    for sweep in 0.. {
+        let mut change = 0.0;
+        for state in 0..won {
+            let (_, value) = problem.best(state, &values);
+            change += (value - std::mem::replace(&mut values[state], value)).abs();
+        }
+        run.worked(problem.outcome_count())?;
+        if change < 1e-15 || sweep >= 2 && change > 0.6 * last {
+            break;
+        }
+        last = change;
+    }
+    Ok(Guess { values: Some(values), policy: None, is_warm: true })
 }
 
 impl Mdp {
