@@ -69,15 +69,12 @@ impl Reach {
             ..Answer::default()
         };
         let mut chances = Chances { rows, sign, is_goal, stops, answer };
-        // Nothing is subtracted in one pass, so relative roundings only add up.
-        let share = 2.0 * ROUNDING * (rows.probabilities.len() + 2 * rows.states()) as f64;
-        if run.method == Method::Auto && share < aim.for_size(1.0) && chances.in_one_pass(run)? {
-            let error = |value: &f64| share * value.abs() + f64::MIN_POSITIVE;
-            chances.answer.own_errors = memory::collect(chances.answer.values.iter().map(error));
-            run.reached = Method::InPlace;
-        } else {
+        if !chances.in_one_pass(aim, run)? {
             let open = chances.settle_certain(run)?;
-            chances.solve_rest(&graph::postorder(rows, &open), aim, run)?;
+            // Often every cycle lies among the states that are certain.
+            if !open.is_empty() && !chances.in_one_pass(aim, run)? {
+                chances.solve_rest(&graph::postorder(rows, &open), aim, run)?;
+            }
         }
         Ok(chances.answer)
     }
@@ -87,34 +84,44 @@ struct Chances<'a> {
     rows: &'a Rows,
     sign: f64,
     is_goal: Vec<bool>,
+    /// The states whose chance is known exactly.
     stops: Vec<bool>,
     answer: Answer,
 }
 
 impl Chances<'_> {
     /// Works out each state after all that it leads to. It gives up at the first cycle.
-    fn in_one_pass(&mut self, run: &mut Run) -> Result<bool> {
-        let Self { rows, stops, answer: Answer { values, policy, .. }, .. } = self;
+    fn in_one_pass(&mut self, aim: Aim, run: &mut Run) -> Result<bool> {
+        let Self { rows, stops, answer: Answer { values, policy, own_errors, .. }, .. } = self;
+        // Nothing is subtracted, so relative roundings only add up.
+        let share = 2.0 * ROUNDING * (rows.probabilities.len() + 2 * rows.states()) as f64;
+        if run.method != Method::Auto || share >= aim.for_size(1.0) {
+            return Ok(false);
+        }
+        let back_up = |members: &[u32]| {
+            let state = members[0] as usize;
+            let on_leaving = |pair| {
+                let moves = rows.entries(pair).filter(|&(next, _)| next != state);
+                let (sum, all) = moves
+                    .fold((0.0, 0.0), |(sum, all), (next, p)| (sum + p * values[next], all + p));
+                if all > 0.0 { sum / all } else { 0.0 }
+            };
+            if !stops[state] {
+                (policy[state], values[state]) = first_best(rows.pairs(state), on_leaving);
+            }
+            run.worked(0)
+        };
         let next =
             |state: usize| if stops[state] { &[] } else { rows.neighbours(state) }.iter().copied();
-        let cycle =
-            graph::components_up_to(1, rows.states(), graph::rises(rows), next, |members| {
-                let state = members[0] as usize;
-                let on_leaving = |pair| {
-                    let moves = rows.entries(pair).filter(|&(next, _)| next != state);
-                    match moves
-                        .fold((0.0, 0.0), |(sum, all), (next, p)| (sum + p * values[next], all + p))
-                    {
-                        (_, 0.0) => 0.0,
-                        (sum, all) => sum / all,
-                    }
-                };
-                if !stops[state] {
-                    (policy[state], values[state]) = first_best(rows.pairs(state), on_leaving);
-                }
-                run.worked(0)
-            })?;
-        Ok(cycle.is_none())
+        if graph::components_up_to(1, rows.states(), graph::rises(rows), next, back_up)?.is_some() {
+            return Ok(false);
+        }
+        let error = |(value, &is_exact): (&f64, &bool)| {
+            if is_exact { 0.0 } else { share * value.abs() + f64::MIN_POSITIVE }
+        };
+        *own_errors = memory::collect(values.iter().zip(&*stops).map(error));
+        run.reached = Method::InPlace;
+        Ok(true)
     }
 
     /// Gives the states whose chance is 0 or 1 their values and actions, and returns the others.
@@ -143,6 +150,8 @@ impl Chances<'_> {
                 settle(state, forced.states[state], !may_escape.reaches(state));
             }
         }
+        stops.fill(true);
+        open.iter().for_each(|&state| stops[state as usize] = false);
         Ok(open)
     }
 
