@@ -160,7 +160,8 @@ class RulesResult(Result):
 
         def total(name: str, **more: Any) -> tuple[str, float, float]:
             actions = policy.astype(np.int64).ravel()
-            return name, *self.mdp._rules.answer(actions, question | more, True, False)[0]["start"]
+            value, bound = self.mdp._rules.answer(actions, question | more, True, False)[0]["start"]
+            return name, value, bound
 
         try:
             last = self._settings.get("final_values")
