@@ -42,14 +42,27 @@ def noise(observations, actions, taken):
     return Probe(observations, actions, start, move, limit=7)
 
 
+def assert_same_defaults(kind, ours):
+    theirs = {name: it.default for name, it in inspect.signature(kind).parameters.items()}
+    if "target_kl" in theirs:
+        # Both None and 0 turn it off.
+        theirs["target_kl"] = theirs["target_kl"] or 0
+    common = ours.keys() & theirs.keys() - {"seed"}
+    assert len(common) >= 8 and {it: ours[it] for it in common} == {it: theirs[it] for it in common}
+
+
+@pytest.mark.parametrize("kind", [sb3.SAC, sb3.TD3])
+def test_the_preset_has_the_defaults_of_sac_and_td3(kind):
+    agent = valiter.train(kind.__name__, "Pendulum-v1", steps=1, **PORTED)
+    assert_same_defaults(kind, agent.settings)
+
+
 @pytest.mark.parametrize("observations", [NUMBERS, SCREEN])
 @pytest.mark.parametrize("kind", [sb3.DQN, sb3.A2C, sb3.PPO])
 def test_the_preset_has_every_default_and_the_same_layers(kind, observations, tmp_path):
     env = noise(observations, THREE, [])
     ours = valiter.train(kind.__name__, env, steps=1, out=tmp_path, **PORTED).settings
-    theirs = {name: it.default for name, it in inspect.signature(kind).parameters.items()}
-    common = ours.keys() & theirs.keys() - {"seed"}
-    assert len(common) >= 8 and {it: ours[it] for it in common} == {it: theirs[it] for it in common}
+    assert_same_defaults(kind, ours)
 
     small = dict(buffer_size=9) if kind is sb3.DQN else {}
     policy = kind("CnnPolicy" if observations is SCREEN else "MlpPolicy", env, **small).policy
