@@ -43,7 +43,9 @@ impl Operator for Direct {
         run: &Run,
     ) -> Result<()> {
         let actions = self.program.rules.actions().len();
-        let size = self.schedule.pairs_in_part().div_ceil(if step.is_given { 1 } else { actions });
+        let most = self.schedule.pairs_in_part().div_ceil(if step.is_given { 1 } else { actions });
+        // A small model under a long horizon needs enough parts for the threads too.
+        let size = next.len().div_ceil(4).clamp(most.div_ceil(8), most);
         let parts = next.chunks_mut(size).zip(policy.chunks_mut(size)).enumerate();
         let found = run.map(parts, |(part, (next, policy))| {
             let (first, mut gains) = (part * size, 0.0_f64);

@@ -1,6 +1,6 @@
 //! Running the graph over a batch: one column of values for each node.
 
-use crate::program::{Program, possible};
+use crate::program::{PLAIN_MISS, Program, possible};
 use crate::variable::{Locator, even_position};
 use crate::{Id, Node, Op, Space, vectorized};
 
@@ -110,8 +110,9 @@ impl<'a> Frame<'a> {
             }
         } else {
             let columns: Vec<&[f64]> = operands.iter().map(|&id| self.column(id)).collect();
+            let done = draw_plainly(&columns, &mut outcomes, chances, ends);
             let mut row = vec![0.0; columns.len()];
-            for parent in 0..self.len {
+            for parent in done..self.len {
                 row.iter_mut().zip(&columns).for_each(|(chance, column)| *chance = column[parent]);
                 possible(&mut row, |outcome, chance| {
                     outcomes.push(outcome);
@@ -133,6 +134,38 @@ impl<'a> Frame<'a> {
         places(&shape[..indices.len()], |at| self.column(indices[at]), &mut rows);
         rows
     }
+}
+
+/// What [`possible`] gives for each row of `columns`, with no branch, unless some row needs a closer
+/// look. Returns the rows that are done: all or none.
+fn draw_plainly(
+    columns: &[&[f64]],
+    outcomes: &mut Vec<f64>,
+    chances: &mut Vec<f64>,
+    ends: &mut Vec<u32>,
+) -> usize {
+    let (mut sums, mut is_plain) = (vec![0.0; columns[0].len()], true);
+    for column in columns {
+        for (sum, &chance) in sums.iter_mut().zip(*column) {
+            (*sum, is_plain) = (*sum + chance, is_plain & (chance >= 0.0));
+        }
+    }
+    if !sums.iter().fold(is_plain, |all, sum| all & ((sum - 1.0).abs() < PLAIN_MISS)) {
+        return 0;
+    }
+    outcomes.resize(sums.len() * columns.len(), 0.0);
+    chances.resize(outcomes.len(), 0.0);
+    let (places, mut end) = ((&mut outcomes[..], &mut chances[..]), 0);
+    ends.extend(sums.iter().enumerate().map(|(row, sum)| {
+        for (outcome, column) in (0_i32..).zip(columns) {
+            (places.0[end], places.1[end]) = (outcome.into(), column[row] / sum);
+            end += usize::from(column[row] > 0.0);
+        }
+        end as u32
+    }));
+    outcomes.truncate(end);
+    chances.truncate(end);
+    sums.len()
 }
 
 /// Repeats each entry of `column` up to its place among `ends`. A few spare entries follow.

@@ -9,6 +9,9 @@ use crate::graph::ancestors;
 use crate::variable::Locator;
 use crate::{Domain, Id, Node, Op, Rules, Table, Variable};
 
+/// Chances whose sum misses 1 by less than this need no closer look.
+pub const PLAIN_MISS: f64 = 1e-12;
+
 /// What a node is computed from.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Depends {
@@ -222,7 +225,8 @@ impl Chances {
 pub fn possible(row: &mut [f64], mut each: impl FnMut(f64, f64)) {
     // What is left over from the others, as in 1 − 0.9 − 0.1, can fall just below 0.
     row.iter_mut().filter(|p| (-1e-15..0.0).contains(*p)).for_each(|p| *p = 0.0);
-    let is_plain = row.iter().all(|&p| p >= 0.0) && (row.iter().sum::<f64>() - 1.0).abs() < 1e-12;
+    let is_plain =
+        row.iter().all(|&p| p >= 0.0) && (row.iter().sum::<f64>() - 1.0).abs() < PLAIN_MISS;
     if !is_plain && !is_distribution(row) {
         return each(f64::NAN, 1.0);
     }

@@ -15,6 +15,8 @@ const SWEEPS: f64 = 50.0;
 const STORED_CYCLES: f64 = 150.0;
 /// The most cycles that one sweep may take.
 const MOST_CYCLES: f64 = 3e13;
+/// Running so many outcomes takes no longer than analysing a stage.
+const TINY: f64 = 1e4;
 /// Analysis pays if each layer is smaller than the list of all outcomes by this factor.
 const LEAST_SAVING: f64 = 16.0;
 
@@ -63,7 +65,7 @@ impl Call<'_> {
             Backups::Direct => return direct(),
             Backups::Factored => return Ok(Some(Box::new(factored(f64::INFINITY)?))),
             Backups::Auto if outcomes <= SMALL && may_be_stored => return Ok(None),
-            Backups::Auto if outcomes <= SMALL && moves_by_stage => return direct(),
+            Backups::Auto if outcomes <= TINY && moves_by_stage => return direct(),
             Backups::Auto => {}
         }
         let has_rival = moves_by_stage || may_be_stored && mdp::check_size(0.0, outcomes).is_ok();
