@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use valiter_formats::{label, shortest, write_atomically};
-use valiter_mdp::{self as mdp, Clock, Forecast, Mdp, Simulation, Steps};
+use valiter_mdp::{self as mdp, Clock, Forecast, Labels, Mdp, Simulation, Steps};
 
 use super::policies;
 use super::question::{Choosing, Question};
@@ -72,47 +72,16 @@ impl Ahead {
     }
 
     pub fn trace(&self) -> Result<()> {
-        /// The steps and the states that a terminal has room for.
-        const SHOWN: (usize, usize) = (101, 12);
         self.with(|mdp, forecast| {
             let (states, shares) = (mdp.states(), forecast.trace(self.steps)?);
-            let rows = || shares.chunks(states.len()).enumerate();
+            let rows = Vec::from_iter(shares.chunks(states.len()));
             let step = if let Clock::Rates(_) = mdp.clock() { "time" } else { "step" };
-            self.write(|writer| {
-                writer.write_record([step, "state", "probability"])?;
-                for (step, row) in rows() {
-                    for (state, &share) in row.iter().enumerate().filter(|it| *it.1 > 0.0) {
-                        let (state, buffer) = (label::to_cell(states.get(state)), &mut zmij::Buffer::new());
-                        writer.write_record([&step.to_string(), &*state, shortest(share, buffer)])?;
-                    }
-                }
-                Ok(())
-            })?;
-            if self.json {
-                let (names, rows) = (Vec::from_iter(states.iter()), Vec::from_iter(rows().map(|it| it.1)));
-                return output::print(|output| writeln!(output, "{}", json!({"states": names, "trace": rows})));
+            self.write(|writer| write_trace(writer, step, states, &rows))?;
+            if !self.json {
+                return print_trace(step, states, &rows);
             }
-            let mut shown = Vec::from_iter(0..states.len());
-            if shown.len() > SHOWN.1 {
-                let masses = Vec::from_iter(shown.iter().map(|&at| rows().map(|it| it.1[at]).sum::<f64>()));
-                shown.sort_by(|&a, &b| masses[b].total_cmp(&masses[a]));
-                shown.truncate(SHOWN.1);
-                shown.sort_unstable();
-            }
-            let names = Vec::from_iter(shown.iter().map(|&state| states.get(state)));
-            let mut table = Table::new(&Vec::from_iter([step].into_iter().chain(names.iter().map(AsRef::as_ref))));
-            let column = Column::of([(1.0, 0.0)].into_iter()).cut_to(4);
-            for (step, row) in rows().take(SHOWN.0) {
-                let cells = shown.iter().map(|&state| column.show(row[state], Forecast::trace_bound(row[state])));
-                table.push([step.to_string()].into_iter().chain(cells));
-            }
-            output::print(|output| {
-                table.write(output)?;
-                if shown.len() < states.len() || rows().len() > SHOWN.0 {
-                    writeln!(output, "these are the first steps and the likeliest states; --out or --json gives all")?;
-                }
-                Ok(())
-            })
+            let object = json!({"states": Vec::from_iter(states.iter()), "trace": rows});
+            output::print(|output| writeln!(output, "{object}"))
         })
     }
 
@@ -154,6 +123,49 @@ impl Ahead {
             })
         })
     }
+}
+
+fn write_trace(
+    writer: &mut Writer,
+    step: &str,
+    states: &Labels,
+    rows: &[&[f64]],
+) -> io::Result<()> {
+    writer.write_record([step, "state", "probability"])?;
+    let buffer = &mut zmij::Buffer::new();
+    for (step, row) in rows.iter().enumerate() {
+        for (state, &share) in row.iter().enumerate().filter(|it| *it.1 > 0.0) {
+            let state = label::to_cell(states.get(state));
+            writer.write_record([&step.to_string(), &*state, shortest(share, buffer)])?;
+        }
+    }
+    Ok(())
+}
+
+/// Prints what a terminal has room for.
+fn print_trace(step: &str, states: &Labels, rows: &[&[f64]]) -> Result<()> {
+    const MOST_STEPS: usize = 101;
+    const MOST_STATES: usize = 12;
+    const CUT: &str =
+        "these are the first steps and the likeliest states; --out or --json gives all";
+    let mut shown = Vec::from_iter(0..states.len());
+    let masses: Vec<f64> = shown.iter().map(|&at| rows.iter().map(|row| row[at]).sum()).collect();
+    shown.sort_by(|&a, &b| masses[b].total_cmp(&masses[a]));
+    shown.truncate(MOST_STATES);
+    shown.sort_unstable();
+
+    let names = Vec::from_iter(shown.iter().map(|&state| states.get(state)));
+    let header = Vec::from_iter([step].into_iter().chain(names.iter().map(AsRef::as_ref)));
+    let (mut table, column) = (Table::new(&header), Column::of([(1.0, 0.0)].into_iter()).cut_to(4));
+    for (step, row) in rows.iter().enumerate().take(MOST_STEPS) {
+        let cells = shown.iter().map(|&at| column.show(row[at], Forecast::trace_bound(row[at])));
+        table.push([step.to_string()].into_iter().chain(cells));
+    }
+    let is_cut = shown.len() < states.len() || rows.len() > MOST_STEPS;
+    output::print(|output| {
+        table.write(output)?;
+        if is_cut { writeln!(output, "{CUT}") } else { Ok(()) }
+    })
 }
 
 fn write_steps(writer: &mut Writer, mdp: &Mdp, found: &Simulation) -> io::Result<()> {
