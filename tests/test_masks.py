@@ -110,7 +110,7 @@ def test_a_built_in_environment_has_no_masks_to_give():
         return env
 
     agent = valiter.train("a2c", masked, **BRIEF)
-    with pytest.raises(ValueError, match="CartPole-v1 has none.*--no-mask"):
+    with pytest.raises(ValueError, match="CartPole-v1 has none.*mask=False"):
         valiter.play(agent, "CartPole-v1")
     assert valiter.play(agent, "CartPole-v1", mask=False)["mean_return"] > 5
 

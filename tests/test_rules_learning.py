@@ -236,3 +236,11 @@ def test_any_model_is_a_gymnasium_environment():
     assert info["action_mask"].tolist() == env.action_masks().tolist() == [1] * 4 + [seen[3] > 0.5]
     _, reward, ended, *_ = env.step([1, 1])
     assert ended and reward == pytest.approx(-(3 * seen[3] + 0.7))
+
+
+def test_a_run_on_costs_returns_the_policy_with_the_least_regret():
+    agent = valiter.train("ppo", roof(), steps=200_000, **QUIET)
+    regrets = agent.metrics["regret"]
+    regrets = regrets[~np.isnan(regrets)]
+    assert regrets.min() < regrets[0]
+    assert agent.evaluation["regret"] == pytest.approx(regrets.min(), abs=1e-5)

@@ -21,8 +21,8 @@ const FINAL_SHARE: f64 = 0.1;
 pub struct Evaluation {
     /// More is better.
     pub score: f64,
-    /// The score less its standard error, if a budget left it under `eval_episodes`; else the score.
-    pub lower_bound: f64,
+    /// The score's standard error, if a budget left it under `eval_episodes`; else 0.
+    pub margin: f64,
     pub figures: Figures,
     pub episodes: u64,
     pub steps: u64,
@@ -95,8 +95,8 @@ impl Evaluator for Rollouts {
         let told = self.infos.iter().copied().zip(score.info_means()).filter(|it| !it.1.is_nan());
         let figures = self.names().into_iter().zip(own).chain(told).collect();
         let is_rough = (2..self.how.episodes).contains(&episodes);
-        let lower_bound = sign * mean - if is_rough { score.standard_error() } else { 0.0 };
-        Ok(Evaluation { score: sign * mean, lower_bound, figures, episodes, steps: score.steps })
+        let margin = if is_rough { score.standard_error() } else { 0.0 };
+        Ok(Evaluation { score: sign * mean, margin, figures, episodes, steps: score.steps })
     }
 }
 

@@ -225,7 +225,7 @@ impl Evaluator for Grader {
         }
         let score = (sign(mdp.minimize) * figures[0]).max(f64::NEG_INFINITY);
         let figures = self.names().into_iter().zip(figures).collect();
-        Ok(Evaluation { score, lower_bound: score, figures, ..Evaluation::default() })
+        Ok(Evaluation { score, figures, ..Evaluation::default() })
     }
 }
 

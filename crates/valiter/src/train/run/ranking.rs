@@ -15,7 +15,7 @@ pub const STEPS: &str = "eval_steps";
 #[derive(Default)]
 pub struct Best {
     pub score: f64,
-    /// What a later policy must score to replace it: the highest lower bound of any ranking.
+    /// What a later policy must score to replace it: the highest of any score less its margin.
     pub threshold: f64,
     /// How many episodes the score came from.
     pub episodes: u64,
@@ -61,13 +61,13 @@ impl Run {
     fn rank(&mut self, quota: Quota, poll: Poll<'_>) -> Result<Evaluation> {
         let mut agent = self.last();
         let ranking = self.score(&mut agent, false, quota, poll)?;
-        let Evaluation { score, lower_bound, episodes, .. } = ranking;
+        let Evaluation { score, margin, episodes, .. } = ranking;
         // A tie goes to the policy that has learned for longer, and so does a gap that a few
         // episodes cannot prove: an early policy may do well from those starts alone.
         let earlier = if self.best.file.is_empty() { None } else { Some(self.best.threshold) };
         if self.keeps_best && earlier.is_none_or(|threshold| score >= threshold) {
             let (steps, file) = (self.steps(), agent.to_bytes()?);
-            let threshold = earlier.map_or(lower_bound, |it| it.max(lower_bound));
+            let threshold = earlier.map_or(score - margin, |it| it.max(score - margin));
             self.best = Best { score, threshold, episodes, steps, file, is_stale: false };
         }
         Ok(ranking)
@@ -94,13 +94,13 @@ impl Run {
         }
         let (quota, settings) = (Quota::exactly(self.best.episodes), &self.config.settings);
         let (again, is_over) = (self.budget.again(settings), self.logged >= settings.steps);
-        let Evaluation { score, lower_bound, .. } =
+        let Evaluation { score, margin, .. } =
             self.score(&mut self.agent()?, false, quota, poll)?;
         let before = std::mem::replace(&mut self.best.score, score);
         self.best.is_stale = false;
         let has_changed = score.to_bits() != before.to_bits();
         if has_changed {
-            self.best.threshold = lower_bound;
+            self.best.threshold = score - margin;
             self.notes.push(format!(
                 "the best policy so far scored {before:.4} and scores {score:.4} now, so the \
                  environment has changed or is not fully seeded; the new score counts"
