@@ -239,7 +239,7 @@ def test_any_model_is_a_gymnasium_environment():
 
 
 def test_a_run_on_costs_returns_the_policy_with_the_least_regret():
-    agent = valiter.train("ppo", roof(), steps=200_000, **QUIET)
+    agent = valiter.train("ppo", problems.lost_sales(2), steps=200_000, **AVERAGE, **QUIET)
     regrets = agent.metrics["regret"]
     regrets = regrets[~np.isnan(regrets)]
     assert regrets.min() < regrets[0]
