@@ -16,6 +16,7 @@ from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+from test_rules import problems
 from test_studies import COMMAND, MACHINE, MOODY, command
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Ray has no clusters on Windows")
@@ -110,6 +111,16 @@ def test_a_cluster_gives_the_results_of_one_machine(cluster, tmp_path):
     assert_same_as_here(tmp_path, 18)
     (run,) = tmp_path.glob("far/dqn-machine*/seed-0")
     assert command("resume", run, "--steps", 3000)[1]["steps"] == 3000
+
+
+def test_rules_travel(cluster, tmp_path):
+    problems.lost_sales(10).save(tmp_path / "shop.npz")
+    (tmp_path / "study.toml").write_text(
+        "environment = 'shop.npz'\nalgorithm = 'ppo'\nseeds = 2\nsteps = 20000\ngamma = 0.9"
+    )
+    status, result, errors = sweep(cluster, tmp_path)
+    assert (status, result["finished"]) == (0, 2), errors
+    assert_same_as_here(tmp_path, 2)
 
 
 def test_keyword_arguments_and_the_policy_to_start_from_travel(cluster, tmp_path):
