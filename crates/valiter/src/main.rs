@@ -5,5 +5,5 @@ use std::process::ExitCode;
 use valiter::cli;
 
 fn main() -> ExitCode {
-    cli::main(std::env::args_os(), &Default::default()).into()
+    cli::main(std::env::args_os(), &Default::default(), None).into()
 }

@@ -23,7 +23,6 @@ pub const LIBRARY: Host = Host {
     gymnasium: Some(|id, kwargs| find(id, kwargs, false)),
     worker: Some(worker),
     adopt: Some(adopt),
-    ray: Some(super::ray::connect),
     explain: None,
 };
 /// What it adds to the command, which also finds modules in the working folder.

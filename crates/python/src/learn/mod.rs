@@ -29,7 +29,7 @@ fn main(py: Python<'_>) -> PyResult<u8> {
     // The command answers Ctrl-C itself. Python's handler would raise inside an environment's step.
     let signal = py.import("_signal")?;
     signal.call_method1("signal", (signal.getattr("SIGINT")?, signal.getattr("SIG_DFL")?))?;
-    Ok(py.detach(|| cli::main(arguments, &host::COMMAND)))
+    Ok(py.detach(|| cli::main(arguments, &host::COMMAND, Some(ray::connect))))
 }
 
 #[pyfunction]

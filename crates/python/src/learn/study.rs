@@ -52,7 +52,8 @@ fn sweep<'py>(
     }
     let swept = py.detach(|| {
         let poll = &mut || Python::attach(|py| py.check_signals()).map_err(foreign);
-        let cluster = ray.map(|address| study.connect(address, &LIBRARY)).transpose()?;
+        let cluster =
+            ray.map(|address| study.connect(address, Some(super::ray::connect))).transpose()?;
         let (workers, cluster) = (workers.into(), cluster.as_deref());
         study.sweep(&out, Sweeping { workers, progress, poll, host: &LIBRARY, cluster })
     });

@@ -101,7 +101,7 @@ pub(crate) fn watched<T: Send>(
 ) -> PyResult<mdp::Result<T>> {
     let signal = Arc::new(Mutex::new(Ok(())));
     let heard = signal.clone();
-    options.watch = Some(valiter::watch(progress, move || {
+    options.watch = Some(valiter::cli::watch(progress, move || {
         let Ok(mut heard) = heard.lock() else { return false };
         *heard = Python::attach(|py| py.check_signals());
         heard.is_ok()

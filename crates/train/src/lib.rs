@@ -1,0 +1,73 @@
+//! Learning runs: their settings, their loop and their folder.
+//!
+//! `valiter::train` is the short way. A [`Run`] adds hooks, a folder and the log.
+//!
+//! ```
+//! use valiter_train::{Hooks, Run, toml};
+//!
+//! let mut run = Run::new("sarsa", "cliff".parse()?, &toml::toml! { steps = 5000 })?;
+//! let mut until_halfway = |row: &[(&str, f64)]| Ok(row[0] != ("steps", 2500.0));
+//! run.learn(Hooks { callback: Some(&mut until_halfway), ..Hooks::default() })?;
+//! assert_eq!(run.steps(), 2500);
+//! # Ok::<(), valiter_core::Error>(())
+//! ```
+
+mod adaptive_defaults;
+mod agent;
+mod attachments;
+mod checkpoint;
+mod config;
+mod evaluation;
+pub mod film;
+#[doc(hidden)]
+pub mod folder;
+#[doc(hidden)]
+pub mod grading;
+mod learners;
+mod metrics;
+mod migration;
+mod named;
+mod onnx;
+mod playing;
+mod policy_file;
+mod problem;
+mod progress;
+mod run;
+mod showing;
+#[doc(hidden)]
+pub mod signals;
+mod simulated;
+mod tensorboard;
+
+#[doc(hidden)]
+pub use adaptive_defaults::as_setting;
+pub use agent::Agent;
+#[doc(hidden)]
+pub use agent::check_observation;
+pub use attachments::Attachments;
+pub use config::Config;
+#[doc(hidden)]
+pub use config::ConfigFile;
+#[doc(hidden)]
+pub use folder::unused_folder;
+pub use metrics::Metrics;
+#[doc(hidden)]
+pub use migration::{MEASURING, add_later, migrate};
+#[doc(hidden)]
+pub use named::policies;
+#[doc(hidden)]
+pub use named::{learned, stored_agent};
+pub use onnx::Layout;
+pub use playing::{Play, Score};
+#[doc(hidden)]
+pub use problem::kwargs_in;
+pub use problem::{Factory, Host, Problem};
+pub use run::{Hooks, Run};
+pub use simulated::Simulated;
+pub use toml;
+pub use valiter_learn::{Algorithm, Figures, Settings};
+
+use valiter_core::{Error, Result, rules, source, synonyms};
+
+/// Asks whether to go on. An error, such as [`Interrupted`](crate::Error::Interrupted), stops it.
+pub type Poll<'a> = &'a mut dyn FnMut() -> Result<()>;
