@@ -48,14 +48,14 @@ def learn(env, **settings):
 
 def frames(path):
     """Each frame, and its milliseconds."""
-    with Image.open(path) as film:
-        each = ImageSequence.Iterator(film)
+    with Image.open(path) as animation:
+        each = ImageSequence.Iterator(animation)
         shown = [(np.array(frame.convert("RGB")), frame.info["duration"]) for frame in each]
     return np.array([it[0] for it in shown]), [it[1] for it in shown]
 
 
-def film(env, folder, **wishes):
-    valiter.play(learn(env), env, episodes=1, gif=folder / "play.gif", **wishes)
+def animation(env, folder, **options):
+    valiter.play(learn(env), env, episodes=1, gif=folder / "play.gif", **options)
     return frames(folder / "play.gif")
 
 
@@ -71,14 +71,14 @@ def test_every_picture_is_kept_exactly(tmp_path):
     for side in [0, 1, 30, 170, 7]:
         pictures.append(pictures[-1].copy())
         pictures[-1][170 - side :, 3 : 3 + side] = palette[random.integers(0, 40, (side, side))]
-    shown, lengths = film(Slides(pictures, fps=20), tmp_path)
+    shown, lengths = animation(Slides(pictures, fps=20), tmp_path)
     assert np.array_equal(shown, pictures) and lengths == [50] * 6
 
 
 @pytest.mark.parametrize("fps", [3, 15, 50, 240])
 def test_an_animation_keeps_the_pace_and_its_length(fps, tmp_path):
     pictures = np.arange(250, dtype=np.uint8).repeat(3).reshape(-1, 1, 1, 3)
-    shown, lengths = film(Slides(pictures, fps=fps), tmp_path, gif_seconds=1)
+    shown, lengths = animation(Slides(pictures, fps=fps), tmp_path, gif_seconds=1)
     assert 990 <= sum(lengths) <= 1000 and min(lengths) >= 20
     starts = (np.cumsum(lengths) - lengths) / 1000
     assert np.abs(shown[:, 0, 0, 0] / fps - starts).max() <= 0.02
@@ -88,7 +88,7 @@ def test_an_animation_keeps_the_pace_and_its_length(fps, tmp_path):
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_observations_are_drawn_with_their_channels_first_or_last(axes, channels, tmp_path):
     pictures = np.random.default_rng(1).integers(0, 256, (3, 8, 10, channels), np.uint8)
-    shown, _ = film(Slides(pictures.transpose(axes), high=255), tmp_path)
+    shown, _ = animation(Slides(pictures.transpose(axes), high=255), tmp_path)
     wanted = pictures if channels == 3 else pictures[..., -1:].repeat(3, -1)
     assert np.array_equal(shown, wanted.repeat(32, 1).repeat(32, 2))
 
@@ -96,7 +96,7 @@ def test_observations_are_drawn_with_their_channels_first_or_last(axes, channels
 def test_an_opaque_fourth_channel_is_alpha(tmp_path):
     pictures = np.random.default_rng(1).integers(0, 256, (3, 8, 10, 4), np.uint8)
     pictures[..., 3] = 255
-    shown, _ = film(Slides(pictures, high=255), tmp_path)
+    shown, _ = animation(Slides(pictures, high=255), tmp_path)
     assert np.array_equal(shown, pictures[..., :3].repeat(32, 1).repeat(32, 2))
 
 
@@ -147,7 +147,7 @@ def test_the_colour_screen_shows_the_game_that_is_played():
 def test_what_cannot_be_filmed_is_refused_before_a_step(tmp_path):
     blind = Slides([np.zeros((2, 2))] * 3)
     agent, gif, blind.steps = learn(blind), tmp_path / "play.gif", 0
-    for wishes, message in [
+    for options, message in [
         ({"gif": gif}, r"Slides cannot be drawn: render\(\) gave the shape \(2, 2\)"),
         ({"gif": tmp_path / "model.csv"}, "must end in .gif"),
         ({"gif": tmp_path / "nowhere" / "play.gif"}, "folder does not exist"),
@@ -155,7 +155,7 @@ def test_what_cannot_be_filmed_is_refused_before_a_step(tmp_path):
         ({"episodes": 0}, "episodes must be 1 or more"),
     ]:
         with pytest.raises(ValueError, match=message):
-            valiter.play(agent, blind, **wishes)
+            valiter.play(agent, blind, **options)
     blind.render_mode = None
     with pytest.raises(ValueError, match="Slides cannot be drawn: it needs the render mode"):
         valiter.play(agent, blind, gif=gif)

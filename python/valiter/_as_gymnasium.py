@@ -38,8 +38,8 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         return self._show(*self._stepper.reset(int(self.np_random.integers(2**63))))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        sight, reward, is_over = self._stepper.step(np.ravel(action).astype(float).tolist())
-        observation, info = self._show(*sight)
+        observed, reward, is_over = self._stepper.step(np.ravel(action).astype(float).tolist())
+        observation, info = self._show(*observed)
         return observation, reward, is_over, False, info
 
     def action_masks(self) -> NDArray[np.bool_]:

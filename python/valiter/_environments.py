@@ -81,7 +81,7 @@ class Source:
         bare = partial(_made_bare, make) if self.make_drawn else make
         return _workers.start(bare, Options(*options), sizes, facts)
 
-    def open_with_camera(
+    def open_with_renderer(
         self, options: tuple[Any, ...]
     ) -> tuple[Copy, tuple[float | None, Callable[[], Any]] | None]:
         """A copy and, if it can draw itself, its steps a second and what takes its picture."""

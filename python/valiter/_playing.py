@@ -29,7 +29,7 @@ def play(
 
     Args:
         agent: An agent, a run's folder or a policy file.
-        env: As for `train`; by default, the one that it learned on. To be filmed, an environment
+        env: As for `train`; by default, the one that it learned on. To be rendered, an environment
             that is given as an object or a function needs `render_mode="rgb_array"`.
         env_kwargs: Keyword arguments for the environment; without `env`, by default those that it
             learned with.
@@ -44,7 +44,7 @@ def play(
         each episode's `returns` and `lengths`; and `success_rate`, if episodes tell `is_success`.
     """
     policy, origin = (agent, None) if isinstance(agent, Agent) else (load(agent), agent)
-    wishes = {
+    options = {
         "episodes": episodes,
         "seed": seed,
         "deterministic": deterministic,
@@ -55,7 +55,7 @@ def play(
     }
     given = {"env_kwargs": env_kwargs}
     problem = _with_kwargs(env, given, "env_kwargs")
-    score = _native.play(policy._native, origin, problem, given["env_kwargs"], wishes)
+    score = _native.play(policy._native, origin, problem, given["env_kwargs"], options)
     for note in score.pop("notes"):
         warnings.warn(note, stacklevel=2)
     return score

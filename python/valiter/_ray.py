@@ -27,7 +27,7 @@ except ImportError as error:
 
 Files = list[tuple[str, bytes]]
 #: "working", "ended" or "lost"; the run's folder, if there is anything new; and what went wrong.
-News = tuple[str, Files, str | None]
+JobStatus = tuple[str, Files, str | None]
 #: The same, with only whether there is anything new.
 Status = tuple[str, bool, str | None]
 MOMENT = 0.2
@@ -51,7 +51,7 @@ def unpack(packed: bytes) -> Source:
 class Cluster:
     """A connection, or the one that the program has made itself."""
 
-    def __init__(self, address: str, cargo: list[tuple[str, bytes]]) -> None:
+    def __init__(self, address: str, packed: list[tuple[str, bytes]]) -> None:
         if ray.is_initialized() and address != "auto":
             raise Refusal('this program is connected to Ray already; say ray="auto" to use that')
         with ExitStack() as undo:
@@ -61,7 +61,7 @@ class Cluster:
                 _connect(address)
                 undo.callback(ray.shutdown)
             _check_versions()
-            self.cargo = [ray.put(one) for one in cargo]
+            self.packed = [ray.put(one) for one in packed]
             self.cores = max(1, int(ray.cluster_resources().get("CPU", 0)))
             self.close = undo.pop_all().close
         self.runner: Any = ray.remote(num_cpus=1)(Runner)
@@ -145,13 +145,13 @@ class Worker:
         self._asked: Any = None
         self._placed = False
 
-    def start(self, cargo: int, job: str, files: Files) -> None:
+    def start(self, number: int, job: str, files: Files) -> None:
         if self._runner is None:
-            self._runner = self._cluster.runner.remote(self._cluster.cargo, _native.__version__)
+            self._runner = self._cluster.runner.remote(self._cluster.packed, _native.__version__)
             self._placed = False
-        self._asked = self._runner.start.remote(cargo, job, files)
+        self._asked = self._runner.start.remote(number, job, files)
 
-    def news(self, stop: bool) -> News:
+    def poll(self, stop: bool) -> JobStatus:
         self._asked = self._asked or self._runner.status.remote(stop)
         try:
             if not ray.wait([self._asked], timeout=2 * MOMENT)[0]:
@@ -165,7 +165,7 @@ class Worker:
         self._asked, self._placed, self._cluster.heard = None, True, time.monotonic()
         return state, files, failure
 
-    def _no_answer(self, stop: bool) -> News:
+    def _no_answer(self, stop: bool) -> JobStatus:
         if stop and not self._placed:
             return "lost", [], None
         if not self._placed and time.monotonic() > self._cluster.heard + PATIENCE:
@@ -182,12 +182,12 @@ class Worker:
 class Runner:
     """An actor that works on one run at a time, in a folder on its own machine."""
 
-    def __init__(self, cargo: list[Any], version: str) -> None:
-        self._cargo, self._version = cargo, version
+    def __init__(self, packed: list[Any], version: str) -> None:
+        self._packed, self._version = packed, version
         self._unpacked: dict[int, _native.Unpacked] = {}
         self._thread = ThreadPoolExecutor(1)
 
-    def start(self, cargo: int, job: str, files: Files) -> Status:
+    def start(self, number: int, job: str, files: Files) -> Status:
         if fault := _mismatch(socket.gethostname(), _native.__version__, self._version):
             return "ended", False, fault
         self._place, self._stop = tempfile.TemporaryDirectory(prefix="valiter-"), threading.Event()
@@ -195,7 +195,7 @@ class Runner:
         for name, contents in files:
             (self._folder / name).write_bytes(contents)
         self._sent = self._checkpoint()
-        self._work: Future[str | None] = self._thread.submit(self._finish, cargo, job)
+        self._work: Future[str | None] = self._thread.submit(self._finish, number, job)
         return self.status(stop=False)
 
     def status(self, stop: bool) -> Status:
@@ -220,10 +220,10 @@ class Runner:
             return (self._folder / "checkpoint.bin").stat().st_mtime_ns
         return None
 
-    def _finish(self, cargo: int, job: str) -> str | None:
+    def _finish(self, number: int, job: str) -> str | None:
         try:
-            if cargo not in self._unpacked:
-                self._unpacked[cargo] = _native.Unpacked(*ray.get(self._cargo[cargo]))
+            if number not in self._unpacked:
+                self._unpacked[number] = _native.Unpacked(*ray.get(self._packed[number]))
         except Exception as error:
             return f"its worker cannot make the environment: {type(error).__name__}: {error}"
-        return self._unpacked[cargo].finish(job, self._folder, self._stop.is_set)
+        return self._unpacked[number].finish(job, self._folder, self._stop.is_set)

@@ -268,7 +268,7 @@ class VectorSource(Source):
         # A run waits with this until it has stopped learning.
         return _adapted(self._first, options, lambda: None)
 
-    def open_with_camera(self, options: tuple[Any, ...]) -> Any:
+    def open_with_renderer(self, options: tuple[Any, ...]) -> Any:
         raise Refusal(f"{self.name} is a vector environment; an animation needs a single one")
 
     def open(self, options: tuple[Any, ...]) -> Copy:

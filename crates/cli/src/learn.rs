@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Interrupt, output};
 use crate::source::ModelOptions;
-use crate::train::film::Gif;
+use crate::train::animation::Gif;
 use crate::train::folder::{CONFIG, POLICY};
 use crate::train::{self, Agent, Attachments, ConfigFile, Hooks, Host, Layout, Problem, Run};
 use crate::{Error, Result};

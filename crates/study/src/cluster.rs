@@ -22,7 +22,7 @@ const MOST_LOSSES: usize = 3;
 /// The files of a run's folder, by name.
 pub type Files = Vec<(String, Vec<u8>)>;
 
-/// Other machines, which have been sent the [`Cargo`] for each of a study's environments.
+/// Other machines, which have been sent the [`PackedEnvironment`] for each of a study's environments.
 pub trait Cluster: Send + Sync {
     /// How many runs they can take at once.
     fn cores(&self) -> usize;
@@ -32,19 +32,19 @@ pub trait Cluster: Send + Sync {
 }
 
 /// Joins the Ray cluster at an address, and sends it a study's environments.
-pub type Connect = fn(&str, Vec<Cargo>) -> Result<Box<dyn Cluster>>;
+pub type Connect = fn(&str, Vec<PackedEnvironment>) -> Result<Box<dyn Cluster>>;
 
 /// A worker on another machine.
 pub trait Worker {
-    /// Has it call [`finish_job`] on the cargo with this number, in a folder that holds `files`.
-    fn start(&mut self, cargo: usize, job: &str, files: Files) -> Result<()>;
+    /// Has it call [`finish_job`] on the environment with this number, in a folder that holds `files`.
+    fn start(&mut self, number: usize, job: &str, files: Files) -> Result<()>;
 
     /// Waits a moment, and tells how the job stands. After a `stop`, it saves and ends.
-    fn news(&mut self, stop: bool) -> Result<News>;
+    fn poll(&mut self, stop: bool) -> Result<JobStatus>;
 }
 
 /// How a worker's job stands.
-pub enum News {
+pub enum JobStatus {
     /// It goes on. The folder comes along if it has a new checkpoint.
     Working(Files),
     /// It is over, with a message if it failed.
@@ -54,7 +54,7 @@ pub enum News {
 }
 
 /// An environment on its way to another machine.
-pub struct Cargo {
+pub struct PackedEnvironment {
     /// What it is.
     pub label: String,
     /// A model as npz, or what [`Factory::pack`] gave.
@@ -78,7 +78,7 @@ fn failed(cause: impl ToString) -> Error {
     Error::Failed(cause.to_string())
 }
 
-impl Cargo {
+impl PackedEnvironment {
     fn pack(problem: &Problem) -> Result<Self> {
         let (label, contents) = match (problem, problem.source()) {
             (Problem::Model { name, mdp, source, .. }, _) => {
@@ -132,13 +132,13 @@ impl Study {
         const PACKAGE: &str =
             "Ray needs the Python package: in valiter's clone, pip install '.[ray]'";
         let connect = ray.ok_or_else(|| Error::Input(PACKAGE.into()))?;
-        if !self.arms.iter().all(|arm| arm.is_named()) {
+        if !self.experiments.iter().all(|experiment| experiment.is_named()) {
             return Err(Error::Input(
                 "on a cluster, eval_env must be a name, such as gym:MODULE:FUNCTION".into(),
             ));
         }
-        let cargo = self.subjects.iter().map(|subject| Cargo::pack(&subject.problem));
-        connect(address, cargo.collect::<Result<_>>()?)
+        let packed = self.tasks.iter().map(|task| PackedEnvironment::pack(&task.problem));
+        connect(address, packed.collect::<Result<_>>()?)
     }
 }
 
@@ -166,35 +166,39 @@ pub(super) fn finish_on(
         Some(worker) => worker,
         None => slot.insert(cluster.worker()?),
     };
-    if trial.arm.attachments.init.is_some() {
+    if trial.experiment.attachments.init.is_some() {
         // The policy to start from travels in the run's folder.
-        trial.job(1).open(&trial.arm.subject.problem, trial.arm.attachments.clone(), host)?;
+        trial.job(1).open(
+            &trial.experiment.task.problem,
+            trial.experiment.attachments.clone(),
+            host,
+        )?;
     }
     let folder = Folder::claim(&trial.folder)?;
     folder.set_failure(None);
     let job =
         toml::to_string(&Job { folder: Default::default(), ..trial.job(1) }).map_err(failed)?;
-    worker.start(trial.arm.subject.number, &job, read(&folder)?)?;
+    worker.start(trial.experiment.task.number, &job, read(&folder)?)?;
     let mut losses = 0;
     loop {
         let stop = poll().is_err();
-        match worker.news(stop)? {
-            News::Working(files) if files.is_empty() => {}
-            News::Working(files) => {
+        match worker.poll(stop)? {
+            JobStatus::Working(files) if files.is_empty() => {}
+            JobStatus::Working(files) => {
                 write(&folder, &files)?;
                 losses = 0;
             }
-            News::Ended(files, failure) => {
+            JobStatus::Ended(files, failure) => {
                 write(&folder, &files)?;
                 return failure.map(Error::Failed).map_or(Ok(()), Err);
             }
-            News::Lost(_) if stop => return Err(Error::Interrupted),
-            News::Lost(cause) if losses + 1 == MOST_LOSSES => {
+            JobStatus::Lost(_) if stop => return Err(Error::Interrupted),
+            JobStatus::Lost(cause) if losses + 1 == MOST_LOSSES => {
                 return Err(failed(format!("it lost {MOST_LOSSES} workers in a row: {cause}")));
             }
-            News::Lost(_) => {
+            JobStatus::Lost(_) => {
                 losses += 1;
-                worker.start(trial.arm.subject.number, &job, read(&folder)?)?;
+                worker.start(trial.experiment.task.number, &job, read(&folder)?)?;
             }
         }
     }

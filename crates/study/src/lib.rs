@@ -2,8 +2,8 @@
 
 #![forbid(unsafe_code)]
 
-mod arm;
 mod cluster;
+mod experiment;
 mod outcome;
 mod plan;
 mod pool;
@@ -17,9 +17,9 @@ use std::path::Path;
 use toml::{Table, Value};
 use valiter_mdp::did_you_mean;
 
-use arm::{Arm, Subject};
 #[doc(hidden)]
-pub use cluster::{Cargo, Cluster, Connect, Files, News, Worker, finish_job};
+pub use cluster::{Cluster, Connect, Files, JobStatus, PackedEnvironment, Worker, finish_job};
+use experiment::{Experiment, Task};
 pub use outcome::{NoOutcome, Outcome};
 pub use pool::Sweeping;
 #[doc(hidden)]
@@ -36,8 +36,8 @@ const MOST_RUNS: usize = 1_000_000;
 
 /// A study whose settings have all been checked.
 pub struct Study {
-    subjects: Vec<Subject>,
-    arms: Vec<Arm>,
+    tasks: Vec<Task>,
+    experiments: Vec<Experiment>,
     seeds: Vec<i64>,
 }
 
@@ -112,8 +112,8 @@ impl Study {
             sections.push((algorithm, section(&mut table, &name)?));
         }
 
-        let (mut arms, mut folders) = (Vec::new(), HashSet::new());
-        let mut subjects = Vec::new();
+        let (mut experiments, mut folders) = (Vec::new(), HashSet::new());
+        let mut tasks = Vec::new();
         for (make, title) in problems {
             // Each choice of keyword arguments makes an environment of its own.
             let mut numbers = HashMap::new();
@@ -125,41 +125,53 @@ impl Study {
                     grid.extend(section(&mut own, "grid")?);
                     shared.extend(own);
                 }
-                for varied in combinations(&grid, MOST_RUNS / seeds.len() - arms.len())? {
+                for varied in combinations(&grid, MOST_RUNS / seeds.len() - experiments.len())? {
                     let given: Table = shared.clone().into_iter().chain(varied.clone()).collect();
                     let kwargs = kwargs_in(&given, "env_kwargs")?;
-                    let number = *numbers.entry(kwargs.to_string()).or_insert(subjects.len());
-                    if number == subjects.len() {
-                        subjects.push(Subject::new(make(&kwargs)?, number, title.clone()));
+                    let number = *numbers.entry(kwargs.to_string()).or_insert(tasks.len());
+                    if number == tasks.len() {
+                        tasks.push(Task::new(make(&kwargs)?, number, title.clone()));
                     }
                     let kwargs = kwargs_in(&given, "eval_env_kwargs")?;
                     let eval_env = eval_env.as_ref().filter(|_| !given.contains_key("eval_env"));
                     let eval_env = eval_env.map(|make| make(&kwargs)).transpose()?;
-                    let arm =
-                        Arm::new(&subjects[number], algorithm, (given, varied), eval_env, host)?;
-                    arms.extend(folders.insert(arm.name.clone()).then_some(arm));
+                    let experiment = Experiment::new(
+                        &tasks[number],
+                        algorithm,
+                        (given, varied),
+                        eval_env,
+                        host,
+                    )?;
+                    experiments
+                        .extend(folders.insert(experiment.name.clone()).then_some(experiment));
                 }
             }
         }
-        Ok(Self { subjects, arms, seeds })
+        Ok(Self { tasks, experiments, seeds })
     }
 
     /// What the user should know before it is swept.
     pub fn notes(&self) -> Vec<String> {
-        let note = |Subject { title, .. }: &Subject| {
+        let note = |Task { title, .. }: &Task| {
             format!(
                 "{title} depends on something that cannot be examined, such as an open file or a \
                  lock, so no later sweep can reuse or resume these runs"
             )
         };
-        self.subjects.iter().filter(|subject| !subject.is_identified).map(note).collect()
+        self.tasks.iter().filter(|task| !task.is_identified).map(note).collect()
     }
 
-    /// Every run, seed by seed, so that a sweep that is cut short has some of each arm.
+    /// Every run, seed by seed, so that a sweep that is cut short has some of each experiment.
     pub fn trials<'a>(&'a self, out: &Path) -> impl Iterator<Item = Trial<'a>> + use<'a> {
-        let arms: Vec<_> = self.arms.iter().map(|arm| (arm, arm.folder(out))).collect();
+        let experiments: Vec<_> = self
+            .experiments
+            .iter()
+            .map(|experiment| (experiment, experiment.folder(out)))
+            .collect();
         self.seeds.iter().flat_map(move |&seed| {
-            Vec::from_iter(arms.iter().map(|(arm, folder)| Trial::new(arm, seed, folder)))
+            Vec::from_iter(
+                experiments.iter().map(|(experiment, folder)| Trial::new(experiment, seed, folder)),
+            )
         })
     }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::cluster::{self, Cluster};
-use super::process::Process;
+use super::process::WorkerProcess;
 use super::{NoOutcome, Outcome, Study, Trial};
 use crate::train::folder::Folder;
 use crate::train::{Host, Poll, Problem};
@@ -41,7 +41,9 @@ impl Study {
         out: &'a Path,
         how: Sweeping<'_>,
     ) -> Result<Vec<(Trial<'a>, std::result::Result<Outcome, String>)>> {
-        self.arms.iter().try_for_each(|arm| arm.plan(&self.seeds).write(&arm.folder(out)))?;
+        self.experiments.iter().try_for_each(|experiment| {
+            experiment.plan(&self.seeds).write(&experiment.folder(out))
+        })?;
         let trials: Vec<_> = self.trials(out).collect();
         let is_missing = |&at: &usize| {
             Outcome::read(&trials[at].folder).is_err_and(|fault| fault != NoOutcome::Newer)
@@ -68,7 +70,7 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
     let launch = how.host.worker.filter(|_| workers > 1);
     let host = how.host;
     let adopt = how.host.adopt.unwrap_or(|work| work());
-    let mut progress = how.progress.then(|| Progress::new(trials.len(), missing.len()));
+    let mut progress = how.progress.then(|| SweepProgress::new(trials.len(), missing.len()));
     std::thread::scope(|scope| {
         let (sender, endings) = mpsc::channel();
         for sender in std::iter::repeat_n(sender, workers) {
@@ -80,18 +82,23 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
                     && !stopped()
                 {
                     let (trial, threads) = (&trials[at], (cores / workers).max(1));
-                    let (problem, job) = (&trial.arm.subject.problem, trial.job(threads));
+                    let (problem, job) = (&trial.experiment.task.problem, trial.job(threads));
                     let ending = match (cluster, problem, problem.source(), launch) {
                         (Some(cluster), ..) => {
                             cluster::finish_on(cluster, &mut remote, trial, host, &mut poll)
                         }
                         // Python environments hold one lock for their whole process.
                         (_, Problem::Foreign(_), Some((name, _)), Some(launch))
-                            if trial.arm.is_named() =>
+                            if trial.experiment.is_named() =>
                         {
-                            Process::finish(&mut process, launch, (name, job), &mut poll)
+                            WorkerProcess::finish(&mut process, launch, (name, job), &mut poll)
                         }
-                        _ => job.finish(problem, trial.arm.attachments.clone(), host, &mut poll),
+                        _ => job.finish(
+                            problem,
+                            trial.experiment.attachments.clone(),
+                            host,
+                            &mut poll,
+                        ),
                     };
                     // The run may not have got far enough to record it, or not have lived to.
                     if let (Err(error), false) = (&ending, stopped()) {
@@ -120,12 +127,12 @@ fn run_all(trials: &[Trial], missing: &[usize], how: Sweeping) -> Result<Vec<(us
 }
 
 /// A bar in a terminal, and elsewhere a line now and then.
-struct Progress {
+struct SweepProgress {
     bar: ProgressBar,
     printed: Instant,
 }
 
-impl Progress {
+impl SweepProgress {
     fn new(runs: usize, missing: usize) -> Self {
         let style = ProgressStyle::with_template("{bar:24} {pos}/{len} runs, {eta} left{msg}");
         let bar = ProgressBar::new(runs as u64).with_style(style.expect("a valid template"));
@@ -146,7 +153,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for SweepProgress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

@@ -20,12 +20,12 @@ const MARK: &str = "\u{1e}valiter:";
 const TIME_TO_SAVE: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
-struct Order {
+struct JobMessage {
     environment: String,
     job: Job,
 }
 
-pub struct Process {
+pub struct WorkerProcess {
     child: Child,
     /// For each job, the message if it failed.
     answers: Receiver<Option<String>>,
@@ -35,7 +35,7 @@ fn failed(cause: impl std::fmt::Display) -> Error {
     Error::Failed(format!("its worker process failed: {cause}"))
 }
 
-impl Process {
+impl WorkerProcess {
     fn start(mut command: Command) -> Result<Self> {
         command.arg("work").stdin(Stdio::piped()).stdout(Stdio::piped());
         // Ctrl-C is for the sweep, which then lets its workers save.
@@ -69,7 +69,7 @@ impl Process {
     ) -> Result<()> {
         let mut process = slot.take().map_or_else(|| Self::start(launch()?), Ok)?;
         // TOML has the infinities that settings may hold, and JSON puts it on one line.
-        let order = toml::to_string(&Order { environment, job }).map_err(failed)?;
+        let order = toml::to_string(&JobMessage { environment, job }).map_err(failed)?;
         let input = process.child.stdin.as_mut().expect("it was piped");
         writeln!(input, "{}", serde_json::json!(order)).map_err(failed)?;
         loop {
@@ -85,7 +85,7 @@ impl Process {
     }
 }
 
-impl Drop for Process {
+impl Drop for WorkerProcess {
     fn drop(&mut self) {
         // Waiting closes its input first.
         let _ = self.child.wait();
@@ -113,7 +113,7 @@ pub fn serve(host: &Host, poll: Poll<'_>) -> Result<()> {
     let mut problems = HashMap::new();
     while let Ok(line) = orders.recv() {
         let text: String = serde_json::from_str(&line).map_err(failed)?;
-        let Order { environment, job } = toml::from_str(&text).map_err(failed)?;
+        let JobMessage { environment, job } = toml::from_str(&text).map_err(failed)?;
         let mut go_on = || match orders.try_recv() {
             Err(TryRecvError::Empty) => poll(),
             _ => Err(Error::Interrupted),

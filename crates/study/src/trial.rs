@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
-use super::{Arm, Outcome, plan};
+use super::{Experiment, Outcome, plan};
 use crate::Result;
 use crate::train::folder::{CONFIG, INIT};
 use crate::train::{Attachments, Hooks, Host, Poll, Problem, Run};
 
-/// One seed of one arm.
+/// One seed of one experiment.
 #[derive(Clone)]
 pub struct Trial<'a> {
-    pub(super) arm: &'a Arm,
+    pub(super) experiment: &'a Experiment,
     /// Its seed.
     pub seed: i64,
     /// Its run's folder.
@@ -21,37 +21,37 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub(super) fn new(arm: &'a Arm, seed: i64, arm_folder: &Path) -> Self {
-        Self { arm, seed, folder: plan::run_folder(arm_folder, seed) }
+    pub(super) fn new(experiment: &'a Experiment, seed: i64, parent: &Path) -> Self {
+        Self { experiment, seed, folder: plan::run_folder(parent, seed) }
     }
 
     /// Its algorithm.
     pub fn algorithm(&self) -> &str {
-        self.arm.algorithm
+        self.experiment.algorithm
     }
 
     /// Its environment's name.
     pub fn environment(&self) -> &str {
-        &self.arm.subject.title
+        &self.experiment.task.title
     }
 
     /// What tells its environment from others of the same name.
     pub fn variant(&self) -> &str {
-        &self.arm.subject.variant
+        &self.experiment.task.variant
     }
 
     /// The settings that it took from a grid.
     pub fn varied(&self) -> &Table {
-        &self.arm.varied
+        &self.experiment.varied
     }
 
     /// All that is needed to run it but its environment, where `threads` are its share of the cores.
     pub(super) fn job(&self, threads: usize) -> Job {
-        let mut settings = self.arm.settings.clone();
+        let mut settings = self.experiment.settings.clone();
         settings.insert("seed".into(), self.seed.into());
         settings.entry("threads").or_insert((threads as i64).into());
         Job {
-            algorithm: self.arm.algorithm.into(),
+            algorithm: self.experiment.algorithm.into(),
             variant: self.variant().into(),
             folder: self.folder.clone(),
             settings,
@@ -86,7 +86,7 @@ impl Job {
         let Self { algorithm, folder, settings, .. } = self;
         if folder.join(CONFIG).exists() {
             let mut changes = settings.clone();
-            changes.retain(|name, _| Run::PRACTICAL.contains(&name) || name == "eval_env");
+            changes.retain(|name, _| Run::RESOURCE_SETTINGS.contains(&name) || name == "eval_env");
             changes.entry("eval_env").or_insert("".into());
             return Run::resume_with(
                 folder,

@@ -139,7 +139,7 @@ impl Agent {
         deterministic: bool,
         action: &mut [f32],
     ) -> Result<()> {
-        let masked = self.admit(observation, mask)?;
+        let masked = self.prepare_input(observation, mask)?;
         self.check_masked(masked)?;
         let is_terminal = self.is_terminal(observation);
         let random = (!deterministic).then_some(&mut self.random);
@@ -163,7 +163,7 @@ impl Agent {
         mask: Option<&[bool]>,
         out: &mut [f64],
     ) -> Result<()> {
-        let masked = self.admit(observation, mask)?;
+        let masked = self.prepare_input(observation, mask)?;
         self.check_masked(masked)?;
         if self.is_terminal(observation) {
             out.fill(0.0);
@@ -180,7 +180,7 @@ impl Agent {
         mask: Option<&[bool]>,
         out: &mut [f64],
     ) -> Result<()> {
-        let masked = self.admit(observation, mask)?;
+        let masked = self.prepare_input(observation, mask)?;
         if !self.policy.q_values(observation, out) {
             return Err(self.lacks("action values"));
         }
@@ -192,7 +192,7 @@ impl Agent {
 
     /// The value of an observation, in the environment's units.
     pub fn value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<f64> {
-        let masked = self.admit(observation, mask)?;
+        let masked = self.prepare_input(observation, mask)?;
         // Only a value that comes from action values depends on which actions are legal.
         if let Err(refusal) = self.check_masked(masked)
             && self.policy.q_values(observation, &mut vec![0.0; self.mask.len()])
@@ -240,7 +240,7 @@ impl Agent {
     }
 
     /// Checks the arguments and sets the mask in force. Returns whether there is one.
-    fn admit(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<bool> {
+    fn prepare_input(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Result<bool> {
         check_observation(&self.spec.observations, &self.entries, observation)
             .map_err(Error::Input)?;
         if let Some(mask) = mask.filter(|mask| mask.len() != self.mask.len()) {

@@ -11,9 +11,9 @@ use crate::{Error, Result};
 
 const MARK: [u8; 20] = *b"valiter checkpoint\r\n";
 
-struct Summed<W>(W, Hasher);
+struct Checksummed<W>(W, Hasher);
 
-impl<W: Write> Write for Summed<W> {
+impl<W: Write> Write for Checksummed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = self.0.write(bytes)?;
         self.1.update(&bytes[..count]);
@@ -28,7 +28,7 @@ impl<W: Write> Write for Summed<W> {
 /// Replaces the file at `path` with what `persist` shows the archive.
 pub fn write(path: &Path, persist: impl FnOnce(&mut Archive<'_>) -> Result<()>) -> Result<()> {
     Ok(valiter_formats::write_atomically(path, |file| {
-        let mut summed = Summed(file, Hasher::new());
+        let mut summed = Checksummed(file, Hasher::new());
         summed.write_all(&MARK)?;
         summed.write_all(&Archive::VERSION.to_le_bytes())?;
         let mut archive = Archive::saving(&mut summed);
@@ -67,7 +67,7 @@ fn verified(path: &Path) -> io::Result<(u32, io::Take<BufReader<File>>)> {
         return Err(io::Error::other("its format is newer than this valiter; upgrade valiter"));
     }
     file.rewind()?;
-    let mut summed = Summed(io::sink(), Hasher::new());
+    let mut summed = Checksummed(io::sink(), Hasher::new());
     io::copy(&mut file.by_ref().take(start + length), &mut summed)?;
     file.read_exact(&mut sum)?;
     if mark != MARK || summed.1.finalize() != u32::from_le_bytes(sum) {

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 /// What an agent does and expects in each state of a model.
 #[derive(Clone, Debug)]
-pub struct Conduct {
+pub struct PolicyTable {
     /// What it does.
     pub policy: Policy,
     /// Its estimate of each state's value, if it has any.
@@ -25,7 +25,7 @@ pub struct Conduct {
     predicts: bool,
 }
 
-impl Conduct {
+impl PolicyTable {
     /// Asks `agent` about every state of `mdp`. With `deterministic` it takes its best action, as
     /// [`Agent::predict`] does. An agent that only predicts follows the policy that it was given.
     pub fn of(agent: &mut Agent, mdp: &Mdp, deterministic: bool) -> Result<Self> {
@@ -201,17 +201,17 @@ impl Evaluator for Grader {
         poll: Poll<'_>,
     ) -> Result<Evaluation> {
         let (mdp, options) = (&*self.mdp, &self.options);
-        let conduct = Conduct::of(agent, mdp, self.deterministic)?;
+        let table = PolicyTable::of(agent, mdp, self.deterministic)?;
         if self.best.is_none() {
             let best =
                 answer(mdp.outcome_count(), options, poll, |options| mdp::solve(mdp, options))?;
-            self.best = Some((best, conduct.reachable(mdp)));
+            self.best = Some((best, table.reachable(mdp)));
         }
-        if self.last.as_ref().is_none_or(|(policy, _)| *policy != conduct.policy) {
+        if self.last.as_ref().is_none_or(|(policy, _)| *policy != table.policy) {
             let own = answer(mdp.outcome_count(), options, poll, |how| {
-                mdp::evaluate(mdp, &conduct.policy, how)
+                mdp::evaluate(mdp, &table.policy, how)
             })?;
-            self.last = Some((conduct.policy.clone(), own));
+            self.last = Some((table.policy.clone(), own));
         }
         let mut figures = [f64::NAN; 3];
         if let (Some((best, states)), Some((_, Some(own)))) = (&self.best, &self.last) {
@@ -219,8 +219,8 @@ impl Evaluator for Grader {
             if let Some(best) = best {
                 figures[1] = regret(mdp, own, best);
             }
-            if let Some(truth) = best.as_ref().or(conduct.predicts.then_some(own)) {
-                figures[2] = conduct.error_over(states, own, truth);
+            if let Some(truth) = best.as_ref().or(table.predicts.then_some(own)) {
+                figures[2] = table.error_over(states, own, truth);
             }
         }
         let score = (sign(mdp.minimize) * figures[0]).max(f64::NEG_INFINITY);

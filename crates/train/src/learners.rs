@@ -13,7 +13,7 @@ use super::{Agent, Attachments, Config, Problem, attachments, playing};
 use crate::{Error, Result};
 
 /// What a run is made of.
-pub struct Parts {
+pub struct Components {
     pub spec: Spec,
     pub learner: Box<dyn Learner>,
     /// None if evaluations are off.
@@ -24,7 +24,7 @@ pub struct Parts {
 
 type Started = (Spec, Box<dyn Learner>);
 
-pub fn build(config: &Config, problem: &Problem, attachments: &Attachments) -> Result<Parts> {
+pub fn build(config: &Config, problem: &Problem, attachments: &Attachments) -> Result<Components> {
     let &Config { algorithm, ref settings, .. } = config;
     let (spec, mut learner) = match problem {
         _ if !algorithm.is_classical() => neural(algorithm, settings, problem)?,
@@ -57,7 +57,7 @@ pub fn build(config: &Config, problem: &Problem, attachments: &Attachments) -> R
             Some(Box::new(Rollouts::new(environments, settings, has_infos)))
         }
     };
-    Ok(Parts { spec, learner, evaluator, keeps_best: !algorithm.is_classical() })
+    Ok(Components { spec, learner, evaluator, keeps_best: !algorithm.is_classical() })
 }
 
 fn neural(algorithm: Algorithm, settings: &Settings, problem: &Problem) -> Result<Started> {

@@ -14,11 +14,11 @@
 
 mod adaptive_defaults;
 mod agent;
+pub mod animation;
 mod attachments;
 mod checkpoint;
 mod config;
 mod evaluation;
-pub mod film;
 #[doc(hidden)]
 pub mod folder;
 #[doc(hidden)]
@@ -28,12 +28,12 @@ mod metrics;
 mod migration;
 mod named;
 mod onnx;
+mod playback;
 mod playing;
 mod policy_file;
 mod problem;
 mod progress;
 mod run;
-mod showing;
 #[doc(hidden)]
 pub mod signals;
 mod simulated;
@@ -52,7 +52,7 @@ pub use config::ConfigFile;
 pub use folder::unused_folder;
 pub use metrics::Metrics;
 #[doc(hidden)]
-pub use migration::{MEASURING, add_later, migrate};
+pub use migration::{MEASUREMENT_SETTINGS, add_later, migrate};
 #[doc(hidden)]
 pub use named::policies;
 #[doc(hidden)]

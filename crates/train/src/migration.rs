@@ -16,7 +16,7 @@ const ALWAYS_STORED: [&str; 6] = [
 
 /// The settings that only say how a run is measured. A run of the first release has none of them, and
 /// obeyed `eval_every` and `eval_episodes` as one does today that is given those.
-pub const MEASURING: [&str; 3] = ["eval_budget", "final_episodes", "stats_window_size"];
+pub const MEASUREMENT_SETTINGS: [&str; 3] = ["eval_budget", "final_episodes", "stats_window_size"];
 
 /// If `settings` are all those of a deep run of the first release, makes them say the same today.
 pub fn migrate(algorithm: &str, settings: &mut Table) {
@@ -38,7 +38,7 @@ pub fn migrate(algorithm: &str, settings: &mut Table) {
 /// Adds the settings that came after these were stored. Their plain defaults are what the run did.
 pub fn add_later(algorithm: Algorithm, settings: &mut Table) {
     for (name, value) in Config::defaults(algorithm) {
-        if !MEASURING.contains(&name.as_str()) {
+        if !MEASUREMENT_SETTINGS.contains(&name.as_str()) {
             settings.entry(name).or_insert(value);
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use valiter_mdp::{Mdp, Policy};
 
 use super::Agent;
-use super::grading::Conduct;
+use super::grading::PolicyTable;
 use crate::{Error, Result};
 
 /// The policy that `name` stands for: one, or one for each stage.
@@ -18,7 +18,7 @@ pub fn policies(name: &str, mdp: &Mdp) -> Result<Vec<Policy>> {
         return Ok(vec![Policy::logged(mdp)?]);
     }
     match learned(name, mdp)? {
-        Some(conduct) => Ok(vec![conduct.policy]),
+        Some(table) => Ok(vec![table.policy]),
         None if !Path::new(name).exists() => Err(Error::Input(format!(
             "there is no policy file '{name}'; give a table with the columns state and action, a \
              run folder or 'uniform'"
@@ -28,8 +28,8 @@ pub fn policies(name: &str, mdp: &Mdp) -> Result<Vec<Policy>> {
 }
 
 /// What the agent does in `mdp`, if `name` is a run's folder or a policy file.
-pub fn learned(name: &str, mdp: &Mdp) -> Result<Option<Conduct>> {
-    stored_agent(name)?.map(|mut agent| Conduct::of(&mut agent, mdp, true)).transpose()
+pub fn learned(name: &str, mdp: &Mdp) -> Result<Option<PolicyTable>> {
+    stored_agent(name)?.map(|mut agent| PolicyTable::of(&mut agent, mdp, true)).transpose()
 }
 
 /// The agent, if `name` is a run's folder or a policy file.

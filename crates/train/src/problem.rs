@@ -11,7 +11,7 @@ use valiter_problems::envs;
 use valiter_problems::models::Grid;
 
 use super::simulated::{Simulated, checksum};
-use crate::film::Camera;
+use crate::animation::Renderer;
 use crate::rules::{Rules, View};
 use crate::source::{self, ModelOptions, Source};
 use crate::{Error, Result};
@@ -118,11 +118,11 @@ pub trait Factory: Send + Sync {
         Ok(vec![self.open(settings)?].into())
     }
 
-    /// A new copy, and the camera on it if it can draw itself.
-    fn open_with_camera(
+    /// A new copy, and its renderer if it can draw itself.
+    fn open_with_renderer(
         &self,
         settings: &Settings,
-    ) -> Result<(Box<dyn Environment>, Option<Camera>)> {
+    ) -> Result<(Box<dyn Environment>, Option<Renderer>)> {
         Ok((self.open(settings)?, None))
     }
 }

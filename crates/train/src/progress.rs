@@ -10,13 +10,13 @@ const BETWEEN_LINES: Duration = Duration::from_secs(5);
 const SHOWN: [(&str, &str); 3] =
     [("episode_return", "return"), ("eval_return", "evaluation"), ("regret", "regret")];
 
-pub struct Progress {
+pub struct RunProgress {
     bar: ProgressBar,
     latest: [f64; SHOWN.len()],
     printed: Instant,
 }
 
-impl Progress {
+impl RunProgress {
     pub fn new(done: u64, steps: u64) -> Self {
         let style =
             ProgressStyle::with_template("{bar:24} {human_pos}/{human_len} steps, {eta} left{msg}");
@@ -48,7 +48,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for RunProgress {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

@@ -17,10 +17,10 @@ use valiter_learn::{Figures, Learner};
 
 use super::evaluation::{Budget, Evaluator};
 use super::folder::{self, Folder};
-use super::learners::{self, Parts};
+use super::learners::{self, Components};
 use super::metrics::info_columns;
 use super::problem::kwargs_in;
-use super::progress::Progress;
+use super::progress::RunProgress;
 use super::{Agent, Attachments, Config, Host, Metrics, Poll, Problem, tensorboard};
 use crate::{Error, Result};
 use ranking::Best;
@@ -62,7 +62,7 @@ pub struct Run {
     infos: Vec<&'static str>,
     keeps_best: bool,
     folder: Option<Folder>,
-    /// The step count of the last save in this sitting.
+    /// The step count of the last save in this session.
     saved: Option<u64>,
     metrics: Metrics,
     /// The step count up to which everything due has been logged and evaluated.
@@ -100,7 +100,7 @@ impl Run {
         attachments.eval_env =
             attachments.eval_env.map(|it| it.for_learner(learner, &given)).transpose()?;
         let config = Config::with(algorithm, &problem, &given, &attachments)?;
-        let Parts { mut spec, mut learner, evaluator, keeps_best } =
+        let Components { mut spec, mut learner, evaluator, keeps_best } =
             learners::build(&config, &problem, &attachments)?;
         spec.own_limit = spec.own_limit.or(spec.max_episode_steps);
         spec.max_episode_steps = config.settings.limit().or(spec.max_episode_steps);
@@ -172,7 +172,7 @@ impl Run {
                 }
             });
             let progress =
-                progress.then(|| Progress::new(self.steps(), self.config.settings.steps));
+                progress.then(|| RunProgress::new(self.steps(), self.config.settings.steps));
             self.work(pause, progress, poll, callback)
         });
         // A signal to the whole process group ends the workers too, which is no fault of theirs.
@@ -202,7 +202,7 @@ impl Run {
     fn work(
         &mut self,
         pause: &AtomicBool,
-        mut progress: Option<Progress>,
+        mut progress: Option<RunProgress>,
         poll: Poll<'_>,
         callback: Callback<'_>,
     ) -> Result<()> {
@@ -304,7 +304,7 @@ impl Run {
         self.learner.steps()
     }
 
-    /// The time spent learning and evaluating, over all sittings.
+    /// The time spent learning and evaluating, over all sessions.
     pub fn seconds(&self) -> f64 {
         self.seconds
     }

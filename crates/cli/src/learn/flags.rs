@@ -11,7 +11,9 @@ pub struct Flags<const RESUMED: bool>(pub Table);
 
 impl<const RESUMED: bool> Flags<RESUMED> {
     fn keys() -> impl Iterator<Item = &'static Key> {
-        Settings::KEYS.iter().filter(|key| !RESUMED || Run::CHANGEABLE.contains(&key.name))
+        Settings::KEYS
+            .iter()
+            .filter(|key| !RESUMED || Run::CHANGEABLE_ON_RESUME.contains(&key.name))
     }
 }
 

@@ -115,10 +115,10 @@ fn policies(name: Option<&str>, mdp: &Mdp) -> Result<Vec<Policy>> {
 /// If `name` is a learned policy, how far it is from the optimum, given its `own` values. Those gain
 /// its actions, which the user has no other way to see.
 fn grades(name: &str, mdp: &Mdp, own: &mut Solution, options: &Options) -> Result<Figures> {
-    let Some(conduct) = train::learned(name, mdp)? else { return Ok(Vec::new()) };
+    let Some(table) = train::learned(name, mdp)? else { return Ok(Vec::new()) };
     let best = mdp::solve(mdp, options)?;
-    own.policy = conduct.actions(mdp).unwrap_or_default().repeat(own.stages());
-    let error = conduct.value_error(mdp, own, &best);
+    own.policy = table.actions(mdp).unwrap_or_default().repeat(own.stages());
+    let error = table.value_error(mdp, own, &best);
     let start = mdp.start();
     let figures = [
         (

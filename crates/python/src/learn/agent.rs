@@ -11,20 +11,20 @@ use pyo3::types::{PyBool, PyBytes, PyDict};
 use valiter::env::{Spec, push_frame};
 use valiter::train::{Agent, Layout};
 
-use super::members::{self, Count};
+use super::observations::{self, Count};
 use crate::error::raise;
 
 /// The rows from which other Python threads run meanwhile, and between two looks for Ctrl-C.
 const BLOCK: usize = 1024;
 
-#[pyclass(frozen, module = "valiter._native")]
-pub struct Policy {
+#[pyclass(frozen, module = "valiter._native", name = "Policy")]
+pub struct PyAgent {
     agent: Mutex<Agent>,
     spec: Spec,
     choices: usize,
 }
 
-impl From<Agent> for Policy {
+impl From<Agent> for PyAgent {
     fn from(agent: Agent) -> Self {
         let spec = agent.spec().clone();
         Self { choices: spec.actions.choices(), spec, agent: Mutex::new(agent) }
@@ -44,7 +44,7 @@ fn explained(error: PyErr, observations: &Object<'_>) -> PyErr {
     }
 }
 
-impl Policy {
+impl PyAgent {
     pub fn lock(&self, py: Python<'_>) -> MutexGuard<'_, Agent> {
         self.agent.lock_py_attached(py).unwrap_or_else(PoisonError::into_inner)
     }
@@ -64,17 +64,17 @@ impl Policy {
         let (py, mut rows) = (observations.py(), Vec::new());
         let count = if self.spec.stack.is_some() {
             // They come from `stack`.
-            let stacks = members::as_array::<f32>(observations)?;
+            let stacks = observations::as_array::<f32>(observations)?;
             rows = stacks.to_vec()?;
             (stacks.ndim() == 3).then(|| stacks.shape()[0])
         } else {
-            members::read(&self.spec.observations, observations, &mut rows)
+            observations::read(&self.spec.observations, observations, &mut rows)
                 .map_err(|error| explained(error, observations))?
         };
         let (size, step) = (count.unwrap_or(1), self.spec.observations.width());
         let masks = match masks {
             Some(no) if no.is(&*PyBool::new(py, false)) => Some(vec![true; self.choices]),
-            given => given.map(members::read_masks).transpose()?,
+            given => given.map(observations::read_masks).transpose()?,
         };
         // One mask may serve a whole batch.
         let mask_step = match masks.as_ref().map_or(self.choices, Vec::len) {
@@ -113,7 +113,7 @@ impl Policy {
 }
 
 #[pymethods]
-impl Policy {
+impl PyAgent {
     #[staticmethod]
     fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
         py.detach(|| Agent::load(path)).map(Self::from).map_err(raise)
@@ -176,12 +176,12 @@ impl Policy {
     ) -> PyResult<Object<'py>> {
         let (py, mut rows) = (observations.py(), Vec::new());
         let shape = [self.spec.frames(), self.spec.frame().width()];
-        let count = match members::read(self.spec.frame(), observations, &mut rows) {
+        let count = match observations::read(self.spec.frame(), observations, &mut rows) {
             Ok(count) => count,
             Err(error) => {
                 rows.clear();
-                let count = members::read(&self.spec.observations, observations, &mut rows);
-                return members::array(
+                let count = observations::read(&self.spec.observations, observations, &mut rows);
+                return observations::array(
                     py,
                     &rows,
                     count.map_err(|_| explained(error, observations))?,
@@ -191,9 +191,9 @@ impl Policy {
         };
         let (size, width) = (count.unwrap_or(1), shape[0] * shape[1]);
         let earlier = state
-            .map(|state| PyResult::Ok(members::as_array::<f32>(state)?.to_vec()?))
+            .map(|state| PyResult::Ok(observations::as_array::<f32>(state)?.to_vec()?))
             .transpose()?;
-        let starts = starts.map(members::read_masks).transpose()?.unwrap_or(vec![false]);
+        let starts = starts.map(observations::read_masks).transpose()?.unwrap_or(vec![false]);
         let fits = earlier.as_ref().is_some_and(|earlier| earlier.len() == size * width);
         if !(fits || earlier.is_none() || is_own_state) || ![1, size].contains(&starts.len()) {
             return Err(PyValueError::new_err(format!(
@@ -205,12 +205,12 @@ impl Policy {
         for ((stack, frame), &first) in pairs.zip(starts.iter().cycle()) {
             push_frame(stack, frame, first || !fits);
         }
-        members::array(py, &stacks, count, &shape)
+        observations::array(py, &stacks, count, &shape)
     }
 
     fn weights<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let (weights, shape) = self.lock(py).weights().map_err(raise)?;
-        members::array(py, &weights, Some(shape[0]), &shape[1..])
+        observations::array(py, &weights, Some(shape[0]), &shape[1..])
     }
 
     fn predict<'py>(
@@ -224,7 +224,7 @@ impl Policy {
             self.each(observations, masks, width, |agent, observation, mask, action| {
                 agent.act(observation, mask, deterministic, action)
             })?;
-        members::write_actions(observations.py(), &self.spec, &actions, count)
+        observations::write_actions(observations.py(), &self.spec, &actions, count)
     }
 
     fn probabilities<'py>(
@@ -233,7 +233,7 @@ impl Policy {
         masks: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (shares, count) = self.each(observations, masks, self.choices, Agent::probabilities)?;
-        members::array(observations.py(), &shares, count, &[self.choices])
+        observations::array(observations.py(), &shares, count, &[self.choices])
     }
 
     fn q_values<'py>(
@@ -242,7 +242,7 @@ impl Policy {
         masks: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (values, count) = self.each(observations, masks, self.choices, Agent::q_values)?;
-        members::array(observations.py(), &values, count, &[self.choices])
+        observations::array(observations.py(), &values, count, &[self.choices])
     }
 
     fn value<'py>(
@@ -254,7 +254,7 @@ impl Policy {
             self.each(observations, masks, 1, |agent, observation, mask, out| {
                 agent.value(observation, mask).map(|value| out[0] = value)
             })?;
-        let array = members::array(observations.py(), &values, Some(values.len()), &[])?;
+        let array = observations::array(observations.py(), &values, Some(values.len()), &[])?;
         if count.is_some() { Ok(array) } else { array.get_item(0) }
     }
 }

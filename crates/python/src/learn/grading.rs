@@ -2,42 +2,42 @@
 
 use numpy::{IntoPyArray, PyArrayMethods};
 use pyo3::prelude::*;
-use valiter::train::grading::{self, Conduct};
+use valiter::train::grading::{self, PolicyTable};
 
-use super::agent::Policy;
+use super::agent::PyAgent;
 use crate::error::raise;
 use crate::model::Model;
 use crate::plan::{Answer, Policies, by_action};
 
-fn conduct(
+fn policy_table_of(
     py: Python<'_>,
-    agent: &Policy,
+    agent: &PyAgent,
     mdp: &valiter::mdp::Mdp,
     best: bool,
-) -> PyResult<Conduct> {
+) -> PyResult<PolicyTable> {
     let agent = &mut *agent.lock(py);
-    py.detach(|| Conduct::of(agent, mdp, best)).map_err(raise)
+    py.detach(|| PolicyTable::of(agent, mdp, best)).map_err(raise)
 }
 
 /// What `agent` does in each state of `model`.
 #[pyfunction]
-fn policy_in(py: Python<'_>, agent: &Policy, model: &Model) -> PyResult<Policies> {
-    Ok(Policies(vec![conduct(py, agent, &model.mdp, true)?.policy]))
+fn policy_in(py: Python<'_>, agent: &PyAgent, model: &Model) -> PyResult<Policies> {
+    Ok(Policies(vec![policy_table_of(py, agent, &model.mdp, true)?.policy]))
 }
 
 /// The same as an array: of actions, or of states × actions if it mixes them.
 #[pyfunction]
 fn policy_table<'py>(
     py: Python<'py>,
-    agent: &Policy,
+    agent: &PyAgent,
     model: &Model,
     deterministic: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (mdp, conduct) = (&model.mdp, conduct(py, agent, &model.mdp, deterministic)?);
-    if let Some(actions) = conduct.actions(mdp) {
+    let (mdp, learned) = (&model.mdp, policy_table_of(py, agent, &model.mdp, deterministic)?);
+    if let Some(actions) = learned.actions(mdp) {
         return Ok(actions.into_pyarray(py).into_any());
     }
-    let table = by_action(mdp, conduct.policy.weights(), 0.0)?.into_pyarray(py);
+    let table = by_action(mdp, learned.policy.weights(), 0.0)?.into_pyarray(py);
     Ok(table.reshape([mdp.states().len(), mdp.actions().len()])?.into_any())
 }
 
@@ -53,8 +53,12 @@ fn regret(own: &Answer, best: &Answer) -> f64 {
 }
 
 #[pyfunction]
-fn value_error(py: Python<'_>, agent: &Policy, own: &Answer, best: &Answer) -> PyResult<f64> {
-    Ok(conduct(py, agent, &own.mdp, true)?.value_error(&own.mdp, &own.solution, &best.solution))
+fn value_error(py: Python<'_>, agent: &PyAgent, own: &Answer, best: &Answer) -> PyResult<f64> {
+    Ok(policy_table_of(py, agent, &own.mdp, true)?.value_error(
+        &own.mdp,
+        &own.solution,
+        &best.solution,
+    ))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -9,7 +9,7 @@ use valiter::env::{self, Action, Entry, Environment, Random, Space, Spec, Status
 use valiter::train::check_observation;
 
 use super::bridge::{self, CLOSED_MASK, Closing, NO_MASK, invalid, raised, unpack};
-use super::members;
+use super::observations;
 
 pub struct Gymnasium {
     spec: Spec,
@@ -71,7 +71,7 @@ impl Gymnasium {
             Space::Discrete { start, .. } => {
                 Ok((start + action.index() as i64).into_pyobject(py)?.into_any())
             }
-            _ => members::write_actions(py, &self.spec, action.row(), None),
+            _ => observations::write_actions(py, &self.spec, action.row(), None),
         }
     }
 
@@ -83,7 +83,7 @@ impl Gymnasium {
         status: Status,
     ) -> PyResult<()> {
         self.unchecked.clear();
-        members::read(&self.spec.observations, observation, &mut self.unchecked)?;
+        observations::read(&self.spec.observations, observation, &mut self.unchecked)?;
         check_observation(&self.spec.observations, &self.entries, &self.unchecked)
             .map_err(PyValueError::new_err)?;
         std::mem::swap(&mut self.observation, &mut self.unchecked);
@@ -95,7 +95,7 @@ impl Gymnasium {
         let Ok(mask) = info.get_item(intern!(info.py(), "action_mask")) else {
             return refuse(NO_MASK.into());
         };
-        let (mask, actions) = (members::read_masks(&mask)?, &self.spec.actions);
+        let (mask, actions) = (observations::read_masks(&mask)?, &self.spec.actions);
         if mask.len() != actions.choices() {
             return refuse(format!(
                 "the action_mask has {} entries, but {actions} needs {}",

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use valiter::env::{Environment, Environments, Spec};
-use valiter::train::film::{Camera, Picture};
+use valiter::train::animation::{Picture, Renderer};
 use valiter::train::toml::Table;
 use valiter::train::{Factory, Host, Settings};
 
@@ -36,7 +36,7 @@ fn find(id: &str, kwargs: &Table, here: bool) -> valiter::Result<Arc<dyn Factory
     call(|py| {
         let source =
             py.import(MODULE)?.call_method1("from_id", (id, run::dict(py, kwargs)?, here))?;
-        Source::wrap(&source, kwargs)
+        PyFactory::wrap(&source, kwargs)
     })
 }
 
@@ -45,7 +45,7 @@ pub fn from_object(object: &Py<PyAny>, kwargs: &Table) -> valiter::Result<Arc<dy
     call(|py| {
         let source =
             py.import(MODULE)?.call_method1("from_object", (object, run::dict(py, kwargs)?))?;
-        Source::wrap(&source, kwargs)
+        PyFactory::wrap(&source, kwargs)
     })
 }
 
@@ -98,7 +98,7 @@ pub fn refusal_or_foreign(py: Python<'_>, error: PyErr) -> valiter::Error {
 }
 
 /// The Python class `Source`, which makes copies.
-pub struct Source {
+pub struct PyFactory {
     object: Py<PyAny>,
     name: String,
     kwargs: Table,
@@ -119,7 +119,7 @@ struct Facts {
     notes: Vec<String>,
 }
 
-impl Source {
+impl PyFactory {
     pub fn wrap(object: &Bound<'_, PyAny>, kwargs: &Table) -> PyResult<Arc<dyn Factory>> {
         let (name, facts) = (object.getattr("name")?.extract()?, object.extract()?);
         Ok(Arc::new(Self { object: object.clone().unbind(), name, kwargs: kwargs.clone(), facts }))
@@ -183,7 +183,7 @@ impl Source {
     }
 }
 
-impl Factory for Source {
+impl Factory for PyFactory {
     fn name(&self) -> &str {
         &self.name
     }
@@ -268,17 +268,17 @@ impl Factory for Source {
         self.open_by("open_to_play", settings)
     }
 
-    fn open_with_camera(
+    fn open_with_renderer(
         &self,
         settings: &Settings,
-    ) -> valiter::Result<(Box<dyn Environment>, Option<Camera>)> {
+    ) -> valiter::Result<(Box<dyn Environment>, Option<Renderer>)> {
         call(|py| {
             let opened =
-                self.object.bind(py).call_method1("open_with_camera", (options(settings),))?;
-            let (copy, camera): (Bound<'_, PyAny>, Option<(_, Py<PyAny>)>) = opened.extract()?;
-            let camera =
-                camera.map(|(pace, draw)| Camera { pace, draw: Box::new(move |_| picture(&draw)) });
-            Ok((self.single(&copy, settings)?, camera))
+                self.object.bind(py).call_method1("open_with_renderer", (options(settings),))?;
+            let (copy, renderer): (Bound<'_, PyAny>, Option<(_, Py<PyAny>)>) = opened.extract()?;
+            let renderer = renderer
+                .map(|(fps, draw)| Renderer { fps, draw: Box::new(move |_| picture(&draw)) });
+            Ok((self.single(&copy, settings)?, renderer))
         })
     }
 }

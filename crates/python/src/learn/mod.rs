@@ -5,7 +5,7 @@ mod bridge;
 mod grading;
 mod gymnasium;
 mod host;
-mod members;
+mod observations;
 mod physics;
 mod play;
 mod ray;
@@ -43,8 +43,8 @@ fn exit_with_parent(parent: u32) {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<agent::Policy>()?;
-    module.add_class::<run::Run>()?;
+    module.add_class::<agent::PyAgent>()?;
+    module.add_class::<run::PyRun>()?;
     module.add_class::<physics::Physics>()?;
     module.add_class::<ray::Unpacked>()?;
     module.add_class::<workers::Shard>()?;

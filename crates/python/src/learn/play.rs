@@ -7,9 +7,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use valiter::train::Play;
-use valiter::train::film::Gif;
+use valiter::train::animation::Gif;
 
-use super::agent::Policy;
+use super::agent::PyAgent;
 use super::host::{LIBRARY, foreign};
 use super::run::{maker, table};
 use crate::error::raise;
@@ -17,7 +17,7 @@ use crate::error::raise;
 /// The arguments of `valiter.play`, where `None` stands for the default.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct Wishes {
+pub struct PlayOptions {
     episodes: Option<i64>,
     seed: Option<u64>,
     deterministic: bool,
@@ -36,26 +36,26 @@ fn count(name: &str, given: Option<i64>) -> PyResult<Option<u64>> {
 /// Lets `policy`, which was loaded from `origin` if at all, play in `environment` or in its own.
 #[pyfunction]
 pub fn play<'py>(
-    policy: &Bound<'py, Policy>,
+    policy: &Bound<'py, PyAgent>,
     origin: Option<PathBuf>,
     environment: Option<&Bound<'py, PyAny>>,
     kwargs: Option<&Bound<'py, PyDict>>,
-    wishes: Wishes,
+    options: PlayOptions,
 ) -> PyResult<Bound<'py, PyDict>> {
     let py = policy.py();
     // A copy, as the environment may well ask the same agent for its opponent's moves.
     let mut agent = policy.get().copy(py)?;
-    wishes.mask.iter().for_each(|&required| agent.require_masks(required));
+    options.mask.iter().for_each(|&required| agent.require_masks(required));
     let own_limit =
         agent.spec().max_episode_steps.filter(|_| environment.is_none() && kwargs.is_none());
     let how = Play {
-        episodes: count("episodes", wishes.episodes)?.unwrap_or(Play::EPISODES),
-        seed: wishes.seed.unwrap_or_default(),
-        deterministic: wishes.deterministic,
-        limit: count("max_episode_steps", wishes.max_episode_steps)?.or(own_limit),
+        episodes: count("episodes", options.episodes)?.unwrap_or(Play::EPISODES),
+        seed: options.seed.unwrap_or_default(),
+        deterministic: options.deterministic,
+        limit: count("max_episode_steps", options.max_episode_steps)?.or(own_limit),
     };
-    let seconds = wishes.gif_seconds.unwrap_or(Gif::SECONDS);
-    let gif = wishes.gif.map(|path| Gif { path, seconds });
+    let seconds = options.gif_seconds.unwrap_or(Gif::SECONDS);
+    let gif = options.gif.map(|path| Gif { path, seconds });
     let kwargs = kwargs.map(table).transpose()?;
     let problem = match (environment, environment.and_then(|it| it.extract().ok())) {
         (Some(object), None) => maker(object)?(&kwargs.unwrap_or_default()),

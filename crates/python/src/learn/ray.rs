@@ -4,19 +4,19 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use valiter::study::{self, Cargo, Cluster, Files, News, Worker};
+use valiter::study::{self, Cluster, Files, JobStatus, PackedEnvironment, Worker};
 use valiter::train::Problem;
 
 use super::bridge::Closing;
-use super::host::{LIBRARY, Source, call, foreign};
+use super::host::{LIBRARY, PyFactory, call, foreign};
 use crate::error::raise;
 
 const MODULE: &str = "valiter._ray";
 
-pub fn connect(address: &str, cargo: Vec<Cargo>) -> valiter::Result<Box<dyn Cluster>> {
+pub fn connect(address: &str, packed: Vec<PackedEnvironment>) -> valiter::Result<Box<dyn Cluster>> {
     call(|py| {
-        let cargo: Vec<_> = cargo.into_iter().map(|it| (it.label, it.contents)).collect();
-        let cluster = py.import(MODULE)?.call_method1("Cluster", (address, cargo))?;
+        let packed: Vec<_> = packed.into_iter().map(|it| (it.label, it.contents)).collect();
+        let cluster = py.import(MODULE)?.call_method1("Cluster", (address, packed))?;
         let cores = cluster.getattr("cores")?.extract()?;
         Ok(Box::new(Ray { cluster: Closing(cluster.unbind()), cores }) as _)
     })
@@ -38,18 +38,18 @@ impl Cluster for Ray {
 }
 
 impl Worker for Closing {
-    fn start(&mut self, cargo: usize, job: &str, files: Files) -> valiter::Result<()> {
-        call(|py| self.0.call_method1(py, "start", (cargo, job, files)).map(drop))
+    fn start(&mut self, number: usize, job: &str, files: Files) -> valiter::Result<()> {
+        call(|py| self.0.call_method1(py, "start", (number, job, files)).map(drop))
     }
 
-    fn news(&mut self, stop: bool) -> valiter::Result<News> {
+    fn poll(&mut self, stop: bool) -> valiter::Result<JobStatus> {
         let (state, files, message): (String, Vec<(String, PyBackedBytes)>, Option<String>) =
-            call(|py| self.0.call_method1(py, "news", (stop,))?.extract(py))?;
+            call(|py| self.0.call_method1(py, "poll", (stop,))?.extract(py))?;
         let files = files.into_iter().map(|(name, bytes)| (name, bytes.to_vec())).collect();
         Ok(match state.as_str() {
-            "working" => News::Working(files),
-            "ended" => News::Ended(files, message),
-            _ => News::Lost(message.unwrap_or_default()),
+            "working" => JobStatus::Working(files),
+            "ended" => JobStatus::Ended(files, message),
+            _ => JobStatus::Lost(message.unwrap_or_default()),
         })
     }
 }
@@ -64,14 +64,14 @@ impl Unpacked {
     fn new(py: Python<'_>, label: String, contents: &[u8]) -> PyResult<Self> {
         let object = |bytes: &[u8]| {
             call(|py| {
-                Source::wrap(
+                PyFactory::wrap(
                     &py.import(MODULE)?.call_method1("unpack", (bytes,))?,
                     &Default::default(),
                 )
             })
         };
-        let cargo = Cargo { label, contents: contents.into() };
-        py.detach(|| cargo.unpack(&LIBRARY, object)).map(Self).map_err(raise)
+        let packed = PackedEnvironment { label, contents: contents.into() };
+        py.detach(|| packed.unpack(&LIBRARY, object)).map(Self).map_err(raise)
     }
 
     /// Works on `job` until it is done or `stopped()`, and returns the message if it failed.

@@ -11,30 +11,30 @@ use valiter::study::Maker;
 use valiter::train::toml::{Table, Value};
 use valiter::train::{self, Attachments, Hooks, Problem, kwargs_in};
 
-use super::agent::Policy;
+use super::agent::PyAgent;
 use super::host::{self, LIBRARY, foreign};
 use crate::error::raise;
 use crate::model::Model;
 use crate::rules::Rules;
 
 /// The mutex only makes it `Sync`; Python's own borrow check guards it.
-#[pyclass(module = "valiter._native")]
-pub struct Run(Mutex<Option<train::Run>>);
+#[pyclass(module = "valiter._native", name = "Run")]
+pub struct PyRun(Mutex<Option<train::Run>>);
 
-impl Run {
+impl PyRun {
     fn inner(&mut self) -> &mut train::Run {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().expect("the run is open")
     }
 }
 
 #[pymethods]
-impl Run {
+impl PyRun {
     #[new]
     fn new(
         algorithm: &Bound<'_, PyAny>,
         environment: &Bound<'_, PyAny>,
         settings: &Bound<'_, PyDict>,
-        attached: (Option<Bound<'_, Policy>>, Option<Bound<'_, PyAny>>),
+        attached: (Option<Bound<'_, PyAgent>>, Option<Bound<'_, PyAny>>),
         out: Option<PathBuf>,
         overwrite: bool,
     ) -> PyResult<Self> {
@@ -88,7 +88,7 @@ impl Run {
         let learn = || {
             let mut poll = || Python::attach(|py| py.check_signals()).map_err(foreign);
             let present = std::cell::Cell::new(None);
-            let mut keep = |agent| present.set(Some(Policy::from(agent)));
+            let mut keep = |agent| present.set(Some(PyAgent::from(agent)));
             let agent = wants_agent.then_some(&mut keep as _);
             let mut report = |row: &[(&'static str, f64)]| {
                 let Some(callback) = &callback else { return Ok(true) };
@@ -113,12 +113,12 @@ impl Run {
         std::mem::take(&mut self.inner().notes)
     }
 
-    fn policy(&mut self) -> PyResult<Policy> {
-        self.inner().agent().map(Policy::from).map_err(raise)
+    fn policy(&mut self) -> PyResult<PyAgent> {
+        self.inner().agent().map(PyAgent::from).map_err(raise)
     }
 
     /// The policy at the end, if that is not the one that `policy` returns.
-    fn last(&mut self) -> Option<Policy> {
+    fn last(&mut self) -> Option<PyAgent> {
         let run = self.inner();
         (run.agent_steps() != run.steps()).then(|| run.last().into())
     }

@@ -10,7 +10,7 @@ use valiter::env::{Action, Entry, Environment, Random, Space, Stream};
 use valiter::mdp;
 use valiter::rules::{self, Formula, Simulation, Simulator, View};
 
-use super::agent::Policy;
+use super::agent::PyAgent;
 use crate::error::raise;
 use crate::model::Model;
 use crate::plan::{options, watched};
@@ -18,8 +18,8 @@ use crate::rules::Rules;
 
 /// The forms in which Python hands over a policy for rules.
 #[derive(FromPyObject)]
-enum Given<'py> {
-    Agent(Bound<'py, Policy>),
+enum GivenPolicy<'py> {
+    Agent(Bound<'py, PyAgent>),
     Formula(Bound<'py, Rules>),
     Table(PyReadonlyArray1<'py, i64>),
 }
@@ -28,25 +28,25 @@ enum Given<'py> {
 #[pyfunction]
 fn tabulate<'py>(
     model: &Rules,
-    policy: Given<'py>,
+    policy: GivenPolicy<'py>,
     settings: &Bound<'py, PyDict>,
     progress: bool,
 ) -> PyResult<Bound<'py, PyArray1<i64>>> {
     let (py, options, model) = (settings.py(), options(settings)?, &model.0);
     let table = match policy {
-        Given::Agent(agent) => {
+        GivenPolicy::Agent(agent) => {
             let agent = agent.get().copy(py)?;
             watched(py, options, progress, |options| Ok(agent.tabulate(model, options)))?
                 .map_err(raise)?
                 .map_err(raise)
         }
-        Given::Formula(rule) => {
+        GivenPolicy::Formula(rule) => {
             let (formula, simulator) =
                 Formula::new(model, &rule.get().0, options.horizon).map_err(raise)?;
             let ask = |options: &_| rules::tabulate(&simulator, || Ok(formula.clone()), options);
             watched(py, options, progress, ask)?.map_err(raise)
         }
-        Given::Table(table) => Ok(table.to_vec()?),
+        GivenPolicy::Table(table) => Ok(table.to_vec()?),
     };
     Ok(table?.into_pyarray(py))
 }
@@ -55,20 +55,20 @@ fn tabulate<'py>(
 #[pyfunction]
 fn simulate<'py>(
     model: &Rules,
-    policy: Given<'py>,
+    policy: GivenPolicy<'py>,
     episodes: (Option<usize>, u64),
     settings: &Bound<'py, PyDict>,
     progress: bool,
 ) -> PyResult<(Bound<'py, PyArray1<f64>>, &'static str)> {
     let (py, options, model) = (settings.py(), options(settings)?, &model.0);
     let Simulation { returns, criterion } = match policy {
-        Given::Agent(agent) => {
+        GivenPolicy::Agent(agent) => {
             let agent = agent.get().copy(py)?;
             watched(py, options, progress, |options| Ok(agent.simulate(model, episodes, options)))?
                 .map_err(raise)?
                 .map_err(raise)
         }
-        Given::Formula(rule) => {
+        GivenPolicy::Formula(rule) => {
             let (formula, simulator) =
                 Formula::new(model, &rule.get().0, options.horizon).map_err(raise)?;
             let play = |options: &_| {
@@ -76,7 +76,7 @@ fn simulate<'py>(
             };
             watched(py, options, progress, play)?.map_err(raise)
         }
-        Given::Table(table) => {
+        GivenPolicy::Table(table) => {
             let (table, view) =
                 (table.to_vec()?, View { flat: true, horizon: options.horizon, ..View::default() });
             let simulator = Simulator::new(model, "the model", view).map_err(raise)?;
@@ -96,7 +96,7 @@ struct Observer(Simulator);
 impl Observer {
     /// Nothing if `policy` did not learn on rules.
     #[staticmethod]
-    fn of(py: Python<'_>, policy: &Policy) -> PyResult<Option<Self>> {
+    fn of(py: Python<'_>, policy: &PyAgent) -> PyResult<Option<Self>> {
         let agent = policy.lock(py);
         let simulator =
             agent.rules().and_then(|own| own.map(|own| agent.simulator(&own)).transpose());
@@ -115,7 +115,7 @@ impl Observer {
     /// `what` the agent says of the `state`, unless that allows no action.
     fn ask(
         &mut self,
-        policy: &Bound<'_, Policy>,
+        policy: &Bound<'_, PyAgent>,
         what: &str,
         state: Vec<(String, String)>,
         stage: Option<usize>,
@@ -149,9 +149,9 @@ impl Observer {
 struct Stepper(Mutex<(Box<dyn Environment>, Random)>);
 
 /// An observation, and the actions that it allows unless it allows all.
-type Sight = (Vec<f32>, Option<Vec<u32>>);
+type Observed = (Vec<f32>, Option<Vec<u32>>);
 /// An entry of a space: its number of choices, or else its bounds.
-type Described = (Option<usize>, f32, f32);
+type SpaceEntry = (Option<usize>, f32, f32);
 
 #[pymethods]
 impl Stepper {
@@ -174,7 +174,7 @@ impl Stepper {
     }
 
     /// The entries of an observation and of an action, and the model's own time limit.
-    fn spaces(&mut self) -> ([Vec<Described>; 2], Option<u64>) {
+    fn spaces(&mut self) -> ([Vec<SpaceEntry>; 2], Option<u64>) {
         let describe = |entry: Entry| match entry {
             Entry::Real { low, high } => (None, low, high),
             _ => (entry.count(), 0.0, 1.0),
@@ -185,15 +185,15 @@ impl Stepper {
         (entries, spec.max_episode_steps)
     }
 
-    fn reset(&mut self, seed: u64) -> PyResult<Sight> {
+    fn reset(&mut self, seed: u64) -> PyResult<Observed> {
         let (environment, random) = self.parts();
         *random = Stream::Environment(0).of(seed);
         environment.reset(random).map_err(raise)?;
-        Ok(self.sight())
+        Ok(self.observed())
     }
 
     /// Also returns the reward, and whether the episode is over.
-    fn step(&mut self, action: Vec<f32>) -> PyResult<(Sight, f64, bool)> {
+    fn step(&mut self, action: Vec<f32>) -> PyResult<(Observed, f64, bool)> {
         let (environment, random) = self.parts();
         let space = &environment.spec().actions;
         valiter::train::check_observation(space, &space.entries(), &action).map_err(|_| {
@@ -204,7 +204,7 @@ impl Stepper {
             _ => Action::Row(&action),
         };
         let step = environment.step(action, random).map_err(raise)?;
-        Ok((self.sight(), step.reward, step.status.is_over()))
+        Ok((self.observed(), step.reward, step.status.is_over()))
     }
 }
 
@@ -213,7 +213,7 @@ impl Stepper {
         self.0.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner)
     }
 
-    fn sight(&mut self) -> Sight {
+    fn observed(&mut self) -> Observed {
         let (environment, _) = self.parts();
         (environment.observation().into(), environment.legal().map(Vec::from))
     }

@@ -11,7 +11,7 @@ use valiter::env::{
 use valiter::train::check_observation;
 
 use super::bridge::{self, CLOSED_MASK, Closing, NO_MASK, invalid, raised, unpack};
-use super::members;
+use super::observations;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -77,7 +77,7 @@ impl Vector {
     ) -> PyResult<()> {
         let (space, width) = (&self.spec.observations, self.entries.len());
         self.observations.clear();
-        let count = members::read(space, observations, &mut self.observations)?.unwrap_or(1);
+        let count = observations::read(space, observations, &mut self.observations)?.unwrap_or(1);
         if count != copies {
             return refuse(format!("it has {count} observations for {copies} copies"));
         }
@@ -86,7 +86,7 @@ impl Vector {
                 if copies > 1 { refuse(format!("in copy {copy}, {cause}")) } else { refuse(cause) }
             })?;
         }
-        self.masks = if masks.is_none() { Vec::new() } else { members::read_masks(masks)? };
+        self.masks = if masks.is_none() { Vec::new() } else { observations::read_masks(masks)? };
         if masks.is_none() || self.masks.len() == copies * self.spec.mask_width() {
             return Ok(());
         }
@@ -198,7 +198,7 @@ impl Vector {
 }
 
 fn column<T: Element + Copy>(object: &Object<'_>, name: &str, copies: usize) -> PyResult<Vec<T>> {
-    let numbers = members::as_array::<T>(object)?.to_vec()?;
+    let numbers = observations::as_array::<T>(object)?.to_vec()?;
     if numbers.len() == copies {
         return Ok(numbers);
     }
@@ -230,7 +230,7 @@ impl VectorEnvironment for Vector {
         self.clock[1] += 1;
         Python::attach(|py| {
             let object = self.object.0.bind(py).clone();
-            let result = members::write_actions(py, &self.spec, actions, Some(self.copies()))
+            let result = observations::write_actions(py, &self.spec, actions, Some(self.copies()))
                 .and_then(|actions| object.call_method1(intern!(py, "step"), (actions,)))
                 .map_err(raised)?;
             self.advance(&result, last).map_err(|error| invalid(py, &self.spec, "step", error))?;

@@ -283,7 +283,7 @@ impl Shard {
 
     /// Carries out each copy's command.
     fn work(&mut self, py: Python<'_>) -> PyResult<()> {
-        (0..self.copies.len()).try_for_each(|place| self.obey(py, place)).map_err(|error| {
+        (0..self.copies.len()).try_for_each(|place| self.execute(py, place)).map_err(|error| {
             match error {
                 env::Error::Invalid(message) => refusal(py, message),
                 other => crate::error::raise(other),
@@ -298,7 +298,7 @@ impl Shard {
 }
 
 impl Shard {
-    fn obey(&mut self, py: Python<'_>, place: usize) -> env::Result<()> {
+    fn execute(&mut self, py: Python<'_>, place: usize) -> env::Result<()> {
         let Self { copies, memory, figures, action } = self;
         let (command, seed) = memory.with(py, place, |slot| {
             action.copy_from_slice(slot.action);

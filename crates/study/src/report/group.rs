@@ -7,10 +7,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use toml::{Table, Value};
 
-use super::runs::{self, Logged, Status};
+use super::runs::{self, Logged, RunStatus};
 use super::statistics::{Bootstrap, ENOUGH_SEEDS, Estimate};
 use crate::plan::Plan;
-use crate::train::MEASURING;
+use crate::train::MEASUREMENT_SETTINGS;
 
 /// The runs of one environment, algorithm and choice of settings.
 pub struct Group {
@@ -27,7 +27,7 @@ pub struct Group {
     pub(super) settings: Table,
     /// What tells its environment from others of the same name, if a sweep recorded that.
     pub(super) variant: Option<String>,
-    /// Its arm's folder, or else its first run's.
+    /// Its experiment's folder, or else its first run's.
     pub(super) folder: PathBuf,
     /// The finished runs or, if there are none, the unfinished.
     pub(super) runs: Vec<Logged>,
@@ -61,15 +61,17 @@ pub(super) fn gather(folders: Vec<PathBuf>) -> Vec<Group> {
     all.sort_by_key(|run| run.settings.is_empty());
     let (mut gathered, mut places) = (Vec::<Vec<Logged>>::new(), HashMap::new());
     for run in all {
-        // A sweep's arms may differ in their environments alone, which no config shows.
-        let arm = run.arm().and_then(Path::file_name).map(ToOwned::to_owned);
+        // A sweep's experiments may differ in their environments alone, which no config shows.
+        let experiment = run.experiment().and_then(Path::file_name).map(ToOwned::to_owned);
         let mut key = run.settings.clone();
-        // An arm's name covers the spacing if the study gave one, and the default is no difference.
-        key.retain(|name, _| arm.is_none() || name != "eval_every" && !MEASURING.contains(&name));
-        let place = *places.entry((key.to_string(), arm.clone())).or_insert(gathered.len());
-        if arm.is_some() {
-            // Runs without a config come last, and join the others of their arm.
-            places.entry((String::new(), arm)).or_insert(place);
+        // An experiment's name covers the spacing if the study gave one, and the default is no difference.
+        key.retain(|name, _| {
+            experiment.is_none() || name != "eval_every" && !MEASUREMENT_SETTINGS.contains(&name)
+        });
+        let place = *places.entry((key.to_string(), experiment.clone())).or_insert(gathered.len());
+        if experiment.is_some() {
+            // Runs without a config come last, and join the others of their experiment.
+            places.entry((String::new(), experiment)).or_insert(place);
         }
         gathered.resize_with(gathered.len().max(place + 1), Vec::new);
         gathered[place].push(run);
@@ -81,10 +83,10 @@ pub(super) fn gather(folders: Vec<PathBuf>) -> Vec<Group> {
 impl Group {
     fn new(mut runs: Vec<Logged>, bootstraps: &mut HashMap<usize, Arc<Bootstrap>>) -> Self {
         let (first, mut settings) = (&runs[0], runs[0].settings.clone());
-        let folder = first.arm().unwrap_or(&first.folder).to_owned();
-        let plan = first.arm().and_then(Plan::read);
+        let folder = first.experiment().unwrap_or(&first.folder).to_owned();
+        let plan = first.experiment().and_then(Plan::read);
         if let Some(plan) = plan.as_ref().filter(|_| settings.is_empty()) {
-            settings = runs::telling(plan.config.parse().unwrap_or_default());
+            settings = runs::distinguishing(plan.config.parse().unwrap_or_default());
         }
         let word = |name| settings.get(name).and_then(Value::as_str);
         let title = word("environment").or(plan.as_ref().map(|plan| &plan.title[..]));
@@ -98,25 +100,25 @@ impl Group {
         let (mut seeds, mut repeats) = (HashSet::new(), 0);
         runs.retain(|run| {
             let is_new = run.seed.is_none_or(|seed| seeds.insert(seed));
-            repeats += usize::from(!is_new && run.status != Status::NotStarted);
+            repeats += usize::from(!is_new && run.status != RunStatus::NotStarted);
             is_new
         });
         let failure = |run: &Logged| {
-            let Status::Failed(cause) = run.status.clone() else { return None };
+            let RunStatus::Failed(cause) = run.status.clone() else { return None };
             Some(Failure { run: run.folder.clone(), seed: run.seed, cause })
         };
         let failures: Vec<_> = runs.iter().filter_map(failure).collect();
         let count = |status| runs.iter().filter(|run| run.status == status).count();
         let counts = Counts {
             planned: runs.len(),
-            finished: count(Status::Finished),
+            finished: count(RunStatus::Finished),
             failed: failures.len(),
-            unfinished: count(Status::Unfinished),
-            not_started: count(Status::NotStarted),
+            unfinished: count(RunStatus::Unfinished),
+            not_started: count(RunStatus::NotStarted),
         };
         runs.retain(|run| match run.status {
-            Status::Unfinished => counts.finished == 0 && run.last("steps").is_some(),
-            _ => run.status == Status::Finished,
+            RunStatus::Unfinished => counts.finished == 0 && run.last("steps").is_some(),
+            _ => run.status == RunStatus::Finished,
         });
         let fresh = || Arc::new(Bootstrap::new(runs.len()));
         let bootstrap = bootstraps.entry(runs.len()).or_insert_with(fresh).clone();

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use toml::{Table, Value};
 
 use super::Group;
-use crate::train::MEASURING;
+use crate::train::MEASUREMENT_SETTINGS;
 
 /// A longer setting, such as a matrix, is shown cut off.
 const LONGEST_SETTING: usize = 48;
@@ -16,8 +16,9 @@ pub fn tell_apart(groups: &mut [Group]) {
     lengthen(groups, |group| group.environment.clone(), add_variants);
     let name = |group: &Group| format!("{}\0{}", group.environment, group.label);
     // These follow from other settings by default, so they are named only if nothing else differs.
-    let is_spacing =
-        |name: &str| ["log_every", "eval_every"].contains(&name) || MEASURING.contains(&name);
+    let is_spacing = |name: &str| {
+        ["log_every", "eval_every"].contains(&name) || MEASUREMENT_SETTINGS.contains(&name)
+    };
     lengthen(groups, name, |alike| add_settings(alike, |name| !is_spacing(name)));
     lengthen(groups, name, |alike| add_settings(alike, is_spacing));
     lengthen(groups, name, |alike| {

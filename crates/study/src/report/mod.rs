@@ -78,7 +78,7 @@ impl Report {
     pub fn to_json(&self) -> Value {
         let describe = |group: &Group| {
             let figure = |(name, _): (&str, _)| Some((name.into(), group.last(name)?.to_json()));
-            let mut all = standing(group.counts, group.failures.iter());
+            let mut all = counts_as_json(group.counts, group.failures.iter());
             all["environment"] = json!(group.environment);
             all["label"] = json!(group.label);
             all["seeds"] = json!(group.seeds());
@@ -87,7 +87,7 @@ impl Report {
             all["figures"] = Map::from_iter(FIGURES.into_iter().filter_map(figure)).into();
             all
         };
-        let mut all = standing(self.counts(), self.failures());
+        let mut all = counts_as_json(self.counts(), self.failures());
         all["notes"] = self.notes().into();
         all["groups"] = self.groups.iter().map(describe).collect();
         all
@@ -95,7 +95,7 @@ impl Report {
 }
 
 /// The counts, with the failed runs listed in place of their number.
-fn standing<'a>(counts: Counts, failures: impl Iterator<Item = &'a Failure>) -> Value {
+fn counts_as_json<'a>(counts: Counts, failures: impl Iterator<Item = &'a Failure>) -> Value {
     let mut standing = json!(counts);
     standing["failed"] = failures.map(Failure::to_json).collect();
     standing

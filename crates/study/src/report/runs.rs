@@ -16,7 +16,7 @@ const DEPTH: usize = 4;
 
 /// How a run stands, from the most telling to the least.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
+pub enum RunStatus {
     Finished,
     Failed(String),
     /// Under way, stopped or killed.
@@ -27,7 +27,7 @@ pub enum Status {
 /// What a run's folder tells.
 pub struct Logged {
     pub folder: PathBuf,
-    pub status: Status,
+    pub status: RunStatus,
     pub seed: Option<i64>,
     /// See [`telling`]. Empty if it has no config.
     pub settings: Table,
@@ -43,8 +43,8 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
             found.push(path.canonicalize()?);
         } else if depth > 0 {
             if let Some(Plan { seeds, .. }) = Plan::read(path) {
-                let arm = path.canonicalize()?;
-                found.extend(seeds.into_iter().map(|seed| plan::run_folder(&arm, seed)));
+                let experiment = path.canonicalize()?;
+                found.extend(seeds.into_iter().map(|seed| plan::run_folder(&experiment, seed)));
             }
             for entry in path.read_dir()? {
                 let inner = entry?.path();
@@ -68,11 +68,11 @@ pub fn find(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 /// A config in today's terms, without the seed and without what changes no result.
-pub fn telling(mut config: Table) -> Table {
+pub fn distinguishing(mut config: Table) -> Table {
     let algorithm = config.get("algorithm").and_then(Value::as_str).unwrap_or_default().to_owned();
     migrate(&algorithm, &mut config);
     Config::find(&algorithm).into_iter().for_each(|algorithm| add_later(algorithm, &mut config));
-    config.retain(|name, _| name != "seed" && !Run::PRACTICAL.contains(&name));
+    config.retain(|name, _| name != "seed" && !Run::RESOURCE_SETTINGS.contains(&name));
     config
 }
 
@@ -81,14 +81,14 @@ impl Logged {
         let mut run = Self {
             seed: plan::place_in_sweep(&folder).map(|(_, seed)| seed),
             folder,
-            status: Status::NotStarted,
+            status: RunStatus::NotStarted,
             settings: Table::new(),
             columns: BTreeMap::new(),
             outcome: None,
         };
-        let status = run.load().unwrap_or_else(Status::Failed);
+        let status = run.load().unwrap_or_else(RunStatus::Failed);
         run.status = match run.text(FAILURE) {
-            Ok(Some(cause)) if run.outcome.is_none() => Status::Failed(cause.trim_end().into()),
+            Ok(Some(cause)) if run.outcome.is_none() => RunStatus::Failed(cause.trim_end().into()),
             _ => status,
         };
         run
@@ -102,12 +102,12 @@ impl Logged {
     }
 
     /// Takes in the files, as far as they are whole.
-    fn load(&mut self) -> std::result::Result<Status, String> {
-        let Some(config) = self.text(CONFIG)? else { return Ok(Status::NotStarted) };
+    fn load(&mut self) -> std::result::Result<RunStatus, String> {
+        let Some(config) = self.text(CONFIG)? else { return Ok(RunStatus::NotStarted) };
         let config = config.parse::<Table>().ok().filter(|it| it.contains_key("steps"));
         let config = config.ok_or_else(|| format!("its {CONFIG} is damaged"))?;
         self.seed = config.get("seed").and_then(Value::as_integer);
-        self.settings = telling(config);
+        self.settings = distinguishing(config);
         let log = self.text(METRICS)?.unwrap_or_default();
         self.columns =
             columns(&log).map_err(|error| format!("its {METRICS} is damaged: {error}"))?;
@@ -122,15 +122,15 @@ impl Logged {
             // The run has been extended since.
             Ok(_) => has_all_steps,
             // A sweep's run still has its last evaluation to do.
-            Err(NoOutcome::Missing) => has_all_steps && self.arm().is_none(),
+            Err(NoOutcome::Missing) => has_all_steps && self.experiment().is_none(),
             Err(fault) => return Err(fault.to_string()),
         };
-        Ok(if is_finished { Status::Finished } else { Status::Unfinished })
+        Ok(if is_finished { RunStatus::Finished } else { RunStatus::Unfinished })
     }
 
-    /// The folder that holds its arm, if it is a sweep's.
-    pub fn arm(&self) -> Option<&Path> {
-        plan::place_in_sweep(&self.folder).map(|(arm, _)| arm)
+    /// The folder that holds its experiment, if it is a sweep's.
+    pub fn experiment(&self) -> Option<&Path> {
+        plan::place_in_sweep(&self.folder).map(|(experiment, _)| experiment)
     }
 
     /// The rows that have a figure for `metric`, as pairs with `axis`.

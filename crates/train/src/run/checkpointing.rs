@@ -15,7 +15,7 @@ use crate::{Error, Result};
 impl Run {
     /// The settings that a resumed run may change.
     #[doc(hidden)]
-    pub const CHANGEABLE: [&str; 7] = [
+    pub const CHANGEABLE_ON_RESUME: [&str; 7] = [
         "steps",
         "threads",
         "processes",
@@ -27,7 +27,8 @@ impl Run {
 
     /// The settings that change no result.
     #[doc(hidden)]
-    pub const PRACTICAL: [&str; 4] = ["threads", "processes", "checkpoint_every", "tensorboard"];
+    pub const RESOURCE_SETTINGS: [&str; 4] =
+        ["threads", "processes", "checkpoint_every", "tensorboard"];
 
     /// Keeps the run in the folder `path`. An earlier run there is refused, unless `overwrite`.
     pub fn keep_in(&mut self, path: &Path, overwrite: bool) -> Result<()> {
@@ -58,8 +59,10 @@ impl Run {
         changes: &Table,
         host: &Host,
     ) -> Result<Self> {
-        if let Some(name) = changes.keys().find(|name| !Self::CHANGEABLE.contains(&name.as_str())) {
-            let free = Self::CHANGEABLE.join(", ");
+        if let Some(name) =
+            changes.keys().find(|name| !Self::CHANGEABLE_ON_RESUME.contains(&name.as_str()))
+        {
+            let free = Self::CHANGEABLE_ON_RESUME.join(", ");
             return Err(Error::Input(format!("a resumed run cannot change {name}, only {free}")));
         }
         let folder = Folder::open(path)?;
@@ -149,7 +152,7 @@ impl Run {
         // Settings that came with a later release may be missing from `theirs`, which is fine.
         let mut theirs: Table = toml::from_slice(&text).unwrap_or_default();
         migrate(self.config.algorithm.name(), &mut theirs);
-        theirs.retain(|name, _| !Self::CHANGEABLE.contains(&name) && name != "init");
+        theirs.retain(|name, _| !Self::CHANGEABLE_ON_RESUME.contains(&name) && name != "init");
         let differs = |(name, value): &(&String, &toml::Value)| {
             ours.get(*name).map(ToString::to_string) != Some(value.to_string())
         };
@@ -189,7 +192,7 @@ impl Run {
     fn identity(&self) -> Table {
         let mut identity = self.config.table.clone();
         // The policy that it started from may have moved.
-        identity.retain(|name, _| !Self::CHANGEABLE.contains(&name) && name != "init");
+        identity.retain(|name, _| !Self::CHANGEABLE_ON_RESUME.contains(&name) && name != "init");
         let mut add = |name: &str, text: String| identity.insert(name.into(), text.into());
         add("algorithm", self.config.algorithm.name().into());
         add("the observation space", self.spec.observations.to_string());

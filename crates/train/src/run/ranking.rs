@@ -31,8 +31,8 @@ impl Run {
         let Some(evaluator) = &self.evaluator else { return Ok(Vec::new()) };
         let (settings, steps, copies) = (&self.config.settings, self.steps(), evaluator.copies());
         let is_busy = self.attachments.eval_env.is_none() && !self.problem.can_reopen();
-        let is_thrifty = is_busy || settings.eval_budget > 0.0 && copies > 0;
-        if steps >= settings.steps && is_thrifty && self.best.file.is_empty() {
+        let is_budgeted = is_busy || settings.eval_budget > 0.0 && copies > 0;
+        if steps >= settings.steps && is_budgeted && self.best.file.is_empty() {
             // It has no rival, so one evaluation serves as the last and as the final one. That may
             // take long, and no step is to be lost meanwhile.
             self.save()?;
@@ -86,7 +86,7 @@ impl Run {
         Ok(())
     }
 
-    /// Nothing can tell whether a user's environment has changed between two sittings, so the best
+    /// Nothing can tell whether a user's environment has changed between two sessions, so the best
     /// policy earns its score again. If nothing has changed, the score and the run stay the same.
     pub(super) fn rescore_best(&mut self, poll: Poll<'_>) -> Result<()> {
         if self.evaluator.is_none() {

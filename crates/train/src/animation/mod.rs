@@ -1,8 +1,8 @@
-//! Filming an environment while a policy plays in it.
+//! Rendering an environment as a GIF while a policy plays in it.
 
-mod reel;
 mod scenes;
 mod screen;
+mod writer;
 
 use std::path::PathBuf;
 
@@ -10,10 +10,10 @@ use valiter_env::{self as env, Action, Environment, Random, Spec, Step};
 
 use crate::{Error, Result};
 use crate::{Problem, Settings, folder};
-use reel::Reel;
+use writer::GifWriter;
 
-/// The frames a second of an environment that has no pace of its own.
-const PACE: f64 = 8.0;
+/// The frames a second of an environment that has no frame rate of its own.
+const FPS: f64 = 8.0;
 
 /// A picture in colour.
 #[derive(Clone, Debug, PartialEq)]
@@ -32,9 +32,9 @@ impl Picture {
 
 /// Draws one environment.
 #[allow(clippy::type_complexity)]
-pub struct Camera {
+pub struct Renderer {
     /// How many of its steps make a second, if it says.
-    pub pace: Option<f64>,
+    pub fps: Option<f64>,
     /// The environment as it stands, given its observation.
     pub draw: Box<dyn FnMut(&[f32]) -> Result<Picture> + Send>,
 }
@@ -68,25 +68,25 @@ impl Gif {
 }
 
 /// An environment whose first moments go into a GIF.
-pub(crate) struct Filmed {
+pub(crate) struct Recorder {
     environment: Box<dyn Environment>,
-    camera: Camera,
-    reel: Reel,
+    renderer: Renderer,
+    writer: GifWriter,
     path: PathBuf,
 }
 
-impl Filmed {
+impl Recorder {
     pub fn open(problem: &Problem, settings: &Settings, gif: &Gif) -> Result<Self> {
         gif.check()?;
         let (environment, own) = match problem {
-            Problem::Foreign(factory) => factory.open_with_camera(settings)?,
+            Problem::Foreign(factory) => factory.open_with_renderer(settings)?,
             Problem::BuiltIn(listing) => (problem.open_one(settings)?, scenes::of(listing.id)),
             Problem::Rules(_) => (problem.open_one(settings)?, None),
             Problem::Model { grid, .. } => {
                 (problem.open_one(settings)?, grid.as_deref().map(screen::of_grid))
             }
         };
-        let Some(camera) = own.or_else(|| screen::of_image(&environment.spec().observations))
+        let Some(renderer) = own.or_else(|| screen::of_image(&environment.spec().observations))
         else {
             let needed = match problem {
                 Problem::Model { .. } | Problem::Rules(_) => "among models, only grid worlds can",
@@ -94,36 +94,41 @@ impl Filmed {
             };
             return Err(Error::Input(format!("{} cannot be drawn: {needed}", problem.name())));
         };
-        let pace = camera.pace.filter(|pace| pace.is_finite() && *pace > 0.0).unwrap_or(PACE);
-        Ok(Self { environment, camera, reel: Reel::new(pace, gif.seconds), path: gif.path.clone() })
+        let fps = renderer.fps.filter(|fps| fps.is_finite() && *fps > 0.0).unwrap_or(FPS);
+        Ok(Self {
+            environment,
+            renderer,
+            writer: GifWriter::new(fps, gif.seconds),
+            path: gif.path.clone(),
+        })
     }
 
     pub fn save(self) -> Result<()> {
-        folder::write(&self.path, &self.reel.finish()?)
+        folder::write(&self.path, &self.writer.finish()?)
     }
 
-    fn shoot(&mut self) -> env::Result<()> {
-        let shot = self.reel.advance(|| (self.camera.draw)(self.environment.observation()));
-        shot.map_err(|error| match error {
+    fn add_frame(&mut self) -> env::Result<()> {
+        let added = self.writer.advance(|| (self.renderer.draw)(self.environment.observation()));
+        added.map_err(|error| match error {
             Error::Foreign(error) => env::Error::Foreign(error),
             other => env::Error::Invalid(format!("{} cannot be drawn: {other}", self.spec().name)),
         })
     }
 }
 
-impl Environment for Filmed {
+impl Environment for Recorder {
     fn spec(&self) -> &Spec {
         self.environment.spec()
     }
 
     fn reset(&mut self, random: &mut Random) -> env::Result<()> {
         self.environment.reset(random)?;
-        self.shoot()
+        self.add_frame()
     }
 
     fn step(&mut self, action: Action<'_>, random: &mut Random) -> env::Result<Step> {
         let step = self.environment.step(action, random)?;
-        self.shoot().map(|()| step)
+        self.add_frame().map(|()| step)
     }
 
     fn observation(&self) -> &[f32] {

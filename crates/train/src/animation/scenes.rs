@@ -1,17 +1,17 @@
-//! Cameras for the built-in control tasks, which draw each from its observation.
+//! Renderers for the built-in control tasks, which draw each from its observation.
 
 use tiny_skia::{Color, LineCap, LineJoin, Paint, PathBuilder, Pixmap, Stroke, Transform};
 use valiter_problems::envs::{Acrobot, CartPole, MountainCar, Pendulum};
 
 use super::screen::{BLUE, DARK, GREEN, ORANGE};
-use super::{Camera, Picture};
+use super::{Picture, Renderer};
 
 type Point = [f32; 2];
 
-/// The camera for the environment `id`, at the pace of its Gymnasium namesake.
-pub fn of(id: &str) -> Option<Camera> {
+/// The renderer for the environment `id`, at the frame rate of its Gymnasium namesake.
+pub fn of(id: &str) -> Option<Renderer> {
     // The lower left corner of the view, and its upper right one.
-    let (pace, view, scene): (_, _, fn(&mut Canvas, &[f32])) = match id {
+    let (fps, view, scene): (_, _, fn(&mut Canvas, &[f32])) = match id {
         Acrobot::ID => (15.0, [[-2.2, -2.2], [2.2, 2.2]], acrobot),
         CartPole::ID => (50.0, [[-2.8, -0.5], [2.8, 1.5]], cart_pole),
         MountainCar::ID => (30.0, [[-1.3, -0.4], [0.7, 0.55]], mountain_car),
@@ -24,7 +24,7 @@ pub fn of(id: &str) -> Option<Camera> {
         let pixels = canvas.pixmap.pixels().iter().map(|it| [it.red(), it.green(), it.blue()]);
         Ok(Picture { width: canvas.pixmap.width() as usize, pixels: pixels.collect() })
     };
-    Some(Camera { pace: Some(pace), draw: Box::new(draw) })
+    Some(Renderer { fps: Some(fps), draw: Box::new(draw) })
 }
 
 fn acrobot(canvas: &mut Canvas, seen: &[f32]) {

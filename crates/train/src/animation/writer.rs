@@ -10,23 +10,23 @@ const SHORTEST: f64 = 2.0;
 /// A small picture is enlarged by a whole factor, up to this many pixels a side.
 const SIDE: usize = 320;
 
-pub struct Reel {
+pub struct GifWriter {
     /// The length of a step and of the whole, and how much is filled, in hundredths of a second.
     step: f64,
     length: f64,
     filled: f64,
     steps: u32,
     /// The file so far, and what it shows at its end.
-    film: Option<(Encoder<Vec<u8>>, Picture)>,
+    output: Option<(Encoder<Vec<u8>>, Picture)>,
 }
 
 fn refuse(cause: impl ToString) -> Error {
     Error::Input(cause.to_string())
 }
 
-impl Reel {
-    pub fn new(pace: f64, seconds: f64) -> Self {
-        Self { step: 100.0 / pace, length: 100.0 * seconds, filled: 0.0, steps: 0, film: None }
+impl GifWriter {
+    pub fn new(fps: f64, seconds: f64) -> Self {
+        Self { step: 100.0 / fps, length: 100.0 * seconds, filled: 0.0, steps: 0, output: None }
     }
 
     /// Lets one step pass, and shows it if there is time for a frame.
@@ -42,7 +42,7 @@ impl Reel {
             return Err(refuse(format!("a GIF cannot be {width} by {height} pixels")));
         }
         let zoom = (SIDE / width.max(height)).max(1);
-        let (mut encoder, before) = match self.film.take() {
+        let (mut encoder, before) = match self.output.take() {
             Some((_, before)) if (before.width, before.height()) != (width, height) => {
                 return Err(refuse("its pictures differ in size"));
             }
@@ -57,12 +57,12 @@ impl Reel {
         let delay = (end - self.filled) as u16;
         let frame = Frame { delay, ..change(before.as_ref(), &picture, zoom) };
         encoder.write_frame(&frame).map_err(refuse)?;
-        (self.film, self.filled) = (Some((encoder, picture)), end);
+        (self.output, self.filled) = (Some((encoder, picture)), end);
         Ok(())
     }
 
     pub fn finish(self) -> Result<Vec<u8>> {
-        self.film.ok_or_else(|| refuse("nothing was drawn"))?.0.into_inner().map_err(refuse)
+        self.output.ok_or_else(|| refuse("nothing was drawn"))?.0.into_inner().map_err(refuse)
     }
 }
 

@@ -1,4 +1,4 @@
-//! One environment, algorithm and choice of settings, and the folder that holds its seeds.
+//! An experiment: one environment, algorithm and choice of settings, and the folder of its seeds.
 //!
 //! The folder's name carries a checksum of all that the study says about its runs. So sweeping again
 //! finds the runs that it already has, and a changed study never mixes with the old one's results.
@@ -11,13 +11,13 @@ use toml::Table;
 use super::plan::Plan;
 use crate::train::folder::CONFIG;
 use crate::train::{
-    Algorithm, Attachments, Config, ConfigFile, Host, MEASURING, Problem, Run, migrate,
+    Algorithm, Attachments, Config, ConfigFile, Host, MEASUREMENT_SETTINGS, Problem, Run, migrate,
 };
 use crate::{Error, Result};
 
 /// One of a study's environments.
 #[derive(Clone)]
-pub(super) struct Subject {
+pub(super) struct Task {
     pub problem: Problem,
     /// Its place among the study's.
     pub number: usize,
@@ -29,7 +29,7 @@ pub(super) struct Subject {
     pub is_identified: bool,
 }
 
-impl Subject {
+impl Task {
     pub fn new(problem: Problem, number: usize, title: Option<String>) -> Self {
         let known = match &problem {
             Problem::Foreign(factory) => factory.fingerprint(),
@@ -51,8 +51,8 @@ impl Subject {
     }
 }
 
-pub(super) struct Arm {
-    pub subject: Subject,
+pub(super) struct Experiment {
+    pub task: Task,
     pub algorithm: &'static str,
     pub settings: Table,
     pub attachments: Attachments,
@@ -68,16 +68,16 @@ pub(super) struct Arm {
     config: String,
 }
 
-impl Arm {
+impl Experiment {
     /// Checks the settings as far as a run does before its first step.
     pub fn new(
-        subject: &Subject,
+        task: &Task,
         algorithm: Algorithm,
         (given, varied): (Table, Table),
         eval_env: Option<Problem>,
         host: &Host,
     ) -> Result<Self> {
-        let Subject { problem, title, variant, .. } = subject;
+        let Task { problem, title, variant, .. } = task;
         let (algorithm, settings) = (algorithm.name(), Config::spell_out(algorithm, given)?);
         if settings.contains_key("seed") {
             return Err(Error::Input("give the seeds at the top of the study, as seeds".into()));
@@ -105,16 +105,16 @@ impl Arm {
             if varied.get("net_arch").is_some_and(toml::Value::is_table) { spelt } else { varied }
         })?;
         let (mut settings, varied) = (plain(&settings), plain(&varied));
-        let telling = settings.iter().filter(|(name, _)| !Run::PRACTICAL.contains(&name.as_str()));
+        let telling =
+            settings.iter().filter(|(name, _)| !Run::RESOURCE_SETTINGS.contains(&name.as_str()));
         let mut telling: Vec<_> = telling.map(|(name, value)| format!("{name}={value}")).collect();
         telling.sort();
         // A name says too little: the file or the code behind it may have changed.
         telling.extend(
             attachments.init.iter().map(|init| format!("init {:08x}", crc32fast::hash(init))),
         );
-        telling.extend(
-            attachments.eval_env.iter().map(|it| Subject::new(it.clone(), 0, None).variant),
-        );
+        telling
+            .extend(attachments.eval_env.iter().map(|it| Task::new(it.clone(), 0, None).variant));
         if run.config().settings.eval_env.is_empty() {
             // It follows from `eval_env_kwargs` alone, and each run makes it so again.
             attachments.eval_env = None;
@@ -137,15 +137,17 @@ impl Arm {
         };
         let mut complete = run.config().table.clone();
         complete.retain(|name, _| {
-            !Run::CHANGEABLE.contains(&name) && !MEASURING.contains(&name) && name != "eval_every"
+            !Run::CHANGEABLE_ON_RESUME.contains(&name)
+                && !MEASUREMENT_SETTINGS.contains(&name)
+                && name != "eval_every"
         });
         Ok(Self {
             name: name(variant),
             name_by_defaults: name(&format!("{variant} {complete}")),
             complete,
-            name_by_id: subject.is_plain_id().then(|| name("not built in")),
+            name_by_id: task.is_plain_id().then(|| name("not built in")),
             config: run.config().to_text(problem),
-            subject: subject.clone(),
+            task: task.clone(),
             algorithm,
             settings,
             attachments,
@@ -167,10 +169,10 @@ impl Arm {
         found.unwrap_or(if usual.is_dir() { other } else { usual })
     }
 
-    /// Whether nothing in `folder` shows its runs to be others than this arm would make.
+    /// Whether nothing in `folder` shows its runs to be others than this experiment would make.
     fn owns(&self, folder: &Path) -> bool {
         let stored = match Plan::read(folder) {
-            Some(plan) if plan.variant != self.subject.variant => return false,
+            Some(plan) if plan.variant != self.task.variant => return false,
             Some(plan) => plan.config.parse().ok(),
             None => folder.read_dir().into_iter().flatten().flatten().find_map(|run| {
                 std::fs::read_to_string(run.path().join(CONFIG)).ok()?.parse::<Table>().ok()
@@ -182,7 +184,7 @@ impl Arm {
     }
 
     pub fn plan(&self, seeds: &[i64]) -> Plan {
-        let Subject { title, variant, .. } = self.subject.clone();
+        let Task { title, variant, .. } = self.task.clone();
         Plan { title, variant, seeds: seeds.into(), config: self.config.clone() }
     }
 }

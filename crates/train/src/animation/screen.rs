@@ -1,10 +1,10 @@
-//! Cameras for what is made of cells: observations that are pictures, and grid worlds.
+//! Renderers for what is made of cells: observations that are pictures, and grid worlds.
 
 use valiter_env::Space;
 use valiter_learn::neural;
 use valiter_problems::models::Grid;
 
-use super::{Camera, Picture};
+use super::{Picture, Renderer};
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers.
 pub const BLUE: [u8; 3] = [0, 114, 178];
@@ -18,7 +18,7 @@ pub const DARK: [u8; 3] = [68; 3];
 /// Planes of bits get a colour each. Three channels are red, green and blue, and so are four if the
 /// last is opaque throughout. Any other channels, and a fourth axis, are taken for a stack of frames,
 /// of which the last is shown.
-pub fn of_image(observations: &Space) -> Option<Camera> {
+pub fn of_image(observations: &Space) -> Option<Renderer> {
     let (shape, bits) = match observations {
         Space::Image { shape, high } => (shape, *high == 1),
         Space::Box { shape, .. } if neural::Picture::by_default(observations).is_some() => {
@@ -48,11 +48,11 @@ pub fn of_image(observations: &Space) -> Option<Camera> {
         };
         Ok(Picture { width, pixels: (0..size / channels).map(colour).collect() })
     };
-    Some(Camera { pace: None, draw: Box::new(draw) })
+    Some(Renderer { fps: None, draw: Box::new(draw) })
 }
 
 /// The map as a chequerboard, with the agent's cell in blue.
-pub fn of_grid(grid: &Grid) -> Camera {
+pub fn of_grid(grid: &Grid) -> Renderer {
     let width = grid.shape().1;
     let colour = |(cell, letter): (usize, u8)| match letter {
         b'#' => DARK,
@@ -68,5 +68,5 @@ pub fn of_grid(grid: &Grid) -> Camera {
         picture.pixels[state[0] as usize] = BLUE;
         Ok(picture)
     };
-    Camera { pace: None, draw: Box::new(draw) }
+    Renderer { fps: None, draw: Box::new(draw) }
 }

@@ -7,7 +7,7 @@ use valiter_env::Environment;
 
 use super::playing::Player;
 use super::{Agent, ConfigFile, Host, Play, Poll, Problem, Score, Settings, folder};
-use crate::film::{Filmed, Gif};
+use crate::animation::{Gif, Recorder};
 use crate::source::ModelOptions;
 use crate::{Error, Result};
 
@@ -75,7 +75,7 @@ impl Agent {
         }
     }
 
-    /// Plays in a new copy of `problem`, and films the first moments if there is a `gif` to make.
+    /// Plays in a new copy of `problem`, and records the first moments if there is a `gif` to make.
     pub fn play(
         &mut self,
         problem: &Problem,
@@ -95,9 +95,9 @@ impl Agent {
             let mut environments = problem.open_to_play(&settings)?;
             return Player::new(self, environments.spec(), how, poll)?.play(&mut environments);
         };
-        let mut filmed = Filmed::open(problem, &settings, gif)?;
-        let score = Player::new(self, filmed.spec(), how, poll)?.play_single(&mut filmed)?;
-        filmed.save().map(|()| score)
+        let mut recorder = Recorder::open(problem, &settings, gif)?;
+        let score = Player::new(self, recorder.spec(), how, poll)?.play_single(&mut recorder)?;
+        recorder.save().map(|()| score)
     }
 
     /// The time limit that it learned under, unless `problem` comes with another limit than the
