@@ -12,6 +12,8 @@
 //! # Ok::<(), valiter_core::Error>(())
 //! ```
 
+#![deny(unsafe_code)]
+
 mod adaptive_defaults;
 mod agent;
 pub mod animation;

@@ -31,6 +31,7 @@ pub fn exit_with_parent(parent: u32) {
 
 /// `signal-hook` installs its handler once in a process, and Python replaces it after each run.
 #[cfg(unix)]
+#[allow(unsafe_code)]
 mod unix {
     use std::sync::atomic::Ordering::SeqCst;
     use std::sync::atomic::{AtomicU64, AtomicUsize};

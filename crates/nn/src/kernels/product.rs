@@ -25,7 +25,11 @@ pub struct Left<'a, O = usize> {
 }
 
 /// Where each row or term begins: a number is the step between them.
-pub trait Offsets: Copy {
+///
+/// # Safety
+/// The kernels check only [`largest`](Self::largest), and then read unchecked at each offset. So
+/// for an `index` below `count`, `at(index)` must be at most `largest(count)`.
+pub unsafe trait Offsets: Copy {
     /// No offset among the first `count` is larger.
     fn largest(self, count: usize) -> usize;
 
@@ -34,10 +38,11 @@ pub trait Offsets: Copy {
     unsafe fn at(self, index: usize) -> usize;
 }
 
-impl Offsets for usize {
+// SAFETY: the offsets rise with the index, and the last does not overflow.
+unsafe impl Offsets for usize {
     #[inline(always)]
     fn largest(self, count: usize) -> usize {
-        (count - 1) * self
+        (count - 1).checked_mul(self).expect("the offsets fit in memory")
     }
 
     #[inline(always)]
@@ -69,7 +74,8 @@ impl std::ops::Deref for Table {
     }
 }
 
-impl Offsets for &Table {
+// SAFETY: `largest` is the maximum of the offsets, which never change.
+unsafe impl Offsets for &Table {
     #[inline(always)]
     fn largest(self, count: usize) -> usize {
         assert!(count <= self.len());

@@ -87,13 +87,13 @@ fn read_array(space: &Space, object: &Bound<'_, PyAny>, rows: &mut Vec<f32>) -> 
     }
     let image = matches!(space, Space::Image { .. });
     if image && let Some(array) = as_bytes(object)? {
-        // SAFETY: we hold the GIL and copy at once, so no Python code can write meanwhile.
+        // SAFETY: the module requires the GIL, which we hold until the numbers are copied.
         rows.extend(unsafe { array.as_slice() }?.iter().map(|&byte| f32::from(byte)));
         return count(array.shape());
     }
     if let (true, Ok(array)) = (starts.is_empty() && !image, object.cast::<PyArrayDyn<f32>>())
         && array.is_c_contiguous()
-        // SAFETY: we hold the GIL and copy at once, so no Python code can write meanwhile.
+        // SAFETY: the module requires the GIL, which we hold until the numbers are copied.
         && let Ok(numbers) = unsafe { array.as_slice() }
     {
         rows.extend_from_slice(numbers);

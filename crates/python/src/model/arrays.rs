@@ -1,4 +1,7 @@
 //! Models from NumPy arrays, which the Python side has made contiguous.
+//!
+//! The arrays are the caller's own and are read in place, so the GIL is held throughout: without it,
+//! another Python thread could write to them or free their memory.
 
 use numpy::PyReadonlyArray1 as Array;
 use pyo3::prelude::*;
@@ -27,7 +30,7 @@ pub fn from_pairs(
     entry_rewards: Option<Array<'_, f64>>,
     flags: (bool, bool),
 ) -> PyResult<Model> {
-    let (py, state_count) = (probabilities.py(), shape.0);
+    let state_count = shape.0;
     let (states, actions) = (pairs.0.as_slice()?, pairs.1.as_slice()?);
     let (probabilities, rewards) = (probabilities.as_slice()?, rewards.as_slice()?);
     let each = PerEntry {
@@ -38,10 +41,10 @@ pub fn from_pairs(
         ($sparse:expr) => {{
             let sparse = $sparse;
             let rows = PairRows { state_count, states, actions, rewards, sparse, probabilities };
-            py.detach(|| match flags {
+            match flags {
                 (minimize, false) => Mdp::from_entries(rows, each, minimize),
                 (minimize, true) => Mdp::from_rates(rows, minimize),
-            })
+            }
         }};
     }
     let built = match &pattern {
@@ -79,12 +82,11 @@ impl GivenColumn<'_> {
 
 #[pyfunction]
 pub fn from_columns(
-    py: Python<'_>,
     names: Vec<String>,
     columns: Vec<GivenColumn<'_>>,
     reading: Reading,
 ) -> PyResult<Model> {
     let columns = columns.iter().map(GivenColumn::borrowed);
     let (columns, options) = (columns.collect::<PyResult<Vec<_>>>()?, reading.options()?);
-    py.detach(|| formats::from_columns(&names, &columns, &options)).map(Model::from).map_err(raise)
+    formats::from_columns(&names, &columns, &options).map(Model::from).map_err(raise)
 }
