@@ -34,7 +34,9 @@ pub trait Evaluator: Send {
     fn names(&self) -> Vec<&'static str>;
 
     /// How many episodes it plays at once; none if it is exact.
-    fn copies(&self) -> u64;
+    fn copies(&self) -> u64 {
+        0
+    }
 
     /// With `fresh` it uses chance that took no part in ranking, so that the winner's figures are
     /// not flattered.

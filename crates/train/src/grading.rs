@@ -12,6 +12,7 @@ use valiter_mdp::{self as mdp, Mdp, Options, Policy, Simulator, Solution};
 use super::evaluation::{Evaluation, Evaluator};
 use super::playing::Quota;
 use super::{Agent, Poll};
+use crate::rules::{self, Rules};
 use crate::{Error, Result};
 
 /// What an agent does and expects in each state of a model.
@@ -144,13 +145,26 @@ pub(super) fn check_fit(agent: &Agent, mdp: &Mdp) -> Result<()> {
 /// within the two bounds counts as 0.
 pub fn regret(mdp: &Mdp, own: &Solution, best: &Solution) -> f64 {
     let start = mdp.start();
-    let (earned, possible) = (own.start_value(&start), best.start_value(&start));
-    let regret = sign(best.minimize) * (possible - earned);
-    if earned == possible || regret.abs() <= own.start_bound(&start) + best.start_bound(&start) {
-        0.0
-    } else {
-        regret
-    }
+    let at_start = |it: &Solution| (it.start_value(&start), it.start_bound(&start));
+    shortfall(at_start(own), at_start(best), best.minimize)
+}
+
+/// A value from the start, and its bound.
+type StartValue = (f64, f64);
+
+fn shortfall((own, own_bound): StartValue, (best, bound): StartValue, minimize: bool) -> f64 {
+    let is_optimal = own == best || (best - own).abs() <= own_bound + bound;
+    if is_optimal { 0.0 } else { sign(minimize) * (best - own) }
+}
+
+/// The figures of an exact evaluation. Rules have only the first two.
+const FIGURES: [&str; 3] = ["exact_value", "regret", "value_error"];
+
+fn scored(figures: &[f64], minimize: bool) -> Evaluation {
+    // An undefined value ranks last.
+    let score = (sign(minimize) * figures[0]).max(f64::NEG_INFINITY);
+    let figures = FIGURES.into_iter().zip(figures.iter().copied()).collect();
+    Evaluation { score, figures, ..Evaluation::default() }
 }
 
 /// Evaluates by the exact value of a policy. All that it keeps is work that it would only repeat.
@@ -186,11 +200,7 @@ pub(super) fn exact_options(settings: &Settings) -> Options {
 
 impl Evaluator for Grader {
     fn names(&self) -> Vec<&'static str> {
-        vec!["exact_value", "regret", "value_error"]
-    }
-
-    fn copies(&self) -> u64 {
-        0
+        FIGURES.into()
     }
 
     fn evaluate(
@@ -203,13 +213,14 @@ impl Evaluator for Grader {
         let (mdp, options) = (&*self.mdp, &self.options);
         let table = PolicyTable::of(agent, mdp, self.deterministic)?;
         if self.best.is_none() {
-            let best =
-                answer(mdp.outcome_count(), options, poll, |options| mdp::solve(mdp, options))?;
+            let best = answer(mdp.outcome_count(), options, poll, |how| {
+                best_effort(mdp::solve(mdp, how))
+            })?;
             self.best = Some((best, table.reachable(mdp)));
         }
         if self.last.as_ref().is_none_or(|(policy, _)| *policy != table.policy) {
             let own = answer(mdp.outcome_count(), options, poll, |how| {
-                mdp::evaluate(mdp, &table.policy, how)
+                best_effort(mdp::evaluate(mdp, &table.policy, how))
             })?;
             self.last = Some((table.policy.clone(), own));
         }
@@ -223,20 +234,75 @@ impl Evaluator for Grader {
                 figures[2] = table.error_over(states, own, truth);
             }
         }
-        let score = (sign(mdp.minimize) * figures[0]).max(f64::NEG_INFINITY);
-        let figures = self.names().into_iter().zip(figures).collect();
-        Ok(Evaluation { score, figures, ..Evaluation::default() })
+        Ok(scored(&figures, mdp.minimize))
     }
 }
 
-/// The best answer that `work` can give, or `None` where the values are undefined, as with an
-/// endless mix of gains and losses at γ = 1. On a large model it keeps polling meanwhile.
-pub(super) fn answer(
+/// A [`Grader`] for rules, which needs no matrix.
+pub(super) struct RulesGrader {
+    rules: Rules,
+    options: Options,
+    best: Option<StartValue>,
+    /// The last policy's actions, with its value.
+    last: Option<(Vec<i64>, StartValue)>,
+}
+
+impl RulesGrader {
+    pub fn new(rules: &Rules, settings: &Settings) -> Self {
+        let horizon = (settings.horizon > 0).then_some(settings.horizon);
+        let options = Options { horizon, ..exact_options(settings) };
+        Self { rules: rules.clone(), options, best: None, last: None }
+    }
+}
+
+impl Evaluator for RulesGrader {
+    fn names(&self) -> Vec<&'static str> {
+        FIGURES[..2].into()
+    }
+
+    fn evaluate(
+        &mut self,
+        agent: &mut Agent,
+        _: bool,
+        _: Quota,
+        poll: Poll<'_>,
+    ) -> Result<Evaluation> {
+        const UNDEFINED: StartValue = (f64::NAN, 0.0);
+        let Self { rules, options, best, last } = self;
+        let value = |actions: Option<&[i64]>, how: &Options| {
+            best_effort(rules::solve_relative(rules, actions, how)).map(|it| rules.start_value(&it))
+        };
+        if best.is_none() {
+            *best = answer(usize::MAX, options, poll, |how| value(None, how))?.or(Some(UNDEFINED));
+        }
+        let (simulator, copies) = (agent.simulator(rules)?, agent.copies());
+        let own = answer(usize::MAX, options, poll, |how| {
+            let actions = rules::tabulate(&simulator, &copies, how)?;
+            let known = last.take().filter(|it| it.0 == actions).map(|it| Ok(it.1));
+            let own = known.unwrap_or_else(|| value(Some(&actions), how))?;
+            Ok(last.insert((actions, own)).1)
+        })?;
+        let (own, minimize) = (own.unwrap_or(UNDEFINED), rules.definition().minimize);
+        Ok(scored(&[own.0, shortfall(own, best.unwrap_or(UNDEFINED), minimize)], minimize))
+    }
+}
+
+/// An answer that falls short of its tolerance still grades a policy.
+fn best_effort(found: mdp::Result<Solution>) -> mdp::Result<Solution> {
+    match found {
+        Err(mdp::Error::Uncertified { best, .. }) => Ok(*best),
+        other => other,
+    }
+}
+
+/// What `work` gives, or `None` where the values are undefined, as with an endless mix of gains and
+/// losses at γ = 1. On a large model it keeps polling meanwhile.
+fn answer<T: Send>(
     outcomes: usize,
     options: &Options,
     poll: Poll<'_>,
-    work: impl FnOnce(&Options) -> mdp::Result<Solution> + Send,
-) -> Result<Option<Solution>> {
+    work: impl FnOnce(&Options) -> mdp::Result<T> + Send,
+) -> Result<Option<T>> {
     const QUICK_OUTCOMES: usize = 20_000;
     let found = if outcomes <= QUICK_OUTCOMES {
         work(options)
@@ -260,9 +326,7 @@ pub(super) fn answer(
         })?
     };
     match found {
-        Ok(solution) => Ok(Some(solution)),
-        Err(mdp::Error::Uncertified { best, .. }) => Ok(Some(*best)),
         Err(mdp::Error::Input(_)) => Ok(None),
-        Err(mdp::Error::Interrupted) => Err(Error::Interrupted),
+        other => Ok(Some(other?)),
     }
 }

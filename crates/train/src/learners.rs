@@ -7,8 +7,8 @@ use valiter_mdp::{Mdp, Policy, Simulator};
 use valiter_problems::envs::{CartPole, Listing, MountainCar};
 
 use super::evaluation::{Evaluator, Rollouts};
+use super::grading::RulesGrader;
 use super::grading::{self, Grader, exact_options};
-use super::simulated::RulesGrader;
 use super::{Agent, Attachments, Config, Problem, attachments, playing};
 use crate::{Error, Result};
 

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use toml::{Table, Value};
-use valiter_learn::{Algorithm, Settings};
-use valiter_mdp::{self as mdp, Options, Solution};
+use valiter_learn::Algorithm;
+use valiter_mdp::{self as mdp, Options};
 
-use super::evaluation::{Evaluation, Evaluator};
-use super::grading::{answer, exact_options};
-use super::playing::{Quota, check_fit};
-use super::{Agent, Poll, Problem};
+use super::playing::check_fit;
+use super::{Agent, Problem};
 use crate::rules::{self, Actor, Rules, Simulation, Simulator, Variable, View};
 use crate::source::ModelOptions;
 use crate::{Error, Result};
@@ -144,7 +142,7 @@ impl Agent {
     }
 
     /// What makes a copy of it for each thread.
-    fn copies(&self) -> impl Fn() -> mdp::Result<Self> + Sync + use<> {
+    pub(super) fn copies(&self) -> impl Fn() -> mdp::Result<Self> + Sync + use<> {
         let (stored, spec) = (self.stored(), self.spec().clone());
         move || {
             let policy = valiter_learn::restore(&stored, &spec.observations, &spec.actions);
@@ -154,69 +152,5 @@ impl Agent {
                 policy.map_err(|cause| mdp::Error::Input(cause.to_string()))?,
             ))
         }
-    }
-}
-
-/// Grades a policy by its exact value in rules.
-pub(super) struct RulesGrader {
-    rules: Rules,
-    options: Options,
-    /// The optimal start value, and its bound.
-    best: Option<(f64, f64)>,
-}
-
-impl RulesGrader {
-    pub fn new(rules: &Rules, settings: &Settings) -> Self {
-        let horizon = (settings.horizon > 0).then_some(settings.horizon);
-        Self {
-            rules: rules.clone(),
-            options: Options { horizon, ..exact_options(settings) },
-            best: None,
-        }
-    }
-}
-
-impl Evaluator for RulesGrader {
-    fn names(&self) -> Vec<&'static str> {
-        vec!["exact_value", "regret"]
-    }
-
-    fn copies(&self) -> u64 {
-        0
-    }
-
-    fn evaluate(
-        &mut self,
-        agent: &mut Agent,
-        _: bool,
-        _: Quota,
-        poll: Poll<'_>,
-    ) -> Result<Evaluation> {
-        let (rules, options) = (&self.rules, &self.options);
-        let start =
-            |found: Option<Solution>| found.map_or((f64::NAN, 0.0), |it| rules.start_value(&it));
-        if self.best.is_none() {
-            let solve = |options: &Options| rules::solve_relative(rules, None, options);
-            self.best = Some(start(answer(usize::MAX, options, poll, solve)?));
-        }
-        let (simulator, copies) = (agent.simulator(rules)?, agent.copies());
-        let grade = |options: &Options| {
-            rules::solve_relative(
-                rules,
-                Some(&rules::tabulate(&simulator, &copies, options)?),
-                options,
-            )
-        };
-        let ((own, own_bound), (best, bound)) =
-            (start(answer(usize::MAX, options, poll, grade)?), self.best.unwrap_or_default());
-        let sign = if rules.definition().minimize { -1.0 } else { 1.0 };
-        let is_optimal = own == best || (best - own).abs() <= own_bound + bound;
-        let regret = if is_optimal { 0.0 } else { sign * (best - own) };
-        let figures = self.names().into_iter().zip([own, regret]).collect();
-        Ok(Evaluation {
-            score: (sign * own).max(f64::NEG_INFINITY),
-            figures,
-            ..Evaluation::default()
-        })
     }
 }

@@ -20,11 +20,7 @@ pub fn write_json(
     let horizon = solution.horizon;
 
     map.serialize_entry("states", &Staged(None, |_| mdp.states().iter()))?;
-    let values = |stage| solution.values_at(stage).iter().copied().map(Number);
-    map.serialize_entry("values", &Staged(horizon, values))?;
-    if let Some(gain) = &solution.gain {
-        map.serialize_entry("gain", &Staged(None, |_| gain.iter().copied().map(Number)))?;
-    }
+    add_values(&mut map, solution)?;
     if !solution.policy.is_empty() {
         let chosen = |&index: &i64| index.try_into().ok().map(action);
         let policy = |stage| solution.policy_at(stage).iter().map(chosen);
@@ -50,18 +46,37 @@ pub fn write_json(
     let (bounds, states) = (solution.bounds(), mdp.states().len());
     let bounds = |stage: usize| bounds[stage * states..][..states].iter().copied().map(Number);
     map.serialize_entry("bounds", &Staged(horizon, bounds))?;
-    map.serialize_entry("bound", &Number(solution.bound))?;
-    map.serialize_entry("method", solution.method)?;
-    map.serialize_entry("criterion", solution.criterion.name())?;
-    map.serialize_entry("gamma", &solution.gamma)?;
-    map.serialize_entry("horizon", &horizon)?;
-    map.serialize_entry("minimize", &solution.minimize)?;
+    add_summary(&mut map, solution)?;
     let (figures, groups) = super::measures::grouped(figures);
     figures.iter().try_for_each(|&(name, figure)| map.serialize_entry(name, &Number(figure)))?;
     groups.into_iter().try_for_each(|(name, group)| map.serialize_entry(name, &Object(group)))?;
     map.serialize_entry("notes", &[&mdp.notes[..], &solution.notes].concat())?;
     map.end()?;
     writeln!(output)
+}
+
+/// The values, and the gains if there are any.
+pub(super) fn add_values<M: SerializeMap>(
+    map: &mut M,
+    solution: &Solution,
+) -> Result<(), M::Error> {
+    let values = |stage| solution.values_at(stage).iter().copied().map(Number);
+    map.serialize_entry("values", &Staged(solution.horizon, values))?;
+    let Some(gain) = &solution.gain else { return Ok(()) };
+    map.serialize_entry("gain", &Staged(None, |_| gain.iter().copied().map(Number)))
+}
+
+/// The bound, the method and what was asked.
+pub(super) fn add_summary<M: SerializeMap>(
+    map: &mut M,
+    solution: &Solution,
+) -> Result<(), M::Error> {
+    map.serialize_entry("bound", &Number(solution.bound))?;
+    map.serialize_entry("method", solution.method)?;
+    map.serialize_entry("criterion", solution.criterion.name())?;
+    map.serialize_entry("gamma", &solution.gamma)?;
+    map.serialize_entry("horizon", &solution.horizon)?;
+    map.serialize_entry("minimize", &solution.minimize)
 }
 
 /// A float, which is `"inf"` or `"-inf"` where JSON has no number for it.

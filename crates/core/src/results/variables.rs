@@ -9,7 +9,7 @@ use valiter_formats::{NpzWriter, label, shortest, write_atomically};
 use valiter_mdp::{Options, Solution};
 use valiter_rules::{Domain, Rules, Space, Stage, Value, Variable};
 
-use super::json::{Number, Staged};
+use super::json::{Number, Staged, add_summary, add_values};
 use super::{Kind, kind};
 use crate::{Error, Result};
 
@@ -34,7 +34,7 @@ fn write_table(
 ) -> io::Result<()> {
     let (is_staged, decides) = (solution.horizon.is_some(), !solution.policy.is_empty());
     let mut table =
-        Table::new(output, separator, rules, is_staged, decides, solution.gain.is_some())?;
+        StageWriter::new(output, separator, rules, is_staged, decides, solution.gain.is_some())?;
     for stage in 0..solution.stages() {
         let (policy, gain) = (solution.policy_at(stage), solution.gain.as_deref());
         table.write(stage, solution.values_at(stage), |state| policy[state], gain)?;
@@ -55,7 +55,7 @@ pub fn stream(
     };
     let (mut found, mut failure) = (None, None);
     let written = write_atomically(path, |file| {
-        let mut table = Table::new(file, separator, rules, true, true, false)?;
+        let mut table = StageWriter::new(file, separator, rules, true, true, false)?;
         let solved = valiter_rules::solve_stages(rules, options, |stage| {
             let action = |state: usize| match stage.policy[state] {
                 u32::MAX => -1,
@@ -78,17 +78,17 @@ pub fn stream(
     }
 }
 
-struct Table<'a, W: Write> {
+struct StageWriter<'a, W: Write> {
     writer: csv::Writer<W>,
     is_staged: bool,
-    states: Cells<'a>,
-    actions: Cells<'a>,
+    states: VariableCells<'a>,
+    actions: VariableCells<'a>,
 }
 
 /// The cell for each value of each variable.
-struct Cells<'a>(Space<'a>, Vec<Vec<Cow<'a, str>>>);
+struct VariableCells<'a>(Space<'a>, Vec<Vec<Cow<'a, str>>>);
 
-impl<'a> Cells<'a> {
+impl<'a> VariableCells<'a> {
     fn new(space: Space<'a>) -> Self {
         let cell = |value| match value {
             Value::Label(label) => label::to_cell(label.into()),
@@ -104,7 +104,7 @@ impl<'a> Cells<'a> {
     }
 }
 
-impl<'a, W: Write> Table<'a, W> {
+impl<'a, W: Write> StageWriter<'a, W> {
     fn new(
         output: W,
         separator: u8,
@@ -121,7 +121,12 @@ impl<'a, W: Write> Table<'a, W> {
         let header = header.chain(ours("value", true)).chain(ours("gain", has_gain));
         let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(output);
         writer.write_record(header.map(|name| label::to_cell(name.into()).into_owned()))?;
-        Ok(Self { writer, is_staged, states: Cells::new(states), actions: Cells::new(actions) })
+        Ok(Self {
+            writer,
+            is_staged,
+            states: VariableCells::new(states),
+            actions: VariableCells::new(actions),
+        })
     }
 
     fn write(
@@ -168,11 +173,7 @@ pub fn write_json(mut output: impl Write, rules: &Rules, solution: &Solution) ->
     let mut serializer = serde_json::Serializer::new(&mut output);
     let (mut map, horizon) = (serializer.serialize_map(None)?, solution.horizon);
     map.serialize_entry("variables", &Declared(rules.states()))?;
-    let values = |stage| solution.values_at(stage).iter().copied().map(Number);
-    map.serialize_entry("values", &Staged(horizon, values))?;
-    if let Some(gain) = &solution.gain {
-        map.serialize_entry("gain", &Staged(None, |_| gain.iter().copied().map(Number)))?;
-    }
+    add_values(&mut map, solution)?;
     if !solution.policy.is_empty() {
         let chosen = |variable: usize| {
             let value =
@@ -183,12 +184,7 @@ pub fn write_json(mut output: impl Write, rules: &Rules, solution: &Solution) ->
         map.serialize_entry("policy", &std::collections::BTreeMap::from_iter(named))?;
     }
     let (start_value, start_bound) = rules.start_value(solution);
-    map.serialize_entry("bound", &Number(solution.bound))?;
-    map.serialize_entry("method", solution.method)?;
-    map.serialize_entry("criterion", solution.criterion.name())?;
-    map.serialize_entry("gamma", &solution.gamma)?;
-    map.serialize_entry("horizon", &horizon)?;
-    map.serialize_entry("minimize", &solution.minimize)?;
+    add_summary(&mut map, solution)?;
     map.serialize_entry("start_value", &Number(start_value))?;
     map.serialize_entry("start_bound", &Number(start_bound))?;
     map.serialize_entry("notes", &solution.notes)?;

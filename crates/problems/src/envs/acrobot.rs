@@ -3,9 +3,7 @@
 use std::f64::consts::{PI, TAU};
 
 use rand::RngExt;
-use valiter_env::{Action, Archive, Environment, Random, Result, Space, Spec, Status, Step};
-
-use super::Physical;
+use valiter_env::{Action, Environment, Random, Result, Space, Spec, Status, Step};
 
 const GRAVITY: f64 = 9.8;
 const SECONDS: f64 = 0.2;
@@ -62,9 +60,7 @@ impl Default for Acrobot {
 }
 
 impl Environment for Acrobot {
-    fn spec(&self) -> &Spec {
-        &self.spec
-    }
+    state_accessors!();
 
     fn reset(&mut self, random: &mut Random) -> Result<()> {
         self.enter(std::array::from_fn(|_| random.random_range(-0.1..0.1)));
@@ -92,25 +88,6 @@ impl Environment for Acrobot {
         let reward = if arrived { 0.0 } else { -1.0 };
         Ok(Step { reward, status: Status::from_flags(arrived, false) })
     }
-
-    #[inline]
-    fn observation(&self) -> &[f32] {
-        &self.observation
-    }
-
-    fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
-        archive.value(&mut self.state);
-        self.enter(self.state);
-        true
-    }
 }
 
-impl Physical for Acrobot {
-    fn physical_state(&self) -> &[f64] {
-        &self.state
-    }
-
-    fn set_physical_state(&mut self, state: &[f64]) {
-        self.enter(state.try_into().expect("an acrobot has 4 numbers"));
-    }
-}
+impl_physical!(Acrobot);

@@ -1,9 +1,7 @@
 //! A pole hinged on a cart (Barto, Sutton and Anderson, 1983), integrated by Euler's method.
 
 use rand::RngExt;
-use valiter_env::{Action, Archive, Environment, Random, Result, Space, Spec, Status, Step};
-
-use super::Physical;
+use valiter_env::{Action, Environment, Random, Result, Space, Spec, Status, Step};
 
 const GRAVITY: f64 = 9.8;
 const POLE_MASS: f64 = 0.1;
@@ -44,9 +42,7 @@ impl Default for CartPole {
 }
 
 impl Environment for CartPole {
-    fn spec(&self) -> &Spec {
-        &self.spec
-    }
+    state_accessors!();
 
     #[inline]
     fn reset(&mut self, random: &mut Random) -> Result<()> {
@@ -69,25 +65,6 @@ impl Environment for CartPole {
         let failed = position.abs() > TRACK_END || angle.abs() > FALLEN;
         Ok(Step { reward: 1.0, status: Status::from_flags(failed, false) })
     }
-
-    #[inline]
-    fn observation(&self) -> &[f32] {
-        &self.observation
-    }
-
-    fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
-        archive.value(&mut self.state);
-        self.enter(self.state);
-        true
-    }
 }
 
-impl Physical for CartPole {
-    fn physical_state(&self) -> &[f64] {
-        &self.state
-    }
-
-    fn set_physical_state(&mut self, state: &[f64]) {
-        self.enter(state.try_into().expect("a cart and its pole have 4 numbers"));
-    }
-}
+impl_physical!(CartPole);

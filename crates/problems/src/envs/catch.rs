@@ -1,9 +1,7 @@
 //! The smallest game that must be played from pixels (after Mnih and others, 2014).
 
 use rand::RngExt;
-use valiter_env::{Action, Archive, Environment, Random, Result, Space, Spec, Status, Step};
-
-use super::Physical;
+use valiter_env::{Action, Environment, Random, Result, Space, Spec, Status, Step};
 
 const SIDE: usize = 10;
 const LAST: f64 = (SIDE - 1) as f64;
@@ -15,7 +13,7 @@ pub struct Catch {
     spec: Spec,
     /// The ball's row and column, and the paddle's column.
     state: [f64; 3],
-    screen: [f32; SIDE * SIDE],
+    observation: [f32; SIDE * SIDE],
 }
 
 impl Catch {
@@ -25,9 +23,9 @@ impl Catch {
     fn enter(&mut self, state: [f64; 3]) {
         self.state = state;
         let [row, column, paddle] = state.map(|place| (place as usize).min(SIDE - 1));
-        self.screen.fill(0.0);
-        self.screen[row * SIDE + column] = 1.0;
-        self.screen[(SIDE - 1) * SIDE + paddle] = 1.0;
+        self.observation.fill(0.0);
+        self.observation[row * SIDE + column] = 1.0;
+        self.observation[(SIDE - 1) * SIDE + paddle] = 1.0;
     }
 }
 
@@ -35,14 +33,12 @@ impl Default for Catch {
     fn default() -> Self {
         let screen = Space::Image { shape: vec![1, SIDE, SIDE], high: 1 };
         let spec = Spec::new(Self::ID, screen, Space::discrete(3));
-        Self { spec, state: [0.0; 3], screen: [0.0; SIDE * SIDE] }
+        Self { spec, state: [0.0; 3], observation: [0.0; SIDE * SIDE] }
     }
 }
 
 impl Environment for Catch {
-    fn spec(&self) -> &Spec {
-        &self.spec
-    }
+    state_accessors!();
 
     fn reset(&mut self, random: &mut Random) -> Result<()> {
         self.enter([0.0, random.random_range(0..SIDE as u32).into(), (SIDE / 2) as f64]);
@@ -58,33 +54,16 @@ impl Environment for Catch {
         }
         Ok(Step { reward: if paddle == column { 1.0 } else { -1.0 }, status: Status::Terminated })
     }
-
-    fn observation(&self) -> &[f32] {
-        &self.screen
-    }
-
-    fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
-        archive.value(&mut self.state);
-        self.enter(self.state);
-        true
-    }
 }
 
-impl Physical for Catch {
-    fn physical_state(&self) -> &[f64] {
-        &self.state
-    }
-
-    fn set_physical_state(&mut self, state: &[f64]) {
-        self.enter(state.try_into().expect("a ball and a paddle have 3 numbers"));
-    }
-}
+impl_physical!(Catch);
 
 #[cfg(test)]
 mod tests {
     use valiter_env::Stream;
 
     use super::*;
+    use crate::envs::Physical;
 
     #[test]
     fn following_the_pixels_catches_every_ball_and_standing_still_only_the_middle_one() {
@@ -93,7 +72,8 @@ mod tests {
             game.reset(&mut random).unwrap();
             game.set_physical_state(&[0.0, column as f64, game.state[2]]);
             let steps = (1..SIDE).map(|_| {
-                let lit: Vec<_> = (0..SIDE * SIDE).filter(|&at| game.screen[at] == 1.0).collect();
+                let lit: Vec<_> =
+                    (0..SIDE * SIDE).filter(|&at| game.observation[at] == 1.0).collect();
                 let towards = ((lit[0] % SIDE).cmp(&(lit[1] % SIDE)) as isize + 1) as usize;
                 game.step(Action::Index(if follow { towards } else { 1 }), &mut random).unwrap()
             });

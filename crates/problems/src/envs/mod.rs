@@ -1,5 +1,41 @@
 //! Built-in environments. Those with a namesake in Gymnasium have its dynamics.
 
+/// The methods of [`Environment`] that follow from the fields `spec`, `state` and `observation`, and
+/// from a method `enter` that sets the last two.
+macro_rules! state_accessors {
+    () => {
+        fn spec(&self) -> &Spec {
+            &self.spec
+        }
+
+        #[inline(always)]
+        fn observation(&self) -> &[f32] {
+            &self.observation
+        }
+
+        fn persist(&mut self, archive: &mut valiter_env::Archive<'_>) -> bool {
+            archive.value(&mut self.state);
+            self.enter(self.state);
+            true
+        }
+    };
+}
+
+/// [`Physical`], from the same.
+macro_rules! impl_physical {
+    ($environment:ty) => {
+        impl super::Physical for $environment {
+            fn physical_state(&self) -> &[f64] {
+                &self.state
+            }
+
+            fn set_physical_state(&mut self, state: &[f64]) {
+                self.enter(state.try_into().expect("the state has the environment's length"));
+            }
+        }
+    };
+}
+
 mod acrobot;
 mod cart_pole;
 mod catch;

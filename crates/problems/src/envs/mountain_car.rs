@@ -1,7 +1,7 @@
 //! A car too weak to climb out of its valley in one go (Moore, 1990).
 
 use rand::RngExt;
-use valiter_env::{Action, Archive, Environment, Random, Result, Space, Spec, Status, Step};
+use valiter_env::{Action, Environment, Random, Result, Space, Spec, Status, Step};
 
 use super::Physical;
 
@@ -62,9 +62,7 @@ impl Default for MountainCar {
 }
 
 impl Environment for MountainCar {
-    fn spec(&self) -> &Spec {
-        &self.spec
-    }
+    state_accessors!();
 
     #[inline(always)]
     fn reset(&mut self, random: &mut Random) -> Result<()> {
@@ -90,18 +88,7 @@ impl Environment for MountainCar {
     }
 
     #[inline(always)]
-    fn observation(&self) -> &[f32] {
-        &self.observation
-    }
-
-    #[inline(always)]
     fn is_always_finite(&self) -> bool {
-        true
-    }
-
-    fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
-        archive.value(&mut self.state);
-        self.enter(self.state);
         true
     }
 }

@@ -3,9 +3,7 @@
 use std::f64::consts::{PI, TAU};
 
 use rand::RngExt;
-use valiter_env::{Action, Archive, Environment, Random, Result, Space, Spec, Status, Step};
-
-use super::Physical;
+use valiter_env::{Action, Environment, Random, Result, Space, Spec, Status, Step};
 
 const TOP_SPEED: f64 = 8.0;
 const TOP_TORQUE: f32 = 2.0;
@@ -41,9 +39,7 @@ impl Default for Pendulum {
 }
 
 impl Environment for Pendulum {
-    fn spec(&self) -> &Spec {
-        &self.spec
-    }
+    state_accessors!();
 
     #[inline]
     fn reset(&mut self, random: &mut Random) -> Result<()> {
@@ -63,25 +59,6 @@ impl Environment for Pendulum {
         self.enter([angle + spin * SECONDS, spin]);
         Ok(Step { reward: -cost, status: Status::Running })
     }
-
-    #[inline]
-    fn observation(&self) -> &[f32] {
-        &self.observation
-    }
-
-    fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
-        archive.value(&mut self.state);
-        self.enter(self.state);
-        true
-    }
 }
 
-impl Physical for Pendulum {
-    fn physical_state(&self) -> &[f64] {
-        &self.state
-    }
-
-    fn set_physical_state(&mut self, state: &[f64]) {
-        self.enter(state.try_into().expect("a pendulum has 2 numbers"));
-    }
-}
+impl_physical!(Pendulum);
