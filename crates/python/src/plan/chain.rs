@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use valiter::mdp::{self, Chain, Matrix, Mdp, Options};
@@ -93,7 +93,7 @@ impl Process {
         start: Start,
         steps: &Bound<'py, PyAny>,
     ) -> PyResult<Floats<'py>> {
-        let (start, count, time) = (start.as_slice()?, steps.extract().ok(), steps.extract()?);
+        let (start, count, time) = (&start.to_vec()?, steps.extract().ok(), steps.extract()?);
         let found = self.ask(py, |chain| match count {
             Some(steps) => chain.distribution(start, steps),
             None => chain.distribution_at(start, time),
@@ -112,17 +112,17 @@ impl Process {
     }
 
     fn stationary<'py>(&self, py: Python<'py>, start: Start) -> PyResult<Floats<'py>> {
-        let start = start.as_slice()?;
+        let start = &start.to_vec()?;
         Ok(self.ask(py, |chain| chain.stationary(start))?.into_pyarray(py))
     }
 
     fn occupancy<'py>(&self, py: Python<'py>, start: Start, gamma: f64) -> PyResult<Floats<'py>> {
-        let start = start.as_slice()?;
+        let start = &start.to_vec()?;
         Ok(self.ask(py, |chain| chain.occupancy(start, gamma))?.into_pyarray(py))
     }
 
     fn averages(&self, py: Python<'_>, start: Start, answer: &Answer) -> PyResult<(f64, f64)> {
-        let start = start.as_slice()?;
+        let start = &start.to_vec()?;
         self.ask(py, |chain| chain.averages(start, &answer.solution))
             .map(|it| (it.value, it.reward))
     }
@@ -133,7 +133,7 @@ impl Process {
         start: Start,
         answer: &Answer,
     ) -> PyResult<Floats<'py>> {
-        let start = start.as_slice()?;
+        let start = &start.to_vec()?;
         let gradient = self.ask(py, |chain| chain.gradient(start, &answer.solution))?;
         Ok(by_action(&self.mdp, &gradient, f64::NAN)?.into_pyarray(py))
     }
@@ -149,7 +149,7 @@ impl Process {
     ) -> PyResult<Vec<Episode<'py>>> {
         /// What Python's objects take for one episode, and both languages' arrays for one step.
         const BYTES: (usize, usize) = (800, 48);
-        let start = start.as_slice()?;
+        let start = &start.to_vec()?;
         let drawn = self.ask(py, |chain| {
             let fits =
                 |bytes| mdp::check_memory(bytes, || format!("a sample of {episodes} episodes"));
@@ -184,7 +184,7 @@ impl Process {
         states: Vec<u32>,
         actions: Option<Vec<u32>>,
     ) -> PyResult<f64> {
-        let start = start.as_slice()?;
+        let start = &start.to_vec()?;
         self.ask(py, |chain| chain.log_probability(start, &states, actions.as_deref()))
     }
 }
