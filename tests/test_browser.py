@@ -285,3 +285,76 @@ def test_the_policy_map_follows_its_controls(show, tmp_path, is_stored):
     expect(page.get_by_text(f"y = 4, x = 2: {'action' if is_stored else 'move'} 2")).to_be_visible()
     expect(page.get_by_text("z = <b>")).to_be_visible()
     assert page.locator("canvas.plane").evaluate(COUNT, RED) > 50_000
+
+
+VAN = MACHINE.with_name("van.csv")
+
+
+def test_the_sensitivity_page_has_each_corner_and_each_change(show, tmp_path):
+    found = valiter.sensitivity(valiter.read(VAN, start="new"), "downtime", 0, 2000, gamma=0.9)
+    found.save(tmp_path / "page.html")
+    page = show(tmp_path / "page.html", PHONE)
+    first, change = rows_of(page)
+    assert float(first[0]) == 0 and change[1:4] == ["used", "keep", "replace"]
+    assert [float(change[0])] == pytest.approx(found.breakpoints, abs=1e-3)
+    chart = page.get_by_role("figure")
+    assert fits(page, chart)
+    for corner in sorted(set(zip(found.totals, found.values, strict=True))):
+        chart.press("ArrowRight")
+        assert reading(chart) == pytest.approx(corner, rel=1e-3)
+
+
+def reading(chart):
+    return [float(it.replace(",", "")) for it in chart.locator(".u-value").all_inner_texts()]
+
+
+def test_the_trace_is_read_and_zoomed_by_keyboard(show, tmp_path):
+    mdp = valiter.read(MACHINE, start="new")
+    trace = valiter.solve(mdp, 0.95).trace(50)
+    page = solved(show, tmp_path, MACHINE, "--gamma", 0.95, "--start", "new")
+    chart = page.get_by_role("figure", name="against step")
+    states = [mdp.index(name) for name in chart.locator(".u-label").all_inner_texts()[1:]]
+    assert sorted(states) == np.flatnonzero(trace.any(axis=0)).tolist()
+    for key, step in [("ArrowRight", 0), ("ArrowRight", 1), ("ArrowUp", 11), ("ArrowLeft", 10)]:
+        chart.press(key)
+        assert reading(chart) == pytest.approx([step, *trace[step, states]], abs=1e-4)
+    for key in ["+", *["ArrowUp"] * 5]:
+        chart.press(key)
+    assert reading(chart)[0] == 30
+
+
+def test_maps_and_rows_answer_the_keyboard(show, tmp_path):
+    page = solved(
+        show, tmp_path, "grid:map=S" + "/".join(["." * 40] * 40)[1:-1] + "G", "--gamma", 1
+    )
+    whole, close = page.locator(".maps canvas").all()
+    whole.press("ArrowRight")
+    whole.press("ArrowDown")
+    assert cells(close, 12, 12)[0][0] == -76
+
+    sweep(LAKE, tmp_path / "runs")
+    valiter.report(tmp_path / "runs", out=tmp_path / "report.html")
+    page = show(tmp_path / "report.html")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(page.locator("tr.hidden")).to_have_count(1)
+
+
+def test_the_policy_map_can_be_read_on_a_phone_in_the_dark_by_keyboard(show, tmp_path):
+    def step(x, y, move):
+        return {"reward": move == (x + 2 * y) % 3}
+
+    model = valiter.MDP.from_rules(step, {"x": range(4), "y": range(5)}, {"move": range(3)})
+    valiter.solve(model, 0.5).save(tmp_path / "page.html")
+    page, light = show(tmp_path / "page.html", PHONE), [228] * 3
+    canvas = page.get_by_role("img", name="Policy map")
+    # It is not scaled down, so neither is its text.
+    assert fits(page, canvas) and canvas.evaluate("it => it.width == it.clientWidth")
+    assert canvas.evaluate(COUNT, light) == 0
+    page.emulate_media(color_scheme="dark")
+    page.evaluate("new Promise(requestAnimationFrame)")
+    assert canvas.evaluate(COUNT, light) > 20
+    expect(page.locator("body")).to_have_css("background-color", "rgb(22, 24, 28)")
+    for key in ("ArrowRight", "ArrowRight", "ArrowUp", "ArrowUp"):
+        canvas.press(key)
+    expect(page.get_by_text("x = 1, y = 2: move 2")).to_be_visible()

@@ -7,6 +7,7 @@ pub mod page;
 mod plane;
 mod sensitivity;
 mod solved;
+mod trace;
 
 pub use page::check_path;
 pub use plane::write_rules;

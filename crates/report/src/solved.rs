@@ -40,7 +40,7 @@ pub fn write_solution(
     solution: &Solution,
 ) -> Result<()> {
     let replay = replay(mdp, solution);
-    let progress = replay.as_ref().map(|replay| Progress::new(replay, solution));
+    let progress = replay.as_ref().map(|replay| Convergence::new(replay, solution));
     let map = grid.map(|grid| match (&replay, &progress) {
         (Some(replay), Some(progress)) => map(grid, mdp, (replay, progress.errors.len()), solution),
         _ => map(grid, mdp, (solution, solution.stages() - 1), solution),
@@ -56,6 +56,7 @@ pub fn write_solution(
         "accuracy": shown.accuracy(),
         "figures": ByMeasure::new(mdp, solution, &[], &Options::default())?.lines(),
         "notes": ([&mdp.notes[..], &solution.notes].concat()),
+        "trace": super::trace::chart(mdp, solution),
         "progress": progress.map(|it| json!({"errors": it.errors, "bounds": it.bounds})),
     });
     let decisions = Decisions::new(mdp, solution, &shown);
@@ -88,14 +89,14 @@ fn replay(mdp: &Mdp, solution: &Solution) -> Option<Solution> {
 }
 
 /// After each sweep until it is as good as the solution.
-struct Progress {
+struct Convergence {
     /// The largest distance from the solution's finite values.
     errors: Vec<f64>,
     /// What that sweep alone proves of it: γ / (1 − γ) times its largest change. NaN at γ = 1.
     bounds: Vec<f64>,
 }
 
-impl Progress {
+impl Convergence {
     fn new(replay: &Solution, solution: &Solution) -> Self {
         let distance = |one: &[f64], other: &[f64]| {
             let gaps = one.iter().zip(other).map(|(one, other)| (one - other).abs());

@@ -28,9 +28,13 @@ function showPlane({ variables, figures, held, states, is_whole, stages }) {
   const [legend, reading] = [add(document.body, "p", "controls"), add(document.body, "p", "guide")];
   // Where the page holds only some states, each has its place in the lists of figures.
   const places = states && new Map(states.map((state, place) => [state, place]));
-  const [MARGIN, WIDTH, HEIGHT] = [60, 520, 400];
+  const MARGIN = 60;
+  const WIDTH = clamp(canvas.parentNode.clientWidth - MARGIN, 120, 520);
+  const HEIGHT = Math.min(400, WIDTH);
   const text = (value) => String(number(value));
-  let cellAt;
+  // The cell that the arrow keys are on, and the reading at a point.
+  let cursor, point;
+  reading.ariaLive = "polite";
 
   function draw() {
     const [x, y] = [across.selectedIndex, up.selectedIndex];
@@ -58,7 +62,7 @@ function showPlane({ variables, figures, held, states, is_whole, stages }) {
       : known.reduce(([least, most], cell) => [Math.min(least, cell), Math.max(most, cell)], [Infinity, -Infinity]);
     const isNamed = labels && labels.length <= COLOURS.length;
     const shade = (cell) => {
-      if (typeof cell !== "number") return "#ddd";
+      if (typeof cell !== "number") return "#8884";
       const share = (cell - low) / (high - low || 1);
       return isNamed ? colour(cell) : `hsl(${260 - 205 * share} 65% ${28 + 42 * share}%)`;
     };
@@ -71,13 +75,18 @@ function showPlane({ variables, figures, held, states, is_whole, stages }) {
       pen.fillStyle = shade(cell);
       pen.fillRect(MARGIN + left, HEIGHT - bottom, edge(column + 1, wide, WIDTH) - left, bottom - edge(row + 1, tall, HEIGHT));
     });
-    Object.assign(pen, { fillStyle: "#222", font: "12px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
-    for (let at = 0; at < columns; at += Math.ceil(columns / 9)) {
+    Object.assign(pen, { fillStyle: ink(), font: "12px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
+    for (let at = 0; at < columns; at += Math.ceil(columns / Math.floor(WIDTH / 57))) {
       pen.fillText(text(variables[x].values[at]), MARGIN + ((at + 0.5) * WIDTH) / columns, HEIGHT + 12, 54);
     }
     pen.fillText(names[x], MARGIN + WIDTH / 2, HEIGHT + 31);
     for (let at = 0; x !== y && at < rows; at += Math.ceil(rows / 12)) {
       pen.fillText(text(variables[y].values[at]), MARGIN - 22, Math.min(HEIGHT - 6, HEIGHT - ((at + 0.5) * HEIGHT) / rows), 40);
+    }
+    if (cursor) {
+      cursor = [clamp(cursor[0], 0, columns - 1), clamp(cursor[1], 0, rows - 1)];
+      const [left, top] = [MARGIN + (cursor[0] * WIDTH) / columns, HEIGHT - ((cursor[1] + 1) * HEIGHT) / rows];
+      Object.assign(pen, { strokeStyle: ink(), lineWidth: 3 }).strokeRect(left, top, WIDTH / columns, HEIGHT / rows);
     }
     pen.rotate(-Math.PI / 2);
     if (x !== y) pen.fillText(names[y], -HEIGHT / 2, 8);
@@ -92,18 +101,25 @@ function showPlane({ variables, figures, held, states, is_whole, stages }) {
       add(entry, "span", "", "■ ").style.color = shade(cell);
       entry.append(says(cell));
     }
-    cellAt = (right, down) => {
-      const [column, row] = [Math.floor(((right - MARGIN) / WIDTH) * columns), Math.floor((1 - down / HEIGHT) * rows)];
+    const describe = (column, row) => {
       if (column < 0 || column >= columns || row < 0 || row >= rows) return "";
       const place = [[x, column], [y, row]].slice(0, x === y ? 1 : 2);
       const words = place.map(([axis, at]) => `${names[axis]} = ${text(variables[axis].values[at])}`);
       return `${words.join(", ")}: ${name} ${says(figure(column, row))}`;
     };
+    point = (right, down) => describe(Math.floor(((right - MARGIN) / WIDTH) * columns), Math.floor((1 - down / HEIGHT) * rows));
+    reading.textContent = cursor ? describe(...cursor) : "Point at the map, or move over it with the arrow keys.";
   }
   canvas.onmousemove = ({ offsetX, offsetY }) => {
     const scale = canvas.width / canvas.clientWidth;
-    reading.textContent = cellAt(offsetX * scale, offsetY * scale);
+    reading.textContent = point(offsetX * scale, offsetY * scale);
   };
+  const move = (right, down) => {
+    cursor = cursor ? [cursor[0] + right, cursor[1] - down] : [0, 0];
+    draw();
+  };
+  onKeys(Object.assign(canvas, { role: "img", ariaLabel: "Policy map" }), arrowKeys(move));
+  onThemeChange(draw);
   [shown, across, up].forEach((select) => (select.onchange = draw));
   draw();
 }

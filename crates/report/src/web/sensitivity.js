@@ -1,6 +1,6 @@
 const { measure, objective, range, breakpoints, corners, rows, more } = DATA;
 
-add(document.body, "h1", "", DATA.name.length > 120 ? `${DATA.name.slice(0, 120)}…` : DATA.name);
+heading(DATA.name);
 const count = ["no weight", "one weight"][breakpoints] ?? `${breakpoints} weights`;
 add(document.body, "p", "", `As the weight of ${measure} rises from ${range.join(" to ")}, a decision changes at ${count}.`);
 

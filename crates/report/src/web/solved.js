@@ -40,12 +40,12 @@ function showMap() {
   add(document.body, "h2", "", "Map");
   const controls = add(document.body, "p", "");
   const slider = add(controls, "input", "");
-  Object.assign(slider, { type: "range", max: frames.length - 1, hidden: frames.length < 2 });
+  Object.assign(slider, { type: "range", ariaLabel: horizon ? "Stages to go" : "Sweep", max: frames.length - 1, hidden: frames.length < 2 });
   slider.value = slider.max;
   const caption = add(controls, "span", "");
   const boxes = add(document.body, "div", "maps");
   const whole = add(boxes, "canvas", "");
-  // Cells too small for arrows get a close-up, which follows clicks on the whole map.
+  // Cells too small for arrows get a close-up, which follows clicks and keys on the whole map.
   const SIDE = 12;
   const cramped = Math.min(cellSize(rows, columns), boxes.clientWidth / columns) < LEGIBLE + 2;
   const close = cramped ? add(boxes, "canvas", "") : null;
@@ -65,16 +65,22 @@ function showMap() {
     const left = sweep ?? horizon;
     const when = horizon ? `Stage ${horizon - left}, with ${left} to go` : sweep ? `After sweep ${sweep}` : "The solution";
     caption.textContent =
-      ` ${when}; light to dark is ${worth} ${range.join(" to ")}.${close ? " Click the map for a close-up." : ""}`;
+      ` ${when}; light to dark is ${worth} ${range.join(" to ")}.${close ? " Click the map, or use the arrow keys on it, to move the close-up." : ""}`;
     drawCells(whole, frames[slider.value], [0, 0, rows, columns], range);
     drawClose();
   };
   whole.onclick = ({ offsetX, offsetY }) => {
-    const first = (share, all, shown) => Math.max(0, Math.min(all - shown, Math.round(share * all - shown / 2)));
+    const first = (share, all, shown) => clamp(Math.round(share * all - shown / 2), 0, all - shown);
     view[0] = first(offsetY / whole.clientHeight, rows, view[2]);
     view[1] = first(offsetX / whole.clientWidth, columns, view[3]);
     drawClose();
   };
+  const move = (right, down) => {
+    [view[0], view[1]] = [clamp(view[0] + down, 0, rows - view[2]), clamp(view[1] + right, 0, columns - view[3])];
+    drawClose();
+  };
+  if (close) onKeys(whole, arrowKeys(move));
+  Object.assign(whole, { role: "img", ariaLabel: "The values and best actions, which the table below lists" });
   slider.oninput();
 }
 
@@ -95,6 +101,19 @@ function showProgress() {
   plot(add(document.body, "div", ""), options, [sweeps, ...lines.map(([, all]) => all)]);
 }
 
+function showTrace({ lines, caveat }) {
+  add(document.body, "h2", "", "Where the policy leads");
+  const guide = "The chance of each state at each step from the start. An episode that has ended stays where it ended";
+  add(document.body, "p", "guide", `${guide}${caveat ? `; ${caveat}` : ""}.`);
+  const value = (_, y) => number(y);
+  const options = {
+    scales: { x: { time: false }, y: { range: [0, 1] } },
+    axes: [{ label: "step", incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500] }, {}],
+    series: [{ label: "step" }, ...lines.map(([label], at) => ({ label, value, stroke: colour(at), width: 2 }))],
+  };
+  plot(add(document.body, "div", ""), options, [[...lines[0][1].keys()], ...lines.map(([, chances]) => chances)]);
+}
+
 // A checkbox or a field, with its name.
 function field(parent, name, properties) {
   const box = add(parent, "label", "", `${name} `);
@@ -102,7 +121,7 @@ function field(parent, name, properties) {
 }
 
 function showDecisions() {
-  const PAGE = 50;
+  const [PAGE, FIND] = [50, "Find a state or action"];
   const { states, actions, policy, figures, ties, tied, next, draws } = decisions;
   const size = policy.length / figures.length;
   const state = (at) => states?.[at] ?? `${at}`;
@@ -116,7 +135,7 @@ function showDecisions() {
     add(document.body, "p", "", `${limit}. A table written with --out holds all.`);
   }
   const controls = add(document.body, "p", "controls");
-  const search = Object.assign(add(controls, "input", ""), { placeholder: "Find a state or action" });
+  const search = Object.assign(add(controls, "input", ""), { placeholder: FIND, ariaLabel: FIND });
   const whole = field(controls, "Exact match", { type: "checkbox" });
   const last = figures.length - 1;
   const stage = horizon && field(controls, `Stage (0 to ${last})`, { type: "number", min: 0, max: last, value: 0 });
@@ -153,7 +172,7 @@ function showDecisions() {
 
   controls.oninput = () => {
     const wanted = search.value.toLowerCase();
-    const chosen = Math.min(last, Math.max(0, Math.floor(stage?.value ?? 0)));
+    const chosen = clamp(Math.floor(stage?.value ?? 0), 0, last);
     const [from, to] = every?.checked ? [0, policy.length] : [chosen * size, (chosen + 1) * size];
     if (stage) stage.disabled = every.checked;
     // The states of that very name come first, then those with that very action.
@@ -170,7 +189,7 @@ function showDecisions() {
   controls.oninput();
 }
 
-add(document.body, "h1", "", DATA.name.length > 120 ? `${DATA.name.slice(0, 120)}…` : DATA.name);
+heading(DATA.name);
 const accuracy = DATA.accuracy ? ` ${DATA.accuracy.replace("every", "Every")}.` : "";
 const sentence = (line) => add(document.body, "p", "", `${line[0].toUpperCase()}${line.slice(1)}.`);
 DATA.uncertainty?.forEach(sentence);
@@ -181,5 +200,6 @@ DATA.figures.forEach(sentence);
 DATA.notes.forEach((note) => add(document.body, "p", "", `Note: ${note}`));
 if (map) showMap();
 if (DATA.plane) showPlane(DATA.plane);
-if (progress?.errors.some((error) => error > 0)) showProgress();
 showDecisions();
+if (DATA.trace) showTrace(DATA.trace);
+if (progress?.errors.some((error) => error > 0)) showProgress();

@@ -31,6 +31,7 @@ function summary(parent, { groups, figures }, plots) {
       const show = !row.classList.toggle("hidden");
       plots.forEach((plot) => plot.setSeries(1 + 3 * index, { show }));
     };
+    onKeys(row, { Enter: row.onclick, " ": row.onclick });
   });
 }
 
@@ -84,6 +85,7 @@ function chart(box, title, groups, { axis, grid, curves }) {
 const GUIDE =
   "Each figure is the interquartile mean over seeds, with a 95% bootstrap interval. Point at a chart " +
   "to read it, drag to zoom, and double-click to zoom out. Click a row to hide or show it. " +
+  "By keyboard, the arrows read a chart, + and - zoom, and Enter hides a row. " +
   "An infinite figure leaves a gap in its curve.";
 const RETURNED =
   "The table scores the policy that each run returned, on fresh episodes or exactly. A curve scores the " +
@@ -92,7 +94,7 @@ const RETURNED =
 const LOGGED =
   "Runs that no sweep has finished have no such score, so the table takes the last row of their log, " +
   "which may be of another policy than the one that they returned.";
-add(document.body, "h1", "", "valiter report");
+heading("valiter report");
 add(document.body, "p", "", `Runs: ${DATA.counts}.`);
 DATA.notes.forEach((note) => add(document.body, "p", "", `Note: ${note}.`));
 add(document.body, "p", "guide", GUIDE);
