@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from scipy import stats
-from test_rules import AVERAGE, command, problems, shop
+from test_rules import AVERAGE, problems, shop
+from test_rules_results import command
 
 import valiter
 from valiter import MDP, Real

@@ -331,3 +331,12 @@ def test_large_integers_stay_apart_beside_a_gap(kind):
     columns = dict(state=states, next_state=kind([states[1], None]), terminated=[False, True])
     mdp = valiter.MDP.from_table(columns | dict(probability=[1, 1], reward=[1, 2]))
     assert list(values(mdp).values()) == pytest.approx([2, 2])
+
+
+@pytest.mark.parametrize("last", ["é😀", "x" * 1000, 7, np.str_("n")])
+@pytest.mark.parametrize("kind", [dict, lambda columns: pd.DataFrame(columns, dtype=object)])
+def test_labels_that_are_python_objects_are_read_whatever_their_kind(last, kind):
+    ring = {"state": ["a", " b ", last], "next_state": ["b", last, "a"], "action": ["go"] * 3}
+    mdp = valiter.MDP.from_table(kind(ring | {"probability": [1.0] * 3, "reward": [7.0, 0.0, 0.0]}))
+    best = valiter.solve(mdp, 0.5)
+    assert [best.value(it) for it in ("a", "b", str(last))] == pytest.approx([8, 2, 4])

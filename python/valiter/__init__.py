@@ -21,9 +21,9 @@ _MODULES = {
     "Trajectory": "_chains",
     "evaluate": "_solving",
     "load": "_learning",
-    "model": "_models",
+    "model": "_sources",
     "play": "_playing",
-    "read": "_models",
+    "read": "_sources",
     "sensitivity": "_sensitivity",
     "solve": "_solving",
     "report": "_studies",
@@ -62,11 +62,12 @@ if TYPE_CHECKING:
     from ._chains import Chain, Trajectory
     from ._estimates import Estimate
     from ._learning import Agent, load, resume, train
-    from ._models import MDP, ModelNote, model, read
+    from ._models import MDP, ModelNote
     from ._playing import play
     from ._sensitivity import Sensitivity, sensitivity
     from ._simulations import Simulation
     from ._solving import Evaluation, NotCertified, Solution, evaluate, solve
+    from ._sources import model, read
     from ._studies import report, sweep
     from ._variables import Real
 else:

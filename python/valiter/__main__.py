@@ -1,4 +1,4 @@
-"""Run the command line as ``python -m valiter``."""
+"""Run the command line as `python -m valiter`."""
 
 from ._native import main
 

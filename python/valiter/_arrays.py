@@ -44,7 +44,7 @@ class Given(NamedTuple):
 
 
 def from_pairs(P: Any, r: Any, states: Any, actions: Any, given: Given) -> _native.Model:
-    """``r`` is a vector with a reward for each row of ``P``, or a matrix shaped like ``P``."""
+    """`r` is a vector with a reward for each row of `P`, or a matrix shaped like `P`."""
     is_alone = is_pandas(r) and not any(map(is_pandas, (P, states, actions)))
     if is_alone and r.index.dtype.kind not in "iu":
         raise ValueError("r has labels, but the rows of P have none to match; pass r.to_numpy()")
@@ -126,7 +126,7 @@ def from_arrays(P: Any, R: Any, layout: str | None, given: Given) -> _native.Mod
 def _transitions_in_order(
     P: Any, layout: str | None, given: Given
 ) -> tuple[Any, str, Given, NDArray[np.bool_] | None]:
-    """``P`` without labels, its layout, the labels, and which actions and states have rows."""
+    """`P` without labels, its layout, the labels, and which actions and states have rows."""
     listed, actions = (
         (P, given.actions) if is_frame(P) else _matrices.by_action(P, given.actions, "P")
     )
@@ -283,7 +283,7 @@ def _is_ragged(value: Any) -> bool:
 
 
 def _holds(value: Any, is_kind: Any) -> bool:
-    """Whether ``value`` is a list of matrices, of which one at least is of this kind."""
+    """Whether `value` is a list of matrices, of which one at least is of this kind."""
     is_list = (isinstance(value, list | tuple) or _is_ragged(value)) and len(value) > 0
     return is_list and not np.isscalar(value[0]) and any(map(is_kind, value))
 

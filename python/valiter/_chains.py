@@ -17,7 +17,7 @@ Integers = NDArray[np.int64]
 
 
 class Trajectory(NamedTuple):
-    """One sampled episode. ``states`` has one more entry than the other arrays."""
+    """One sampled episode. `states` has one more entry than the other arrays."""
 
     states: Integers
     actions: Integers
@@ -30,14 +30,14 @@ class Trajectory(NamedTuple):
 class Chain:
     """A Markov chain: a square transition matrix, or a model under a policy.
 
-    With ``rewards``, one for each state of the matrix, it is a reward process, which
-    :func:`valiter.evaluate` accepts. Where a method takes ``start``, that is a state, a dict or
+    With `rewards`, one for each state of the matrix, it is a reward process, which
+    `valiter.evaluate` accepts. Where a method takes `start`, that is a state, a dict or
     Series of probabilities by state, or a distribution; the default is the model's. In a
     distribution, an episode that has ended rests in the state where it ended.
 
     A matrix whose diagonal is negative is a generator: its other entries are rates in continuous
-    time, and ``rewards`` are per unit of time. A data frame goes by its labels, and a state with a
-    column but no row is terminal. ``terminal`` is as in :class:`MDP`.
+    time, and `rewards` are per unit of time. A data frame goes by its labels, and a state with a
+    column but no row is terminal. `terminal` is as in `MDP`.
     """
 
     def __init__(
@@ -100,30 +100,30 @@ class Chain:
 
     @property
     def destinations(self) -> list[Integers]:
-        """The states that each column of :meth:`absorption` stands for: the recurrent classes, and
+        """The states that each column of `absorption` stands for: the recurrent classes, and
         then each other state in which a transition ends the episode."""
         return [np.array(states, np.int64) for states in self._absorption[0]]
 
     def distribution(self, steps: float, start: Any = None) -> Floats:
-        """The probability of each state after ``steps`` steps; with rates, after that time."""
+        """The probability of each state after `steps` steps; with rates, after that time."""
         steps = steps if self.mdp._native.is_timed else count("steps", steps)
         return self._native.distribution(self.mdp._distribution(start), steps)
 
     def hitting_times(self, target: Any, *, bounds: bool = False) -> Any:
-        """The expected steps, or time, from each state to ``target``: a state, or several. It is 0
-        there, and infinite wherever the chain may never arrive. ``bounds=True`` gives a pair: the
+        """The expected steps, or time, from each state to `target`: a state, or several. It is 0
+        there, and infinite wherever the chain may never arrive. `bounds=True` gives a pair: the
         times, and how far each may be from the truth."""
         found = self._native.hitting_times(self.mdp._find_states(target, "target"))
         return found if bounds else found[0]
 
     def absorption(self, *, bounds: bool = False) -> Any:
-        """The chance of ending up in each of ``destinations``, as states x destinations.
-        ``bounds=True`` gives a pair: the chances, and how far each may be from the truth."""
+        """The chance of ending up in each of `destinations`, as states x destinations.
+        `bounds=True` gives a pair: the chances, and how far each may be from the truth."""
         found = [column.reshape(self.mdp.n_states, -1).copy() for column in self._absorption[1]]
         return tuple(found) if bounds else found[0]
 
     def stationary(self, start: Any = None) -> Floats:
-        """The long-run share of time in each state. ``start`` matters only with several classes."""
+        """The long-run share of time in each state. `start` matters only with several classes."""
         return self._native.stationary(self.mdp._distribution(start))
 
     def occupancy(self, gamma: float, start: Any = None) -> Floats:
@@ -139,7 +139,7 @@ class Chain:
         gamma: float | None = None,
         seed: int | None = None,
     ) -> list[Trajectory]:
-        """Draws episodes of at most ``steps`` steps. Their returns are discounted by ``gamma``,
+        """Draws episodes of at most `steps` steps. Their returns are discounted by `gamma`,
         or else by the model's discount, if it has one."""
         gamma = next(given for given in (gamma, self.mdp.gamma, 1.0) if given is not None)
         counts = (count("episodes", episodes), count("steps", steps))

@@ -58,7 +58,7 @@ class Vector(Array):
 
 
 class Table(Array):
-    """A parameter's ``array``, or the part of it at some ``indices``."""
+    """A parameter's `array`, or the part of it at some `indices`."""
 
     def __init__(
         self, graph: Graph, array: NDArray[Any], name: str | None, indices: tuple[Any, ...] = ()
@@ -88,7 +88,7 @@ class Table(Array):
         return Vector(self.graph, self.entries())
 
     def node(self, op: str) -> int:
-        """A new node that does ``op`` with the table at these indices."""
+        """A new node that does `op` with the table at these indices."""
         add = self.graph.new if op == "draw" else self.graph.node
         return add({op: self._number}, *map(self.graph.of, self.indices))
 
@@ -195,7 +195,7 @@ class Lookup(dict[Any, Any]):
 
 
 def pick(key: Any, choices: Iterable[tuple[Any, Any]]) -> Any:
-    """The item of ``choices`` whose own key is ``key``; NaN, and so an error, if there is none."""
+    """The item of `choices` whose own key is `key`; NaN, and so an error, if there is none."""
     choices = list(choices)
     if choices and isinstance(first := choices[0][1], Mapping):
         inner = [name for name in first if all(name in item for _, item in choices)]
@@ -274,7 +274,7 @@ def wrap(graph: Graph, value: Any) -> Any:
 
 
 def varies(value: Any) -> bool:
-    """Whether ``value`` holds anything that the parameters alone do not decide."""
+    """Whether `value` holds anything that the parameters alone do not decide."""
     if isinstance(value, Table):
         return varies(value.indices)
     if isinstance(value, Symbol):
@@ -283,7 +283,7 @@ def varies(value: Any) -> bool:
 
 
 def concrete(value: Any) -> Any:
-    """``value``, which does not vary, in plain numbers."""
+    """`value`, which does not vary, in plain numbers."""
     if isinstance(value, Known | Table):
         return value.fix()
     if isinstance(value, Vector) or isinstance(value, np.ndarray) and value.dtype == object:
@@ -292,7 +292,7 @@ def concrete(value: Any) -> Any:
 
 
 def convert(value: Any, each: Callable[[Any], Any]) -> Any:
-    """A list, tuple, dict or slice with ``each`` applied to its parts; anything else as it is."""
+    """A list, tuple, dict or slice with `each` applied to its parts; anything else as it is."""
     if isinstance(value, slice):
         return slice(*map(each, _parts(value)))
     if isinstance(value, dict):

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 
 class Estimate:
-    """A policy's start value, as far as it can be told from ``returns``: one for each episode.
+    """A policy's start value, as far as it can be told from `returns`: one for each episode.
 
-    Episodes of the same seed meet the same luck, so ``one - other`` estimates the difference
+    Episodes of the same seed meet the same luck, so `one - other` estimates the difference
     between two policies far more closely than either is known."""
 
     def __init__(self, returns: NDArray[np.float64], criterion: str, level: float) -> None:
@@ -23,7 +23,7 @@ class Estimate:
 
     @property
     def start_interval(self) -> tuple[float, float]:
-        """Holds the truth with about the chance ``level``."""
+        """Holds the truth with about the chance `level`."""
         reach = NormalDist().inv_cdf((1 + self.level) / 2) * self.standard_error
         return self.start_value - reach, self.start_value + reach
 

@@ -12,7 +12,7 @@ from ._labels import Indices
 
 
 class Fields:
-    """As :class:`Variables` for rules, but not every combination need be a state."""
+    """As `Variables` for rules, but not every combination need be a state."""
 
     def __init__(self, model: _native.Model) -> None:
         found = _native.state_fields(model)
@@ -21,7 +21,7 @@ class Fields:
         self._positions = {name: positions for name, *_, positions in found}
 
     def columns(self, states: Indices) -> dict[str, list[Any]]:
-        """Each variable's value in each of ``states``."""
+        """Each variable's value in each of `states`."""
         return {
             column: np.array([*self.values[name], None], object)[
                 self._positions[name][states]
@@ -41,14 +41,14 @@ class Fields:
         return self._having(self._find(values))
 
     def place_near(self, at: Mapping[str, Any], start: Any) -> dict[str, int]:
-        """The positions in the state with the values ``at`` that is likeliest under ``start``."""
+        """The positions in the state with the values `at` that is likeliest under `start`."""
         if not len(found := self._having(self._find(at))):
             raise ValueError(f"there is no state with {dict(at)}")
         state = found[np.argmax(start[found])]
         return {name: int(positions[state]) for name, positions in self._positions.items()}
 
     def states_over(self, held: Mapping[str, int], *free: str) -> Indices:
-        """The state at each combination of the ``free`` variables, or -1."""
+        """The state at each combination of the `free` variables, or -1."""
         found = self._having({name: at for name, at in held.items() if name not in free})
         states = np.full([len(self.values[name]) for name in free], -1)
         states[tuple(self._positions[name][found] for name in free)] = found

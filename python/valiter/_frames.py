@@ -1,9 +1,11 @@
-"""Takes the columns out of a data frame: numbers and Arrow's text in place, other text as codes."""
+"""Takes the columns out of a data frame: numbers in place, and text joined or as codes."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from . import _native
 
 
 def library_of(value: Any) -> str:
@@ -83,7 +85,7 @@ def cells(column: Any) -> list[Any]:
 
 
 def text(label: Any) -> str:
-    """How a model spells ``label``. NumPy's numbers in a tuple are spelled as Python's are."""
+    """How a model spells `label`. NumPy's numbers in a tuple are spelled as Python's are."""
     if type(label) is tuple:
         label = tuple(part.item() if isinstance(part, np.generic) else part for part in label)
     return label.decode() if isinstance(label, bytes) else str(label)
@@ -94,6 +96,9 @@ def _column(column: Any) -> Any:
     library = library_of(column)
     if library == "pandas" and getattr(column.dtype, "storage", None) == "pyarrow":
         return _arrow_column(column.array.__arrow_array__())
+    is_objects = library == "pandas" and str(column.dtype) in ("object", "str", "string")
+    if is_objects and (joined := _native.joined_text(np.asarray(column, object))):
+        return joined
     if library == "pandas" and (column.dtype.kind not in "iuf" or _has_integer_gaps(column)):
         try:
             return _coded(*column.factorize())
@@ -168,6 +173,9 @@ def _plain_column(column: Any) -> Any:
 
 
 def _texts(column: Any) -> Any:
+    column = np.fromiter(column, object)
+    if joined := _native.joined_text(column):
+        return joined
     numbers: dict[str, int] = {}
     return _coded([numbers.setdefault(_cell(cell), len(numbers)) for cell in column], numbers)
 

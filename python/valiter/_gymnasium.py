@@ -1,4 +1,4 @@
-"""Whether a Gymnasium environment does what its table ``P`` says."""
+"""Whether a Gymnasium environment does what its table `P` says."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -61,7 +61,7 @@ def _passes_through(wrapper: Any, method: str) -> bool:
 
 
 def _disagreement(env: Any, table: Any) -> str | None:
-    """The first step of a copy of ``env`` that ``table`` rules out, among those that are tried."""
+    """The first step of a copy of `env` that `table` rules out, among those that are tried."""
     try:
         copy = deepcopy(env, {id(table): table})
         copy.render_mode = None
@@ -78,7 +78,7 @@ def _disagreement(env: Any, table: Any) -> str | None:
 
 
 def _steps(env: Any, table: Any) -> Iterator[tuple[int, int, Any]]:
-    """Each pair that can be reached, if the state is kept in ``s``; and then a random walk."""
+    """Each pair that can be reached, if the state is kept in `s`; and then a random walk."""
     state, random = int(env.reset(seed=0)[0]), np.random.default_rng(0)
     met = (
         [state] if isinstance(getattr(env, "s", None), int | np.integer) and env.s == state else []

@@ -26,14 +26,14 @@ class Axis:
     """The labels of a model's states, or of its actions; a range if they are only numbered."""
 
     def __init__(self, kind: str, labels: Sequence[Any], *, is_callers: bool = False) -> None:
-        """``is_callers`` says that the caller chose this order, in the call that makes a model."""
+        """`is_callers` says that the caller chose this order, in the call that makes a model."""
         self.kind, self.labels, self._is_callers = kind, labels, is_callers
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def find(self, label: Any) -> int | None:
-        """Where ``label`` stands, as an object or as text. 2, 2.0 and "2" are the same."""
+        """Where `label` stands, as an object or as text. 2, 2.0 and "2" are the same."""
         if isinstance(self.labels, range):
             whole = int(label) if isinstance(label, str) and label.isdecimal() else _whole(label)
             return whole if whole is not None and 0 <= whole < len(self.labels) else None
@@ -49,7 +49,7 @@ class Axis:
         return int(self.indices([label], or_position=or_position)[0]) if found is None else found
 
     def indices(self, labels: Iterable[Any], *, or_position: bool = False) -> Indices:
-        """Where each of ``labels`` stands. With ``or_position`` an integer may also be a position,
+        """Where each of `labels` stands. With `or_position` an integer may also be a position,
         but only among labels that are not integers, so that the two are never mixed up."""
         labels = list(labels)
         found = list(map(self.find, labels))
@@ -69,7 +69,7 @@ class Axis:
         return np.array(found, np.int64)
 
     def place(self, labels: Any, name: str, *, or_position: bool = False) -> Indices:
-        """Where the entries of the argument ``name`` belong, given their ``labels``."""
+        """Where the entries of the argument `name` belong, given their `labels`."""
         counted = np.arange(len(labels))
         if only_counts(labels):
             if (
@@ -93,7 +93,7 @@ class Axis:
         return found
 
     def require(self, found: Indices, name: str, needed: Any = True) -> None:
-        """Refuses an argument whose labels, once ``found``, leave out one that is ``needed``."""
+        """Refuses an argument whose labels, once `found`, leave out one that is `needed`."""
         missing = np.flatnonzero((np.bincount(found, minlength=len(self)) == 0) & needed)
         if len(missing):
             raise ValueError(f"{name} has nothing for {self.describe(missing[0])}")
@@ -153,7 +153,7 @@ class Grid(NamedTuple):
 
 
 def only_counts(labels: Any) -> bool:
-    """Whether ``labels`` is an index that pandas made up."""
+    """Whether `labels` is an index that pandas made up."""
     if not hasattr(labels, "names"):
         return isinstance(labels, Unlabelled)
     is_plain = labels.names == [None] and labels.dtype.kind == "i"
@@ -161,7 +161,7 @@ def only_counts(labels: Any) -> bool:
 
 
 def carries_labels(given: Any) -> bool:
-    """Whether reading ``given`` by position would throw labels away."""
+    """Whether reading `given` by position would throw labels away."""
     if is_pandas(given):
         return not all(map(only_counts, given.axes))
     is_xarray = hasattr(given, "dims") and bool(getattr(given, "indexes", None))
@@ -169,7 +169,7 @@ def carries_labels(given: Any) -> bool:
 
 
 def plain_array(given: Any, name: str) -> NDArray[Any]:
-    """``given`` by position. It must hold no labels and no masked entries."""
+    """`given` by position. It must hold no labels and no masked entries."""
     parts = [given]
     while parts:
         if any(map(carries_labels, parts)):
@@ -210,7 +210,7 @@ def state_table(given: Any) -> dict[str, Any] | None:
 
 
 def keyed(given: Any, name: str, column: str) -> Keyed | None:
-    """The labels and numbers in a dict, a Series, or the ``column`` or only column of a table."""
+    """The labels and numbers in a dict, a Series, or the `column` or only column of a table."""
     if isinstance(given, Keyed):
         return given
     if (table := state_table(given)) is not None:
@@ -228,7 +228,7 @@ def keyed(given: Any, name: str, column: str) -> Keyed | None:
 
 
 def vector(axis: Axis, given: Any, name: str, column: str, needed: Any = False) -> Floats:
-    """A number for each label; 0 for one that is left out, and not ``needed``."""
+    """A number for each label; 0 for one that is left out, and not `needed`."""
     if (entries := keyed(given, name, column)) is None:
         return floats(given, name).ravel()
     is_dict = isinstance(given, Mapping) and state_table(given) is None
@@ -242,7 +242,7 @@ def vector(axis: Axis, given: Any, name: str, column: str, needed: Any = False) 
 
 
 def grid(frame: Any) -> Grid:
-    """The rows' labels are the index or else the first column, if that is text or ``state``."""
+    """The rows' labels are the index or else the first column, if that is text or `state`."""
     if is_pandas(frame):
         first = frame.columns[0] if frame.shape[1] else None
         holds_labels = first is not None and _is_label_column(first, frame.iloc[:1, 0])
@@ -260,7 +260,7 @@ def grid(frame: Any) -> Grid:
 
 def matrix(rows: Axis, columns: Axis, frame: Any, name: str, needed: Any = None) -> Floats:
     """A data frame in the order of both axes, with 0 where it has nothing. If any rows are
-    ``needed``, so is every column."""
+    `needed`, so is every column."""
     given = frame if isinstance(frame, Grid) else grid(frame)
     down, across = rows.place(given.rows, name), columns.place(given.columns, name)
     if needed is not None:
@@ -282,7 +282,7 @@ def rows_in_order(axis: Axis, given: Any, name: str) -> Any:
 
 
 def same_rows(parts: Mapping[Any, Any]) -> dict[Any, Any]:
-    """``parts``, which have the same rows, with those that have an index put in one order."""
+    """`parts`, which have the same rows, with those that have an index put in one order."""
     indexed = [(name, part.index) for name, part in parts.items() if is_pandas(part)]
     for name, index in indexed[1:]:
         first, order = indexed[0]
@@ -298,7 +298,7 @@ def same_rows(parts: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def names(labels: Iterable[Any] | None, name: str) -> list[str] | None:
-    """The labels that the argument ``name`` gives to the rows of an array, in order."""
+    """The labels that the argument `name` gives to the rows of an array, in order."""
     if labels is None:
         return None
     given: Any = labels
@@ -311,7 +311,7 @@ def names(labels: Iterable[Any] | None, name: str) -> list[str] | None:
 
 
 def ends(terminal: Any, axis: Axis | None = None) -> list[tuple[Any, float | None]]:
-    """Each state that ``terminal`` names, with its worth if it has one."""
+    """Each state that `terminal` names, with its worth if it has one."""
     if is_pandas(terminal) and terminal.ndim == 1 and terminal.dtype.kind in "biuf":
         if terminal.dtype.kind == "b":
             return [(state, None) for state in terminal.index[terminal]]

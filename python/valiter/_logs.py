@@ -35,13 +35,13 @@ class Uncertainty:
 
     @property
     def start_estimate(self) -> float | None:
-        """What the policy really earns from the start. Unlike ``start_value``, which is as counted,
+        """What the policy really earns from the start. Unlike `start_value`, which is as counted,
         it does not flatter a policy that was chosen from the same data."""
         return self._estimate("start")[0]
 
     @property
     def start_interval(self) -> tuple[float, float] | None:
-        """An interval around that, which holds the truth as often as ``level`` says."""
+        """An interval around that, which holds the truth as often as `level` says."""
         return self._estimate("start")[1]
 
     @property

@@ -81,7 +81,7 @@ def _axes(names: list[str], view: View) -> tuple[str, str | None]:
 
 
 def _name_axis(axis: Any, name: str, values: Sequence[Any] | NDArray[Any] | None) -> None:
-    """Ticks stand at positions, and show the ``values`` there."""
+    """Ticks stand at positions, and show the `values` there."""
     axis.set_label_text(name, parse_math=False)
     if values is None:
         return

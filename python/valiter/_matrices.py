@@ -27,9 +27,9 @@ def by_action(given: Any, actions: Axis | None, name: str) -> tuple[Any, Axis | 
 def over_states(
     matrices: list[Any], states: Axis | None, name: str
 ) -> tuple[list[Any], Axis | None, NDArray[np.bool_] | None]:
-    """The ``matrices`` as square arrays, their states, and for each which states it has a row for.
+    """The `matrices` as square arrays, their states, and for each which states it has a row for.
 
-    Unless the ``states`` are given, they are those with rows and then those that are only entered.
+    Unless the `states` are given, they are those with rows and then those that are only entered.
     """
     grids = [_sides(it, states, name) if is_frame(it) else None for it in matrices]
     labelled = [grid for grid in grids if grid is not None]
@@ -51,7 +51,7 @@ def over_states(
 def as_probabilities(
     rows: Floats, has_row: NDArray[np.bool_]
 ) -> tuple[Floats, NDArray[np.bool_], Floats | None]:
-    """The ``rows`` of labelled matrices, read as a workbook's are: a row of zeros is none, and the
+    """The `rows` of labelled matrices, read as a workbook's are: a row of zeros is none, and the
     entries may be percentages or counts. Also returns the count of each row that is left."""
     sums = rows.sum(axis=1).reshape(has_row.shape)
     if not np.isfinite(sums).all() or (rows < 0).any():

@@ -1,4 +1,4 @@
-"""Models: from files, arrays, tables, Gymnasium, functions and the built-in catalogue."""
+"""A model, and how one is made from arrays, tables, Gymnasium and functions."""
 
 from __future__ import annotations
 
@@ -7,13 +7,12 @@ import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from os.path import basename
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _arrays, _frames, _gymnasium, _labels, _native
+from . import _arrays, _frames, _gymnasium, _labels, _native, _reading
 from ._fields import Fields
 from ._labels import Axis, Indices
 
@@ -34,12 +33,12 @@ class ModelNote(UserWarning):
 class MDP:
     """A validated Markov decision process. With one action in each state it is a reward process.
 
-    Make one with :func:`read`, :func:`model` or a ``from_`` method. Most of them take:
+    Make one with `read`, `model` or a `from_` method. Most of them take:
 
-    - ``start``: a state, a dict or Series of probabilities by state, or one for each state;
-    - ``terminal``: a state or a list of states at which episodes end, or a dict of their worths;
-    - ``gamma``: the discount to use when a solver is given none;
-    - ``minimize``: whether the rewards are costs.
+    - `start`: a state, a dict or Series of probabilities by state, or one for each state;
+    - `terminal`: a state or a list of states at which episodes end, or a dict of their worths;
+    - `gamma`: the discount to use when a solver is given none;
+    - `minimize`: whether the rewards are costs.
 
     Whatever has labels, such as a Series or a data frame, is matched by them.
     """
@@ -66,8 +65,8 @@ class MDP:
         gamma: float | None = None,
         minimize: bool = False,
     ) -> MDP:
-        """Row ``i`` of ``P``, sparse or dense, and ``r[i]`` belong to ``actions[i]`` in
-        ``states[i]``. A state that has no row is terminal, and a reward of -inf forbids its
+        """Row `i` of `P`, sparse or dense, and `r[i]` belong to `actions[i]` in
+        `states[i]`. A state that has no row is terminal, and a reward of -inf forbids its
         pair."""
         given = _arrays.Given.of(state_labels, action_labels, terminal, minimize)
         return cls(_arrays.from_pairs(P, r, states, actions, given))._finish(start, gamma)
@@ -86,9 +85,9 @@ class MDP:
         gamma: float | None = None,
         minimize: bool = False,
     ) -> MDP:
-        """``P`` is (A, S, S), (S, A, S) or (S, S, A), for ``layout`` "ass", "sas" or "ssa", or a
-        list or dict of one sparse matrix or data frame for each action. ``R`` is (S,), (S, A),
-        shaped like ``P``, or a list of one matrix for each action. A reward of -inf forbids an
+        """`P` is (A, S, S), (S, A, S) or (S, S, A), for `layout` "ass", "sas" or "ssa", or a
+        list or dict of one sparse matrix or data frame for each action. `R` is (S,), (S, A),
+        shaped like `P`, or a list of one matrix for each action. A reward of -inf forbids an
         action, and a state whose every action is forbidden is worth -inf."""
         given = _arrays.Given.of(state_labels, action_labels, terminal, minimize)
         return cls(_arrays.from_arrays(P, R, layout, given))._finish(start, gamma)
@@ -108,8 +107,8 @@ class MDP:
     ) -> MDP:
         """A transition table or a matrix in pandas, Polars, Arrow or a dict of columns, read as a
         file is. A dict of data frames is read as the sheets of a workbook are."""
-        reading = _reading(terminal, reward, columns, select)
-        return cls(_from_frame(frame, reading))._finish(start, gamma, minimize)
+        reading = _reading.options(terminal, reward, columns, select)
+        return cls(_reading.from_frame(frame, reading))._finish(start, gamma, minimize)
 
     @classmethod
     def from_log(
@@ -129,19 +128,21 @@ class MDP:
     ) -> MDP:
         """A model counted from observed steps, whose answers say how sure they are.
 
-        ``frame`` is as in :meth:`from_table`, or a path. Its columns are ``state``, ``action``,
-        ``next_state`` and ``reward`` or ``cost``, and if it likes ``terminated`` and ``count``. In
-        a panel, ``unit`` and ``time`` name two columns, and the unit's next row holds the next
-        state if it lies one ``time_step`` later: a number, or a word such as "month"."""
-        reading = _reading(terminal, reward, columns, select) | _panel(unit, time, time_step)
+        `frame` is as in `from_table`, or a path. Its columns are `state`, `action`,
+        `next_state` and `reward` or `cost`, and if it likes `terminated` and `count`. In
+        a panel, `unit` and `time` name two columns, and the unit's next row holds the next
+        state if it lies one `time_step` later: a number, or a word such as "month"."""
+        reading = _reading.options(terminal, reward, columns, select) | _reading.panel(
+            unit, time, time_step
+        )
         reading["format"] = "log"
         is_path = isinstance(frame, str | PathLike)
-        native = _native.read(frame, reading) if is_path else _from_frame(frame, reading)
+        native = _native.read(frame, reading) if is_path else _reading.from_frame(frame, reading)
         return cls(native)._finish(start, gamma, minimize)
 
     @classmethod
     def from_gymnasium(cls, env: Any, *, start: Any = None, gamma: float | None = None) -> MDP:
-        """The table ``env.unwrapped.P``, with the start distribution and the time limit. ``env``
+        """The table `env.unwrapped.P`, with the start distribution and the time limit. `env`
         may also be a Gymnasium id, or such a table itself. An environment that does something
         else than its table says, as under a reward wrapper, is refused."""
         if isinstance(env, str):
@@ -174,11 +175,11 @@ class MDP:
         gamma: float | None = None,
         minimize: bool = False,
     ) -> MDP:
-        """Explores the states that can be reached from ``start``: one state, a list of equally
+        """Explores the states that can be reached from `start`: one state, a list of equally
         likely ones, or a dict of states and probabilities. States and actions are any hashable
-        objects. ``actions(state)`` gives the legal actions, none in a terminal state.
-        ``outcomes(state, action)`` gives tuples ``(probability, next_state, reward)``, with
-        ``terminated`` as an optional fourth item, as in Gymnasium's tables."""
+        objects. `actions(state)` gives the legal actions, none in a terminal state.
+        `outcomes(state, action)` gives tuples `(probability, next_state, reward)`, with
+        `terminated` as an optional fourth item, as in Gymnasium's tables."""
         if _frames.is_pandas(start):
             start = _probabilities(start)
         if isinstance(start, list | set):
@@ -216,14 +217,14 @@ class MDP:
     ) -> RulesMDP:
         """A model from one function, which is traced once and solved without its matrix.
 
-        ``step`` asks by name for any variable or parameter, for ``draw`` and, under a horizon, for
-        ``stage``. It computes with NumPy's functions, and returns a dict: the next value of each
-        state variable that changes, ``reward`` or ``cost``, and if it likes ``allowed`` and
-        ``terminated``. ``draw(chances)`` is a random index into them.
+        `step` asks by name for any variable or parameter, for `draw` and, under a horizon, for
+        `stage`. It computes with NumPy's functions, and returns a dict: the next value of each
+        state variable that changes, `reward` or `cost`, and if it likes `allowed` and
+        `terminated`. `draw(chances)` is a random index into them.
 
         A variable is a range, a list of labels or of numbers, a NumPy grid of floats, which
-        interpolates, or a :class:`Real`; a list of those is a vector. ``start`` is a dict of the
-        variables' values, or a function that may ask for ``draw`` and returns one."""
+        interpolates, or a `Real`; a list of those is a vector. `start` is a dict of the
+        variables' values, or a function that may ask for `draw` and returns one."""
         from ._rules import RulesMDP
 
         model, start = RulesMDP.traced(step, (states, actions or {}), parameters or {}, start)
@@ -231,7 +232,7 @@ class MDP:
 
     @cached_property
     def states(self) -> Sequence[Any]:
-        """The label of each state: text, a number, or the object given to ``from_function``."""
+        """The label of each state: text, a number, or the object given to `from_function`."""
         return self._native.state_labels() or range(self.n_states)
 
     @cached_property
@@ -323,13 +324,13 @@ class MDP:
         return mdp
 
     def save(self, path: Path) -> None:
-        """Writes the model as ``.npz``, ``.csv`` or ``.tsv``."""
+        """Writes the model as `.npz`, `.csv` or `.tsv`."""
         if note := self._native.save(path):
             warnings.warn(note, ModelNote, stacklevel=2)
 
     def to_gymnasium(self, horizon: int | None = None, max_episode_steps: int | None = None) -> Any:
         """The model as a Gymnasium environment, in which costs are negative rewards. Where not all
-        actions are allowed, ``info["action_mask"]`` and ``action_masks()`` say which are."""
+        actions are allowed, `info["action_mask"]` and `action_masks()` say which are."""
         from gymnasium.wrappers import TimeLimit
 
         from ._as_gymnasium import ModelEnv
@@ -392,7 +393,7 @@ class MDP:
         return {kind: np.fromiter(labels, object, len(labels))[indices]}
 
     def _place_near_start(self, at: Mapping[str, Any]) -> dict[str, int]:
-        """The position of each variable: as ``at`` says, or else as at the start."""
+        """The position of each variable: as `at` says, or else as at the start."""
         return self._fields.place_near(at, self.start)
 
     def _states_over(self, held: Mapping[str, int], *free: str | None) -> Indices:
@@ -445,105 +446,6 @@ class MDP:
         for note in self.notes:
             warnings.warn(note, ModelNote, stacklevel=3)
         return self
-
-
-def read(
-    path: Path,
-    *,
-    start: Any = None,
-    terminal: Any = None,
-    reward: str | Literal[False] | None = None,
-    reward_file: Path | None = None,
-    columns: Mapping[str, object] | None = None,
-    select: Mapping[str, object] | None = None,
-    sheet: str | Iterable[str] | None = None,
-    unit: str | None = None,
-    time: str | None = None,
-    time_step: float | str | None = None,
-    underlying_mdp: bool = False,
-    format: str | None = None,
-    gamma: float | None = None,
-    minimize: bool | None = None,
-) -> MDP:
-    """Reads a transition table, a matrix or a log, as text, a workbook or Parquet; or a DRN, tra,
-    Cassandra or npz file. Each keyword is the flag of the same name: ``--select idoutcome=0`` is
-    ``select={"idoutcome": 0}``."""
-    reading = _reading(terminal, reward, columns, select)
-    reading.update(reward_file=reward_file, underlying_mdp=underlying_mdp, format=format)
-    reading.update(_panel(unit, time, time_step))
-    reading["sheet"] = [sheet] if isinstance(sheet, str) else list(map(str, sheet or []))
-    if (rules := _native.Rules.read(path)) is not None:
-        from ._rules import RulesMDP
-
-        if given := [name for name, value in reading.items() if value and value != "npz"]:
-            raise ValueError(f"{given[0]} does not apply to a model given as rules")
-        mdp: MDP = RulesMDP(rules)
-    else:
-        mdp = MDP(_native.read(path, reading))
-    mdp._name = basename(path)
-    return mdp._finish(start, gamma, minimize)
-
-
-def model(
-    name: str,
-    /,
-    *,
-    start: Any = None,
-    terminal: Any = None,
-    gamma: float | None = None,
-    **parameters: object,
-) -> MDP:
-    """A built-in model. ``valiter list`` shows their names and parameters."""
-    given = [
-        (key, "\n".join(value) if key == "map" and isinstance(value, list | tuple) else str(value))
-        for key, value in parameters.items()
-    ]
-    mdp = MDP(_native.built_in(name, given))
-    if terminal is not None:
-        mdp._native.end_at_named(_terminal_flags(terminal))
-    written = ",".join(f"{key}={value}" for key, value in given)
-    mdp._name = f"{name}:{written}" if 0 < len(written) <= 60 and "\n" not in written else name
-    return mdp._finish(start, gamma)
-
-
-def _reading(
-    terminal: Any,
-    reward: str | Literal[False] | None,
-    columns: Mapping[str, object] | None,
-    select: Mapping[str, object] | None,
-) -> dict[str, Any]:
-    return {
-        "terminal": _terminal_flags(terminal),
-        "reward": None if reward is False else reward,
-        "needs_no_reward": reward is False,
-        "columns": [(ours, str(theirs)) for ours, theirs in (columns or {}).items()],
-        "select": [(column, str(value)) for column, value in (select or {}).items()],
-        "reward_file": None,
-        "underlying_mdp": False,
-        "format": None,
-        "sheet": [],
-        **_panel(None, None, None),
-    }
-
-
-def _panel(unit: object, time: object, time_step: object) -> dict[str, str | None]:
-    given = {"unit": unit, "time": time, "time_step": time_step}
-    return {name: None if value is None else str(value) for name, value in given.items()}
-
-
-def _from_frame(frame: Any, reading: dict[str, Any]) -> _native.Model:
-    if isinstance(frame, Mapping) and any(map(_frames.is_frame, frame.values())):
-        return _native.from_sheets(
-            [(str(n), _frames.sheet(it)) for n, it in frame.items()], reading
-        )
-    frame = _labels.same_rows(frame) if isinstance(frame, Mapping) else frame
-    return _native.from_columns(*_frames.sheet(frame), reading)
-
-
-def _terminal_flags(terminal: Any) -> list[str]:
-    """``terminal`` as the shell takes it."""
-    ends = [(_frames.text(state), worth) for state, worth in _labels.ends(terminal)]
-    return [name if worth is None else f"{name}={worth!r}" for name, worth in ends]
 
 
 def _probabilities(series: Any) -> dict[Any, float]:

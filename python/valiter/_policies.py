@@ -20,7 +20,7 @@ def checked_model(mdp: MDP) -> _native.Model:
 
 
 def checked_policy(mdp: MDP, policy: Any, horizon: object = None) -> _native.Policies:
-    """See :func:`valiter.evaluate` for what ``policy`` may be."""
+    """See `valiter.evaluate` for what `policy` may be."""
     model = checked_model(mdp)
     if isinstance(policy, _native.Policies):
         return policy

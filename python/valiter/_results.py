@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from html import escape
 from importlib import import_module
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from . import _native
 from ._models import MDP, Path
 
-_ROWS_SHOWN = 60
+ROWS_SHOWN = 60
 ROWS_PRINTED = 20
 
 
@@ -32,7 +33,7 @@ class Exports:
     _native: _native.Answer
 
     def to_dict(self) -> dict[str, Any]:
-        """The columns of the table that ``--out`` writes."""
+        """The columns of the table that `--out` writes."""
         columns, states = _native.result_columns(self._native)
         return columns | self.mdp._fields.columns(states)
 
@@ -46,8 +47,8 @@ class Exports:
         return data_frame(columns, library)
 
     def save(self, path: Path) -> None:
-        """Writes ``.csv``, ``.tsv``, ``.xlsx``, ``.json`` or ``.npz``, as ``--out`` does, or for a
-        solution the ``.html`` page of ``--report``."""
+        """Writes `.csv`, `.tsv`, `.xlsx`, `.json` or `.npz`, as `--out` does, or for a
+        solution the `.html` page of `--report`."""
         _native.save_result(self._native, self.mdp._native, vars(self).get("_policies"), path)
 
     def draw(self, decimals: int = 1, stage: int = 0) -> str:
@@ -62,20 +63,23 @@ class Exports:
         return _native.result_table(self._native, ROWS_PRINTED)
 
     def _repr_html_(self) -> str:
-        lines, accuracy = _native.result_texts(self._native, _ROWS_SHOWN)
-        columns = [map(escape, cells) for cells in zip(*lines, strict=True) if any(cells[1:])]
+        lines, accuracy = _native.result_texts(self._native, ROWS_SHOWN)
+        columns = [cells for cells in zip(*lines, strict=True) if any(cells[1:])]
         header, *rows = zip(*columns, strict=True)
-        head = "".join(f"<th>{name}</th>" for name in header)
-        body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
-        more = self.mdp.n_states * (self.horizon or 1) - len(rows)
-        parts = [
-            repr(self).strip("<>").partition(", bound")[0],
-            accuracy,
-            more and f"{more:,} more rows",
-        ]
-        summary = escape("; ".join(str(part) for part in parts if part))
-        # The classes keep a notebook from typesetting labels that hold dollar signs.
-        return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{head}</tr></thead>'
-            f"<tbody>{body}</tbody></table><p>{summary}</p>"
-        )
+        summary = repr(self).strip("<>").partition(", bound")[0]
+        return html_table(header, rows, self.mdp.n_states * (self.horizon or 1), summary, accuracy)
+
+
+def html_table(header: Iterable[str], rows: list[Any], count: int, *summary: str | None) -> str:
+    """The first `rows` of `count`."""
+
+    def line(tag: str, cells: Iterable[object]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+
+    more = f"{count - len(rows):,} more rows" if count > len(rows) else None
+    # The classes keep a notebook from typesetting labels that hold dollar signs.
+    return (
+        f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line("th", header)}</thead>'
+        f"<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
+        f"<p>{escape('; '.join(filter(None, [*summary, more])))}</p>"
+    )

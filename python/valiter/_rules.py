@@ -22,7 +22,7 @@ from ._variables import VariableAxis, Variables, flatten
 
 
 class RulesMDP(MDP):
-    """What :meth:`MDP.from_rules` makes. Its states and actions are dicts by variable."""
+    """What `MDP.from_rules` makes. Its states and actions are dicts by variable."""
 
     states: Variables
     actions: Variables
@@ -43,7 +43,7 @@ class RulesMDP(MDP):
     def traced(
         cls, step: Callable[..., Any], variables: tuple[Any, Any], parameters: Any, start: Any
     ) -> tuple[RulesMDP, Any]:
-        """The model, and the ``start`` if that is not yet part of it."""
+        """The model, and the `start` if that is not yet part of it."""
         from ._tracing import has_real, trace
 
         if isinstance(start, Mapping) and has_real(variables[0]):
@@ -55,13 +55,13 @@ class RulesMDP(MDP):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The number of values of each state variable: ``values.reshape(shape)`` has an axis for
+        """The number of values of each state variable: `values.reshape(shape)` has an axis for
         each."""
         return self.states.shape
 
     @property
     def variables(self) -> dict[str, Sequence[Any]]:
-        """The values of each state variable, in the order of ``shape``."""
+        """The values of each state variable, in the order of `shape`."""
         return dict(self.states.values)
 
     @property
@@ -129,7 +129,7 @@ class RulesMDP(MDP):
         raise ValueError("rules take their measures from what the step returns")
 
     def save(self, path: Path) -> None:
-        """Writes the rules as ``.npz``, or their matrix as ``.csv`` or ``.tsv``."""
+        """Writes the rules as `.npz`, or their matrix as `.csv` or `.tsv`."""
         if os.fspath(path).lower().endswith(".npz"):
             self._rules.save(path)
         else:
@@ -167,7 +167,7 @@ class RulesMDP(MDP):
         return model
 
     def _formula(self, policy: Any) -> Rules | None:
-        """``policy`` traced, if it is a function that asks for the variables by name."""
+        """`policy` traced, if it is a function that asks for the variables by name."""
         from ._tracing import trace_policy
 
         if not callable(policy) or hasattr(policy, "_native"):

@@ -1,4 +1,4 @@
-"""The model in a Python file that is named on the command line, as in ``shop.py:model``."""
+"""The model in a Python file that is named on the command line, as in `shop.py:model`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ._models import MDP
 
 
 def model_in(path: Path, name: str) -> _native.Rules | _native.Model:
-    """``name`` is a model, or a function without arguments that makes one."""
+    """`name` is a model, or a function without arguments that makes one."""
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
     if not name:

@@ -15,7 +15,7 @@ from ._solving import native_settings
 
 
 class Change(NamedTuple):
-    """One decision that changes as the weight rises. ``stage`` is 0 without a horizon."""
+    """One decision that changes as the weight rises. `stage` is 0 without a horizon."""
 
     state: Any
     before: Any
@@ -26,10 +26,10 @@ class Change(NamedTuple):
 class Sensitivity:
     """How the best policy depends on the weight of one measure.
 
-    ``breakpoints`` are the weights at which a decision changes, each right to its entry of
-    ``bounds``, and ``changes`` lists those decisions. Before, between and after them, the best
-    policy earns ``values`` from the start without this weight, and has ``totals`` of the measure:
-    the corners of the trade-off curve. Those have ``value_bounds`` and ``total_bounds``.
+    `breakpoints` are the weights at which a decision changes, each right to its entry of
+    `bounds`, and `changes` lists those decisions. Before, between and after them, the best
+    policy earns `values` from the start without this weight, and has `totals` of the measure:
+    the corners of the trade-off curve. Those have `value_bounds` and `total_bounds`.
     """
 
     def __init__(self, mdp: MDP, native: _native.Breakpoints, low: float, high: float) -> None:
@@ -70,7 +70,7 @@ class Sensitivity:
         return data_frame(self.to_dict(), library)
 
     def save(self, path: Path) -> None:
-        """Writes ``.csv``, ``.tsv`` or ``.json``, or the ``.html`` page of ``--report``."""
+        """Writes `.csv`, `.tsv` or `.json`, or the `.html` page of `--report`."""
         self._native.save(path)
 
     def plot(self, ax: Any = None) -> Any:
@@ -102,8 +102,8 @@ def sensitivity(
     progress: bool = True,
     **more: Any,
 ) -> Sensitivity:
-    """Every weight of ``measure`` between ``low`` and ``high`` at which the best decision in some
-    state changes. The settings are those of :func:`solve`."""
+    """Every weight of `measure` between `low` and `high` at which the best decision in some
+    state changes. The settings are those of `solve`."""
     model, settings = checked_model(mdp), native_settings(mdp, dict(more, gamma=gamma))
     native = _native.Breakpoints(model, measure, (low, high), settings, bool(progress))
     return Sensitivity(mdp, native, low, high)

@@ -16,8 +16,8 @@ from ._results import data_frame
 class Simulation:
     """Episodes under a policy, from the start.
 
-    ``returns`` holds each one's discounted sum of rewards, ``lengths`` its steps and ``times`` the
-    time that those took. ``mean`` is the mean return, and ``standard_error`` the error of that.
+    `returns` holds each one's discounted sum of rewards, `lengths` its steps and `times` the
+    time that those took. `mean` is the mean return, and `standard_error` the error of that.
     """
 
     def __init__(

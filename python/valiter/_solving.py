@@ -32,8 +32,8 @@ class Sweep(NamedTuple):
 class Result(Exports, Uncertainty):
     """Values with a proven bound. Under a horizon, arrays have a leading axis of stages.
 
-    ``bound`` limits the error of every finite value or, under the average criterion, of every
-    gain; it is the largest of ``bounds``. ``notes`` holds what there is to know about the answer.
+    `bound` limits the error of every finite value or, under the average criterion, of every
+    gain; it is the largest of `bounds`. `notes` holds what there is to know about the answer.
     """
 
     _policies: _native.Policies
@@ -63,7 +63,7 @@ class Result(Exports, Uncertainty):
 
     @cached_property
     def bias_bounds(self) -> Floats | None:
-        """Under the average criterion, how far each of ``values`` may be from the truth."""
+        """Under the average criterion, how far each of `values` may be from the truth."""
         return None if self.gain is None else self._native.value_bounds()
 
     @cached_property
@@ -83,12 +83,12 @@ class Result(Exports, Uncertainty):
 
     @cached_property
     def start_bound(self) -> float:
-        """How far ``start_value`` may be from the truth."""
+        """How far `start_value` may be from the truth."""
         return self._native.start_bound(self.mdp.start)
 
     @cached_property
     def history(self) -> list[Sweep]:
-        """With ``record=True``, each sweep: ``history[0]`` is after the first."""
+        """With `record=True`, each sweep: `history[0]` is after the first."""
         return [Sweep(*sweep) for sweep in self._native.history()]
 
     @property
@@ -98,11 +98,11 @@ class Result(Exports, Uncertainty):
 
     @property
     def total_bounds(self) -> dict[str, float]:
-        """How far each of ``totals`` may be from the truth."""
+        """How far each of `totals` may be from the truth."""
         return {name: bound for name, _, bound in self._totals}
 
     def trace(self, steps: int | None = None) -> Floats:
-        """The distribution over the states at each of the steps 0 to ``steps``, from the start;
+        """The distribution over the states at each of the steps 0 to `steps`, from the start;
         with rates, at those times. The default is the horizon."""
         steps = None if steps is None else count("steps", steps)
         self.mdp._warn_if_counted()
@@ -111,7 +111,7 @@ class Result(Exports, Uncertainty):
     def simulate(
         self, episodes: int = 10_000, steps: int | None = None, *, seed: int | None = None
     ) -> Simulation:
-        """Draws episodes from the start. Without ``steps``, each runs to the horizon, until it
+        """Draws episodes from the start. Without `steps`, each runs to the horizon, until it
         ends, or until the discount leaves a billionth."""
         steps = None if steps is None else count("steps", steps)
         episodes = count("episodes", episodes)
@@ -133,11 +133,11 @@ class Result(Exports, Uncertainty):
         at: Mapping[str, Any] | None = None,
         show: str | None = None,
     ) -> Any:
-        """Draws a grid world's values and arrows, the policy over two of the model's ``variables``,
+        """Draws a grid world's values and arrows, the policy over two of the model's `variables`,
         or else each state's value, with matplotlib. Returns the axes.
 
-        ``x`` and ``y`` are by default the first two variables. The others are as ``at`` says, or
-        else as at the start. ``show`` names an action variable, or is "value". ``sweep=1`` draws
+        `x` and `y` are by default the first two variables. The others are as `at` says, or
+        else as at the start. `show` names an action variable, or is "value". `sweep=1` draws
         the first that was recorded."""
         from ._maps import View, plot_variables
         from ._plots import plot
@@ -187,7 +187,7 @@ class Solution(Result):
     @cached_property
     def probabilities(self) -> Floats:
         """The probability of each action in each state. Under a temperature or limits the policy
-        may randomise, and ``policy`` is then only the likeliest action."""
+        may randomise, and `policy` is then only the likeliest action."""
         return self._native.probabilities().reshape(*self._shape, -1)
 
     @property
@@ -197,7 +197,7 @@ class Solution(Result):
 
     @property
     def price_bounds(self) -> dict[str, float]:
-        """How far each of ``prices`` may be from the truth."""
+        """How far each of `prices` may be from the truth."""
         return {name: bound for name, _, bound in self._native.prices()}
 
     def action(self, state: object, stage: int = 0) -> Any:
@@ -219,7 +219,7 @@ class Solution(Result):
 
     @property
     def next_best_cost(self) -> Floats:
-        """What taking ``next_best_action`` once would lose; NaN where there is none."""
+        """What taking `next_best_action` once would lose; NaN where there is none."""
         return self._next_best[1].reshape(self._shape)
 
     @cached_property
@@ -279,7 +279,7 @@ class Evaluation(Result):
 
     @cached_property
     def gradient(self) -> Floats:
-        """The derivative of ``start_value`` (or of the gain) by each preference of a softmax table
+        """The derivative of `start_value` (or of the gain) by each preference of a softmax table
         that gives this policy: states x actions, NaN where an action is not available."""
         gradient = self.chain._native.gradient(self.mdp.start, self._native)
         return gradient.reshape(self.mdp.n_states, -1)
@@ -290,7 +290,7 @@ class Evaluation(Result):
 
 
 class NotCertified(RuntimeError):
-    """The accuracy that was asked for could not be proved. ``best`` is the answer that was
+    """The accuracy that was asked for could not be proved. `best` is the answer that was
     reached, with the bound that does hold."""
 
     best: Result
@@ -309,34 +309,34 @@ def solve(
     progress: bool = True,
     **more: Any,
 ) -> Solution:
-    """The best action in every state of ``mdp``, and what it is worth.
+    """The best action in every state of `mdp`, and what it is worth.
 
-    ``gamma`` is the discount, from 0 to 1, where 1 means total reward. ``criterion="average"``
-    asks for the reward per step, and ``horizon`` for a finite number of decisions. Without
-    ``tol``, each state's bound is 1e-6 or the best that rounding allows, and the start value has
-    six digits; a ``tol`` that cannot be met raises :class:`NotCertified`.
+    `gamma` is the discount, from 0 to 1, where 1 means total reward. `criterion="average"`
+    asks for the reward per step, and `horizon` for a finite number of decisions. Without
+    `tol`, each state's bound is 1e-6 or the best that rounding allows, and the start value has
+    six digits; a `tol` that cannot be met raises `NotCertified`.
 
-    ``weights={"downtime": 50}`` adds other measures to the reward or cost, and
-    ``limits={"downtime": 3}`` keeps their expected totals at most so high. ``reach`` asks for the
-    greatest chance of reaching some states, or with ``minimize`` the least, before any to
-    ``avoid``. A ``temperature`` solves the soft Bellman equation.
+    `weights={"downtime": 50}` adds other measures to the reward or cost, and
+    `limits={"downtime": 3}` keeps their expected totals at most so high. `reach` asks for the
+    greatest chance of reaching some states, or with `minimize` the least, before any to
+    `avoid`. A `temperature` solves the soft Bellman equation.
 
-    For a model from a log, ``level`` sets how often an interval holds the truth, ``caution`` what
-    an action pays for having been seen seldom, and ``draws`` and ``seed`` the models that are
-    drawn. ``as_exact=True`` takes the counts to be the truth.
+    For a model from a log, `level` sets how often an interval holds the truth, `caution` what
+    an action pays for having been seen seldom, and `draws` and `seed` the models that are
+    drawn. `as_exact=True` takes the counts to be the truth.
 
-    ``method`` is "auto", "value-iteration", "in-place", "policy-iteration",
-    "modified-policy-iteration", "krylov" or "wavefront". The other settings are ``must_end``,
-    ``initial_values``, ``final_values``, ``record``, ``max_sweeps`` and ``threads``. For rules
-    under a horizon, ``keep="policy"`` or ``"first"`` and ``out="stages.csv"`` save memory.
+    `method` is "auto", "value-iteration", "in-place", "policy-iteration",
+    "modified-policy-iteration", "krylov" or "wavefront". The other settings are `must_end`,
+    `initial_values`, `final_values`, `record`, `max_sweeps` and `threads`. For rules
+    under a horizon, `keep="policy"` or `"first"` and `out="stages.csv"` save memory.
     """
     if initial_policy is not None:
         more["initial_policy"] = checked_policy(mdp, initial_policy, horizon)
     more.update(gamma=gamma, criterion=criterion, horizon=horizon, minimize=minimize)
     if isinstance(mdp, RulesMDP):
-        from . import _rule_results
+        from . import _rule_solving
 
-        return _rule_results.solve(mdp, bool(progress), dict(more, tol=tol, method=method))
+        return _rule_solving.solve(mdp, bool(progress), dict(more, tol=tol, method=method))
     return _answer(Solution, mdp, None, progress, tol=tol, method=method, **more)
 
 
@@ -352,27 +352,27 @@ def evaluate(
     progress: bool = True,
     **more: Any,
 ) -> Any:
-    """What ``policy`` is worth in ``mdp``. The settings are those of :func:`solve`.
+    """What `policy` is worth in `mdp`. The settings are those of `solve`.
 
-    ``policy`` is one action (index or label) for each state; a table of states x actions with
+    `policy` is one action (index or label) for each state; a table of states x actions with
     probabilities; a dict, a Series or a function from each state to an action, or to a dict of
     actions and probabilities; under a horizon, a row of actions for each stage; a solution, an
-    evaluation, a chain or an agent; a table such as ``to_frame()`` gives, or the path of one; or
+    evaluation, a chain or an agent; a table such as `to_frame()` gives, or the path of one; or
     "uniform", or "logged" for what a log shows was done. Whatever has labels is matched by them. A
-    reward process or a :class:`Chain` needs none.
+    reward process or a `Chain` needs none.
 
     For rules, a function that asks for the variables by name is traced like their step. Where they
-    cannot be solved, or with ``method="simulation"``, the answer is an :class:`Estimate`, which
-    takes ``episodes``, ``seed`` and ``level``.
+    cannot be solved, or with `method="simulation"`, the answer is an `Estimate`, which
+    takes `episodes`, `seed` and `level`.
     """
     if isinstance(mdp, Chain):
         policy = mdp._policies if policy is None else policy
         mdp = mdp.mdp
     more.update(gamma=gamma, criterion=criterion, horizon=horizon)
     if isinstance(mdp, RulesMDP):
-        from . import _rule_results
+        from . import _rule_solving
 
-        return _rule_results.evaluate(
+        return _rule_solving.evaluate(
             mdp, policy, bool(progress), dict(more, tol=tol, method=method)
         )
     mdp, policies = model_and_policy(mdp, policy, horizon)
@@ -393,6 +393,10 @@ def _answer(
     result = kind(mdp, native)
     if isinstance(result, Evaluation) and policies is not None:
         result._policies = policies
+    return certified(result, shortfall)
+
+
+def certified(result: Kind, shortfall: str | None) -> Kind:
     if shortfall:
         error = NotCertified(shortfall)
         error.best = result

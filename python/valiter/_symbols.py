@@ -123,7 +123,7 @@ for _name in _METHODS.split():
 
 
 class Symbol(Traced):
-    """One number. It ``is_flag`` if that is a truth value."""
+    """One number. It `is_flag` if that is a truth value."""
 
     def __init__(self, graph: Graph, node: int, is_flag: bool = False) -> None:
         self.graph, self.node, self.is_flag = graph, node, is_flag
@@ -196,7 +196,7 @@ class Known(Symbol):
 
 
 class Label(Symbol):
-    """One of some ``labels``. Its node is the position among them; if it ``is_declared``, they
+    """One of some `labels`. Its node is the position among them; if it `is_declared`, they
     start with those of a variable, so that it can index a table."""
 
     # Whether it may also be a bare position, which only the variable that it goes to can name.
@@ -227,7 +227,7 @@ class Label(Symbol):
 
 
 def position(graph: Graph, value: Any, labels: Sequence[str]) -> int:
-    """The node of where ``value`` stands among ``labels``. A number is that position itself."""
+    """The node of where `value` stands among `labels`. A number is that position itself."""
     if isinstance(value, Label):
         return value.among(labels)
     if isinstance(value, str) and value not in labels:

@@ -55,7 +55,7 @@ def trace_policy(
     actions: Mapping[str, Any],
     parameters: Mapping[str, Any],
 ) -> _native.Rules:
-    """Rules over the ``states`` that have the policy's action variables as their measures."""
+    """Rules over the `states` that have the policy's action variables as their measures."""
     graph = Graph()
     definition, offered = _offer(graph, states, {}, parameters)
     # The actions lend their shapes and labels, from a graph of their own.
@@ -106,7 +106,7 @@ def _rules(graph: Graph, definition: dict[str, Any]) -> _native.Rules:
 
 
 def _declare(graph: Graph, name: str, values: Any, declared: list[dict[str, Any]]) -> Any:
-    """The stand-in for a variable, or for a list of them, which are added to ``declared``."""
+    """The stand-in for a variable, or for a list of them, which are added to `declared`."""
     is_list = isinstance(values, list | tuple) and len(values) > 0
     if is_list and all(isinstance(it, range | list | np.ndarray | Real) for it in values):
         parts = [_declare(graph, f"{name}[{at}]", it, declared) for at, it in enumerate(values)]
@@ -179,7 +179,7 @@ def _call(step: Callable[..., Any], offered: dict[str, Any], who: str = "step") 
 
 
 def _generator_states(step: Callable[..., Any]) -> Iterator[Any]:
-    """The state of each random number generator that ``step`` can be seen to reach."""
+    """The state of each random number generator that `step` can be seen to reach."""
     yield random.getstate()
     if "numpy.random" in sys.modules:
         _, key, *rest = np.random.get_state()
@@ -232,7 +232,7 @@ def _complete(returned: Any, variables: Mapping[str, Any], who: str) -> Mapping[
 def _assigned(
     graph: Graph, given: Mapping[str, Any], variables: Mapping[str, Any], who: str
 ) -> list[int]:
-    """The node of the value that is ``given`` to each of the ``variables``' entries."""
+    """The node of the value that is `given` to each of the `variables`' entries."""
     nodes = []
     for name, own in variables.items():
         values = entries(given[name])
@@ -263,7 +263,7 @@ def _hint(name: str, known: Any) -> str:
 
 
 def _draw(graph: Graph, chances: Any) -> Any:
-    """A random index into ``chances``, or a random value of a SciPy distribution."""
+    """A random index into `chances`, or a random value of a SciPy distribution."""
     if (family := getattr(getattr(chances, "dist", None), "name", None)) in _CONTINUOUS:
         given = dict(zip(("loc", "scale"), chances.args, strict=False)) | chances.kwds
         shape = np.broadcast_shapes(*(entries(it).shape for it in given.values()))

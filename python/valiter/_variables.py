@@ -72,7 +72,7 @@ class Variables(Sequence[Assignment]):
         return "real" if self.is_real else f"{math.prod(self.shape):,}"
 
     def declared(self) -> dict[str, Any]:
-        """The variables as ``from_rules`` takes them."""
+        """The variables as `from_rules` takes them."""
         grids = (np.array(own) if name in self._grids else own for name, own in self.values.items())
         return dict(self._assign(grids))
 
@@ -82,8 +82,8 @@ class Variables(Sequence[Assignment]):
         return self._assign(it if isinstance(own, Real) else own[int(it)] for own, it in pairs)
 
     def positions(self, label: Any) -> list[int]:
-        """Each variable's place among its values. ``label`` is a dict by name, the values in their
-        order, or text such as ``stock=3 coming[0]=5``."""
+        """Each variable's place among its values. `label` is a dict by name, the values in their
+        order, or text such as `stock=3 coming[0]=5`."""
         if isinstance(label, str):
             return self.rules.parse(self.kind, label)
         if not isinstance(label, Mapping):
@@ -95,7 +95,7 @@ class Variables(Sequence[Assignment]):
         return self.rules.find(self.kind, flatten(label))
 
     def columns(self, indices: NDArray[Any]) -> dict[str, NDArray[Any]]:
-        """Each variable's value at each of ``indices``; None where that is -1."""
+        """Each variable's value at each of `indices`; None where that is -1."""
         columns, stride, missing = {}, math.prod(self.shape), indices < 0
         for name, own in self.values.items():
             stride //= len(own)
@@ -106,7 +106,7 @@ class Variables(Sequence[Assignment]):
         return columns
 
     def indices(self, columns: Mapping[str, Any], rows: int) -> Indices:
-        """The inverse of :meth:`columns`."""
+        """The inverse of `columns`."""
         indices, missing = np.zeros(rows, np.int64), np.zeros(rows, bool)
         for variable, (name, own) in enumerate(self.values.items()):
             cells = np.asarray(columns[name])
@@ -124,7 +124,7 @@ class Variables(Sequence[Assignment]):
         return np.where(missing, -1, indices)
 
     def places_of(self, others: Variables) -> Indices | slice:
-        """Where each of ``others``, which have the same names, stands among these."""
+        """Where each of `others`, which have the same names, stands among these."""
         if others == self:
             return slice(None)
         own = {}

@@ -3,8 +3,9 @@
 //! The arrays are the caller's own and are read in place, so the GIL is held throughout: without it,
 //! another Python thread could write to them or free their memory.
 
-use numpy::PyReadonlyArray1 as Array;
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1 as Array};
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use valiter::formats::{self, Column};
 use valiter::mdp::{Labels, Mdp, PairRows, PerEntry};
 
@@ -78,6 +79,27 @@ impl GivenColumn<'_> {
             Self::Coded(codes, texts) => Column::Coded(codes.as_slice()?, texts),
         })
     }
+}
+
+type Text<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<u8>>);
+
+/// `cells` as a [`GivenColumn::Text`], if all are strings. Copying is faster than finding the distinct
+/// ones, unless they are long.
+#[pyfunction]
+pub fn joined_text<'py>(py: Python<'py>, cells: Array<'py, Py<PyAny>>) -> Option<Text<'py>> {
+    const LONG: usize = 64;
+    let (cells, mut offsets, mut bytes) = (cells.as_array(), vec![0], Vec::new());
+    offsets.reserve(cells.len());
+    for cell in cells {
+        bytes.extend_from_slice(
+            cell.bind(py).cast_exact::<PyString>().ok()?.to_str().ok()?.as_bytes(),
+        );
+        offsets.push(bytes.len() as i64);
+        if bytes.len() > LONG * cells.len() {
+            return None;
+        }
+    }
+    Some((offsets.into_pyarray(py), bytes.into_pyarray(py)))
 }
 
 #[pyfunction]
