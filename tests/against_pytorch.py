@@ -1,6 +1,6 @@
 """From the same weights and batch, our updates match PyTorch's.
 
-This needs `pip install torch`, so it runs only by name: pytest tests/against_pytorch.py
+This needs torch, so it runs only by name, or from scripts/cross-check.
 """
 
 from pathlib import Path

@@ -28,6 +28,20 @@ jobs:
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run
 
+  cross-check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - uses: Swatinem/rust-cache@v2
+      - run: python -m venv .venv && .venv/bin/pip install --upgrade pip && .venv/bin/pip install --group dev .
+      - run: scripts/cross-check
+      - run: cargo install cargo-fuzz --locked && scripts/fuzz
+
   wheel:
     strategy:
       fail-fast: false

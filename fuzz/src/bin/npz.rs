@@ -1,5 +1,3 @@
-//! Seed this one with tests/fixtures.
-
 #![no_main]
 
 use std::io::{Cursor, Read, Write};
