@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+import valiter
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text output\n(.*?)^```$)?", re.M | re.S)
 
 # One interpreter serves a page, so that its blocks share their variables.
@@ -51,3 +53,8 @@ def test_examples_run_and_print_what_the_page_shows(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^::: valiter\.(\w+)$", (ROOT / "docs/python.md").read_text(), re.M)
+    assert sorted([*listed, "__version__"]) == sorted(valiter.__all__)

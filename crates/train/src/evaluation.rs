@@ -39,7 +39,7 @@ pub trait Evaluator: Send {
     }
 
     /// With `fresh` it uses chance that took no part in ranking, so that the winner's figures are
-    /// not flattered.
+    /// not biased.
     fn evaluate(
         &mut self,
         agent: &mut Agent,
