@@ -143,7 +143,7 @@ def test_a_large_map_has_a_close_up_and_its_table_has_pages_and_a_search(show, t
     expect(page.get_by_text("51 to 100 of 1600")).to_be_visible()
     name = str(valiter.model("grid", map="S" + "/".join(rows)[1:]).states[1598])
     page.get_by_placeholder("Find a state").fill(name)
-    expect(page.locator("tr").last).to_contain_text(f"{name}right-1")
+    expect(page.locator(".scrolls tr").last).to_contain_text(f"{name}right-1")
     expect(page.get_by_role("button", name="Next")).to_be_disabled()
 
 
