@@ -6,31 +6,20 @@ from typing import TYPE_CHECKING
 from ._native import __version__
 
 # Names load on first use, so that the `valiter` command starts without importing NumPy.
-_MODULES = {
-    "Agent": "_learning",
-    "Chain": "_chains",
-    "Estimate": "_estimates",
-    "Evaluation": "_solving",
-    "MDP": "_models",
-    "ModelNote": "_models",
-    "NotCertified": "_solving",
-    "Real": "_variables",
-    "Sensitivity": "_sensitivity",
-    "Simulation": "_simulations",
-    "Solution": "_solving",
-    "Trajectory": "_chains",
-    "evaluate": "_solving",
-    "load": "_learning",
-    "model": "_sources",
-    "play": "_playing",
-    "read": "_sources",
-    "sensitivity": "_sensitivity",
-    "solve": "_solving",
-    "report": "_studies",
-    "resume": "_learning",
-    "sweep": "_studies",
-    "train": "_learning",
+_NAMES = {
+    "_chains": ["Chain", "Trajectory"],
+    "_estimates": ["Estimate"],
+    "_learning": ["Agent", "load", "resume", "train"],
+    "_models": ["MDP", "ModelNote"],
+    "_playing": ["play"],
+    "_sensitivity": ["Sensitivity", "sensitivity"],
+    "_simulations": ["Simulation"],
+    "_solving": ["Evaluation", "NotCertified", "Solution", "evaluate", "solve"],
+    "_sources": ["model", "read"],
+    "_studies": ["report", "sweep"],
+    "_variables": ["Real"],
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = [
     "Agent",
     "Chain",

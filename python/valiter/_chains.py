@@ -9,18 +9,16 @@ from numpy.typing import NDArray
 
 from . import _arrays, _labels, _native
 from ._frames import cells, is_frame
+from ._labels import Floats, Indices
 from ._models import MDP
 from ._policies import checked_policy
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 
 class Trajectory(NamedTuple):
     """One sampled episode. `states` has one more entry than the other arrays."""
 
-    states: Integers
-    actions: Integers
+    states: Indices
+    actions: Indices
     rewards: Floats
     returns: Floats
     log_probability: float
@@ -84,12 +82,12 @@ class Chain:
         return _sparse(*self._native.policy_matrix())
 
     @cached_property
-    def pairs(self) -> Integers:
+    def pairs(self) -> Indices:
         """The state and the action of each pair, as two columns."""
         return self._native.pairs().astype(np.int64).reshape(-1, 2)
 
     @property
-    def recurrent_classes(self) -> list[Integers]:
+    def recurrent_classes(self) -> list[Indices]:
         """The states of each set that the chain never leaves. A terminal state is one."""
         return [states.astype(np.int64) for states, _ in self._classes]
 
@@ -99,7 +97,7 @@ class Chain:
         return [period for _, period in self._classes]
 
     @property
-    def destinations(self) -> list[Integers]:
+    def destinations(self) -> list[Indices]:
         """The states that each column of `absorption` stands for: the recurrent classes, and
         then each other state in which a transition ends the episode."""
         return [np.array(states, np.int64) for states in self._absorption[0]]

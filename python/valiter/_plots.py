@@ -11,7 +11,8 @@ from . import _native
 from ._chains import Chain
 
 if TYPE_CHECKING:
-    from ._solving import Floats, Result
+    from ._labels import Floats
+from ._solving import Result
 
 # Up, right, down and left, as steps in columns and rows.
 _MOVES = [(0, -1), (1, 0), (0, 1), (-1, 0)]

@@ -67,8 +67,8 @@ class Cluster:
         self.runner: Any = ray.remote(num_cpus=1)(Runner)
         self.heard = time.monotonic()
 
-    def worker(self) -> Worker:
-        return Worker(self)
+    def worker(self) -> RayWorker:
+        return RayWorker(self)
 
 
 def _connect(address: str) -> None:
@@ -136,7 +136,7 @@ def _mismatch(node: str, theirs: str | None, wanted: str) -> str | None:
     return f"the node {node} has {found}; install valiter {wanted} on every node"
 
 
-class Worker:
+class RayWorker:
     """The sweep's end of one `Runner`, which it replaces if that is lost."""
 
     def __init__(self, cluster: Cluster) -> None:

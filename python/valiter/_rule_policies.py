@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from . import _frames, _labels, _solving
+from ._labels import Indices
 from ._policies import agent_of
 from ._rule_results import RulesResult, randomises, unused_name
 from ._rules import RulesMDP
-from ._solving import Integers
 
 
-def actions_of(mdp: RulesMDP, policy: Any, horizon: Any) -> Integers | None:
+def actions_of(mdp: RulesMDP, policy: Any, horizon: Any) -> Indices | None:
     """The number of each state's action, or a row of them for each stage. Nothing for a policy
     that only the stored model can hold, such as one that randomises."""
     if policy is None and mdp.n_actions == 1:
@@ -64,7 +64,7 @@ def _check_stages(stages: int, kept: int, horizon: Any) -> None:
         raise ValueError(f"the policy has {stages} stages, so the horizon must be {stages}")
 
 
-def _from_choices(mdp: RulesMDP, states: Iterable[int], choices: Iterable[Any]) -> Integers | None:
+def _from_choices(mdp: RulesMDP, states: Iterable[int], choices: Iterable[Any]) -> Indices | None:
     actions, known = np.full(len(mdp.states), -1), dict[str, int]()
     names = {name.partition("[")[0] for name in mdp.actions.values} | {*mdp.actions.values}
     for at, action in zip(states, choices, strict=True):
@@ -76,7 +76,7 @@ def _from_choices(mdp: RulesMDP, states: Iterable[int], choices: Iterable[Any]) 
     return actions
 
 
-def _from_columns(mdp: RulesMDP, columns: dict[Any, Any], horizon: Any) -> Integers:
+def _from_columns(mdp: RulesMDP, columns: dict[Any, Any], horizon: Any) -> Indices:
     count = len(next(iter(columns.values())))
     states, chosen = mdp.states.indices(columns, count), mdp.actions.indices(columns, count)
     stage = unused_name("stage", {*mdp.states.values, *mdp.actions.values})

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
+from ._labels import Floats, Indices
 from ._models import Path
 from ._results import ROWS_PRINTED, ROWS_SHOWN, html_table
 from ._rules import RulesMDP
-from ._solving import Evaluation, Floats, Integers, Result, Solution, Sweep
+from ._solving import Evaluation, Result, Solution, Sweep
 
 _SUMMARY = ("bound", "method", "criterion", "gamma", "horizon", "minimize", "sweeps", "notes")
 
@@ -134,7 +135,7 @@ class RulesResult(Result):
             self.horizon in (None, self._parts["horizon"]) or len(policy) > 1
         )
         if policy is None or not is_whole or needs_matrix(self._settings):
-            return self._ahead().totals()
+            return self._forecast().totals()
         question = {
             name: self._settings.get(name)
             for name in ("gamma", "criterion", "horizon", "minimize", "tol", "threads")
@@ -155,7 +156,7 @@ class RulesResult(Result):
             return [first, *(total(name, weights={own: -1, name: 1}) for name in others)]
         except ValueError:
             # The matrix leaves out a measure that has gaps, and knows what -inf forbids.
-            return self._ahead().totals()
+            return self._forecast().totals()
 
     @cached_property
     def _whole(self) -> dict[str, Any]:
@@ -186,12 +187,12 @@ class RulesResult(Result):
 
 class RulesSolution(RulesResult, Solution):
     @cached_property
-    def policy(self) -> Integers:
+    def policy(self) -> Indices:
         return protected(self._parts["policy"].reshape(self._shape))
 
 
 class RulesEvaluation(RulesResult, Evaluation):
-    _actions: Integers
+    _actions: Indices
 
     @property
     def regret(self) -> float:

@@ -8,12 +8,13 @@ import numpy as np
 
 from . import _native
 from ._estimates import Estimate
+from ._labels import Indices
 from ._learning import Agent, load
 from ._policies import agent_of, checked_policy
 from ._rule_policies import actions_of, with_values
 from ._rule_results import RulesEvaluation, RulesResult, RulesSolution, needs_matrix, protected
 from ._rules import RulesMDP
-from ._solving import Integers, Solution, certified
+from ._solving import Solution, certified
 
 Kind = TypeVar("Kind", bound=RulesResult)
 
@@ -47,7 +48,7 @@ def evaluate(mdp: RulesMDP, policy: Any, progress: bool, settings: dict[str, Any
     if is_forced or not mdp._rules.can_be_solved() and settings["tol"] is None:
         settings["method"] = None if is_forced else settings["method"]
         return _simulate(mdp, actor or policy, progress, settings, sampling)
-    actions: Integers | None
+    actions: Indices | None
     if actor:
         actions = _native.tabulate(mdp._rules, actor, settings, progress).reshape(-1, mdp.n_states)
     else:

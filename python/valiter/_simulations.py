@@ -21,9 +21,9 @@ class Simulation:
     """
 
     def __init__(
-        self, mdp: MDP, ahead: _native.Ahead, episodes: int, steps: int | None, seed: int
+        self, mdp: MDP, ahead: _native.Forecast, episodes: int, steps: int | None, seed: int
     ) -> None:
-        self.mdp, self._ahead, self._request = mdp, ahead, (episodes, steps, seed)
+        self.mdp, self._forecast, self._request = mdp, ahead, (episodes, steps, seed)
         each, mean, _ = ahead.simulate(*self._request, False)
         self.returns, self.lengths, self.times = each[0], each[1].astype(np.int64), each[2]
         self.mean, self.standard_error = mean
@@ -31,7 +31,7 @@ class Simulation:
     def quantile(self, share: Any) -> Any:
         """The least return that this share of the episodes, or each of several, does not exceed."""
         shares = np.asarray(share, float)
-        found = _native.Ahead.quantiles(self.returns, shares.ravel().tolist())
+        found = _native.Forecast.quantiles(self.returns, shares.ravel().tolist())
         return np.reshape(found, shares.shape) if shares.ndim else found[0]
 
     def to_dict(self) -> dict[str, Any]:
@@ -67,6 +67,6 @@ class Simulation:
     @cached_property
     def _steps(self) -> tuple[list[Any], Floats, list[Floats]]:
         """The same episodes again, as most who ask for returns never look at the steps."""
-        steps = self._ahead.simulate(*self._request, True)[2]
+        steps = self._forecast.simulate(*self._request, True)[2]
         assert steps is not None
         return steps

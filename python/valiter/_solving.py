@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _labels, _native
 from ._chains import Chain, count, seed_or_any
+from ._labels import Floats, Indices
 from ._logs import Uncertainty, model_and_policy
 from ._models import MDP
 from ._policies import agent_of, checked_model, checked_policy
@@ -18,15 +18,12 @@ from ._results import Exports
 from ._rules import RulesMDP
 from ._simulations import Simulation
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-
 
 class Sweep(NamedTuple):
     """The values and the policy after one sweep, or after one policy's evaluation."""
 
     values: Floats
-    policy: Integers
+    policy: Indices
 
 
 class Result(Exports, Uncertainty):
@@ -106,7 +103,7 @@ class Result(Exports, Uncertainty):
         with rates, at those times. The default is the horizon."""
         steps = None if steps is None else count("steps", steps)
         self.mdp._warn_if_counted()
-        return self._ahead().trace(steps).reshape(-1, self.mdp.n_states)
+        return self._forecast().trace(steps).reshape(-1, self.mdp.n_states)
 
     def simulate(
         self, episodes: int = 10_000, steps: int | None = None, *, seed: int | None = None
@@ -116,7 +113,7 @@ class Result(Exports, Uncertainty):
         steps = None if steps is None else count("steps", steps)
         episodes = count("episodes", episodes)
         self.mdp._warn_if_counted()
-        return Simulation(self.mdp, self._ahead(), episodes, steps, seed_or_any(seed))
+        return Simulation(self.mdp, self._forecast(), episodes, steps, seed_or_any(seed))
 
     def value(self, state: object, stage: int = 0) -> float:
         """The value of the state with this label."""
@@ -147,12 +144,12 @@ class Result(Exports, Uncertainty):
             return plot_variables(self, ax, View(stage, x, y, at, show))
         return plot(self, ax, stage, sweep)
 
-    def _ahead(self) -> _native.Ahead:
-        return _native.Ahead(self._native, self._policies)
+    def _forecast(self) -> _native.Forecast:
+        return _native.Forecast(self._native, self._policies)
 
     @cached_property
     def _totals(self) -> list[tuple[str, float, float]]:
-        return self._ahead().totals()
+        return self._forecast().totals()
 
     def _index(self, state: object) -> int:
         return self.mdp._index(state, or_position=True)
@@ -180,7 +177,7 @@ class Solution(Result):
     """The optimal values, and a policy that earns them within twice the bound."""
 
     @cached_property
-    def policy(self) -> Integers:
+    def policy(self) -> Indices:
         """The index of the best action in each state; -1 where it is terminal."""
         return self._native.policy().reshape(self._shape)
 
@@ -213,7 +210,7 @@ class Solution(Result):
         return tied if self.horizon is None else stages
 
     @property
-    def next_best_action(self) -> Integers:
+    def next_best_action(self) -> Indices:
         """The best action that is not tied; -1 where there is none."""
         return self._next_best[0].reshape(self._shape)
 
@@ -223,7 +220,7 @@ class Solution(Result):
         return self._next_best[1].reshape(self._shape)
 
     @cached_property
-    def _next_best(self) -> tuple[Integers, Floats]:
+    def _next_best(self) -> tuple[Indices, Floats]:
         return self._native.next_best()
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Vector environments: Gymnasium's, with ALE's and EnvPool's, and Stable-Baselines3's `VecEnv`."""
+"""VectorAdapter environments: Gymnasium's, with ALE's and EnvPool's, and Stable-Baselines3's `VecEnv`."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _holder(env: Any) -> str:
     return "single_" if hasattr(env, "single_action_space") else ""
 
 
-class Vector:
+class VectorAdapter:
     """One of Gymnasium's as the engine calls it. `release` ends the loan."""
 
     def __init__(self, env: Any, options: Options, release: Callable[[], None]) -> None:
@@ -127,7 +127,7 @@ class Vector:
         return None
 
 
-class VecEnv(Vector):
+class VecEnv(VectorAdapter):
     """One of Stable-Baselines3's, which resets in the same step."""
 
     def _autoreset(self) -> str:
@@ -250,7 +250,7 @@ class VectorSource(Source):
             else is_bare and inner is not None and all(map(_wrappers.is_as_registered, core.envs))
         )
 
-    def open_vector(self, options: tuple[Any, ...]) -> Vector:
+    def open_vector(self, options: tuple[Any, ...]) -> VectorAdapter:
         if not self._is_lent:
             self._is_lent = True
             return _adapted(self._first, options, self._give_back)
@@ -258,7 +258,7 @@ class VectorSource(Source):
             raise Refusal(f"{self.name} cannot be copied; give a function that makes it")
         return _adapted(self._make_like(), options)
 
-    def open_to_play(self, options: tuple[Any, ...]) -> Copy | Vector:
+    def open_to_play(self, options: tuple[Any, ...]) -> Copy | VectorAdapter:
         if self._makers:
             return self.open(options)
         if self._make_few:
@@ -286,8 +286,10 @@ class VectorSource(Source):
             self._is_lent = False
 
 
-def _adapted(env: Any, options: tuple[Any, ...], end: Callable[[], None] | None = None) -> Vector:
-    kind = Vector if _holder(env) else VecEnv
+def _adapted(
+    env: Any, options: tuple[Any, ...], end: Callable[[], None] | None = None
+) -> VectorAdapter:
+    kind = VectorAdapter if _holder(env) else VecEnv
     return kind(env, Options(*options), end or env.close)
 
 

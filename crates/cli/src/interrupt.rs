@@ -57,14 +57,14 @@ impl Interrupt {
         on_termination(&self.terminated)
     }
 
-    /// From now on the first Ctrl-C, and the first request to terminate, only set the returned flag,
-    /// which the caller polls.
-    pub fn defer(&self) -> Result<&AtomicBool> {
+    /// From now on the first Ctrl-C, and the first request to terminate, only make the returned
+    /// function fail, which the caller polls.
+    pub fn defer(&self) -> Result<impl FnMut() -> Result<()>> {
         self.deferred.store(true, Ordering::SeqCst);
         on_termination(&self.requested)?;
         on_termination(&self.terminated)?;
         self.exit_at_once.store(false, Ordering::SeqCst);
-        Ok(&self.requested)
+        Ok(|| if self.requested.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) })
     }
 }
 

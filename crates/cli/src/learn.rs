@@ -3,11 +3,11 @@
 mod flags;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
 use super::{Interrupt, output};
+use crate::report::page::number;
 use crate::source::ModelOptions;
 use crate::train::animation::Gif;
 use crate::train::folder::{CONFIG, POLICY};
@@ -61,7 +61,7 @@ pub(super) struct Train {
     #[arg(long, requires = "out")]
     overwrite: bool,
     #[command(flatten)]
-    display: Display,
+    display: OutputFlags,
     #[command(flatten)]
     settings: Flags<false>,
     #[command(flatten)]
@@ -76,7 +76,7 @@ pub(super) struct Resume {
     #[arg(long)]
     env: Option<String>,
     #[command(flatten)]
-    display: Display,
+    display: OutputFlags,
     #[command(flatten)]
     changes: Flags<true>,
 }
@@ -136,7 +136,7 @@ impl Masks {
 }
 
 #[derive(clap::Args)]
-struct Display {
+struct OutputFlags {
     /// Print the result as one JSON object
     #[arg(long)]
     json: bool,
@@ -188,7 +188,7 @@ impl Train {
             host,
         )?;
         let (algorithm, name) = (run.config().algorithm.name(), run.problem().name());
-        let folder = self.out.unwrap_or_else(|| train::unused_folder(algorithm, name));
+        let folder = self.out.unwrap_or_else(|| train::folder::unused_folder(algorithm, name));
         run.keep_in(&folder, self.overwrite)?;
         learn(run, &folder, &self.display, interrupt)
     }
@@ -218,12 +218,10 @@ fn best_in(path: PathBuf) -> Result<Agent> {
     Agent::load(run)
 }
 
-fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) -> Result<()> {
+fn learn(mut run: Run, folder: &Path, display: &OutputFlags, interrupt: &Interrupt) -> Result<()> {
     let tell = |run: &mut Run| output::notes(&std::mem::take(&mut run.notes));
     tell(&mut run);
-    let requested = interrupt.defer()?;
-    let mut poll =
-        || if requested.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) };
+    let mut poll = interrupt.defer()?;
     let outcome =
         run.learn(Hooks { progress: !display.quiet, poll: Some(&mut poll), ..Hooks::default() });
     // A run that diverged would only do so again.
@@ -248,7 +246,7 @@ fn learn(mut run: Run, folder: &Path, display: &Display, interrupt: &Interrupt) 
         ("seconds", json!(run.seconds())),
         ("policy_steps", json!(run.agent_steps())),
     ];
-    result.extend(run.verdict().iter().map(|&(name, number)| (name, number_or_text(number))));
+    result.extend(run.verdict().iter().map(|&(name, figure)| (name, number(figure))));
     result.push(("out", json!(folder.display().to_string())));
     print(result, display.json)
 }
@@ -271,31 +269,16 @@ impl Play {
             limit: self.max_episode_steps.or(own_limit),
         };
         let score = agent.play(&problem, how, gif.as_ref(), &mut || Ok(()))?;
-        output::notes(&Vec::from_iter(
-            score
-                .notes()
-                .iter()
-                .map(|note| note.replace("max_episode_steps", "--max-episode-steps")),
-        ));
-        let mut result = vec![
-            ("environment", json!(problem.name())),
-            ("episodes", json!(score.returns.len())),
-            ("mean_return", json!(score.mean())),
-            ("std_return", json!(score.deviation())),
-            ("stderr_return", json!(score.standard_error())),
-            ("mean_length", json!(score.mean_length())),
-        ];
-        result.extend(score.success_rate().map(|rate| ("success_rate", json!(rate))));
+        let with_flags = |note: String| note.replace("max_episode_steps", "--max-episode-steps");
+        output::notes(&Vec::from_iter(score.notes().into_iter().map(with_flags)));
+        let mut result =
+            vec![("environment", json!(problem.name())), ("episodes", json!(score.returns.len()))];
+        result.extend(score.figures().map(|(name, figure)| (name, json!(figure))));
         if self.json {
             result.extend([("returns", json!(score.returns)), ("lengths", json!(score.lengths))]);
         }
         print(result, self.json)
     }
-}
-
-/// JSON has no infinity.
-fn number_or_text(number: f64) -> Value {
-    if number.is_infinite() { json!(number.to_string()) } else { json!(number) }
 }
 
 fn print(result: Vec<(&str, Value)>, json: bool) -> Result<()> {

@@ -49,12 +49,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// Rows of text under a header. Columns of numbers are set flush right, and empty ones left out.
 pub struct Table {
-    columns: Vec<Column>,
+    columns: Vec<ColumnLayout>,
     /// Every cell, with a line break after it. A million rows are printed without a string for each.
     cells: String,
 }
 
-struct Column {
+struct ColumnLayout {
     width: usize,
     is_filled: bool,
     is_numeric: bool,
@@ -63,8 +63,11 @@ struct Column {
 impl Table {
     pub fn new(header: &[&str]) -> Self {
         let names = || header.iter().map(|name| printable(name));
-        let column =
-            |name: Cow<str>| Column { width: width(&name), is_filled: false, is_numeric: true };
+        let column = |name: Cow<str>| ColumnLayout {
+            width: width(&name),
+            is_filled: false,
+            is_numeric: true,
+        };
         Self {
             columns: names().map(column).collect(),
             cells: names().map(|name| name + "\n").collect(),

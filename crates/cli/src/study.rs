@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
 
 use serde_json::{Value, json};
 
@@ -61,13 +60,8 @@ impl Command {
         connect: Option<Connect>,
         interrupt: &Interrupt,
     ) -> Result<()> {
-        let listen = || {
-            let requested = interrupt.defer()?;
-            let go_on = || !requested.load(Ordering::Relaxed);
-            Ok::<_, Error>(move || go_on().then_some(()).ok_or(Error::Interrupted))
-        };
         match self {
-            Self::Work => study::serve(host, &mut listen()?),
+            Self::Work => study::serve(host, &mut interrupt.defer()?),
             Self::Report { runs, out, json } => {
                 interrupt.tidy_on_termination()?;
                 let report = Report::read(&runs)?;
@@ -81,7 +75,7 @@ impl Command {
                 let (out, study) = (out.unwrap_or_else(named), Study::read(&study, host)?);
                 output::notes(&study.notes());
                 let cluster = ray.map(|address| study.connect(&address, connect)).transpose()?;
-                let (workers, poll) = (workers.unwrap_or(0).into(), &mut listen()?);
+                let (workers, poll) = (workers.unwrap_or(0).into(), &mut interrupt.defer()?);
                 let (progress, cluster) = (!quiet, cluster.as_deref());
                 let swept = study.sweep(&out, Sweeping { workers, progress, poll, host, cluster });
                 if let Err(Error::Interrupted) = swept {

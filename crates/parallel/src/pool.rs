@@ -171,10 +171,10 @@ pub fn join<A: Send, B: Send>(
         return (first(), second());
     }
     let (mut first, mut second) = (Padded((Some(first), None)), Padded((Some(second), None)));
-    let tasks: [&mut (dyn FnMut() + Send); 2] = [
-        &mut || first.0.1 = first.0.0.take().map(|task| task()),
-        &mut || second.0.1 = second.0.0.take().map(|task| task()),
-    ];
+    let tasks: [&mut (dyn FnMut() + Send); 2] =
+        [&mut || first.0.1 = first.0.0.take().map(|task| task()), &mut || {
+            second.0.1 = second.0.0.take().map(|task| task())
+        }];
     map(tasks, |task| task());
     first.0.1.zip(second.0.1).expect("both have run")
 }

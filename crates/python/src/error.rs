@@ -17,3 +17,8 @@ pub fn raise(error: impl Into<Error>) -> PyErr {
         },
     }
 }
+
+/// A `ValueError`.
+pub fn refused(cause: impl ToString) -> PyErr {
+    PyValueError::new_err(cause.to_string())
+}

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use valiter::mdp::{self, Options, Solution};
@@ -13,20 +12,20 @@ use valiter::results::variables;
 use valiter::rules::{self, Definition, Space, Stage};
 use valiter::source::{self, Source};
 
-use crate::error::raise;
-use crate::model::Model;
+use crate::error::{raise, refused};
+use crate::model::PyModel;
 use crate::plan::pickling::Parts;
 use crate::plan::{options, watched};
 
 /// What a `valiter.MDP` from rules holds.
-#[pyclass(module = "valiter._native", frozen)]
-pub struct Rules(pub rules::Rules);
+#[pyclass(module = "valiter._native", frozen, name = "Rules")]
+pub struct PyRules(pub rules::Rules);
 
 /// The parts of a solution, and the reason if it falls short.
-type Answer<'py> = (Bound<'py, PyDict>, Option<String>);
+type RulesAnswer<'py> = (Bound<'py, PyDict>, Option<String>);
 
 #[pymethods]
-impl Rules {
+impl PyRules {
     /// From the JSON of a [`Definition`] whose `tables` come apart.
     #[new]
     fn new(definition: &str, tables: Vec<PyReadonlyArray1<'_, f64>>) -> PyResult<Self> {
@@ -131,11 +130,11 @@ impl Rules {
         texts.iter().map(|text| variable.find(text).map_err(raise)).collect()
     }
 
-    fn stored(&self, py: Python<'_>, horizon: Option<usize>) -> PyResult<Model> {
+    fn stored(&self, py: Python<'_>, horizon: Option<usize>) -> PyResult<PyModel> {
         let mdp = watched(py, Options { horizon, ..Options::default() }, true, |options| {
             self.0.to_mdp(options)
         })?;
-        mdp.map(Model::from).map_err(raise)
+        mdp.map(PyModel::from).map_err(raise)
     }
 
     /// Writes the solution with these `parts` as a table, JSON, arrays or a page called `name`.
@@ -165,7 +164,7 @@ impl Rules {
         settings: &Bound<'py, PyDict>,
         progress: bool,
         centres: bool,
-    ) -> PyResult<Answer<'py>> {
+    ) -> PyResult<RulesAnswer<'py>> {
         let policy = policy.map(|policy| policy.to_vec()).transpose()?;
         let found = watched(settings.py(), options(settings)?, progress, |options| {
             match (&policy, centres) {
@@ -185,7 +184,7 @@ impl Rules {
         progress: bool,
         width: usize,
         out: Option<PathBuf>,
-    ) -> PyResult<(Answer<'py>, Bound<'py, PyArray1<u8>>)> {
+    ) -> PyResult<(RulesAnswer<'py>, Bound<'py, PyArray1<u8>>)> {
         let (py, options) = (settings.py(), options(settings)?);
         let (row, stages) = (width.min(4) * self.sizes()?.0, options.horizon.unwrap_or(0));
         mdp::check_memory(row as f64 * stages as f64, || "the policy".into()).map_err(raise)?;
@@ -210,7 +209,7 @@ impl Rules {
     }
 }
 
-impl Rules {
+impl PyRules {
     fn space(&self, kind: &str) -> Space<'_> {
         if kind == "state" { self.0.states() } else { self.0.actions() }
     }
@@ -220,7 +219,7 @@ impl Rules {
         &self,
         py: Python<'py>,
         found: mdp::Result<Solution>,
-    ) -> PyResult<Answer<'py>> {
+    ) -> PyResult<RulesAnswer<'py>> {
         let (mut solution, shortfall) = match found {
             Ok(solution) => (solution, None),
             Err(mdp::Error::Uncertified { message, best }) => (*best, Some(message)),
@@ -239,10 +238,6 @@ impl Rules {
     }
 }
 
-fn refused(cause: impl ToString) -> PyErr {
-    PyValueError::new_err(cause.to_string())
-}
-
 /// Each of `values` to the digits that its bound proves, and then the largest `bound` rounded up.
 #[pyfunction]
 fn proved_texts(values: Vec<f64>, bounds: Vec<f64>, bound: f64) -> (Vec<String>, String) {
@@ -252,14 +247,14 @@ fn proved_texts(values: Vec<f64>, bounds: Vec<f64>, bound: f64) -> (Vec<String>,
 }
 
 /// The model that the file at `path` calls `name`, for the command line.
-fn run_file(path: &Path, name: &str) -> valiter::Result<Source> {
+pub fn run_file(path: &Path, name: &str) -> valiter::Result<Source> {
     Python::attach(|py| {
         let run = || {
             let found = py.import("valiter._scripts")?.call_method1("model_in", (path, name))?;
-            if let Ok(rules) = found.cast::<Rules>() {
+            if let Ok(rules) = found.cast::<PyRules>() {
                 return Ok(Source::Rules(rules.get().0.clone()));
             }
-            let Model { mdp, grid, .. } = &*found.cast::<Model>()?.borrow();
+            let PyModel { mdp, grid, .. } = &*found.cast::<PyModel>()?.borrow();
             let model = source::Model { mdp: mdp::Mdp::clone(mdp), grid: grid.clone() };
             PyResult::Ok(Source::Stored(Box::new(model)))
         };
@@ -267,8 +262,4 @@ fn run_file(path: &Path, name: &str) -> valiter::Result<Source> {
     })
 }
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    source::PYTHON.get_or_init(|| run_file);
-    module.add_function(wrap_pyfunction!(proved_texts, module)?)?;
-    module.add_class::<Rules>()
-}
+register! { classes: PyRules; functions: proved_texts; }

@@ -28,6 +28,13 @@ pub struct Evaluation {
     pub steps: u64,
 }
 
+/// The episodes to play. The final ones use chance that took no part in ranking, so that selection
+/// does not bias the winner's figures.
+pub enum Test {
+    Ranking(Quota),
+    Final(Quota),
+}
+
 /// Scores the policies of a run. It keeps no state, so that a resumed run ranks them alike.
 pub trait Evaluator: Send {
     /// The names of its figures.
@@ -38,15 +45,7 @@ pub trait Evaluator: Send {
         0
     }
 
-    /// With `fresh` it uses chance that took no part in ranking, so that the winner's figures are
-    /// not biased.
-    fn evaluate(
-        &mut self,
-        agent: &mut Agent,
-        fresh: bool,
-        quota: Quota,
-        poll: Poll<'_>,
-    ) -> Result<Evaluation>;
+    fn evaluate(&mut self, agent: &mut Agent, test: Test, poll: Poll<'_>) -> Result<Evaluation>;
 }
 
 /// Evaluates by playing. Every ranking starts from the same seed, which makes comparisons fairer.
@@ -79,14 +78,11 @@ impl Evaluator for Rollouts {
         }
     }
 
-    fn evaluate(
-        &mut self,
-        agent: &mut Agent,
-        fresh: bool,
-        quota: Quota,
-        poll: Poll<'_>,
-    ) -> Result<Evaluation> {
-        let stream = if fresh { Stream::Test(0) } else { Stream::Evaluation(0) };
+    fn evaluate(&mut self, agent: &mut Agent, test: Test, poll: Poll<'_>) -> Result<Evaluation> {
+        let (stream, quota) = match test {
+            Test::Ranking(quota) => (Stream::Evaluation(0), quota),
+            Test::Final(quota) => (Stream::Test(0), quota),
+        };
         let sign = if self.environments.spec().costs { -1.0 } else { 1.0 };
         let score = Player::new(agent, self.environments.spec(), self.how, poll)?
             .evaluating(stream, quota, self.infos.len().saturating_sub(1))

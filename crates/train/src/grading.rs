@@ -9,8 +9,7 @@ use valiter_learn::Settings;
 use valiter_learn::settings::Criterion;
 use valiter_mdp::{self as mdp, Mdp, Options, Policy, Simulator, Solution};
 
-use super::evaluation::{Evaluation, Evaluator};
-use super::playing::Quota;
+use super::evaluation::{Evaluation, Evaluator, Test};
 use super::{Agent, Poll};
 use crate::rules::{self, Rules};
 use crate::{Error, Result};
@@ -203,13 +202,7 @@ impl Evaluator for Grader {
         FIGURES.into()
     }
 
-    fn evaluate(
-        &mut self,
-        agent: &mut Agent,
-        _: bool,
-        _: Quota,
-        poll: Poll<'_>,
-    ) -> Result<Evaluation> {
+    fn evaluate(&mut self, agent: &mut Agent, _: Test, poll: Poll<'_>) -> Result<Evaluation> {
         let (mdp, options) = (&*self.mdp, &self.options);
         let table = PolicyTable::of(agent, mdp, self.deterministic)?;
         if self.best.is_none() {
@@ -260,13 +253,7 @@ impl Evaluator for RulesGrader {
         FIGURES[..2].into()
     }
 
-    fn evaluate(
-        &mut self,
-        agent: &mut Agent,
-        _: bool,
-        _: Quota,
-        poll: Poll<'_>,
-    ) -> Result<Evaluation> {
+    fn evaluate(&mut self, agent: &mut Agent, _: Test, poll: Poll<'_>) -> Result<Evaluation> {
         const UNDEFINED: StartValue = (f64::NAN, 0.0);
         let Self { rules, options, best, last } = self;
         let value = |actions: Option<&[i64]>, how: &Options| {

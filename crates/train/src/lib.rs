@@ -41,34 +41,24 @@ pub mod signals;
 mod simulated;
 mod tensorboard;
 
-#[doc(hidden)]
-pub use adaptive_defaults::as_setting;
 pub use agent::Agent;
-#[doc(hidden)]
-pub use agent::check_observation;
 pub use attachments::Attachments;
 pub use config::Config;
-#[doc(hidden)]
-pub use config::ConfigFile;
-#[doc(hidden)]
-pub use folder::unused_folder;
 pub use metrics::Metrics;
-#[doc(hidden)]
-pub use migration::{MEASUREMENT_SETTINGS, add_later, migrate};
-#[doc(hidden)]
-pub use named::policies;
-#[doc(hidden)]
-pub use named::{learned, stored_agent};
 pub use onnx::Layout;
 pub use playing::{Play, Score};
-#[doc(hidden)]
-pub use problem::kwargs_in;
 pub use problem::{Factory, Host, Problem};
 pub use run::{Hooks, Run};
 pub use simulated::Simulated;
 pub use toml;
 pub use valiter_learn::{Algorithm, Figures, Settings};
 
+// For the other crates of this workspace.
+#[doc(hidden)]
+pub use self::{
+    adaptive_defaults::as_setting, agent::check_observation, config::ConfigFile, migration::*,
+    named::*, problem::kwargs_in,
+};
 use valiter_core::{Error, Result, rules, source, synonyms};
 
 /// Asks whether to go on. An error, such as [`Interrupted`](crate::Error::Interrupted), stops it.

@@ -104,6 +104,13 @@ impl Score {
         self.info_means().next().filter(|rate| !rate.is_nan())
     }
 
+    /// Its figures, under the names that the shell and Python give them.
+    pub fn figures(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let names = ["mean_return", "std_return", "stderr_return", "mean_length", "success_rate"];
+        let always = [self.mean(), self.deviation(), self.standard_error(), self.mean_length()];
+        names.into_iter().zip(always.into_iter().chain(self.success_rate()))
+    }
+
     /// What the user should know about it.
     pub fn notes(&self) -> Vec<String> {
         let endless = "an episode did not end, and was cut; max_episode_steps sets a limit";
@@ -144,7 +151,7 @@ pub(super) struct Player<'a, 'p> {
 
 /// What a player remembers of one episode.
 #[derive(Clone, Default)]
-struct Episode {
+struct EpisodeState {
     length: u64,
     reward: f64,
     stack: Vec<f32>,
@@ -199,8 +206,8 @@ impl<'a, 'p> Player<'a, 'p> {
             (vec![false; spec.mask_width()], vec![0.0; spec.actions.width()]);
         let discrete = matches!(spec.actions, Space::Discrete { .. });
         // Reading the clock takes longer than a model's step.
-        let between_looks = if spec.legal.is_some() { 64 } else { 1 };
-        let (mut episode, mut info) = (Episode::default(), vec![0.0; self.score.infos.len()]);
+        let between_polls = if spec.legal.is_some() { 64 } else { 1 };
+        let (mut episode, mut info) = (EpisodeState::default(), vec![0.0; self.score.infos.len()]);
         rows.read(0, episodes.environment())?;
         loop {
             // This takes time that grows with the legal actions, and not with all.
@@ -220,8 +227,8 @@ impl<'a, 'p> Player<'a, 'p> {
                 Action::Row(&action)
             })?;
             self.score.steps += 1;
-            if self.score.steps.is_multiple_of(between_looks) {
-                self.listen()?;
+            if self.score.steps.is_multiple_of(between_polls) {
+                self.poll_if_due()?;
             }
             rows.read(0, episodes.environment())?;
             if self.is_cut(&mut episode, step.reward, rows.observation(0)) || step.status.is_over()
@@ -243,7 +250,7 @@ impl<'a, 'p> Player<'a, 'p> {
         let (copies, width) = (vector.copies(), vector.spec().actions.width());
         let mut last = Transitions::new(vector, Recent::new(copies, self.score.infos.len() - 1));
         let (mut episodes, mut actions) =
-            (vec![Episode::default(); copies], vec![0.0; copies * width]);
+            (vec![EpisodeState::default(); copies], vec![0.0; copies * width]);
         let mut seed = Some(self.stream.of(self.how.seed).next_u64());
         loop {
             vector.reset(seed.take(), &mut last.current)?;
@@ -256,7 +263,7 @@ impl<'a, 'p> Player<'a, 'p> {
                 }
                 vector.step(&actions, &mut last)?;
                 self.score.steps += copies as u64;
-                self.listen()?;
+                self.poll_if_due()?;
                 let mut later = last.steps.iter().filter(|step| step.status.is_over()).count();
                 for (copy, (step, episode)) in last.steps.iter().zip(&mut episodes).enumerate() {
                     let (is_over, frame) =
@@ -276,7 +283,7 @@ impl<'a, 'p> Player<'a, 'p> {
 
     fn act(
         &mut self,
-        episode: &mut Episode,
+        episode: &mut EpisodeState,
         frame: &[f32],
         mask: Option<&[bool]>,
         action: &mut [f32],
@@ -297,7 +304,7 @@ impl<'a, 'p> Player<'a, 'p> {
     }
 
     /// Counts a step that led to `frame`, and says whether the episode must end there.
-    fn is_cut(&self, episode: &mut Episode, reward: f64, frame: &[f32]) -> bool {
+    fn is_cut(&self, episode: &mut EpisodeState, reward: f64, frame: &[f32]) -> bool {
         episode.length += 1;
         episode.reward += reward;
         if self.arcade {
@@ -310,12 +317,12 @@ impl<'a, 'p> Player<'a, 'p> {
         episode.length >= self.limit.0 || self.has_stalled(episode)
     }
 
-    fn has_stalled(&self, episode: &Episode) -> bool {
+    fn has_stalled(&self, episode: &EpisodeState) -> bool {
         episode.waited >= LONGEST_WAIT[usize::from(!self.how.deterministic)]
     }
 
     /// Adds an `episode` to the score, and makes it ready for the next.
-    fn record(&mut self, episode: &mut Episode, info: &[f64]) {
+    fn record(&mut self, episode: &mut EpisodeState, info: &[f64]) {
         self.score.stalled += u64::from(self.has_stalled(episode));
         let score = &mut self.score;
         score.returns.push(if self.costs { -episode.reward } else { episode.reward });
@@ -345,7 +352,7 @@ impl<'a, 'p> Player<'a, 'p> {
         score.standard_error() <= PRECISE * score.mean().abs()
     }
 
-    fn listen(&mut self) -> Result<()> {
+    fn poll_if_due(&mut self) -> Result<()> {
         if self.polled.elapsed() > POLL_EVERY {
             (self.poll)()?;
             self.polled = Instant::now();

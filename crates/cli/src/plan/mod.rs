@@ -1,7 +1,7 @@
 //! The commands that take a known model and give exact answers.
 
-mod ahead;
 mod chain;
+mod forecast;
 mod logged;
 mod question;
 mod rules;
@@ -17,8 +17,8 @@ use crate::results::{ByMeasure, Shown, digits};
 use crate::source::{Model, Source};
 use crate::train::{self, grading};
 use crate::{Error, Result, report, results};
-use ahead::Ahead;
-use question::{Choosing, Question};
+use forecast::ForecastArgs;
+use question::{ChoiceFlags, Question};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -31,7 +31,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "FILE")]
         report: Option<PathBuf>,
         #[command(flatten)]
-        choosing: Choosing,
+        choosing: ChoiceFlags,
         #[command(flatten)]
         request: Request,
     },
@@ -49,7 +49,7 @@ pub(super) enum Command {
     /// Find the weights of a measure at which the best decisions change
     Sensitivity(sensitivity::Arguments),
     /// Give the distribution over the states at each step
-    Trace(Ahead),
+    Trace(ForecastArgs),
     /// Draw episodes, and give the quantiles of their returns
     Simulate {
         /// How many episodes to draw
@@ -59,7 +59,7 @@ pub(super) enum Command {
         #[arg(long, default_value_t = 0)]
         seed: u64,
         #[command(flatten)]
-        ahead: Ahead,
+        ahead: ForecastArgs,
     },
     /// Show where a Markov chain, or a model under a policy, goes
     Chain(chain::Arguments),
@@ -169,7 +169,12 @@ impl Extras {
 }
 
 impl Request {
-    fn solve(&self, choosing: &Choosing, guess: Option<&str>, page: Option<&Path>) -> Result<()> {
+    fn solve(
+        &self,
+        choosing: &ChoiceFlags,
+        guess: Option<&str>,
+        page: Option<&Path>,
+    ) -> Result<()> {
         if let Some(page) = page {
             report::check_path(page).and_then(|()| results::check_folder(page))?;
         }

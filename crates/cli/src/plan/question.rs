@@ -55,7 +55,7 @@ pub struct Question {
 /// The flags that apply only where the policy is to be chosen.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
-pub struct Choosing {
+pub struct ChoiceFlags {
     /// Under total reward, consider only the policies that end
     #[arg(long)]
     must_end: bool,
@@ -67,7 +67,7 @@ pub struct Choosing {
     temperature: Option<f64>,
 }
 
-impl Choosing {
+impl ChoiceFlags {
     pub fn apply(&self, options: Options) -> Result<Options> {
         let limits = by_measure("--limit", &self.limit)?;
         Ok(Options { must_end: self.must_end, limits, temperature: self.temperature, ..options })

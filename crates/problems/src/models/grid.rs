@@ -119,7 +119,7 @@ fn has_blank_cell(row: &str, is_packed: bool) -> bool {
 }
 
 /// What moves do on one map.
-struct Rules<'a> {
+struct GridDynamics<'a> {
     grid: &'a Grid,
     wind: Vec<u32>,
     bump: f64,
@@ -131,7 +131,7 @@ struct Rules<'a> {
     restart: usize,
 }
 
-impl<'a> Rules<'a> {
+impl<'a> GridDynamics<'a> {
     fn new(grid: &'a Grid, values: &Values) -> Result<Self> {
         let reward = |name| values.number(if values.text(name) == "step" { "step" } else { name });
         let wind: Option<Vec<_>> = values.text("wind").chars().map(|c| c.to_digit(10)).collect();
@@ -185,7 +185,7 @@ pub fn build(values: &Values) -> Result<Model> {
             Err(error) => return refuse(format!("cannot read the map {path}: {error}")),
         },
     };
-    let (rules, slip) = (Rules::new(&grid, values)?, values.chance("slip")?);
+    let (rules, slip) = (GridDynamics::new(&grid, values)?, values.chance("slip")?);
     let actions = &ACTIONS[..if values.flag("stay")? { 5 } else { 4 }];
     let cells = grid.cells.len();
     check_size(cells as f64, (cells * actions.len()) as f64 * if slip > 0.0 { 3.0 } else { 1.0 })?;

@@ -6,8 +6,8 @@ use valiter::train::grading::{self, PolicyTable};
 
 use super::agent::PyAgent;
 use crate::error::raise;
-use crate::model::Model;
-use crate::plan::{Answer, Policies, by_action};
+use crate::model::PyModel;
+use crate::plan::{Policies, PyAnswer, by_action};
 
 fn policy_table_of(
     py: Python<'_>,
@@ -21,7 +21,7 @@ fn policy_table_of(
 
 /// What `agent` does in each state of `model`.
 #[pyfunction]
-fn policy_in(py: Python<'_>, agent: &PyAgent, model: &Model) -> PyResult<Policies> {
+fn policy_in(py: Python<'_>, agent: &PyAgent, model: &PyModel) -> PyResult<Policies> {
     Ok(Policies(vec![policy_table_of(py, agent, &model.mdp, true)?.policy]))
 }
 
@@ -30,7 +30,7 @@ fn policy_in(py: Python<'_>, agent: &PyAgent, model: &Model) -> PyResult<Policie
 fn policy_table<'py>(
     py: Python<'py>,
     agent: &PyAgent,
-    model: &Model,
+    model: &PyModel,
     deterministic: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (mdp, learned) = (&model.mdp, policy_table_of(py, agent, &model.mdp, deterministic)?);
@@ -43,17 +43,21 @@ fn policy_table<'py>(
 
 /// The first of `policies`, as a list of actions or of rows of probabilities.
 #[pyfunction]
-fn listed<'py>(py: Python<'py>, policies: &Policies, model: &Model) -> PyResult<Bound<'py, PyAny>> {
+fn listed<'py>(
+    py: Python<'py>,
+    policies: &Policies,
+    model: &PyModel,
+) -> PyResult<Bound<'py, PyAny>> {
     super::run::object(py, &valiter::train::as_setting(&policies.0[0], &model.mdp))
 }
 
 #[pyfunction]
-fn regret(own: &Answer, best: &Answer) -> f64 {
+fn regret(own: &PyAnswer, best: &PyAnswer) -> f64 {
     grading::regret(&own.mdp, &own.solution, &best.solution)
 }
 
 #[pyfunction]
-fn value_error(py: Python<'_>, agent: &PyAgent, own: &Answer, best: &Answer) -> PyResult<f64> {
+fn value_error(py: Python<'_>, agent: &PyAgent, own: &PyAnswer, best: &PyAnswer) -> PyResult<f64> {
     Ok(policy_table_of(py, agent, &own.mdp, true)?.value_error(
         &own.mdp,
         &own.solution,
@@ -61,10 +65,4 @@ fn value_error(py: Python<'_>, agent: &PyAgent, own: &Answer, best: &Answer) -> 
     ))
 }
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(policy_in, module)?)?;
-    module.add_function(wrap_pyfunction!(policy_table, module)?)?;
-    module.add_function(wrap_pyfunction!(listed, module)?)?;
-    module.add_function(wrap_pyfunction!(regret, module)?)?;
-    module.add_function(wrap_pyfunction!(value_error, module)?)
-}
+register! { functions: policy_in, policy_table, listed, regret, value_error; }

@@ -42,17 +42,8 @@ fn exit_with_parent(parent: u32) {
     signals::exit_with_parent(parent);
 }
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<agent::PyAgent>()?;
-    module.add_class::<run::PyRun>()?;
-    module.add_class::<physics::Physics>()?;
-    module.add_class::<ray::Unpacked>()?;
-    module.add_class::<workers::Shard>()?;
-    grading::register(module)?;
-    simulation::register(module)?;
-    study::register(module)?;
-    module.add_function(wrap_pyfunction!(play::play, module)?)?;
-    module.add_function(wrap_pyfunction!(exit_on_second_sigterm, module)?)?;
-    module.add_function(wrap_pyfunction!(exit_with_parent, module)?)?;
-    module.add_function(wrap_pyfunction!(main, module)?)
+register! {
+    modules: grading, simulation, study;
+    classes: agent::PyAgent, run::PyRun, physics::Physics, ray::Unpacked, workers::Shard;
+    functions: play::play, exit_on_second_sigterm, exit_with_parent, main;
 }

@@ -67,11 +67,7 @@ pub fn play<'py>(
         agent.play(&problem, how, gif.as_ref(), poll)
     });
     let (score, result) = (score.map_err(raise)?, PyDict::new(py));
-    result.set_item("mean_return", score.mean())?;
-    result.set_item("std_return", score.deviation())?;
-    result.set_item("stderr_return", score.standard_error())?;
-    result.set_item("mean_length", score.mean_length())?;
-    score.success_rate().map(|rate| result.set_item("success_rate", rate)).transpose()?;
+    score.figures().try_for_each(|(name, figure)| result.set_item(name, figure))?;
     result.set_item("notes", score.notes())?;
     result.set_item("returns", score.returns)?;
     result.set_item("lengths", score.lengths)?;

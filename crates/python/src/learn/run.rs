@@ -14,8 +14,8 @@ use valiter::train::{self, Attachments, Hooks, Problem, kwargs_in};
 use super::agent::PyAgent;
 use super::host::{self, LIBRARY, foreign};
 use crate::error::raise;
-use crate::model::Model;
-use crate::rules::Rules;
+use crate::model::PyModel;
+use crate::rules::PyRules;
 
 /// The mutex only makes it `Sync`; Python's own borrow check guards it.
 #[pyclass(module = "valiter._native", name = "Run")]
@@ -148,7 +148,7 @@ pub fn maker(environment: &Bound<'_, PyAny>) -> PyResult<Maker<'static>> {
             Problem::named_with(&name, &Default::default(), kwargs, &LIBRARY)
         }));
     }
-    if let Ok(model) = environment.cast::<Model>() {
+    if let Ok(model) = environment.cast::<PyModel>() {
         let model = model.try_borrow()?;
         let problem = Problem::Model {
             name: "the model".into(),
@@ -158,7 +158,7 @@ pub fn maker(environment: &Bound<'_, PyAny>) -> PyResult<Maker<'static>> {
         };
         return Ok(Box::new(move |kwargs| problem.with_kwargs(kwargs)));
     }
-    if let Ok(rules) = environment.cast::<Rules>() {
+    if let Ok(rules) = environment.cast::<PyRules>() {
         let problem = Problem::from(rules.get().0.clone());
         return Ok(Box::new(move |kwargs| problem.with_kwargs(kwargs)));
     }

@@ -12,22 +12,22 @@ use valiter::rules::{self, Formula, Simulation, Simulator, View};
 
 use super::agent::PyAgent;
 use crate::error::raise;
-use crate::model::Model;
+use crate::model::PyModel;
 use crate::plan::{options, watched};
-use crate::rules::Rules;
+use crate::rules::PyRules;
 
 /// The forms in which Python hands over a policy for rules.
 #[derive(FromPyObject)]
 enum GivenPolicy<'py> {
     Agent(Bound<'py, PyAgent>),
-    Formula(Bound<'py, Rules>),
+    Formula(Bound<'py, PyRules>),
     Table(PyReadonlyArray1<'py, i64>),
 }
 
 /// The number of the action that an agent or a formula takes in each state.
 #[pyfunction]
 fn tabulate<'py>(
-    model: &Rules,
+    model: &PyRules,
     policy: GivenPolicy<'py>,
     settings: &Bound<'py, PyDict>,
     progress: bool,
@@ -54,7 +54,7 @@ fn tabulate<'py>(
 /// Each episode's estimate of the start value, and the criterion.
 #[pyfunction]
 fn simulate<'py>(
-    model: &Rules,
+    model: &PyRules,
     policy: GivenPolicy<'py>,
     episodes: (Option<usize>, u64),
     settings: &Bound<'py, PyDict>,
@@ -108,8 +108,8 @@ impl Observer {
         View::of(&self.0.spec, self.0.rules()).horizon
     }
 
-    fn rules(&self) -> Rules {
-        Rules(self.0.rules().clone())
+    fn rules(&self) -> PyRules {
+        PyRules(self.0.rules().clone())
     }
 
     /// `what` the agent says of the `state`, unless that allows no action.
@@ -157,7 +157,7 @@ type SpaceEntry = (Option<usize>, f32, f32);
 impl Stepper {
     #[new]
     fn new(model: &Bound<'_, PyAny>, horizon: Option<usize>) -> PyResult<Self> {
-        let environment: Box<dyn Environment> = match (model.cast::<Rules>(), horizon) {
+        let environment: Box<dyn Environment> = match (model.cast::<PyRules>(), horizon) {
             (Ok(rules), _) => {
                 let view = View { horizon, ..View::default() };
                 Box::new(Simulator::new(&rules.get().0, "the model", view).map_err(raise)?)
@@ -166,7 +166,7 @@ impl Stepper {
                 return Err(PyValueError::new_err("horizon needs a model given as rules"));
             }
             _ => Box::new(
-                mdp::Simulator::new(&model.cast::<Model>()?.borrow().mdp, "the model")
+                mdp::Simulator::new(&model.cast::<PyModel>()?.borrow().mdp, "the model")
                     .map_err(raise)?,
             ),
         };
@@ -219,9 +219,4 @@ impl Stepper {
     }
 }
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Observer>()?;
-    module.add_class::<Stepper>()?;
-    module.add_function(wrap_pyfunction!(tabulate, module)?)?;
-    module.add_function(wrap_pyfunction!(simulate, module)?)
-}
+register! { classes: Observer, Stepper; functions: tabulate, simulate; }

@@ -83,7 +83,4 @@ fn report(py: Python<'_>, runs: Vec<PathBuf>, out: PathBuf) -> PyResult<String> 
     py.detach(|| Report::read(&runs).and_then(write)).map_err(raise)
 }
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(sweep, module)?)?;
-    module.add_function(wrap_pyfunction!(report, module)?)
-}
+register! { functions: sweep, report; }

@@ -24,7 +24,7 @@ enum Autoreset {
 }
 
 pub struct Vector {
-    /// One of the Python class `Vector`.
+    /// One of the Python class `VectorAdapter`.
     object: Closing,
     spec: Spec,
     entries: Vec<Entry>,

@@ -9,7 +9,7 @@ use pyo3::types::PyString;
 use valiter::formats::{self, Column};
 use valiter::mdp::{Labels, Mdp, PairRows, PerEntry};
 
-use super::{Model, Reading};
+use super::{PyModel, ReadKeywords};
 use crate::error::raise;
 
 /// A compressed matrix's row offsets and column indices, in either of SciPy's index types.
@@ -30,7 +30,7 @@ pub fn from_pairs(
     rewards: Array<'_, f64>,
     entry_rewards: Option<Array<'_, f64>>,
     flags: (bool, bool),
-) -> PyResult<Model> {
+) -> PyResult<PyModel> {
     let state_count = shape.0;
     let (states, actions) = (pairs.0.as_slice()?, pairs.1.as_slice()?);
     let (probabilities, rewards) = (probabilities.as_slice()?, rewards.as_slice()?);
@@ -106,9 +106,9 @@ pub fn joined_text<'py>(py: Python<'py>, cells: Array<'py, Py<PyAny>>) -> Option
 pub fn from_columns(
     names: Vec<String>,
     columns: Vec<GivenColumn<'_>>,
-    reading: Reading,
-) -> PyResult<Model> {
+    reading: ReadKeywords,
+) -> PyResult<PyModel> {
     let columns = columns.iter().map(GivenColumn::borrowed);
     let (columns, options) = (columns.collect::<PyResult<Vec<_>>>()?, reading.options()?);
-    formats::from_columns(&names, &columns, &options).map(Model::from).map_err(raise)
+    formats::from_columns(&names, &columns, &options).map(PyModel::from).map_err(raise)
 }

@@ -9,7 +9,7 @@ use valiter::formats::{self, Column, Scale, Worksheet};
 use valiter::mdp::{Mdp, Sample};
 
 use super::arrays::GivenColumn;
-use super::{Model, Reading};
+use super::{PyModel, ReadKeywords};
 use crate::error::raise;
 
 type Frame<'py> = (Vec<String>, Vec<GivenColumn<'py>>);
@@ -22,15 +22,15 @@ fn borrowed<'a>(columns: &'a [GivenColumn]) -> PyResult<Vec<Column<'a>>> {
 fn from_sheets(
     py: Python<'_>,
     frames: Vec<(String, Frame<'_>)>,
-    reading: Reading,
-) -> PyResult<Model> {
+    reading: ReadKeywords,
+) -> PyResult<PyModel> {
     let sheet = |(name, (names, columns)): (String, Frame)| {
         let text = formats::to_text(&names, &borrowed(&columns)?).map_err(raise)?;
         Ok(Worksheet { name, text, is_hidden: false })
     };
     let (sheets, options) =
         (frames.into_iter().map(sheet).collect::<PyResult<Vec<_>>>()?, reading.options()?);
-    py.detach(|| formats::from_sheets(&sheets, &options)).map(Model::from).map_err(raise)
+    py.detach(|| formats::from_sheets(&sheets, &options)).map(PyModel::from).map_err(raise)
 }
 
 /// What the rows of a matrix sum to, by their `sums`; `None` if they are counts.
@@ -46,10 +46,10 @@ fn row_total(sums: Vec<f64>, whole: bool) -> Option<f64> {
 /// `model` as counted from data, with the `counts` of each state and action.
 #[pyfunction]
 fn observed(
-    model: &Model,
+    model: &PyModel,
     counts: HashMap<(u32, u32), f64>,
     terminal: Vec<usize>,
-) -> PyResult<Model> {
+) -> PyResult<PyModel> {
     let terminal =
         Vec::from_iter(terminal.iter().map(|&at| model.mdp.states().get(at).into_owned()));
     let sample = |state, action| Sample {
@@ -57,7 +57,7 @@ fn observed(
         scatter: 0.0,
     };
     formats::observed(Mdp::clone(&model.mdp), sample, &[], &terminal)
-        .map(Model::from)
+        .map(PyModel::from)
         .map_err(raise)
 }
 
@@ -65,7 +65,7 @@ fn observed(
 #[pyfunction]
 fn observations<'py>(
     py: Python<'py>,
-    model: &Model,
+    model: &PyModel,
 ) -> PyResult<Option<Bound<'py, PyArray1<f64>>>> {
     let counts = Vec::from_iter(model.mdp.samples().iter().map(|sample| sample.count));
     let table = model.mdp.is_observed().then(|| crate::plan::by_action(&model.mdp, &counts, 0.0));
@@ -74,17 +74,17 @@ fn observations<'py>(
 
 /// The same model with every action in every state; `None` unless it is from data.
 #[pyfunction]
-fn with_every_action(model: &Model) -> PyResult<Option<Model>> {
+fn with_every_action(model: &PyModel) -> PyResult<Option<PyModel>> {
     let wider = model.mdp.is_observed().then(|| model.mdp.with_every_action()).transpose();
-    Ok(wider.map_err(raise)?.map(|mdp| Model { inputs: model.inputs.clone(), ..mdp.into() }))
+    Ok(wider.map_err(raise)?.map(|mdp| PyModel { inputs: model.inputs.clone(), ..mdp.into() }))
 }
 
 #[pyfunction]
-fn caveat(model: &Model) -> Option<String> {
+fn caveat(model: &PyModel) -> Option<String> {
     valiter::results::uncertainty::caveat(&model.mdp)
 }
 
-fn read_arrow(path: &Path, take: &mut dyn FnMut(&[String], &[Column])) -> formats::Result<()> {
+pub fn read_arrow(path: &Path, take: &mut dyn FnMut(&[String], &[Column])) -> formats::Result<()> {
     Python::attach(|py| {
         let mut read = || {
             let frame = py.import("valiter._frames")?.call_method1("read_arrow", (path,))?;
@@ -97,12 +97,6 @@ fn read_arrow(path: &Path, take: &mut dyn FnMut(&[String], &[Column])) -> format
     })
 }
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    formats::READ_ARROW.get_or_init(|| read_arrow);
-    module.add_function(wrap_pyfunction!(from_sheets, module)?)?;
-    module.add_function(wrap_pyfunction!(observations, module)?)?;
-    module.add_function(wrap_pyfunction!(with_every_action, module)?)?;
-    module.add_function(wrap_pyfunction!(caveat, module)?)?;
-    module.add_function(wrap_pyfunction!(row_total, module)?)?;
-    module.add_function(wrap_pyfunction!(observed, module)?)
+register! {
+    functions: from_sheets, observations, with_every_action, caveat, row_total, observed;
 }

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use valiter::mdp::{Builder, Labels, Outcome, check_size};
 
-use super::{Model, refused};
+use super::{PyModel, refused};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -51,7 +51,7 @@ fn indexed<'py>(table: &Object<'py>) -> PyResult<Vec<(usize, Object<'py>)>> {
 
 /// `shape` is the least number of states and of actions.
 #[pyfunction]
-pub fn from_gymnasium(table: &Object<'_>, shape: (usize, usize)) -> PyResult<Model> {
+pub fn from_gymnasium(table: &Object<'_>, shape: (usize, usize)) -> PyResult<PyModel> {
     let (mut states, mut actions) = shape;
     let mut builder = Builder::new(Labels::default(), Labels::default());
     for (state, choices) in indexed(table)? {
@@ -70,17 +70,17 @@ pub fn from_gymnasium(table: &Object<'_>, shape: (usize, usize)) -> PyResult<Mod
     }
     check_size(states as f64, 0.0).map_err(refused)?;
     (builder.states, builder.actions) = (Labels::numbered(states), Labels::numbered(actions));
-    builder.build().map(Model::from).map_err(refused)
+    builder.build().map(PyModel::from).map_err(refused)
 }
 
 /// Hashable objects, numbered as they are met.
-struct Met<'py> {
+struct Interner<'py> {
     kind: &'static str,
     numbers: Bound<'py, PyDict>,
     objects: Vec<Object<'py>>,
 }
 
-impl<'py> Met<'py> {
+impl<'py> Interner<'py> {
     fn new(py: Python<'py>, kind: &'static str) -> Self {
         Self { kind, numbers: PyDict::new(py), objects: Vec::new() }
     }
@@ -118,9 +118,9 @@ pub fn from_function<'py>(
     max_states: usize,
     progress: bool,
     minimize: bool,
-) -> PyResult<(Model, Vec<Object<'py>>, Vec<Object<'py>>)> {
+) -> PyResult<(PyModel, Vec<Object<'py>>, Vec<Object<'py>>)> {
     let py = actions_of.py();
-    let (mut states, mut actions) = (Met::new(py, "state"), Met::new(py, "action"));
+    let (mut states, mut actions) = (Interner::new(py, "state"), Interner::new(py, "action"));
     let mut builder = Builder::new(Labels::default(), Labels::default());
     builder.minimize = minimize;
     let mut queue =

@@ -3,14 +3,14 @@
 use pyo3::prelude::*;
 use valiter::formats;
 
-use super::Model;
+use super::PyModel;
 use super::arrays::GivenColumn;
 use crate::error::raise;
 use crate::plan::Policies;
 
 #[pyfunction]
 pub fn policy_from_columns(
-    model: &Model,
+    model: &PyModel,
     names: Vec<String>,
     columns: Vec<GivenColumn<'_>>,
 ) -> PyResult<Policies> {
@@ -19,6 +19,10 @@ pub fn policy_from_columns(
 }
 
 #[pyfunction]
-pub fn transfer_policies(policies: &Policies, source: &Model, model: &Model) -> PyResult<Policies> {
+pub fn transfer_policies(
+    policies: &Policies,
+    source: &PyModel,
+    model: &PyModel,
+) -> PyResult<Policies> {
     formats::transfer_policies(&policies.0, &source.mdp, &model.mdp).map(Policies).map_err(raise)
 }

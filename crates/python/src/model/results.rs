@@ -11,16 +11,16 @@ use valiter::results::digits::{self, Column};
 use valiter::results::{ByMeasure, Shown};
 use valiter::{report, results};
 
-use super::{Model, refused};
+use super::{PyModel, refused};
 use crate::error::raise;
-use crate::plan::{Answer, Policies};
+use crate::plan::{Policies, PyAnswer};
 
 /// Each variable of the states' labels: its name, its column's, its values, and the position of each
 /// state's among them, or -1.
 #[pyfunction]
 fn state_fields<'py>(
     py: Python<'py>,
-    model: &Model,
+    model: &PyModel,
 ) -> Vec<(String, String, Vec<String>, Bound<'py, PyAny>)> {
     let parts = |field: results::fields::Field| {
         let positions = Vec::from_iter(field.positions.iter().map(|at| at.map_or(-1, i64::from)));
@@ -32,9 +32,9 @@ fn state_fields<'py>(
 /// The columns of the table: arrays of numbers, and lists of labels or `None`. Also the state of each row.
 #[pyfunction]
 fn result_columns<'py>(
-    answer: &Bound<'py, Answer>,
+    answer: &Bound<'py, PyAnswer>,
 ) -> PyResult<(Bound<'py, PyDict>, Bound<'py, PyAny>)> {
-    let (py, Answer { mdp, solution }) = (answer.py(), answer.get());
+    let (py, PyAnswer { mdp, solution }) = (answer.py(), answer.get());
     let (states, lines) = (mdp.states().len(), Vec::from_iter(results::rows(mdp, solution)));
     let label = |labels: &Labels, index: usize| match labels.is_numbered() {
         true => pyo3::types::PyInt::new(py, index).into_any(),
@@ -86,7 +86,7 @@ fn result_columns<'py>(
 
 /// The header and the first `limit` rows as the terminal shows them, and what is proved.
 #[pyfunction]
-fn result_texts(answer: &Answer, limit: usize) -> (Vec<[String; 10]>, Option<String>) {
+fn result_texts(answer: &PyAnswer, limit: usize) -> (Vec<[String; 10]>, Option<String>) {
     let shown = Shown::new(&answer.mdp, &answer.solution);
     let rows = shown.rows().take(limit).map(|row| row.map(String::from));
     ([shown.header().map(String::from)].into_iter().chain(rows).collect(), shown.accuracy())
@@ -94,7 +94,7 @@ fn result_texts(answer: &Answer, limit: usize) -> (Vec<[String; 10]>, Option<Str
 
 /// The first `limit` rows as the terminal prints them.
 #[pyfunction]
-fn result_table(answer: &Answer, limit: usize) -> String {
+fn result_table(answer: &PyAnswer, limit: usize) -> String {
     let shown = Shown::new(&answer.mdp, &answer.solution);
     let (header, rows) = (shown.header().map(String::from).to_vec(), shown.rows().take(limit));
     aligned([header].into_iter().chain(rows.map(|row| row.map(String::from).to_vec())).collect())
@@ -114,7 +114,7 @@ fn aligned(lines: Vec<Vec<String>>) -> String {
 /// The values at `stage`, or else `iterate`, as text for the cells of a map.
 #[pyfunction]
 fn result_cells(
-    answer: &Answer,
+    answer: &PyAnswer,
     stage: usize,
     places: u8,
     iterate: Option<Vec<f64>>,
@@ -129,18 +129,18 @@ fn result_cells(
 }
 
 #[pyfunction]
-fn result_bound(answer: &Answer) -> String {
+fn result_bound(answer: &PyAnswer) -> String {
     digits::rounded_up(answer.solution.bound)
 }
 
 #[pyfunction]
 fn save_result(
-    answer: &Bound<'_, Answer>,
-    model: &Model,
+    answer: &Bound<'_, PyAnswer>,
+    model: &PyModel,
     policies: Option<&Policies>,
     path: PathBuf,
 ) -> PyResult<()> {
-    let Answer { mdp, solution } = answer.get();
+    let PyAnswer { mdp, solution } = answer.get();
     model.check_output(&path)?;
     if report::check_path(&path).is_ok() {
         if solution.policy.is_empty() {
@@ -162,8 +162,8 @@ fn save_result(
 
 /// The values at `stage`, and under them the best actions, on the model's map.
 #[pyfunction]
-fn draw_result(answer: &Answer, model: &Model, stage: usize, decimals: u8) -> PyResult<String> {
-    let Answer { mdp, solution } = answer;
+fn draw_result(answer: &PyAnswer, model: &PyModel, stage: usize, decimals: u8) -> PyResult<String> {
+    let PyAnswer { mdp, solution } = answer;
     let grid = model
         .grid
         .as_ref()
@@ -174,14 +174,7 @@ fn draw_result(answer: &Answer, model: &Model, stage: usize, decimals: u8) -> Py
     Ok(Shown::new(mdp, solution).draw(grid, stage, decimals))
 }
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(state_fields, module)?)?;
-    module.add_function(wrap_pyfunction!(result_columns, module)?)?;
-    module.add_function(wrap_pyfunction!(result_texts, module)?)?;
-    module.add_function(wrap_pyfunction!(result_table, module)?)?;
-    module.add_function(wrap_pyfunction!(aligned, module)?)?;
-    module.add_function(wrap_pyfunction!(result_cells, module)?)?;
-    module.add_function(wrap_pyfunction!(result_bound, module)?)?;
-    module.add_function(wrap_pyfunction!(save_result, module)?)?;
-    module.add_function(wrap_pyfunction!(draw_result, module)?)
+register! {
+    functions: state_fields, result_columns, result_texts, result_table, aligned, result_cells,
+        result_bound, save_result, draw_result;
 }

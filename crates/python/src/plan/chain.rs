@@ -7,9 +7,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use valiter::mdp::{self, Chain, Matrix, Mdp, Options};
 
-use super::{Answer, Figures, Floats, Integers, Policies, by_action, figures, watched};
+use super::{Figures, Floats, Integers, Policies, PyAnswer, by_action, figures, watched};
 use crate::error::raise;
-use crate::model::Model;
+use crate::model::PyModel;
 
 type Start<'py> = PyReadonlyArray1<'py, f64>;
 type Indices<'py> = Bound<'py, PyArray1<u32>>;
@@ -19,13 +19,13 @@ type Compressed<'py> = (Floats<'py>, Indices<'py>, Indices<'py>, usize);
 type Episode<'py> = (Integers<'py>, Integers<'py>, Floats<'py>, Floats<'py>, f64, bool);
 
 /// What `valiter.Chain` holds.
-#[pyclass(module = "valiter._native", frozen)]
-pub struct Process {
+#[pyclass(module = "valiter._native", frozen, name = "Process")]
+pub struct PyChain {
     mdp: Arc<Mdp>,
     policies: Py<Policies>,
 }
 
-impl Process {
+impl PyChain {
     fn ask<T: Send>(
         &self,
         py: Python<'_>,
@@ -43,9 +43,9 @@ fn compressed(py: Python<'_>, matrix: Matrix) -> Compressed<'_> {
 }
 
 #[pymethods]
-impl Process {
+impl PyChain {
     #[new]
-    fn new(model: &Model, policies: Py<Policies>) -> PyResult<Self> {
+    fn new(model: &PyModel, policies: Py<Policies>) -> PyResult<Self> {
         match policies.get().0.len() {
             1 => Ok(Self { mdp: model.mdp.clone(), policies }),
             _ => Err(PyValueError::new_err("a chain needs one policy, not one for each stage")),
@@ -121,7 +121,7 @@ impl Process {
         Ok(self.ask(py, |chain| chain.occupancy(start, gamma))?.into_pyarray(py))
     }
 
-    fn averages(&self, py: Python<'_>, start: Start, answer: &Answer) -> PyResult<(f64, f64)> {
+    fn averages(&self, py: Python<'_>, start: Start, answer: &PyAnswer) -> PyResult<(f64, f64)> {
         let start = &start.to_vec()?;
         self.ask(py, |chain| chain.averages(start, &answer.solution))
             .map(|it| (it.value, it.reward))
@@ -131,7 +131,7 @@ impl Process {
         &self,
         py: Python<'py>,
         start: Start,
-        answer: &Answer,
+        answer: &PyAnswer,
     ) -> PyResult<Floats<'py>> {
         let start = &start.to_vec()?;
         let gradient = self.ask(py, |chain| chain.gradient(start, &answer.solution))?;

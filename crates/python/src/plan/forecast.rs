@@ -4,28 +4,28 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use valiter::mdp::{self, Forecast, Options, Simulation, Steps};
 
-use super::{Answer, Floats, Policies, watched};
+use super::{Floats, Policies, PyAnswer, watched};
 use crate::error::raise;
 
 type Indices<'py> = Bound<'py, PyArray1<u32>>;
 /// The states, the actions and the next states; the times; and each measure.
-type Rows<'py> = ([Indices<'py>; 3], Floats<'py>, Vec<Floats<'py>>);
+type TraceRows<'py> = ([Indices<'py>; 3], Floats<'py>, Vec<Floats<'py>>);
 /// The returns, the lengths and the times.
-type Episodes<'py> = (Floats<'py>, Indices<'py>, Floats<'py>);
+type Sampled<'py> = (Floats<'py>, Indices<'py>, Floats<'py>);
 
-#[pyclass(module = "valiter._native", frozen)]
-pub struct Ahead {
-    answer: Py<Answer>,
+#[pyclass(module = "valiter._native", frozen, name = "Forecast")]
+pub struct PyForecast {
+    answer: Py<PyAnswer>,
     policies: Py<Policies>,
 }
 
-impl Ahead {
+impl PyForecast {
     fn ask<T: Send>(
         &self,
         py: Python<'_>,
         question: impl FnOnce(Forecast) -> mdp::Result<T> + Send,
     ) -> PyResult<T> {
-        let (Answer { mdp, solution }, Policies(policies)) =
+        let (PyAnswer { mdp, solution }, Policies(policies)) =
             (self.answer.get(), self.policies.get());
         let work = |options: &Options| question(Forecast::new(mdp, policies, solution, options)?);
         watched(py, Options::default(), false, work)?.map_err(raise)
@@ -33,9 +33,9 @@ impl Ahead {
 }
 
 #[pymethods]
-impl Ahead {
+impl PyForecast {
     #[new]
-    fn new(answer: Py<Answer>, policies: Py<Policies>) -> Self {
+    fn new(answer: Py<PyAnswer>, policies: Py<Policies>) -> Self {
         Self { answer, policies }
     }
 
@@ -57,7 +57,7 @@ impl Ahead {
         steps: Option<usize>,
         seed: u64,
         keeps_steps: bool,
-    ) -> PyResult<(Episodes<'py>, (f64, f64), Option<Rows<'py>>)> {
+    ) -> PyResult<(Sampled<'py>, (f64, f64), Option<TraceRows<'py>>)> {
         let found =
             self.ask(py, |forecast| forecast.simulate(episodes, steps, seed, keeps_steps))?;
         let (mean, Simulation { returns, lengths, times, steps }) = (found.mean(), found);

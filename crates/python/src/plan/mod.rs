@@ -17,7 +17,7 @@ use valiter::results;
 use valiter::synonyms::with_keywords;
 
 use crate::error::raise;
-use crate::model::Model;
+use crate::model::PyModel;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
 type Integers<'py> = Bound<'py, PyArray1<i64>>;
@@ -32,8 +32,8 @@ fn figures(py: Python<'_>, figures: impl IntoIterator<Item = mdp::Figure>) -> Fi
 }
 
 /// What `valiter.Solution` holds.
-#[pyclass(module = "valiter._native", frozen)]
-pub struct Answer {
+#[pyclass(module = "valiter._native", frozen, name = "Answer")]
+pub struct PyAnswer {
     pub mdp: Arc<Mdp>,
     pub solution: Solution,
 }
@@ -44,7 +44,7 @@ pub struct Policies(pub Vec<Policy>);
 
 /// The forms in which Python hands over a policy.
 #[derive(FromPyObject)]
-enum Given<'py> {
+enum GivenPolicies<'py> {
     /// A row of actions for each stage.
     Actions(PyReadonlyArray2<'py, i64>),
     Table(PyReadonlyArray2<'py, f64>),
@@ -58,26 +58,26 @@ enum Given<'py> {
 #[pymethods]
 impl Policies {
     #[new]
-    fn new(model: &Model, given: Option<Given<'_>>) -> PyResult<Self> {
+    fn new(model: &PyModel, given: Option<GivenPolicies<'_>>) -> PyResult<Self> {
         let mdp = &model.mdp;
         let policies = match given {
             None => Policy::only(mdp).map(|policy| vec![policy]),
-            Some(Given::Name(name)) => {
+            Some(GivenPolicies::Name(name)) => {
                 return valiter::train::policies(&name, mdp).map(Self).map_err(raise);
             }
-            Some(Given::Weights(stages)) => stages
+            Some(GivenPolicies::Weights(stages)) => stages
                 .iter()
                 .map(|stage| Policy::from_pairs(mdp, stage.as_array().to_vec()))
                 .collect(),
-            Some(Given::Entries(states, actions, shares)) => {
+            Some(GivenPolicies::Entries(states, actions, shares)) => {
                 let entries = states.into_iter().zip(actions).zip(shares);
                 let entries = entries.map(|((state, action), share)| (state, action, share));
                 Policy::from_entries(mdp, entries).map(|policy| vec![policy])
             }
-            Some(Given::Table(table)) => {
+            Some(GivenPolicies::Table(table)) => {
                 Policy::from_table(mdp, table.as_slice()?).map(|p| vec![p])
             }
-            Some(Given::Actions(stages)) => {
+            Some(GivenPolicies::Actions(stages)) => {
                 let (stages, stage) =
                     (stages.as_array(), |row: Vec<i64>| Policy::from_actions(mdp, &row));
                 stages.rows().into_iter().map(|row| stage(row.to_vec())).collect()
@@ -181,20 +181,20 @@ pub(crate) fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
 /// Solves `model`, or evaluates `policies` in it. An answer that falls short comes with the reason.
 #[pyfunction]
 fn answer(
-    model: &Bound<'_, Model>,
+    model: &Bound<'_, PyModel>,
     policies: Option<&Policies>,
     settings: &Bound<'_, PyDict>,
     progress: bool,
-) -> PyResult<(Answer, Option<String>)> {
+) -> PyResult<(PyAnswer, Option<String>)> {
     let mdp = model.borrow().mdp.clone();
     let found = watched(model.py(), options(settings)?, progress, |options| match policies {
         Some(Policies(stages)) => mdp::evaluate_stages(&mdp, stages, options),
         None => mdp::solve(&mdp, options),
     });
     match found? {
-        Ok(solution) => Ok((Answer { mdp, solution }, None)),
+        Ok(solution) => Ok((PyAnswer { mdp, solution }, None)),
         Err(mdp::Error::Uncertified { message, best }) => {
-            Ok((Answer { mdp, solution: *best }, Some(message)))
+            Ok((PyAnswer { mdp, solution: *best }, Some(message)))
         }
         Err(error) => Err(raise(error)),
     }
@@ -216,7 +216,7 @@ fn check_tables(mdp: &Mdp, count: usize) -> PyResult<()> {
     mdp::check_memory(8.0 * entries, || "a table of states × actions".into()).map_err(raise)
 }
 
-impl Answer {
+impl PyAnswer {
     fn tables<'py>(
         &self,
         py: Python<'py>,
@@ -231,10 +231,10 @@ impl Answer {
 }
 
 #[pymethods]
-impl Answer {
+impl PyAnswer {
     /// The answer for `model` that was taken apart into `parts`.
     #[new]
-    fn new(model: &Model, parts: pickling::Parts<'_>) -> PyResult<Self> {
+    fn new(model: &PyModel, parts: pickling::Parts<'_>) -> PyResult<Self> {
         Ok(Self { mdp: model.mdp.clone(), solution: parts.try_into()? })
     }
 
@@ -338,12 +338,7 @@ impl Answer {
     }
 }
 
-pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Answer>()?;
-    module.add_class::<Policies>()?;
-    module.add_function(wrap_pyfunction!(uncertainty::uncertainty, module)?)?;
-    module.add_class::<chain::Process>()?;
-    module.add_class::<forecast::Ahead>()?;
-    module.add_class::<sensitivity::Breakpoints>()?;
-    module.add_function(wrap_pyfunction!(answer, module)?)
+register! {
+    classes: PyAnswer, Policies, chain::PyChain, forecast::PyForecast, sensitivity::Breakpoints;
+    functions: uncertainty::uncertainty, answer;
 }

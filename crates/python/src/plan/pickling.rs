@@ -30,7 +30,7 @@ pub struct Parts<'py> {
     reach: Option<(Vec<u32>, Vec<u32>)>,
     temperature: Option<f64>,
     limits: Option<(Floats<'py>, Prices, f64)>,
-    uncertainty: Option<uncertainty::Parts<'py>>,
+    uncertainty: Option<uncertainty::UncertaintyParts<'py>>,
 }
 
 /// Each measure with its price and the bound of that.
@@ -63,7 +63,10 @@ impl<'py> Parts<'py> {
             weights: solution.weights.clone(),
             reach: solution.reach.clone().map(|reach| (reach.goal, reach.avoid)),
             temperature: solution.temperature,
-            uncertainty: solution.uncertainty.as_deref().map(|it| uncertainty::Parts::of(py, it)),
+            uncertainty: solution
+                .uncertainty
+                .as_deref()
+                .map(|it| uncertainty::UncertaintyParts::of(py, it)),
             limits: solution
                 .limits
                 .as_ref()
@@ -92,7 +95,10 @@ impl TryFrom<Parts<'_>> for Solution {
             weights: parts.weights,
             reach: parts.reach.map(|(goal, avoid)| Reach { goal, avoid }),
             temperature: parts.temperature,
-            uncertainty: parts.uncertainty.map(uncertainty::Parts::into_uncertainty).transpose()?,
+            uncertainty: parts
+                .uncertainty
+                .map(uncertainty::UncertaintyParts::into_uncertainty)
+                .transpose()?,
             limits: parts.limits.map(limited).transpose()?,
             values: parts.values.to_vec()?,
             policy: parts.policy.to_vec()?,

@@ -10,12 +10,12 @@ use valiter::{report, results};
 
 use super::{Figures, Integers, figures, options, watched};
 use crate::error::raise;
-use crate::model::Model;
+use crate::model::PyModel;
 
 /// What `valiter.Sensitivity` holds.
 #[pyclass(module = "valiter._native", frozen)]
 pub struct Breakpoints {
-    model: Py<Model>,
+    model: Py<PyModel>,
     found: Sensitivity,
 }
 
@@ -23,7 +23,7 @@ pub struct Breakpoints {
 impl Breakpoints {
     #[new]
     fn new(
-        model: Bound<'_, Model>,
+        model: Bound<'_, PyModel>,
         measure: &str,
         range: (f64, f64),
         settings: &Bound<'_, PyDict>,

@@ -5,11 +5,11 @@ use pyo3::prelude::*;
 use valiter::mdp::{Estimate, Uncertainty};
 use valiter::results;
 
-use super::{Answer, Floats, Integers};
+use super::{Floats, Integers, PyAnswer};
 
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
-pub struct Parts<'py> {
+pub struct UncertaintyParts<'py> {
     level: f64,
     steps: f64,
     observations: Integers<'py>,
@@ -19,7 +19,7 @@ pub struct Parts<'py> {
     unjudged: Vec<u32>,
 }
 
-impl<'py> Parts<'py> {
+impl<'py> UncertaintyParts<'py> {
     pub fn of(py: Python<'py>, found: &Uncertainty) -> Self {
         let figures = |Estimate { value, low, high }| (value, low, high);
         Self {
@@ -49,7 +49,10 @@ impl<'py> Parts<'py> {
 
 /// Its parts and its interval in words, if `answer` is from data.
 #[pyfunction]
-pub fn uncertainty<'py>(py: Python<'py>, answer: &Answer) -> Option<(Parts<'py>, String)> {
-    let parts = Parts::of(py, answer.solution.uncertainty.as_deref()?);
+pub fn uncertainty<'py>(
+    py: Python<'py>,
+    answer: &PyAnswer,
+) -> Option<(UncertaintyParts<'py>, String)> {
+    let parts = UncertaintyParts::of(py, answer.solution.uncertainty.as_deref()?);
     Some((parts, results::uncertainty::interval(&answer.solution)?))
 }

@@ -4,7 +4,7 @@ use valiter_learn::Figures;
 
 use super::Run;
 use crate::Result;
-use crate::evaluation::Evaluation;
+use crate::evaluation::{Evaluation, Test};
 use crate::playing::Quota;
 use crate::{Agent, Poll};
 
@@ -47,20 +47,14 @@ impl Run {
         Ok([ranking.figures, vec![(STEPS, self.budget.spent as f64)]].concat())
     }
 
-    fn score(
-        &mut self,
-        agent: &mut Agent,
-        fresh: bool,
-        quota: Quota,
-        poll: Poll<'_>,
-    ) -> Result<Evaluation> {
-        let evaluation = self.evaluator.as_mut().map(|it| it.evaluate(agent, fresh, quota, poll));
+    fn score(&mut self, agent: &mut Agent, test: Test, poll: Poll<'_>) -> Result<Evaluation> {
+        let evaluation = self.evaluator.as_mut().map(|it| it.evaluate(agent, test, poll));
         Ok(evaluation.transpose()?.unwrap_or_default())
     }
 
     fn rank(&mut self, quota: Quota, poll: Poll<'_>) -> Result<Evaluation> {
         let mut agent = self.last();
-        let ranking = self.score(&mut agent, false, quota, poll)?;
+        let ranking = self.score(&mut agent, Test::Ranking(quota), poll)?;
         let Evaluation { score, margin, episodes, .. } = ranking;
         // A tie goes to the policy that has learned for longer, and so does a gap that a few
         // episodes cannot prove: an early policy may do well from those starts alone.
@@ -79,7 +73,7 @@ impl Run {
         if self.evaluator.is_some() {
             let quota = self.budget.final_score(&self.config.settings);
             let Evaluation { figures, steps, .. } =
-                self.score(&mut self.agent()?, true, quota, poll)?;
+                self.score(&mut self.agent()?, Test::Final(quota), poll)?;
             self.verdict = figures;
             self.verdict.extend((steps > 0).then_some((STEPS, (self.budget.spent + steps) as f64)));
         }
@@ -95,7 +89,7 @@ impl Run {
         let (quota, settings) = (Quota::exactly(self.best.episodes), &self.config.settings);
         let (again, is_over) = (self.budget.again(settings), self.logged >= settings.steps);
         let Evaluation { score, margin, .. } =
-            self.score(&mut self.agent()?, false, quota, poll)?;
+            self.score(&mut self.agent()?, Test::Ranking(quota), poll)?;
         let before = std::mem::replace(&mut self.best.score, score);
         self.best.is_stale = false;
         let has_changed = score.to_bits() != before.to_bits();

@@ -8,7 +8,7 @@ use valiter_formats::{label, shortest, write_atomically};
 use valiter_mdp::{self as mdp, Clock, Forecast, Labels, Mdp, Simulation, Steps};
 
 use super::policies;
-use super::question::{Choosing, Question};
+use super::question::{ChoiceFlags, Question};
 use crate::output::{self, Table};
 use crate::results::digits::{self, Column};
 use crate::{Result, results};
@@ -17,7 +17,7 @@ const QUANTILES: [f64; 9] = [0.0, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 1.0];
 
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
-pub struct Ahead {
+pub struct ForecastArgs {
     /// A table of states and actions, a run's folder or 'uniform' [default: the best policy]
     #[arg(long, value_name = "FILE")]
     policy: Option<String>,
@@ -31,14 +31,14 @@ pub struct Ahead {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    choosing: Choosing,
+    choosing: ChoiceFlags,
     #[command(flatten)]
     question: Question,
 }
 
 type Writer<'a> = csv::Writer<&'a mut dyn Write>;
 
-impl Ahead {
+impl ForecastArgs {
     fn with<T>(&self, work: impl FnOnce(&Mdp, Forecast) -> Result<T>) -> Result<T> {
         if let Some(out) = &self.out {
             results::separator(out)?;
