@@ -1,4 +1,4 @@
-"""VectorAdapter environments: Gymnasium's, with ALE's and EnvPool's, and Stable-Baselines3's `VecEnv`."""
+"""Vector environments: Gymnasium's, with ALE's and EnvPool's, and Stable-Baselines3's `VecEnv`."""
 
 from __future__ import annotations
 
