@@ -431,9 +431,7 @@ class MDP:
         if not is_state:
             return _labels.vector(states, start, "start", "probability")
         state = start.item() if isinstance(start, np.ndarray) else start
-        return np.bincount([states.index(state, or_position=True)], [1.0], len(states)).astype(
-            float
-        )
+        return np.eye(1, len(states), states.index(state, or_position=True)).ravel()
 
     def _finish(self, start: Any, gamma: float | None, minimize: bool | None = None) -> MDP:
         if start is not None:

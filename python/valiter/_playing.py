@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from typing import Any
 
 from . import _native
 from ._learning import Agent, _with_kwargs, load
-
-Path = str | os.PathLike[str]
+from ._models import Path
 
 
 def play(

@@ -16,6 +16,7 @@ from ._results import ROWS_PRINTED, ROWS_SHOWN, html_table
 from ._rules import RulesMDP
 from ._solving import Evaluation, Result, Solution, Sweep
 
+_QUESTION = ("gamma", "criterion", "horizon", "minimize", "tol", "threads")
 _SUMMARY = ("bound", "method", "criterion", "gamma", "horizon", "minimize", "sweeps", "notes")
 
 
@@ -73,10 +74,9 @@ class RulesResult(Result):
         self.mdp._rules.save_result(self._whole, path, self.mdp._name or "the model")
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {
-            name: it for name, it in vars(self).items() if name not in ("_native", "_policies")
-        }
-        policies = vars(self).get("_policies")
+        state = dict(vars(self))
+        state.pop("_native", None)
+        policies = state.pop("_policies", None)
         return state if policies is None else state | {"_weights": policies.weights()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -127,19 +127,12 @@ class RulesResult(Result):
     @cached_property
     def _totals(self) -> list[tuple[str, float, float]]:
         """Each is an evaluation of the policy with that measure as the reward."""
-        policy, (own, *others) = (
-            getattr(self, "_actions", getattr(self, "policy", None)),
-            self.mdp.measures,
-        )
-        is_whole = policy is not None and (
-            self.horizon in (None, self._parts["horizon"]) or len(policy) > 1
-        )
-        if policy is None or not is_whole or needs_matrix(self._settings):
+        policy = getattr(self, "_actions", getattr(self, "policy", None))
+        own, *others = self.mdp.measures
+        is_whole = self.horizon in (None, self._parts["horizon"])
+        if policy is None or not (is_whole or len(policy) > 1) or needs_matrix(self._settings):
             return self._forecast().totals()
-        question = {
-            name: self._settings.get(name)
-            for name in ("gamma", "criterion", "horizon", "minimize", "tol", "threads")
-        }
+        question = {name: self._settings.get(name) for name in _QUESTION}
 
         def total(name: str, **more: Any) -> tuple[str, float, float]:
             actions = policy.astype(np.int64).ravel()

@@ -12,9 +12,8 @@ from typing import Any
 from . import _native
 from ._kwargs import encoded
 from ._learning import Agent, _exit_on_sigterm, _problems
-from ._models import MDP
+from ._models import MDP, Path
 
-Path = str | os.PathLike[str]
 _KWARGS = ("env_kwargs", "eval_env_kwargs")
 
 

@@ -35,6 +35,10 @@ enum Kind {
     Npz,
 }
 
+fn wrong_ending(path: &Path, endings: &str) -> Error {
+    Error::Input(format!("cannot write {}: its name must end in {endings}", path.display()))
+}
+
 fn kind(path: &Path) -> Result<Kind> {
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("csv") => Ok(Kind::Table(b',')),
@@ -42,10 +46,7 @@ fn kind(path: &Path) -> Result<Kind> {
         Some("xlsx") => Ok(Kind::Workbook),
         Some("json") => Ok(Kind::Json),
         Some("npz") => Ok(Kind::Npz),
-        _ => Err(Error::Input(format!(
-            "cannot write {}: its name must end in .csv, .tsv, .xlsx, .json or .npz",
-            path.display()
-        ))),
+        _ => Err(wrong_ending(path, ".csv, .tsv, .xlsx, .json or .npz")),
     }
 }
 
@@ -60,10 +61,7 @@ pub fn check_path(path: &Path) -> Result<()> {
 pub fn separator(path: &Path) -> Result<u8> {
     match kind(path) {
         Ok(Kind::Table(separator)) => Ok(separator),
-        _ => Err(Error::Input(format!(
-            "cannot write {}: its name must end in .csv or .tsv",
-            path.display()
-        ))),
+        _ => Err(wrong_ending(path, ".csv or .tsv")),
     }
 }
 

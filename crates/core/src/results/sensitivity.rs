@@ -81,21 +81,16 @@ pub fn to_json(mdp: &Mdp, found: &Sensitivity) -> Value {
 
 /// Writes a table or JSON atomically, by the ending of `path`.
 pub fn write(path: &Path, mdp: &Mdp, found: &Sensitivity) -> Result<()> {
-    Ok(match kind(path)? {
-        Kind::Table(separator) => {
-            write_atomically(path, |file| write_table(file, separator, mdp, found))
-        }
-        Kind::Workbook => write_atomically(path, |file| {
-            write_workbook(file, |table| write_table(table, b',', mdp, found))
-        }),
-        Kind::Json => write_atomically(path, |file| writeln!(file, "{}", to_json(mdp, found))),
-        _ => {
-            return Err(Error::Input(format!(
-                "cannot write {}: give .csv, .tsv, .xlsx or .json",
-                path.display()
-            )));
-        }
-    }?)
+    let kind = kind(path)?;
+    if let Kind::Npz = kind {
+        let cause = format!("cannot write {}: give .csv, .tsv, .xlsx or .json", path.display());
+        return Err(Error::Input(cause));
+    }
+    Ok(write_atomically(path, |file| match kind {
+        Kind::Table(separator) => write_table(file, separator, mdp, found),
+        Kind::Workbook => write_workbook(file, |table| write_table(table, b',', mdp, found)),
+        _ => writeln!(file, "{}", to_json(mdp, found)),
+    })?)
 }
 
 fn write_table(
