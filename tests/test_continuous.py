@@ -135,7 +135,6 @@ def test_a_sweep_compares_them(tmp_path):
         ("td3", Probe(PUSH, spaces.Box(0, np.inf), None, None), {}, "without bounds; try ppo"),
         ("sac", "Pendulum-v1", dict(ent_coef="auto_0"), "ent_coef must be"),
         ("sac", "Pendulum-v1", dict(target_entropy="low"), "a finite number or auto"),
-        ("ppo", "Pendulum-v1", dict(ent_coef="auto"), "only sac can learn it"),
         ("td3", "Pendulum-v1", dict(init="sac"), "each other's policies"),
         ("ppo", "Pendulum-v1", dict(init="sac"), "only sac and td3"),
         ("sac", "Pendulum-v1", dict(init="ppo"), "only with their own"),

@@ -28,13 +28,15 @@ def pushing(taken, observations):
         (dict(log_std_init=-3, preset="sb3"), 0, np.exp([-3, -3, -3])),
         (dict(log_std_init=-3, preset="sb3", net_arch=[]), 0, np.exp([-3, -3, -3])),
         # A normal distribution that is cut off at one deviation has 0.718 of it left.
-        ({}, 10, [0.718 * 40, 0.718 * 0.5, 1]),
+        (dict(log_std_init=[]), 10, [0.718 * 40, 0.718 * 0.5, 1]),
+        # Three entries get 0.76 half-widths, and at 1 / 0.76 deviations 0.834 is left.
+        ({}, 10, [0.76 * 0.834 * 40, 0.76 * 0.834 * 0.5, 0.76]),
     ],
 )
 def test_the_first_deviation_is_in_the_actions_own_units(settings, centre, spread):
     taken = []
     env = pushing(taken, spaces.MultiDiscrete([2, 3]))
-    given = dict(steps=2000, n_envs=1, learning_rate=0, **settings, **BRIEF)
+    given = dict(steps=2000, n_envs=1, learning_rate=0, embedding_std=0, **settings, **BRIEF)
     agent = valiter.train("ppo", env, **given)
     for actions in [taken, agent.predict([[0, 0]] * 2000, deterministic=False)[0]]:
         assert np.std(actions, 0) == pytest.approx(spread, rel=0.08)

@@ -76,7 +76,7 @@ def test_a_finished_run_chooses_again_and_takes_the_new_bounds(tmp_path, recwarn
 
     # Training pays for pushing up and evaluation for pushing down, so the first policy is the best.
     copies = iter([pushing(-1, 1, 1), pushing(-1, 1, -1)])
-    given = dict(steps=400, n_envs=1, out=tmp_path, progress=False)
+    given = dict(steps=400, n_envs=1, embedding_std=0, out=tmp_path, progress=False)
     first = valiter.train("a2c", lambda: next(copies), **given)
     assert first.steps < 400
     assert valiter.resume(tmp_path, pushing(-1, 1, -1), progress=False).steps == first.steps
@@ -91,17 +91,8 @@ def test_the_command_notices_that_a_module_was_edited(tmp_path):
     module += "        vars(self).update(vars(probes.chain(lambda s, a: (0, {}, True))))\n"
     shutil.copy(HERE / "probes.py", tmp_path)
     (tmp_path / "bandit.py").write_text(module.format("2 * a"))
-    words = [
-        "--steps",
-        "1000",
-        "--learning-rate",
-        "0.01",
-        "--ent-coef",
-        "0.3",
-        "--out",
-        "run",
-        "--json",
-    ]
+    flags = "--steps 1000 --learning-rate 0.01 --ent-coef 0.3 --embedding-std 0 --out run --json"
+    words = flags.split()
     assert shell("train", "a2c", "gym:bandit:Bandit", *words, cwd=tmp_path)["eval_return"] == 2
     (tmp_path / "bandit.py").write_text(module.format("1 - 2 * a"))
     words = ["resume", "run", "--env", "gym:bandit:Bandit", "--steps", "6000", "--json"]
@@ -112,23 +103,6 @@ def edited(name, **values):
     env = gym.make(name)
     vars(env.unwrapped).update(values)
     return env
-
-
-def is_tuned(env):
-    return valiter.train("ppo", env, **BRIEF).settings["eval_episodes"] != 10
-
-
-@pytest.mark.parametrize(
-    "env",
-    [
-        "CartPole-v1",
-        "gym:Acrobot-v1",
-        lambda: gym.make("Pendulum-v1", render_mode="rgb_array"),
-        lambda: wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1")),
-    ],
-)
-def test_tuned_settings_reach_the_environment_that_they_were_tuned_on(env):
-    assert is_tuned(env)
 
 
 @pytest.mark.parametrize(
@@ -143,23 +117,12 @@ def test_tuned_settings_reach_the_environment_that_they_were_tuned_on(env):
         lambda: type("catch", (Probe,), {})(spaces.Discrete(1), spaces.Discrete(2), *ONE_STEP),
     ],
 )
-def test_an_altered_environment_has_neither_the_settings_nor_the_name_of_the_original(make):
-    assert not is_tuned(make)
+def test_an_altered_environment_has_not_the_name_of_the_original(make):
     with pytest.raises(ValueError, match="name the environment.*as an object"):
         valiter.play(valiter.train("ppo", make, **BRIEF))
 
 
 ONE_STEP = (lambda r: 0, lambda s, a: (0, 0.0, True))
-
-
-@pytest.mark.filterwarnings("ignore:.*Overriding")
-def test_nor_has_an_id_that_stands_for_something_else(monkeypatch):
-    assert not is_tuned(lambda: gym.make("CartPole-v1", max_episode_steps=50))
-    assert not is_tuned(lambda: gym.make("CartPole-v1").unwrapped)
-    monkeypatch.setitem(gym.registry, "CartPole-v1", gym.spec("CartPole-v1"))
-    gym.register("CartPole-v1", CAR, max_episode_steps=500)
-    assert not is_tuned("gym:CartPole-v1")
-    assert valiter.train("dqn", "cliff", **BRIEF).settings["dueling"]
 
 
 @pytest.mark.parametrize("processes", [False, True])

@@ -41,7 +41,6 @@ class Source:
             )
         self.id, self._first, self._make, self._opened = id, first, make, False
         self.copies: int | None = None
-        self.recipe: str | None = None
         #: The limit that the engine enforces, by counting an agent's steps.
         self.limit: int | None = None
         self.notes: list[str] = []
@@ -61,7 +60,6 @@ class Source:
         self.own_limit, is_direct = _wrappers.time_limit(first)
         self.limit = self.own_limit if is_direct else None
         self.altered = not (self.id or _wrappers.is_as_registered(first))
-        self.recipe = None if self.altered else _wrappers.recipe(first)
         self.arcade = _wrappers.is_arcade(first)
 
     def open(self, options: tuple[Any, ...]) -> Copy:

@@ -224,6 +224,7 @@ class VectorSource(Source):
         if getattr(core, "is_async", False) or at_once != self.copies:
             raise Refusal("a vector environment must step all its copies; leave out batch_size")
         self.observation_space = getattr(env, f"{_holder(env)}observation_space")
+        self.action_space = getattr(env, f"{_holder(env)}action_space")
         kinds = {type(wrapper).__name__ for wrapper in wrappers}
         self.notes = [
             f"{kind} keeps statistics that the saved policy and its evaluations do not get; leave "

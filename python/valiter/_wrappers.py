@@ -75,14 +75,6 @@ def _arguments(spec: Any) -> str:
     return repr({name: value for name, value in spec.kwargs.items() if name != "render_mode"})
 
 
-def recipe(env: Any) -> str | None:
-    """The class, arguments and time limit of `env`, if no wrapper changes it."""
-    spec = getattr(layers(env)[-1], "spec", None)
-    if spec is None or _changing(env):
-        return None
-    return f"{spec.entry_point} {_arguments(spec)} {time_limit(env)[0]}"
-
-
 def is_as_registered(env: Any) -> bool:
     """Whether `gymnasium.make` makes `env` again from its id alone, but for its time limit."""
     core = layers(env)[-1]

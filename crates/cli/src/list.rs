@@ -1,6 +1,7 @@
 //! `valiter list`: what is built in.
 
 use serde_json::{Value, json};
+use valiter_env::Environment;
 use valiter_learn::{Algorithm, Settings};
 use valiter_mdp::{Method, did_you_mean};
 use valiter_problems::{envs, models};

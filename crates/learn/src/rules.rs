@@ -22,10 +22,10 @@ pub fn advantage(error: f64, gamma_lambda: f64, status: Status, later: f64) -> f
     if status.is_over() { error } else { error + gamma_lambda * later }
 }
 
-/// Huber's loss and its slope: quadratic for errors within ±1, and linear beyond.
+/// Huber's loss and its slope: quadratic for errors within ±`delta`, and linear beyond.
 #[inline(always)]
-pub fn huber(error: f32) -> (f32, f32) {
-    let slope = error.clamp(-1.0, 1.0);
+pub fn huber(error: f32, delta: f32) -> (f32, f32) {
+    let slope = error.clamp(-delta, delta);
     (slope * (error - 0.5 * slope), slope)
 }
 
@@ -52,7 +52,7 @@ mod tests {
     fn slopes_match_finite_differences() {
         for x in [-2.5f32, -0.4, -0.1, 0.1, 0.6, 1.7] {
             let slope = |f: &dyn Fn(f32) -> f32| (f(x + 1e-2) - f(x - 1e-2)) / 2e-2;
-            assert!((slope(&|x| huber(x).0) - huber(x).1).abs() < 1e-3);
+            assert!((slope(&|x| huber(x, 1.0).0) - huber(x, 1.0).1).abs() < 1e-3);
             for advantage in [-2.0, 3.0] {
                 let surrogate = |x: f32| clipped_surrogate(x.exp(), advantage, 0.2);
                 assert!((slope(&|x| surrogate(x).0) - surrogate(x).1).abs() < 1e-3);

@@ -1,4 +1,7 @@
-//! The defaults that depend on other settings or on a model's size, and so cannot be data.
+//! The defaults that depend on other settings or on the problem's sizes, and so cannot be data. None
+//! depends on a name.
+
+mod deep;
 
 use toml::{Table, Value};
 use valiter_env::Space;
@@ -28,8 +31,17 @@ pub fn adapt(
 ) -> Result<()> {
     let mut defaults = Defaults { config, given };
     let classical = defaults.config.algorithm.is_classical();
-    if classical {
+    let has_rate = given.contains_key("learning_rate");
+    if classical && !has_rate {
         defaults.step_size()?;
+    }
+    if defaults.config.settings.share_features_extractor
+        || has_rate && defaults.config.algorithm == Algorithm::A2c
+    {
+        defaults.suggest("critic_rate", 1.0)?;
+    }
+    if defaults.config.settings.features.is("tiles") && !matches!(problem, Problem::Model { .. }) {
+        defaults.tiles(problem)?;
     } else if !defaults.config.settings.convolutions.is_empty() {
         // Random biases would drown the few pixels that differ between two images.
         defaults.suggest("ortho_init", true)?;
@@ -50,11 +62,18 @@ pub fn adapt(
                 defaults.suggest("steps", steps)?;
             }
             defaults.read_policies(mdp)?;
+        } else {
+            defaults.finite(mdp.pair_count())?;
         }
         defaults.time_limit(name, mdp)?;
     }
     if let Problem::Rules(own) = problem {
         defaults.simulation(own)?;
+    }
+    if has_rate {
+        // A number alone is a constant, as in the books and in Stable-Baselines3.
+        defaults.suggest("learning_rate_schedule", "constant")?;
+        defaults.suggest("desired_kl", 0.0)?;
     }
     match evaluated {
         Problem::Model { mdp, .. } => defaults.grades(mdp),
@@ -63,17 +82,9 @@ pub fn adapt(
     }
 }
 
-/// Fits SAC and TD3 to the size of the job. Small networks save nine tenths of the arithmetic.
-pub fn fit_off_policy(config: &mut Config, observations: &Space, given: &Table) -> Result<()> {
-    const FEW_ENTRIES: usize = 8;
-    let mut defaults = Defaults { config, given };
-    let Settings { learning_starts, steps, .. } = defaults.config.settings;
-    defaults.suggest("learning_starts", learning_starts.min(steps / 4) as i64)?;
-    if observations.width() <= FEW_ENTRIES {
-        defaults.suggest("net_arch", vec![64, 64])?;
-        defaults.suggest("batch_size", 128)?;
-    }
-    Ok(())
+/// Fits a deep learner to the spaces of an environment that is no model.
+pub fn fit_spaces(config: &mut Config, spaces: [&Space; 2], given: &Table) -> Result<()> {
+    Defaults { config, given }.spaces(spaces)
 }
 
 struct Defaults<'a> {
@@ -83,7 +94,8 @@ struct Defaults<'a> {
 
 impl Defaults<'_> {
     fn suggest(&mut self, name: &str, value: impl Into<Value>) -> Result<()> {
-        if self.given.contains_key(name) { Ok(()) } else { self.config.set(name, &value.into()) }
+        let is_open = self.config.takes(name) && !self.given.contains_key(name);
+        if is_open { self.config.set(name, &value.into()) } else { Ok(()) }
     }
 
     fn is_neural(&self) -> bool {
@@ -91,10 +103,6 @@ impl Defaults<'_> {
     }
 
     fn step_size(&mut self) -> Result<()> {
-        if self.given.contains_key("learning_rate") {
-            // A number alone is a constant, as in the books and in Stable-Baselines3.
-            return self.suggest("learning_rate_schedule", "constant");
-        }
         let Config { algorithm, settings, .. } = &*self.config;
         match &settings.features {
             _ if self.is_neural() => self.suggest("learning_rate", 0.003),
@@ -109,6 +117,18 @@ impl Defaults<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Few dimensions can afford fine tiles, each of which is then met less often.
+    fn tiles(&mut self, problem: &Problem) -> Result<()> {
+        let dimensions = problem.spaces(&self.config.settings)?.map(|(seen, _)| seen.width());
+        if dimensions.is_some_and(|dimensions| dimensions <= 2) && !self.given.contains_key("tiles")
+        {
+            self.suggest("tiles", 16)?;
+            self.suggest("steps", 3_000_000)?;
+            self.suggest("learning_rate", 0.2)?;
+        }
+        Ok(())
     }
 
     /// Replaces the name of a policy's file by its contents, so that the run stands alone.

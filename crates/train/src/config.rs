@@ -1,4 +1,4 @@
-//! A run's complete settings: the defaults, then the tuned ones or a preset, then the user's.
+//! A run's complete settings: the defaults, then a preset, then the user's.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -21,8 +21,6 @@ static PIXELS: LazyLock<Table> =
     LazyLock::new(|| include_str!("pixels.toml").parse().expect("valid TOML"));
 static SB3: LazyLock<Table> =
     LazyLock::new(|| include_str!("sb3.toml").parse().expect("valid TOML"));
-static TUNED: LazyLock<Table> =
-    LazyLock::new(|| include_str!("tuned.toml").parse().expect("valid TOML"));
 
 /// The network that `net_arch` can name, which is also a group of `pixels.toml`.
 const NATURE: &str = "nature";
@@ -77,8 +75,9 @@ impl Config {
         for name in ["preset", "drop_keys", "frame_stack"] {
             given.get(name).map(|value| config.set(name, value)).transpose()?;
         }
-        let observations =
-            if algorithm.is_classical() { None } else { problem.observations(&config.settings)? };
+        let spaces =
+            if algorithm.is_classical() { None } else { problem.spaces(&config.settings)? };
+        let (observations, actions) = spaces.unzip();
         let observations = observations.map(|frame| match config.settings.frame_stack {
             1 => frame,
             count => FrameStack { count, frame }.space(),
@@ -92,8 +91,6 @@ impl Config {
             preset.extend(for_images(&SB3, algorithm, side, problem));
             // As if they were given, so that no default of ours replaces them.
             given = preset.into_iter().chain(given).collect();
-        } else if let Some(tuned) = tuned(algorithm, problem) {
-            config.apply(tuned)?;
         }
         let own_gamma = match problem {
             Problem::Model { mdp, .. } => mdp.gamma,
@@ -113,8 +110,8 @@ impl Config {
                 given.get("normalize_observations").unwrap_or(&false.into()),
             )?;
         }
-        if let (true, Some(observations)) = (algorithm.is_continuous(), &observations) {
-            adaptive_defaults::fit_off_policy(&mut config, observations, &given)?;
+        if let (Some(observations), Some(actions)) = (&observations, &actions) {
+            adaptive_defaults::fit_spaces(&mut config, [observations, actions], &given)?;
         }
         let evaluated = attachments.eval_env.as_ref().unwrap_or(problem);
         adaptive_defaults::adapt(&mut config, [problem, evaluated], &given)?;
@@ -180,8 +177,8 @@ impl Config {
         }
     }
 
-    /// The settings that apply to `algorithm`, with the values for an environment that has no tuned
-    /// ones. `log_every` and `eval_every` apply too, and follow from `steps`.
+    /// The settings that apply to `algorithm`, with their values before any is fitted to the
+    /// environment. `log_every` and `eval_every` apply too, and follow from `steps`.
     pub fn defaults(algorithm: Algorithm) -> Table {
         sections(&DEFAULTS, algorithm)
     }
@@ -237,7 +234,7 @@ impl Config {
         )
     }
 
-    fn takes(&self, name: &str) -> bool {
+    pub(crate) fn takes(&self, name: &str) -> bool {
         self.table.contains_key(name) || Self::follows_steps(name)
     }
 
@@ -299,18 +296,6 @@ impl Config {
         }
         format!("{head}\n{rest}")
     }
-}
-
-/// The settings that were tuned for exactly this problem, and not just for its name.
-fn tuned(algorithm: Algorithm, problem: &Problem) -> Option<&'static Table> {
-    let name = problem.name();
-    let is_genuine = match problem {
-        Problem::BuiltIn(_) => true,
-        Problem::Rules(_) => false,
-        Problem::Model { .. } => problem.source() == Some((name.into(), ModelOptions::default())),
-        Problem::Foreign(factory) => TUNED["recipes"].get(name)?.as_str()? == factory.recipe()?,
-    };
-    TUNED.get(algorithm.name())?.get(name)?.as_table().filter(|_| is_genuine)
 }
 
 /// The settings in the groups of a `file` that an image with this shorter `side` reaches.

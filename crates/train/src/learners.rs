@@ -4,7 +4,6 @@ use valiter_env::{Environment, Environments, Spec};
 use valiter_learn::classical::{self, Given, Names, Numbered, Plan, Prediction};
 use valiter_learn::{Algorithm, Continuous, Dqn, Learner, PolicyGradient, Settings};
 use valiter_mdp::{Mdp, Policy, Simulator};
-use valiter_problems::envs::{CartPole, Listing, MountainCar};
 
 use super::evaluation::{Evaluator, Rollouts};
 use super::grading::RulesGrader;
@@ -89,12 +88,7 @@ fn on_environment(algorithm: Algorithm, settings: &Settings, problem: &Problem) 
     let plan = Plan::new(algorithm, settings, &spec, prediction.transpose()?)?;
     // Where the physics takes nanoseconds, compiling it into the loop is worth a fifth.
     let learner = match problem {
-        Problem::BuiltIn(Listing { id: MountainCar::ID, .. }) => {
-            plan.start_continuous(MountainCar::default())
-        }
-        Problem::BuiltIn(Listing { id: CartPole::ID, .. }) => {
-            plan.start_continuous(CartPole::default())
-        }
+        Problem::BuiltIn(listing) => plan.start_continuous((listing.make)()),
         _ => plan.start(environment),
     };
     Ok((spec, learner?))

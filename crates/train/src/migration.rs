@@ -35,10 +35,15 @@ pub fn migrate(algorithm: &str, settings: &mut Table) {
     add_later(algorithm, settings);
 }
 
-/// Adds the settings that came after these were stored. Their plain defaults are what the run did.
+/// Adds the settings that came after these were stored, with the values that say what the run did.
 pub fn add_later(algorithm: Algorithm, settings: &mut Table) {
+    let mut unlike_today = toml::toml! { loss = "huber"
+        embedding_std = 0.0
+        desired_kl = 0.0
+    };
     for (name, value) in Config::defaults(algorithm) {
         if !MEASUREMENT_SETTINGS.contains(&name.as_str()) {
+            let value = unlike_today.remove(&name).unwrap_or(value);
             settings.entry(name).or_insert(value);
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toml::{Table, Value};
-use valiter_env::{Environment, Environments, Space};
+use valiter_env::{Environment, Environments, Space, Spec};
 use valiter_learn::Settings;
 use valiter_learn::settings::Criterion;
 use valiter_mdp::{Mdp, Simulator, did_you_mean};
@@ -43,12 +43,6 @@ pub trait Factory: Send + Sync {
     /// What messages call it.
     fn name(&self) -> &str;
 
-    /// Its class, arguments and time limit, if those are all that there is to it. Settings that were
-    /// tuned for its name apply only if they were tuned on the same.
-    fn recipe(&self) -> Option<&str> {
-        None
-    }
-
     /// The text from which [`Problem::named`] makes it again, if there is one.
     fn source(&self) -> Option<String> {
         None
@@ -70,9 +64,9 @@ pub trait Factory: Send + Sync {
         Err(Error::Input(format!("{} cannot be sent to another machine", self.name())))
     }
 
-    /// What its copies observe, which the defaults depend on.
-    fn observations(&self, settings: &Settings) -> Result<Space> {
-        Ok(self.open(settings)?.spec().observations.clone())
+    /// Its observations and actions, which the defaults depend on.
+    fn spaces(&self, settings: &Settings) -> Result<(Space, Space)> {
+        Ok(spaces_of(self.open(settings)?.spec()))
     }
 
     /// The time limit that its copies come with.
@@ -125,6 +119,10 @@ pub trait Factory: Send + Sync {
     ) -> Result<(Box<dyn Environment>, Option<Renderer>)> {
         Ok((self.open(settings)?, None))
     }
+}
+
+fn spaces_of(spec: &Spec) -> (Space, Space) {
+    (spec.observations.clone(), spec.actions.clone())
 }
 
 /// The factory behind [`Problem::custom`].
@@ -299,12 +297,12 @@ impl Problem {
         !matches!(self, Self::Foreign(factory) if !factory.can_reopen())
     }
 
-    /// What it observes, unless that is a model's state.
-    pub(crate) fn observations(&self, settings: &Settings) -> Result<Option<Space>> {
+    /// Its observations and actions, unless it is a model.
+    pub(crate) fn spaces(&self, settings: &Settings) -> Result<Option<(Space, Space)>> {
         match self {
-            Self::BuiltIn(listing) => Ok(Some((listing.make)().spec().observations.clone())),
+            Self::BuiltIn(listing) => Ok(Some(spaces_of((listing.make)().spec()))),
             Self::Model { .. } | Self::Rules(_) => Ok(None),
-            Self::Foreign(factory) => factory.observations(settings).map(Some),
+            Self::Foreign(factory) => factory.spaces(settings).map(Some),
         }
     }
 
@@ -374,7 +372,9 @@ impl Problem {
     /// `count` new single copies, to learn on.
     pub fn open(&self, settings: &Settings, count: usize) -> Result<Vec<Box<dyn Environment>>> {
         match self {
-            Self::BuiltIn(listing) => Ok((0..count).map(|_| (listing.make)() as _).collect()),
+            Self::BuiltIn(listing) => {
+                Ok((0..count).map(|_| Box::new((listing.make)()) as _).collect())
+            }
             Self::Model { name, mdp, .. } => {
                 let simulator = simulator(mdp, name, settings)?;
                 Ok((0..count).map(|_| Box::new(simulator.clone()) as _).collect())
@@ -398,7 +398,7 @@ impl Problem {
     /// One new copy, in this process, whose episodes are whole and whose rewards are undiscounted.
     pub(crate) fn open_one(&self, settings: &Settings) -> Result<Box<dyn Environment>> {
         match self {
-            Self::BuiltIn(listing) => Ok((listing.make)()),
+            Self::BuiltIn(listing) => Ok(Box::new((listing.make)())),
             Self::Model { name, mdp, .. } => Ok(Box::new(Simulator::new(mdp, name)?)),
             Self::Rules(own) => Ok(Box::new(own.simulator()?)),
             Self::Foreign(factory) => factory.open(&whole_episodes(settings)),

@@ -8,19 +8,7 @@ use valiter_nn::{Network, Pair, Pass, Update};
 use super::ADVICE;
 use crate::neural::{self, Trainee};
 use crate::off_policy::Minibatch;
-use crate::settings::RewardUnit;
 use crate::{Result, Settings, rules};
-
-/// How much larger than 1 normalised values are. An actor learns from the small differences between
-/// the values of actions, and those must stand out from the jitter of the critics' weights.
-pub fn magnification(settings: &Settings) -> f64 {
-    if settings.normalize_rewards && settings.reward_unit == RewardUnit::Rms { 10.0 } else { 1.0 }
-}
-
-/// The reward that a critic's output of 1 stands for, given the `scale` of the returns.
-pub fn unit(settings: &Settings, scale: f64) -> f64 {
-    scale / magnification(settings)
-}
 
 pub struct Critics {
     pub both: [Critic; 2],
@@ -72,7 +60,7 @@ impl Critics {
     ) {
         let [first, second] = &mut self.both;
         pair.join(|| first.evaluate(true, ahead), || second.evaluate(true, ahead));
-        let per_unit = unit(minibatch.settings, minibatch.unit).recip();
+        let per_unit = minibatch.unit.recip();
         let (largest, actions) =
             (minibatch.settings.largest_reward(), self.taken.chunks_exact_mut(self.width));
         for (row, (&(slot, _), taken)) in minibatch.picks.iter().zip(actions).enumerate() {

@@ -12,7 +12,7 @@ mod td3;
 mod tests;
 
 use valiter_env::{Archive, Environments, Random, Stream};
-use valiter_nn::{Network, Pair, Pass, Update};
+use valiter_nn::{Pair, Pass, Update};
 
 use crate::neural::{self, Encoder, Trainee, load_matching, load_values};
 use crate::off_policy::{Experience, Method, Minibatch, OffPolicy};
@@ -108,9 +108,8 @@ impl Continuous {
         let pair = neural::pair(settings, rows * critic.multiplications() >= WORTH_TWO);
 
         let random = &mut Stream::Weights.of(settings.seed);
-        let actor = Network::new(actor, neural::initial(settings, 0.01), random);
-        let critics =
-            [(); 2].map(|()| Network::new(critic.clone(), neural::initial(settings, 1.0), random));
+        let actor = neural::network(settings, actor, 0.01, random);
+        let critics = [(); 2].map(|()| neural::network(settings, critic.clone(), 1.0, random));
         let rule = match is_sac {
             true => Rule::Sac(Sac::new(settings, width, random).into()),
             false => Rule::Td3(Td3::new(settings, &actor, random).into()),
@@ -196,8 +195,8 @@ impl Method for ActorCritics {
         let Description { actor: shape, critic, unit, spread } = stored.describe()?;
         let Networks { actor: Trainee { network: actor, .. }, critics, .. } = &mut self.networks;
         experience.encoder.start_from(stored)?;
-        experience.scale.start_at(unit * critics::magnification(&experience.settings));
-        let factor = unit / critics::unit(&experience.settings, experience.scale.unit());
+        experience.scale.start_at(unit);
+        let factor = unit / experience.scale.unit();
         match (&mut self.rule, spread) {
             (Rule::Sac(sac), Spread::Learned { temperature }) => {
                 load_matching(stored, ("actor", &shape), actor)?;
@@ -220,7 +219,7 @@ impl Method for ActorCritics {
         let Networks { actor, critics, .. } = &self.networks;
         let [first, second] = critics.both.each_ref().map(|critic| &critic.trainee.network);
         let networks = [&actor.network, first, second].map(|it| encoder.network_for_policy(it));
-        let (unit, spread) = (critics::unit(settings, scale.unit()), self.spread(settings));
+        let (unit, spread) = (scale.unit(), self.spread(settings));
         Box::new(SquashedPolicy::new(
             encoder.for_policy(),
             networks,

@@ -3,7 +3,7 @@
 //! | | Minimises |
 //! |---|---|
 //! | The critics | the error from R + γ (min Q⁻(S', A') − α log π(A'\|S')), for A' ~ π |
-//! | The actor | α log π(A\|S) − min Q(S, A), for A = tanh(μ + σε) and ε ~ N(0, 1) |
+//! | The actor, once in `policy_delay` updates | α log π(A\|S) − min Q(S, A), for A = tanh(μ + σε) and ε ~ N(0, 1) |
 //! | log α | −log α × (log π(A\|S) + the target entropy) |
 
 use rand::{RngExt, SeedableRng};
@@ -121,7 +121,7 @@ impl Sac {
         }
     }
 
-    /// Makes one update, and returns the critics' loss and the actor's.
+    /// Makes one update, and returns the critics' loss and the actor's, which is NaN if it waited.
     pub fn update(
         &mut self,
         networks: &mut Networks,
@@ -131,22 +131,31 @@ impl Sac {
             (self.temperature(), minibatch.picks.len(), networks.count);
         let (Networks { actor, ahead, critics, pair, .. }, [here, there]) =
             (&mut *networks, &mut self.draws);
+        let Settings { tau, target_update_interval, policy_delay, .. } = *minibatch.settings;
+        let is_actors_turn = (count + 1).is_multiple_of(policy_delay);
         let draw = |pass: &mut Pass, successors, draws: &mut Draws| {
             minibatch.encode(minibatch.picks, successors, pass);
-            actor.network.forward(pass, rows);
-            draws.draw(pass);
+            if successors || is_actors_turn {
+                actor.network.forward(pass, rows);
+                draws.draw(pass);
+            }
         };
         pair.join(|| draw(&mut actor.pass, false, here), || draw(ahead, true, there));
 
         critics.aim(pair, minibatch, (ahead, &there.actions), |row| -temperature * there.logs[row]);
-        let Settings { tau, target_update_interval, .. } = *minibatch.settings;
         let critic_loss = critics.fit(pair, (minibatch, count), &actor.pass, |critic, _| {
-            critic.advise((&actor.pass, &here.actions));
+            if is_actors_turn {
+                critic.advise((&actor.pass, &here.actions));
+            }
             if count.is_multiple_of(target_update_interval) {
                 critic.refresh(tau);
             }
         })?;
+        if !is_actors_turn {
+            return Ok([critic_loss, f32::NAN]);
+        }
 
+        let count = count / policy_delay;
         let (width, share, mut loss) = (here.actions.len() / rows, (rows as f32).recip(), 0.0);
         let [first, second] = &critics.both;
         for (row, (outputs, deltas)) in actor.pass.ends().enumerate() {

@@ -117,13 +117,14 @@ impl Loss {
             Stage::Error => {
                 pass.clear_deltas();
                 slopes.clear();
+                let huber_delta = minibatch.settings.loss.huber_delta();
                 let (mut sum, share) = (0.0, (minibatch.picks.len() as f32).recip());
                 for ((&(slot, weight), (outputs, delta)), error) in
                     picks.iter().zip(pass.ends()).zip(errors)
                 {
                     let action = replay.get(slot).action;
                     *error = q_values(outputs, dueling)[action] - *error;
-                    let (loss, slope) = rules::huber(*error);
+                    let (loss, slope) = rules::huber(*error, huber_delta);
                     let slope = slope * weight * share;
                     aim(delta, action, slope, dueling);
                     slopes.push(slope);

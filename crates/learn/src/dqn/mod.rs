@@ -1,6 +1,6 @@
 //! Deep Q-learning (Mnih et al. 2015).
 //!
-//! w ← w − α ∇ Huber(Q(S, A; w) − R − γ max Q(S', ·; w⁻)), over minibatches from a replay memory,
+//! w ← w − α ∇ ½ (Q(S, A; w) − R − γ max Q(S', ·; w⁻))², over minibatches from a replay memory,
 //! where w⁻ is a copy of w that is refreshed now and then. The options are double Q-learning (van
 //! Hasselt et al. 2016), dueling outputs, n-step targets and prioritised replay.
 
@@ -58,8 +58,8 @@ impl Dqn {
         let outputs = count + usize::from(settings.dueling);
         let shape =
             neural::shape(settings, experience.encoder.input(), outputs, batch_size + copies)?;
-        let initial = neural::initial(settings, SQRT_2);
-        let network = Network::new(shape, initial, &mut Stream::Weights.of(settings.seed));
+        let network =
+            neural::network(settings, shape, SQRT_2, &mut Stream::Weights.of(settings.seed));
         let method = QNetwork {
             target: settings.target_network.then(|| network.clone()),
             updater: Updater::new(&network, settings, *batch_size, *updates),

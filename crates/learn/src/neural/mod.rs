@@ -14,9 +14,10 @@ pub(crate) mod testing;
 mod trainee;
 mod transfer;
 
-use rand::Rng;
-use valiter_env::{Batch, Copies, Environments, Stream};
-use valiter_nn::{Convolution, Initial, Input, Optimizer, Shape};
+use rand::{Rng, RngExt};
+use rand_distr::StandardNormal;
+use valiter_env::{Batch, Copies, Environments, Random, Stream};
+use valiter_nn::{Convolution, Initial, Input, Network, Optimizer, Shape};
 
 pub use encoder::{CLIP, Encoder};
 pub(crate) use gaussian::HALF_LOG_TAU;
@@ -117,9 +118,27 @@ pub(crate) fn batch(
     Ok(if settings.clip_rewards { batch.clipping_rewards() } else { batch })
 }
 
-/// How first weights are drawn. `last_gain` is that of an orthogonal last layer.
-pub(crate) fn initial(settings: &Settings, last_gain: f32) -> Initial {
-    if settings.ortho_init { Initial::Orthogonal { last_gain } } else { Initial::Uniform }
+/// A network with the first weights that `settings` ask for. `last_gain` is that of an orthogonal last
+/// layer.
+pub(crate) fn network(
+    settings: &Settings,
+    shape: Shape,
+    last_gain: f32,
+    random: &mut Random,
+) -> Network {
+    let initial =
+        if settings.ortho_init { Initial::Orthogonal { last_gain } } else { Initial::Uniform };
+    let mut network = Network::new(shape, initial, random);
+    if let Shape { input: Input::OneHot { active, .. }, hidden, .. } = network.shape()
+        && !hidden.is_empty()
+        && settings.embedding_std > 0.0
+    {
+        let deviation = settings.embedding_std as f32 / (*active as f32).sqrt();
+        for place in network.weight_places(0) {
+            network.parameters_mut()[place] = deviation * random.sample::<f32, _>(StandardNormal);
+        }
+    }
+    network
 }
 
 /// The optimiser that `settings` ask for, over `length` parameters.

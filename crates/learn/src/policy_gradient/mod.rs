@@ -8,6 +8,7 @@
 //! | PPO | ρÂ for the probability ratio ρ, or 0 where it is clipped | Schulman et al. 2017 |
 
 mod collector;
+mod control;
 mod networks;
 mod rollout;
 #[cfg(test)]
@@ -17,12 +18,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rand::seq::SliceRandom;
 use valiter_env::{Archive, Environments, Random, Recent, Space, Stream, Tally};
-use valiter_nn::{Network, Pair, Pass, Shape, Update, clipping};
+use valiter_nn::{Pair, Pass, Shape, Update, clipping};
 
 use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Trainee, Transfer, Values};
 use crate::settings::{Criterion, Critic, Estimator};
 use crate::{Algorithm, Error, Figures, Learner, Policy, Result, Settings, Stored};
 use collector::Collector;
+use control::{EntropyBonus, StepControl};
 use networks::{CHUNK, Objective, Outcome, appraise};
 use rollout::{Returns, Spread};
 
@@ -52,6 +54,8 @@ pub struct PolicyGradient {
     steps: u64,
     updates: u64,
     average_reward: f64,
+    step_control: StepControl,
+    entropy_bonus: EntropyBonus,
     /// The samples in the order of this epoch, and how many of them have had their turn.
     order: Vec<usize>,
     used: usize,
@@ -70,9 +74,6 @@ impl PolicyGradient {
         environments: impl Into<Environments>,
         settings: &Settings,
     ) -> Result<Self> {
-        if settings.ent_coef.is_auto() {
-            return Err(Error::Input("ent_coef must be a number; only sac can learn it".into()));
-        }
         let fades = settings.discount_gradient && settings.criterion == Criterion::Discounted;
         let horizon =
             (fades && settings.gamma < 1.0).then(|| NEGLIGIBLE.log(settings.gamma) as u64 + 1);
@@ -98,7 +99,7 @@ impl PolicyGradient {
 
         let random = &mut Stream::Weights.of(settings.seed);
         let mut trainee = |shape, last_gain| {
-            let network = Network::new(shape, neural::initial(settings, last_gain), random);
+            let network = neural::network(settings, shape, last_gain, random);
             Trainee::new(network, rows, settings)
         };
         let mut actor = trainee(shape.clone(), 0.01);
@@ -130,6 +131,8 @@ impl PolicyGradient {
             algorithm,
             settings: settings.clone(),
             collector: Collector::new(batch, encoder, settings),
+            step_control: StepControl::new(),
+            entropy_bonus: EntropyBonus::new(settings, matches!(head, Head::Softmax(_))),
             actor,
             head,
             shared,
@@ -261,7 +264,7 @@ impl PolicyGradient {
             * settings.clip_range_schedule.factor(settings.progress(self.steps));
         let objective = Objective {
             clip: ppo.then_some(clip as f32),
-            entropy: settings.ent_coef.number().unwrap_or_default() as f32,
+            entropy: self.entropy_bonus.weight() as f32,
             normalize: settings.normalize_advantage,
             samples: if self.algorithm == Algorithm::Reinforce {
                 settings.n_episodes
@@ -317,9 +320,13 @@ impl PolicyGradient {
             "Lower learning_rate, or set normalize_rewards",
         )?;
         let rate = settings.learning_rate_at(self.steps) as f32;
-        let update =
-            Update { count: self.updates, rate, scale: clipping(squares, settings.max_grad_norm) };
-        let theirs = Update { rate: rate * settings.critic_rate as f32, ..update };
+        let scale = clipping(squares, settings.max_grad_norm);
+        let [update, theirs] = [self.step_control.factor(), settings.critic_rate]
+            .map(|factor| Update { count: self.updates, rate: rate * factor as f32, scale });
+        self.entropy_bonus.observe(actor.entropy, settings.progress(self.steps));
+        if self.epochs_due == 1 {
+            self.step_control.observe(actor.divergence);
+        }
         let figures =
             [1.0, actor.loss, critic.loss, actor.entropy, actor.divergence, actor.clipped];
         self.sums.iter_mut().zip(figures).for_each(|(sum, figure)| *sum += f64::from(figure));
@@ -330,12 +337,14 @@ impl PolicyGradient {
         let stops =
             settings.target_kl > 0.0 && f64::from(actor.divergence) > 1.5 * settings.target_kl;
         if stops {
+            self.step_control.observe(actor.divergence);
             (self.used, self.epochs_due) = (0, 0);
         }
         self.updates += u64::from(!stops);
         if self.epochs_due == 0 {
             self.collector.rollout.truncate(0);
             self.collector.episodes = 0;
+            self.step_control.adjust(settings.desired_kl);
         }
         Ok([update, theirs].map(|step| Some(step).filter(|_| !stops)))
     }
@@ -369,6 +378,13 @@ impl Learner for PolicyGradient {
         figures.extend(self.critic.is_some().then_some(("explained_variance", explained)));
         if self.algorithm == Algorithm::Ppo {
             figures.push(("clip_fraction", sums[5] / sums[0]));
+        }
+        if self.settings.desired_kl > 0.0 {
+            let rate = self.step_control.factor() * self.settings.learning_rate_at(self.steps);
+            figures.push(("learning_rate", rate));
+        }
+        if self.entropy_bonus.is_learned() {
+            figures.push(("ent_coef", self.entropy_bonus.weight()));
         }
         if let Head::Gaussian(gaussian) = &self.head {
             figures.push(("std", gaussian.spread(&self.actor.network)));
@@ -434,6 +450,8 @@ impl Learner for PolicyGradient {
         if archive.version > 1 {
             archive.value(&mut self.sums[5]);
             archive.value(&mut self.spread.0);
+            archive.value(&mut self.step_control);
+            self.entropy_bonus.persist(archive);
         }
         archive.random(&mut self.sampling);
         self.actor.persist(archive);

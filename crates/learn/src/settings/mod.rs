@@ -11,8 +11,8 @@ use valiter_nn::{Activation, Method};
 
 use crate::classical::{Listed, Trace};
 pub use values::{
-    Auto, Criterion, Critic, CriticWidths, Estimator, ImageScale, NoiseColor, PerEntry, Preset,
-    Processes, RewardUnit, Schedule,
+    Auto, Criterion, Critic, CriticWidths, Estimator, ImageScale, Loss, NoiseColor, PerEntry,
+    Preset, Processes, RewardUnit, Schedule,
 };
 use values::{
     Rule, any, at_least_one, filters, fraction, info_names, layers, not_negative, number_or_auto,
@@ -154,6 +154,9 @@ settings! {
     /// Start from orthogonal weights, and not from PyTorch's uniform ones. With convolutions, dqn
     /// does so by default too.
     ortho_init: bool = any,
+    /// The standard deviation of the first layer's first weights, where observations are one-hot; 0 draws
+    /// them as for other inputs, which leaves all states nearly alike.
+    embedding_std: f64 = not_negative,
     /// While learning, multiply in bf16 in the convolutions, where the processor can.
     bf16: bool = any,
     /// The function after each hidden layer: relu or tanh.
@@ -209,6 +212,9 @@ settings! {
     /// That measure: rms, the root mean square; or std, the standard deviation, which also keeps the
     /// results within ±10.
     reward_unit: RewardUnit = any,
+    /// The root mean square that rms gives the returns. Small gaps between the values of actions stand
+    /// out from the noise in a network's weights only if this is large enough.
+    reward_scale: f64 = |scale: &f64| (!(1e-6..=1e6).contains(scale)).then(|| "from 1e-6 to 1e6".into()),
     /// Learn from rewards kept within ±1. Reported returns stay true.
     clip_rewards: bool = any,
     /// On Atari, end a training episode with each life. Evaluations play whole games.
@@ -232,6 +238,9 @@ settings! {
     replay: bool = any,
     /// Take targets from a copy of the network that stands still between refreshes.
     target_network: bool = any,
+    /// What an error costs: squared, whose least is at the mean target; or huber, which is linear beyond
+    /// ±1 and so discounts rare large rewards.
+    loss: Loss = any,
     /// Choose the next action with one estimate and value it with the other.
     double: bool = any,
     /// Learn Q as a state's value plus each action's advantage.
@@ -267,7 +276,10 @@ settings! {
     clip_range_schedule: Schedule = any,
     /// Stop a rollout's updates once a minibatch's `approx_kl` is 1.5 times this; 0 never does.
     target_kl: f64 = not_negative,
-    /// The weight of the entropy bonus. sac learns it with auto, or from a first value with auto_0.1.
+    /// Shrink the actor's step size while a rollout's updates end with an `approx_kl` above this; 0 never
+    /// does.
+    desired_kl: f64 = not_negative,
+    /// The weight of the entropy bonus. It is learned with auto, or from a first value with auto_0.1.
     ent_coef: Auto = weight_or_auto,
     /// The weight of the critic's loss.
     vf_coef: f64 = not_negative,
@@ -287,7 +299,7 @@ settings! {
     noise_color: NoiseColor = any,
     /// Its standard deviation, in half-widths of an action's bounds.
     noise_std: f64 = not_negative,
-    /// Updates of the critics for each of the actor and the target networks.
+    /// Updates of the critics for each of the actor, and for td3 of the target networks.
     policy_delay: u64 = at_least_one,
     /// The standard deviation of the noise on the actions in the targets.
     target_policy_noise: f64 = not_negative,

@@ -97,6 +97,28 @@ pub enum RewardUnit {
     Std,
 }
 
+/// What an error in an action's value costs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Loss {
+    /// Half its square within ±1, and linearly more beyond.
+    #[default]
+    Huber,
+    /// Half its square.
+    Squared,
+}
+
+impl Loss {
+    /// The error beyond which it grows linearly.
+    #[inline]
+    pub fn huber_delta(self) -> f32 {
+        match self {
+            Self::Huber => 1.0,
+            Self::Squared => f32::INFINITY,
+        }
+    }
+}
+
 /// One number for all entries of an action, or one for each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "invalid value, expected a number or a list of numbers")]
@@ -104,7 +126,7 @@ pub enum RewardUnit {
 pub enum PerEntry {
     All(f64),
     Each(Vec<f64>),
-    /// One for all, in half-widths of each entry's bounds, as the first release counted it.
+    /// One for all, in half-widths of each entry's bounds.
     Relative {
         half_widths: f64,
     },

@@ -47,7 +47,7 @@ pub use cart_pole::CartPole;
 pub use catch::Catch;
 pub use mountain_car::MountainCar;
 pub use pendulum::Pendulum;
-use valiter_env::Environment;
+use valiter_env::{Action, Archive, Environment, Random, Result, Spec, Step};
 
 /// A built-in environment, whose whole state is a few numbers.
 pub trait Physical: Environment {
@@ -61,6 +61,67 @@ pub trait Physical: Environment {
     fn set_physical_state(&mut self, state: &[f64]);
 }
 
+/// Any of them. Unlike a box, it can be compiled into a learner's loop.
+#[allow(missing_docs, clippy::large_enum_variant)]
+pub enum BuiltIn {
+    Acrobot(Acrobot),
+    CartPole(CartPole),
+    MountainCar(MountainCar),
+    Pendulum(Pendulum),
+    Catch(Catch),
+}
+
+macro_rules! dispatch {
+    ($any:expr, $method:ident($($argument:expr),*)) => {
+        match $any {
+            BuiltIn::Acrobot(one) => one.$method($($argument),*),
+            BuiltIn::CartPole(one) => one.$method($($argument),*),
+            BuiltIn::MountainCar(one) => one.$method($($argument),*),
+            BuiltIn::Pendulum(one) => one.$method($($argument),*),
+            BuiltIn::Catch(one) => one.$method($($argument),*),
+        }
+    };
+}
+
+impl Environment for BuiltIn {
+    fn spec(&self) -> &Spec {
+        dispatch!(self, spec())
+    }
+
+    fn reset(&mut self, random: &mut Random) -> Result<()> {
+        dispatch!(self, reset(random))
+    }
+
+    #[inline(always)]
+    fn step(&mut self, action: Action<'_>, random: &mut Random) -> Result<Step> {
+        dispatch!(self, step(action, random))
+    }
+
+    #[inline(always)]
+    fn observation(&self) -> &[f32] {
+        dispatch!(self, observation())
+    }
+
+    #[inline(always)]
+    fn is_always_finite(&self) -> bool {
+        dispatch!(self, is_always_finite())
+    }
+
+    fn persist(&mut self, archive: &mut Archive<'_>) -> bool {
+        dispatch!(self, persist(archive))
+    }
+}
+
+impl Physical for BuiltIn {
+    fn physical_state(&self) -> &[f64] {
+        dispatch!(self, physical_state())
+    }
+
+    fn set_physical_state(&mut self, state: &[f64]) {
+        dispatch!(self, set_physical_state(state))
+    }
+}
+
 /// One entry of the [`CATALOGUE`].
 #[derive(Clone, Copy, Debug)]
 pub struct Listing {
@@ -69,7 +130,7 @@ pub struct Listing {
     /// What the task is, in one line.
     pub description: &'static str,
     /// Makes a copy.
-    pub make: fn() -> Box<dyn Physical>,
+    pub make: fn() -> BuiltIn,
 }
 
 /// Every built-in environment.
@@ -77,27 +138,27 @@ pub const CATALOGUE: &[Listing] = &[
     Listing {
         id: Acrobot::ID,
         description: "swing a two-link chain above a line with torque at its middle joint",
-        make: || Box::new(Acrobot::default()),
+        make: || BuiltIn::Acrobot(Acrobot::default()),
     },
     Listing {
         id: CartPole::ID,
         description: "balance a pole by pushing its cart left or right",
-        make: || Box::new(CartPole::default()),
+        make: || BuiltIn::CartPole(CartPole::default()),
     },
     Listing {
         id: MountainCar::ID,
         description: "rock a weak car out of a valley",
-        make: || Box::new(MountainCar::default()),
+        make: || BuiltIn::MountainCar(MountainCar::default()),
     },
     Listing {
         id: Pendulum::ID,
         description: "swing a pendulum upright and hold it, with a continuous torque",
-        make: || Box::new(Pendulum::default()),
+        make: || BuiltIn::Pendulum(Pendulum::default()),
     },
     Listing {
         id: Catch::ID,
         description: "catch a falling ball with a paddle, from a screen of 10 by 10 pixels",
-        make: || Box::new(Catch::default()),
+        make: || BuiltIn::Catch(Catch::default()),
     },
 ];
 
@@ -108,7 +169,7 @@ pub fn find(id: &str) -> Option<&'static Listing> {
 
 /// A copy of the built-in environment `id`.
 pub fn make(id: &str) -> Option<Box<dyn Environment>> {
-    find(id).map(|listing| (listing.make)() as Box<dyn Environment>)
+    find(id).map(|listing| Box::new((listing.make)()) as Box<dyn Environment>)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use valiter::env::{Environment, Environments, Spec};
+use valiter::env::{Environment, Environments, Space, Spec};
 use valiter::train::animation::{Picture, Renderer};
 use valiter::train::toml::Table;
 use valiter::train::{Factory, Host, Settings};
@@ -108,7 +108,6 @@ pub struct PyFactory {
 #[derive(FromPyObject)]
 struct Facts {
     id: Option<String>,
-    recipe: Option<String>,
     atari: bool,
     arcade: bool,
     altered: bool,
@@ -192,10 +191,6 @@ impl Factory for PyFactory {
         self.facts.id.as_ref().map(|id| format!("gym:{id}"))
     }
 
-    fn recipe(&self) -> Option<&str> {
-        self.facts.recipe.as_deref()
-    }
-
     fn own_limit(&self, _: &Settings) -> valiter::Result<Option<u64>> {
         Ok(self.facts.own_limit)
     }
@@ -237,10 +232,11 @@ impl Factory for PyFactory {
         call(|py| self.object.call_method0(py, "pack")?.extract(py))
     }
 
-    fn observations(&self, settings: &Settings) -> valiter::Result<valiter::env::Space> {
+    fn spaces(&self, settings: &Settings) -> valiter::Result<(Space, Space)> {
         call(|py| {
-            let space = self.object.bind(py).getattr("observation_space")?;
-            spaces::observations(&space, &settings.drop_keys)
+            let space = |name| self.object.bind(py).getattr(name);
+            spaces::observations(&space("observation_space")?, &settings.drop_keys)
+                .and_then(|seen| Ok((seen, spaces::actions(&space("action_space")?)?)))
                 .map_err(|error| self.refuse(py, error))
         })
     }

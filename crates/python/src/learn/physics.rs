@@ -2,13 +2,13 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use valiter::env::{Action, Entry, Space, Stream};
-use valiter::problems::envs::{self, Physical};
+use valiter::env::{Action, Entry, Environment, Space, Stream};
+use valiter::problems::envs::{self, BuiltIn, Physical};
 
 use crate::error::raise;
 
 #[pyclass(unsendable, module = "valiter._native")]
-pub struct Physics(Box<dyn Physical>);
+pub struct Physics(BuiltIn);
 
 #[pymethods]
 impl Physics {
