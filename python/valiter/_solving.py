@@ -324,8 +324,9 @@ def solve(
 
     `method` is "auto", "value-iteration", "in-place", "policy-iteration",
     "modified-policy-iteration", "krylov" or "wavefront". The other settings are `must_end`,
-    `initial_values`, `final_values`, `record`, `max_sweeps` and `threads`. For rules
-    under a horizon, `keep="policy"` or `"first"` and `out="stages.csv"` save memory.
+    `initial_values`, `final_values`, `record`, `max_sweeps`, `threads` and `explain`, which puts
+    what was tried, and why, in `notes`. For rules under a horizon, `keep="policy"` or `"first"` and
+    `out="stages.csv"` save memory.
     """
     if initial_policy is not None:
         more["initial_policy"] = checked_policy(mdp, initial_policy, horizon)

@@ -8,7 +8,7 @@ use valiter_mdp::{Labels, Mdp, Policy, check_memory};
 use crate::error::{Faults, Result, listed, quoted, refuse};
 use crate::finder::is_commented_out;
 use crate::number::Notation;
-use crate::sheet::{Rows, Sheet};
+use crate::sheet::{Records, Sheet};
 use crate::table::frame::{self, Column};
 use crate::table::layout::{self, Header, Role};
 use crate::{Finder, ReadOptions, label, tabular, text};
@@ -45,9 +45,9 @@ pub fn policy_from_columns(names: &[String], columns: &[Column], mdp: &Mdp) -> R
     let (mut table, form) = Table::new(names, mdp, "row")?;
     let (len, actions) =
         (frame::common_len(names, columns, table.state)?, Finder::new("action", mdp.actions()));
-    let (mut rows, mut faults) = (Rows::default(), Faults::default());
-    for start in (0..len).step_by(Rows::BATCH) {
-        frame::fill(&mut rows, columns, &[], |_| true, start..len.min(start + Rows::BATCH));
+    let (mut rows, mut faults) = (Records::default(), Faults::default());
+    for start in (0..len).step_by(Records::BATCH) {
+        frame::fill(&mut rows, columns, &[], |_| true, start..len.min(start + Records::BATCH));
         (0..rows.len()).for_each(|row| table.read(&form, &actions, &rows, row, &mut faults));
     }
     faults.finish("row")?;
@@ -206,7 +206,7 @@ impl<'a> Table<'a> {
         &mut self,
         form: &Form,
         actions: &Finder,
-        rows: &Rows,
+        rows: &Records,
         row: usize,
         faults: &mut Faults,
     ) {
@@ -217,7 +217,7 @@ impl<'a> Table<'a> {
         }
     }
 
-    fn add(&mut self, form: &Form, actions: &Finder, rows: &Rows, row: usize) -> Checked<()> {
+    fn add(&mut self, form: &Form, actions: &Finder, rows: &Records, row: usize) -> Checked<()> {
         let (mdp, notation, cell) = (self.mdp, self.notation, |column| rows.cell(row, column));
         if mdp.is_observed() && !self.states.has(cell(self.state)) {
             let fault = || Some((rows.lines[row], self.states.find(cell(self.state)).err()?));

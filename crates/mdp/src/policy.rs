@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use crate::engine::{Derived, Mixture, NONE, Problem, largest};
+use crate::engine::{Bellman, Derived, Mixture};
 use crate::error::{Result, refuse};
 use crate::model::{Rows, excess, normalize};
+use crate::operator::{NONE, largest};
 use crate::{Mdp, memory};
 
 /// The probability of each state-action pair of one model, given its state.
@@ -36,7 +37,9 @@ impl Policy {
 
     pub(crate) fn new(rows: &Rows, weights: Vec<f64>) -> Self {
         let is_deterministic = weights.iter().all(|&weight| weight == 0.0 || weight == 1.0);
-        let chosen = is_deterministic.then(|| Problem::new(rows, &weights, 0.0).best_rewarded());
+        let taken = |state| rows.pairs(state).find(|&pair| weights[pair] == 1.0);
+        let pair = |state| taken(state).or(rows.pairs(state).next()).map_or(NONE, |it| it as u32);
+        let chosen = is_deterministic.then(|| memory::collect((0..rows.states()).map(pair)));
         Self { pair_count: weights.len(), chosen, weights: weights.into(), is_uniform: false }
     }
 
@@ -198,10 +201,13 @@ impl Policy {
         pairs.zip(weights.iter().copied()).filter(|it| it.1 > 0.0)
     }
 
-    /// The likeliest pair of each state.
-    pub(crate) fn likeliest(&self, mdp: &Mdp) -> Vec<u32> {
-        let likeliest = || Problem::new(&mdp.rows, self.weights(), 0.0).best_rewarded();
-        self.chosen.clone().unwrap_or_else(likeliest)
+    /// The likeliest action of each state of `rows`, counted among that state's own.
+    pub(crate) fn likeliest(&self, rows: &Rows) -> Vec<u32> {
+        let Some(chosen) = &self.chosen else {
+            return Bellman::new(rows, self.weights(), 0.0).best_rewarded();
+        };
+        let action = |(&pair, first)| if pair == NONE { NONE } else { pair - first };
+        memory::collect(chosen.iter().zip(&rows.first_pair).map(action))
     }
 
     pub(crate) fn is_deterministic(&self) -> bool {
@@ -210,41 +216,41 @@ impl Policy {
 
     /// The reward process P_π, r_π, with one row for each state that is not terminal; nothing if
     /// the model is that process already.
-    pub(crate) fn process(&self, problem: Problem) -> Option<Derived> {
+    pub(crate) fn process(&self, bellman: Bellman) -> Option<Derived> {
         match &self.chosen {
             Some(chosen)
                 if chosen.iter().filter(|&&pair| pair != NONE).count() == self.pair_count =>
             {
                 None
             }
-            Some(chosen) => Some(Derived::following(problem, chosen)),
-            None => Some(self.mix(problem)),
+            Some(_) => Some(Derived::following(bellman, &self.likeliest(bellman.rows))),
+            None => Some(self.mix(bellman)),
         }
     }
 
     /// Does `work` on the reward process that `policy` makes of `model`, or else on the model.
     pub(crate) fn within<T>(
         policy: Option<&Self>,
-        model: Problem,
-        work: impl FnOnce(Problem) -> T,
+        model: Bellman,
+        work: impl FnOnce(Bellman) -> T,
     ) -> T {
         let Some((policy, process)) = policy.and_then(|it| Some((it, it.process(model)?))) else {
             return work(model);
         };
-        let mut problem = process.problem(model);
+        let mut bellman = process.bellman(model);
         if !policy.is_deterministic() {
-            problem.mixture = Some(policy.mixture(model));
-            problem.slack = problem.noise(largest(model.rewards));
+            bellman.mixture = Some(policy.mixture(model));
+            bellman.slack = bellman.noise(largest(model.rewards));
         }
-        work(problem)
+        work(bellman)
     }
 
-    pub(crate) fn mixture<'a>(&'a self, model: Problem<'a>) -> Mixture<'a> {
+    pub(crate) fn mixture<'a>(&'a self, model: Bellman<'a>) -> Mixture<'a> {
         Mixture { rows: model.rows, rewards: model.rewards, weights: self.weights(), part: None }
     }
 
-    fn mix(&self, problem: Problem) -> Derived {
-        let (Problem { rows, rewards, .. }, weights) = (problem, self.weights());
+    fn mix(&self, bellman: Bellman) -> Derived {
+        let (Bellman { rows, rewards, .. }, weights) = (bellman, self.weights());
         let mut process =
             Derived::new(rows, rows.states(), rows.states(), rows.probabilities.len());
         let mut place = vec![NONE; rows.states() + 1];

@@ -2,8 +2,10 @@
 
 use crate::chain::Shares;
 use crate::criteria::soft::soft_maximum;
-use crate::engine::{Problem, ROUNDING};
+use crate::engine::Bellman;
+use crate::error::refuse;
 use crate::model::excess;
+use crate::operator::ROUNDING;
 use crate::questions::Posed;
 use crate::{Criterion, Limited, Mdp, Policy, Reach, Result, Uncertainty};
 
@@ -85,16 +87,39 @@ impl Solution {
         self.horizon.unwrap_or(1)
     }
 
+    /// The values at stage 0, which are all of them without a horizon.
+    pub fn first_values(&self) -> &[f64] {
+        &self.values[..self.values.len() / self.stages()]
+    }
+
     /// The values at `stage`, which is 0 without a horizon.
-    pub fn values_at(&self, stage: usize) -> &[f64] {
-        let states = self.values.len() / self.stages();
-        &self.values[stage * states..][..states]
+    pub fn values_at(&self, stage: usize) -> Result<&[f64]> {
+        self.row(&self.values, stage)
     }
 
     /// The policy at `stage`.
-    pub fn policy_at(&self, stage: usize) -> &[i64] {
-        let states = self.policy.len() / self.stages();
-        &self.policy[stage * states..][..states]
+    pub fn policy_at(&self, stage: usize) -> Result<&[i64]> {
+        self.row(&self.policy, stage)
+    }
+
+    fn row<'a, T>(&self, table: &'a [T], stage: usize) -> Result<&'a [T]> {
+        let (stages, states) = (self.stages(), table.len() / self.stages());
+        if stage >= stages {
+            refuse!("there is no stage {stage}; the answer has stages 0 to {}", stages - 1);
+        }
+        Ok(&table[stage * states..][..states])
+    }
+
+    /// Refuses a model that this cannot be an answer for.
+    pub fn check_fits(&self, mdp: &Mdp) -> Result<()> {
+        let (own, states) = (self.first_values().len(), mdp.states().len());
+        let pairs = self.limits.as_ref().map(|it| it.probabilities.len() / self.stages());
+        if own != states {
+            refuse!("the answer is for a model of {own} states, but this one has {states}");
+        } else if pairs.is_some_and(|pairs| pairs != mdp.pair_count()) {
+            refuse!("the answer is for a model with other actions");
+        }
+        self.weights.iter().try_for_each(|(name, _)| mdp.measure(name).map(drop))
     }
 
     /// How far `values[row]` may be from the truth.
@@ -120,7 +145,9 @@ impl Solution {
             Some(stages) if stage + 1 == stages => {
                 (self.final_values.clone().unwrap_or_default(), None)
             }
-            Some(_) => (self.values_at(stage + 1).to_vec(), Some((stage + 1) * states)),
+            Some(_) => {
+                (self.values[(stage + 1) * states..][..states].to_vec(), Some((stage + 1) * states))
+            }
             None => (self.values.clone(), Some(0)),
         };
         later.resize(states + 1, 0.0);
@@ -128,39 +155,39 @@ impl Solution {
     }
 
     /// The model in which the values at `stage` are those of one plain step and what follows it.
-    pub(crate) fn posed<'a>(&self, mdp: &'a Mdp, stage: usize) -> Posed<'a> {
+    pub(crate) fn posed<'a>(&self, mdp: &'a Mdp, stage: usize) -> Result<Posed<'a>> {
+        self.check_fits(mdp).and(self.values_at(stage))?;
         let question = (&self.weights[..], self.reach.as_ref());
-        let posed = Posed::new(mdp.at_stage(stage), question, (self.criterion, self.gamma));
-        posed.expect("the answer is for this model")
+        Posed::new(mdp.at_stage(stage), question, (self.criterion, self.gamma))
     }
 
     /// The value of each pair of `mdp` at `stage`: of taking it once and following the policy
     /// after. It is NaN for a pair that risks both +∞ and −∞, or is not open at that stage.
-    pub fn q(&self, mdp: &Mdp, stage: usize) -> Vec<f64> {
-        let posed = self.posed(mdp, stage);
-        spread(mdp, &posed.model, self.q_in(&posed, stage))
+    pub fn q(&self, mdp: &Mdp, stage: usize) -> Result<Vec<f64>> {
+        let posed = self.posed(mdp, stage)?;
+        Ok(spread(mdp, &posed.model, self.q_in(&posed, stage)))
     }
 
     /// How far each finite entry of [`Solution::q`] may be from the truth.
-    pub fn q_bounds(&self, mdp: &Mdp, stage: usize) -> Vec<f64> {
-        let posed = self.posed(mdp, stage);
-        spread(mdp, &posed.model, self.q_bounds_in(&posed, stage))
+    pub fn q_bounds(&self, mdp: &Mdp, stage: usize) -> Result<Vec<f64>> {
+        let posed = self.posed(mdp, stage)?;
+        Ok(spread(mdp, &posed.model, self.q_bounds_in(&posed, stage)))
     }
 
-    pub(crate) fn q_with_bounds(&self, mdp: &Mdp, stage: usize) -> (Vec<f64>, Vec<f64>) {
-        let posed = self.posed(mdp, stage);
+    pub(crate) fn q_with_bounds(&self, mdp: &Mdp, stage: usize) -> Result<(Vec<f64>, Vec<f64>)> {
+        let posed = self.posed(mdp, stage)?;
         let both = [self.q_in(&posed, stage), self.q_bounds_in(&posed, stage)];
-        both.map(|figures| spread(mdp, &posed.model, figures)).into()
+        Ok(both.map(|figures| spread(mdp, &posed.model, figures)).into())
     }
 
     fn q_in(&self, Posed { model, gamma }: &Posed, stage: usize) -> Vec<f64> {
-        let (problem, (later, _)) =
-            (Problem::new(&model.rows, &model.rewards, *gamma), self.later(stage));
+        let (bellman, (later, _)) =
+            (Bellman::new(&model.rows, &model.rewards, *gamma), self.later(stage));
         let (mut q, time) = (Vec::with_capacity(model.pair_count()), model.mean_times());
         for state in 0..model.states().len() {
             let gain = self.gain.as_ref().map(|gain| gain[state]).filter(|gain| gain.is_finite());
             let of_pair = |pair| {
-                problem.q_with_infinities(pair, &later) - gain.map_or(0.0, |it| it * time(pair))
+                bellman.q_with_infinities(pair, &later) - gain.map_or(0.0, |it| it * time(pair))
             };
             q.extend(model.pairs(state).map(of_pair));
         }
@@ -168,9 +195,9 @@ impl Solution {
     }
 
     fn q_bounds_in(&self, Posed { model, gamma }: &Posed, stage: usize) -> Vec<f64> {
-        let (problem, (mut blurs, first)) =
-            (Problem::new(&model.rows, &model.rewards, *gamma), self.later(stage));
-        let (share, time) = (problem.noise(1.0), model.mean_times());
+        let (bellman, (mut blurs, first)) =
+            (Bellman::new(&model.rows, &model.rewards, *gamma), self.later(stage));
+        let (share, time) = (bellman.noise(1.0), model.mean_times());
         for (state, blur) in blurs[..model.states().len()].iter_mut().enumerate() {
             let bound = first.map_or(0.0, |first| self.value_bound(first + state));
             *blur = if blur.is_finite() { bound + share * blur.abs() } else { 0.0 };
@@ -207,29 +234,26 @@ impl Solution {
 
     /// The probability with which the policy takes each pair of `mdp` at `stage`. Under a
     /// temperature τ, each may be off by a factor of exp(2b/τ), where b is the bound of q.
-    pub fn probabilities(&self, mdp: &Mdp, stage: usize) -> Vec<f64> {
-        let pairs = mdp.pair_count();
+    pub fn probabilities(&self, mdp: &Mdp, stage: usize) -> Result<Vec<f64>> {
+        self.check_fits(mdp)?;
         if let Some(limited) = &self.limits {
-            return limited.probabilities[stage * pairs..][..pairs].to_vec();
+            return Ok(self.row(&limited.probabilities, stage)?.to_vec());
         }
-        let mut shares = vec![0.0; pairs];
         if let Some(temperature) = self.temperature {
-            let (posed, sign) = (self.posed(mdp, stage), if self.minimize { -1.0 } else { 1.0 });
+            let (posed, sign) = (self.posed(mdp, stage)?, if self.minimize { -1.0 } else { 1.0 });
             let mut q = Vec::from_iter(self.q_in(&posed, stage).into_iter().map(|q| sign * q));
             for state in 0..mdp.states().len() {
                 soft_maximum(&mut q[posed.model.pairs(state)], temperature);
             }
             let spread = spread(mdp, &posed.model, q);
-            return spread
-                .into_iter()
-                .map(|share| if share.is_nan() { 0.0 } else { share })
-                .collect();
+            return Ok(spread.into_iter().map(|it| if it.is_nan() { 0.0 } else { it }).collect());
         }
-        let taken = self.policy_at(stage).iter().enumerate();
+        let (mut shares, taken) =
+            (vec![0.0; mdp.pair_count()], self.policy_at(stage)?.iter().enumerate());
         taken
             .filter_map(|(state, &it)| mdp.pair(state, it as usize))
             .for_each(|pair| shares[pair] = 1.0);
-        shares
+        Ok(shares)
     }
 
     /// The policy, or one for each stage. There is none after an evaluation.
@@ -238,22 +262,22 @@ impl Solution {
             return Policy::from_stages(mdp, &self.policy);
         }
         (0..self.stages())
-            .map(|stage| Policy::from_pairs(mdp, self.probabilities(mdp, stage)))
+            .map(|stage| Policy::from_pairs(mdp, self.probabilities(mdp, stage)?))
             .collect()
     }
 
     /// The advantage q − v of each pair at `stage`; NaN where both are infinite.
-    pub fn advantages(&self, mdp: &Mdp, stage: usize) -> Vec<f64> {
-        let mut advantages = self.q(mdp, stage);
-        for (state, value) in self.values_at(stage).iter().enumerate() {
+    pub fn advantages(&self, mdp: &Mdp, stage: usize) -> Result<Vec<f64>> {
+        let mut advantages = self.q(mdp, stage)?;
+        for (state, value) in self.values_at(stage)?.iter().enumerate() {
             advantages[mdp.pairs(state)].iter_mut().for_each(|q| *q -= value);
         }
-        advantages
+        Ok(advantages)
     }
 
     /// The values at stage 0, averaged over the distribution `start`.
     pub fn mean(&self, start: &[f64]) -> f64 {
-        average(start, self.values_at(0), &self.value_bounds).0
+        average(start, self.first_values(), &self.value_bounds).0
     }
 
     /// What the policy earns from the distribution `start`: the mean of the values at stage 0 or,
@@ -270,18 +294,22 @@ impl Solution {
     fn start_estimate(&self, start: &[f64]) -> (f64, f64) {
         match &self.gain {
             Some(gain) => average(start, gain, &self.gain_bounds),
-            None => average(start, self.values_at(0), &self.value_bounds),
+            None => average(start, self.first_values(), &self.value_bounds),
         }
     }
 
     /// How the actions compare in each state at `stage`. Empty after an evaluation. Under limits, the
     /// actions that the policy takes count as tied, and there is no next best.
-    pub fn choices<'a>(&'a self, mdp: &'a Mdp, stage: usize) -> impl Iterator<Item = Choice> + 'a {
-        let posed = self.posed(mdp, stage);
+    pub fn choices<'a>(
+        &'a self,
+        mdp: &'a Mdp,
+        stage: usize,
+    ) -> Result<impl Iterator<Item = Choice> + 'a> {
+        let posed = self.posed(mdp, stage)?;
         let (q, bounds) = (self.q_in(&posed, stage), self.q_bounds_in(&posed, stage));
         let (sign, later) = (if self.minimize { -1.0 } else { 1.0 }, self.later_gains(mdp));
-        let shares = self.limits.as_ref().map(|_| self.probabilities(mdp, stage));
-        self.policy_at(stage).iter().enumerate().map(move |(state, &action)| {
+        let shares = self.limits.as_ref().map(|_| self.probabilities(mdp, stage)).transpose()?;
+        Ok(self.policy_at(stage)?.iter().enumerate().map(move |(state, &action)| {
             let (mut choice, model) = (Choice::default(), &posed.model);
             if let Some(shares) = &shares {
                 let taken = mdp.pairs(state).filter(|&pair| shares[pair] > 0.0);
@@ -308,7 +336,7 @@ impl Solution {
                 }
             }
             choice
-        })
+        }))
     }
 }
 

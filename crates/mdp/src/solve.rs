@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
-use crate::criteria::aim::DEFAULT_TOL;
-use crate::criteria::horizon::{Period, Stage, Stages};
+use crate::criteria::horizon::{BoundedStage, Period, StageTables};
 use crate::criteria::terminal::Plain;
 use crate::criteria::total::Total;
 use crate::criteria::{Aim, Answer, Guess, average, certify};
-use crate::engine::{NONE, Problem, Run, largest};
+use crate::engine::Bellman;
 use crate::error::{Error, Result, refuse};
+use crate::operator::{DEFAULT_TOL, largest, rounded_up};
 use crate::questions::{self, limits};
-use crate::{Criterion, Mdp, Method, Options, Policy, Solution, Sweep, logged, memory};
+use crate::task::Task;
+use crate::{Criterion, Mdp, Method, Objective, Options, Policy, Solution, Sweep, logged, memory};
 
 /// The optimal values of `mdp` and a policy that earns them, within twice the bound.
 ///
@@ -47,14 +48,14 @@ pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
         ..plain.clone()
     };
     let values = match evaluate(mdp, mixed, &quietly) {
-        Ok(worth) => worth.values_at(0).to_vec(),
+        Ok(worth) => worth.first_values().to_vec(),
         Err(Error::Interrupted) => return Err(Error::Interrupted),
         // A poor guess is no reason to refuse; its likeliest actions will do.
         Err(_) => return answer(options),
     };
     let mut solution = answer(&Options { initial_values: Some(values.clone()), ..plain })?;
     if options.record && options.method == Method::PolicyIteration {
-        let policy = mixed.likeliest(mdp).into_iter().map(|pair| action(mdp, pair)).collect();
+        let policy = actions(mdp, &mixed.likeliest(&mdp.rows));
         solution.history.insert(0, Sweep { values, policy });
     }
     Ok(solution)
@@ -104,7 +105,7 @@ struct Question<'a> {
     /// None to solve, one to evaluate, or one for each stage.
     policies: &'a [Policy],
     options: &'a Options,
-    problem: Problem<'a>,
+    bellman: Bellman<'a>,
     /// What turns the user's rewards into the engine's, and back.
     sign: f64,
     accuracy: Accuracy,
@@ -119,7 +120,8 @@ pub(crate) fn answer(
     accuracy: Accuracy,
     at_stage: Option<AtStage>,
 ) -> Result<Solution> {
-    let (criterion, gamma) = options.resolve(mdp)?;
+    let objective = options.resolve(mdp)?;
+    let (criterion, gamma) = (objective.criterion(), objective.gamma());
     let minimize = options.minimize.unwrap_or(mdp.minimize);
     if options.reach.is_none() {
         mdp.check_terminal_values(minimize)?;
@@ -127,35 +129,39 @@ pub(crate) fn answer(
     options.initial_policy.iter().try_for_each(|policy| policy.check_fits(mdp))?;
     let sign = if minimize { -1.0 } else { 1.0 };
     let rewards = signed_rewards(mdp, if options.reach.is_some() { 1.0 } else { sign });
-    let (horizon, temperature) = (options.horizon, options.temperature);
-    let problem = Problem {
+    let (horizon, temperature) = (options.horizon, objective.temperature());
+    let bellman = Bellman {
         temperature: temperature.unwrap_or(0.0),
-        ..Problem::new(&mdp.rows, &rewards, gamma)
+        ..Bellman::new(&mdp.rows, &rewards, gamma)
     };
-    let question = Question { mdp, policies, options, problem, sign, accuracy };
+    let question = Question { mdp, policies, options, bellman, sign, accuracy };
 
     let mut solution =
         Solution { criterion, gamma, horizon, minimize, temperature, ..Solution::default() };
-    let mut run = Run::new(options);
-    let falls_short = match options.horizon {
-        Some(stages) => {
-            question.by_stages(stages, at_stage, &mut solution, &mut run).map(|()| false)?
-        }
-        None => question.for_ever(&mut solution, &mut run)?,
+    let mut task = Task::new(options);
+    let falls_short = match objective {
+        Objective::FiniteHorizon { stages, last, .. } => question
+            .by_stages((stages, last), at_stage, &mut solution, &mut task)
+            .map(|()| false)?,
+        _ => question.for_ever(objective, &mut solution, &mut task)?,
     };
     solution.bound = largest(if solution.gain.is_some() {
         &solution.gain_bounds
     } else {
         &solution.value_bounds
     });
-    solution.method = match (criterion, run.method) {
+    solution.method = match (criterion, task.method) {
         (Criterion::FiniteHorizon, _) => "backward-induction",
         _ if temperature.is_some() => Method::PolicyIteration.name(),
-        (_, Method::Auto) => run.reached.name(),
+        (_, Method::Auto) => task.reached.name(),
         (_, method) => method.name(),
     };
-    (solution.sweeps, solution.notes) = (run.sweeps, std::mem::take(&mut run.notes));
-    judge(mdp, solution, options.tol, falls_short, &run)
+    solution.sweeps = horizon.map_or(task.sweeps(), |stages| stages as u64);
+    solution.notes = task.take_notes(|task| {
+        let passes = task.work as f64 / mdp.outcome_count().max(1) as f64;
+        format!("in all, the work of {passes:.0} passes over the transitions")
+    });
+    check_bound(mdp, solution, options.tol, falls_short, &task)
 }
 
 fn signed_rewards(mdp: &Mdp, sign: f64) -> Cow<'_, [f64]> {
@@ -183,9 +189,9 @@ impl Question<'_> {
         mdp.terminal_values().iter().map(|&(state, worth)| (state, self.sign * worth)).collect()
     }
 
-    fn aim(&self, problem: Problem, run: &Run) -> Aim<'_> {
+    fn aim(&self, bellman: Bellman, task: &Task) -> Aim<'_> {
         let start = self.mdp.given_start().unwrap_or(&[]);
-        match (Aim::new(problem, self.options.tol, start, run.method), self.accuracy) {
+        match (Aim::new(bellman, self.options.tol, start, task.method), self.accuracy) {
             (aim, Accuracy::Usual) => aim,
             (aim, Accuracy::Fine) => Aim { share: 1e-11, start, ..aim },
         }
@@ -193,13 +199,13 @@ impl Question<'_> {
 
     fn by_stages(
         &self,
-        count: usize,
+        (count, last): (usize, Option<&[f64]>),
         at_stage: Option<AtStage>,
         solution: &mut Solution,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<()> {
-        let (Self { mdp, policies, problem, .. }, states) = (*self, self.mdp.states().len());
-        let given = self.options.final_values.as_ref().map(|it| self.inward(it, f64::INFINITY));
+        let (Self { mdp, policies, bellman, .. }, states) = (*self, self.mdp.states().len());
+        let given = last.map(|it| self.inward(it, f64::INFINITY));
         let mut last = given.unwrap_or_else(|| memory::zeros(states + 1));
         if let Some(state) = last.iter().position(|&value| value == f64::INFINITY) {
             refuse!(
@@ -212,81 +218,87 @@ impl Question<'_> {
         worths.iter().for_each(|&(state, worth)| last[state as usize] = worth);
         solution.final_values = (largest(&last) > 0.0).then(|| self.outward(last.clone()));
 
-        let mut stages = Stages::new(count, states, self.sign, policies.is_empty())?;
+        let mut stages = StageTables::new(count, states, self.sign, policies.is_empty())?;
         let actions = &mdp.pair_actions[..];
         if let Some(at_stage) = at_stage {
-            let mut stage = Stage::new(last);
+            let mut stage = BoundedStage::new(last);
             for at in (0..count).rev() {
                 let (model, policy) = at_stage(at)?;
                 model.check_terminal_values(self.sign < 0.0)?;
                 let (rewards, worths) = (signed_rewards(&model, self.sign), self.worths(&model));
-                let problem = Problem { rows: &model.rows, rewards: &rewards, ..problem };
-                Policy::within(policy.as_ref(), problem, |problem| {
-                    let period = Period { problem, actions: &model.pair_actions, worths: &worths };
-                    stages.step(at, &mut stage, period, run)
+                let bellman = Bellman { rows: &model.rows, rewards: &rewards, ..bellman };
+                Policy::within(policy.as_ref(), bellman, |bellman| {
+                    let period = Period { bellman, actions: &model.pair_actions, worths: &worths };
+                    stages.step(at, &mut stage, period, task)
                 })?;
             }
         } else if let [] | [_] = policies {
-            Policy::within(policies.first(), problem, |problem| {
+            Policy::within(policies.first(), bellman, |bellman| {
                 stages.solve(
-                    Period { problem, actions, worths: &worths },
+                    Period { bellman, actions, worths: &worths },
                     last,
-                    self.aim(problem, run),
-                    run,
+                    self.aim(bellman, task),
+                    task,
                 )
             })?;
         } else {
-            let mut stage = Stage::new(last);
+            let mut stage = BoundedStage::new(last);
             for (at, policy) in policies.iter().enumerate().rev() {
-                Policy::within(Some(policy), problem, |problem| {
-                    stages.step(at, &mut stage, Period { problem, actions, worths: &worths }, run)
+                Policy::within(Some(policy), bellman, |bellman| {
+                    stages.step(at, &mut stage, Period { bellman, actions, worths: &worths }, task)
                 })?;
             }
         }
-        run.sweeps = count as u64;
+
         (solution.values, solution.policy, solution.value_bounds) =
             (stages.values, stages.actions, stages.bounds);
         if !mdp.terminal_values().is_empty() {
-            run.notes.extend(note_on_doom(mdp, |state| solution.values[state].is_infinite()));
+            task.notes.extend(note_on_doom(mdp, |state| solution.values[state].is_infinite()));
         }
         Ok(())
     }
 
     /// Any criterion without a horizon. Returns whether the answer falls short of what was asked.
-    fn for_ever(&self, solution: &mut Solution, run: &mut Run) -> Result<bool> {
+    fn for_ever(
+        &self,
+        objective: Objective,
+        solution: &mut Solution,
+        task: &mut Task,
+    ) -> Result<bool> {
         let (Self { mdp, options, .. }, states) = (*self, self.mdp.states().len());
-        let (mut problem, mut policy) = (self.problem, self.policies.first());
+        let (mut bellman, mut policy) = (self.bellman, self.policies.first());
         let mut guess = Guess {
             values: options.initial_values.as_ref().map(|values| self.inward(values, 1e200)),
-            policy: options.initial_policy.as_ref().map(|policy| policy.likeliest(mdp)),
+            policy: options.initial_policy.as_ref().map(|policy| policy.likeliest(&mdp.rows)),
             is_warm: options.initial_values.is_some() || options.initial_policy.is_some(),
         };
         let worths = if options.reach.is_some() { Vec::new() } else { self.worths(mdp) };
         let plain =
-            (!worths.is_empty()).then(|| Plain::new(problem, &worths, policy.map(Policy::weights)));
+            (!worths.is_empty()).then(|| Plain::new(bellman, &worths, policy.map(Policy::weights)));
         let carried;
         if let Some(plain) = &plain {
-            problem = plain.model.problem(problem);
+            bellman = plain.model.bellman(bellman);
             carried =
-                policy.map(|policy| Policy::new(problem.rows, plain.weights(policy.weights())));
+                policy.map(|policy| Policy::new(bellman.rows, plain.weights(policy.weights())));
             policy = carried.as_ref();
-            let chosen = guess.policy.iter_mut().flatten().enumerate();
-            chosen.for_each(|(state, pair)| *pair = plain.model.own_pair(state, *pair));
+            guess.policy = guess.policy.map(|policy| plain.model.to_own(&policy));
         }
 
-        let (mut proved, mut bias) = Policy::within(policy, problem, |problem| {
-            let aim = self.aim(problem, run);
-            let (must_end, optimises) = (options.must_end, policy.is_none());
-            let total = Total { states: mdp.states(), aim, must_end, optimises };
-            match solution.criterion {
-                _ if let Some(reach) = &options.reach => {
-                    Ok((reach.solve(problem.rows, self.sign, aim, run)?, None))
+        let (mut proved, mut bias) = Policy::within(policy, bellman, |bellman| {
+            let aim = self.aim(bellman, task);
+            match objective {
+                Objective::Reach(reach) => {
+                    Ok((reach.solve(bellman.rows, self.sign, aim, task)?, None))
                 }
-                Criterion::Average => {
-                    average::solve(problem, aim, run).map(|(gain, bias)| (gain, Some(bias)))
+                Objective::Average => {
+                    average::solve(bellman, aim, task).map(|(gain, bias)| (gain, Some(bias)))
                 }
-                Criterion::Total => Ok((total.solve(problem, guess, run)?, None)),
-                _ => Ok((certify::solve(problem, guess, aim, &mut 0.0, run)?, None)),
+                Objective::Total { must_end } => {
+                    let total =
+                        Total { states: mdp.states(), aim, must_end, optimises: policy.is_none() };
+                    Ok((total.solve(bellman, guess, task)?, None))
+                }
+                _ => Ok((certify::solve(bellman, guess, aim, &mut 0.0, task)?, None)),
             }
         })?;
         let is_total = solution.criterion == Criterion::Total;
@@ -295,13 +307,13 @@ impl Question<'_> {
             return Err(Error::overflow());
         }
         let is_doomed = |state: usize| plain.as_ref().is_some_and(|plain| plain.is_doomed[state]);
-        if is_total && options.reach.is_none() {
-            run.notes.extend(note_on_infinities(mdp, |s| {
+        if let Objective::Total { .. } = objective {
+            task.notes.extend(note_on_infinities(mdp, |s| {
                 proved.values[s].is_infinite() && !is_doomed(s)
             }));
         }
         if bias.as_ref().is_some_and(|bias| bias.falls_short) {
-            run.notes.push(
+            task.notes.push(
                 "the policy takes too long to settle for its bias (the values) to be worked out \
                  well; the bound on the gain holds"
                     .into(),
@@ -309,25 +321,25 @@ impl Question<'_> {
         }
         if policy.is_some() {
             proved.policy.clear();
-            run.history.iter_mut().for_each(|(_, pairs)| pairs.clear());
+            task.history.iter_mut().for_each(|(_, policy)| policy.clear());
         }
         if let Some(plain) = &plain {
-            run.notes.extend(note_on_doom(mdp, is_doomed));
+            task.notes.extend(note_on_doom(mdp, is_doomed));
             for Answer { values, policy, .. } in bias.iter_mut().chain([&mut proved]) {
                 plain.restore(values, policy);
             }
-            run.history.iter_mut().for_each(|(values, pairs)| plain.restore(values, pairs));
+            task.history.iter_mut().for_each(|(values, policy)| plain.restore(values, policy));
             let values = &mut bias.as_mut().unwrap_or(&mut proved).values;
             worths.iter().for_each(|&(state, worth)| values[state as usize] = worth);
         }
 
-        let actions =
-            |pairs: Vec<u32>| memory::collect(pairs.into_iter().map(|it| action(mdp, it)));
-        let sweep =
-            |(values, pairs)| Sweep { values: self.outward(values), policy: actions(pairs) };
-        solution.history = std::mem::take(&mut run.history).into_iter().map(sweep).collect();
+        let sweep = |(values, policy): (_, Vec<u32>)| Sweep {
+            values: self.outward(values),
+            policy: actions(mdp, &policy),
+        };
+        solution.history = std::mem::take(&mut task.history).into_iter().map(sweep).collect();
         let (bounds, Answer { values, policy, falls_short, .. }) = (proved.bounds(states), proved);
-        solution.policy = actions(policy);
+        solution.policy = actions(mdp, &policy);
         (solution.value_bounds, solution.values) = match bias {
             None => (bounds, self.outward(values)),
             Some(bias) => {
@@ -339,8 +351,10 @@ impl Question<'_> {
     }
 }
 
-fn action(mdp: &Mdp, pair: u32) -> i64 {
-    if pair == NONE { -1 } else { mdp.action(pair as usize) as i64 }
+/// The model's own numbers for the actions of `policy`.
+fn actions(mdp: &Mdp, policy: &[u32]) -> Vec<i64> {
+    let action = |state| mdp.rows.chosen(policy, state).map_or(-1, |pair| mdp.action(pair) as i64);
+    memory::collect((0..policy.len()).map(action))
 }
 
 /// How many of the states with actions are `counted`, the first of those, and whether all are.
@@ -373,21 +387,20 @@ fn note_on_doom(mdp: &Mdp, is_doomed: impl Fn(usize) -> bool) -> Option<String> 
 }
 
 /// Passes `solution` if its bound is what the user asked for, or the best that there is.
-fn judge(
+fn check_bound(
     mdp: &Mdp,
     mut solution: Solution,
     tol: Option<f64>,
     falls_short: bool,
-    run: &Run,
+    task: &Task,
 ) -> Result<Solution> {
     let Solution { bound, sweeps, method, .. } = solution;
     if tol.map_or(bound <= DEFAULT_TOL && !falls_short, |tol| bound <= tol) {
         return Ok(solution);
     }
-    // Rounded up, so that the figure can be given as `tol`.
-    let reached = format!("{:.1e}", bound * 1.06);
+    let reached = rounded_up(bound);
     let message = match tol {
-        _ if run.is_exhausted() && solution.horizon.is_none() => format!(
+        _ if task.is_exhausted() && solution.horizon.is_none() => format!(
             "{method} proved only a bound of {reached} in {sweeps} sweeps; raise max_sweeps, or \
              leave it and the method out"
         ),
@@ -406,7 +419,7 @@ fn judge(
             };
             let slow = "the process takes too long to end or to settle";
             let advice = "use a horizon, or a discount further from 1";
-            if run.is_too_large {
+            if task.is_too_large {
                 format!(
                     "{known}: {slow} for iteration, and the model is too large for \
                      elimination; {advice}"

@@ -79,7 +79,7 @@ fn rounded(value: f64) -> Value {
 /// Writes the page for the `solution` of `rules`, which it calls `name`.
 pub fn write_rules(path: &Path, name: &str, rules: &Rules, solution: &Solution) -> Result<()> {
     let (space, shown) = (rules.states(), Digits::new(solution));
-    let count = solution.values_at(0).len();
+    let count = solution.first_values().len();
     let start = rules.definition().start.first();
     let held = start.map_or(vec![0; space.0.len()], |start| start.0.clone());
     let states = (count > MOST_CELLS).then(|| planes(space, &held));

@@ -11,7 +11,7 @@ use valiter_problems::models::Grid;
 use super::page;
 use super::plane::Plane;
 use crate::Result;
-use crate::results::{ByMeasure, Shown, digits, uncertainty};
+use crate::results::{ByMeasure, FITS, Shown, digits, uncertainty};
 
 /// Limits on the sweeps that are replayed: their number, the values kept and the outcomes visited.
 const MOST_SWEEPS: [usize; 3] = [2000, 20_000_000, 100_000_000];
@@ -39,6 +39,7 @@ pub fn write_solution(
     grid: Option<&Grid>,
     solution: &Solution,
 ) -> Result<()> {
+    solution.check_fits(mdp)?;
     let replay = replay(mdp, solution);
     let progress = replay.as_ref().map(|replay| Convergence::new(replay, solution));
     let map = grid.map(|grid| match (&replay, &progress) {
@@ -106,7 +107,7 @@ impl Convergence {
         let close = scale(solution).1.max(2.0 * solution.bound);
         let factor = if gamma < 1.0 { gamma / (1.0 - gamma) } else { f64::NAN };
         let (mut progress, mut before) = (Self { errors: vec![], bounds: vec![] }, &zeros[..]);
-        for values in (0..replay.stages()).rev().map(|stage| replay.values_at(stage)) {
+        for values in (0..replay.stages()).rev().map(|stage| replay.values_at(stage).expect(FITS)) {
             let (error, bound) =
                 (distance(values, &solution.values), factor * distance(values, before));
             progress.errors.push(error);
@@ -148,7 +149,7 @@ impl Decisions {
         let (mut all, mut places) = (Self { states, actions, ..Self::default() }, HashMap::new());
         for stage in 0..solution.stages().min((MOST_ROWS / count).max(1)) {
             let mut figures = String::new();
-            for (state, choice) in solution.choices(mdp, stage).enumerate() {
+            for (state, choice) in solution.choices(mdp, stage).expect(FITS).enumerate() {
                 let value = Some(shown.value(stage * count + state));
                 let [seen, chance] = uncertainty::cells(mdp, solution, stage * count + state);
                 let texts = [shown.gain(state), value, shown.margin(&choice), seen, chance];
@@ -163,7 +164,7 @@ impl Decisions {
             }
             let draws = (stage * count..).zip(shown.draws(stage));
             all.draws.extend(draws.filter_map(|(row, text)| Some((row, text?))));
-            all.policy.extend(solution.policy_at(stage));
+            all.policy.extend(solution.policy_at(stage).expect(FITS));
             all.figures.push(figures);
         }
         all
@@ -185,8 +186,9 @@ fn map(grid: &Grid, mdp: &Mdp, (replay, sweeps): (&Solution, usize), solution: &
         // One letter for each cell, whose five low bits are its tied actions.
         let bits =
             |tied: Vec<usize>| tied.into_iter().fold(b'@', |bits, action| bits | 1 << action);
-        let arrows: String = of.choices(mdp, stage).map(|it| char::from(bits(it.tied))).collect();
-        let rows = (stage * mdp.states().len()..).zip(of.values_at(stage));
+        let arrows: String =
+            of.choices(mdp, stage).expect(FITS).map(|it| char::from(bits(it.tied))).collect();
+        let rows = (stage * mdp.states().len()..).zip(of.values_at(stage).expect(FITS));
         let values = Value::from_iter(rows.map(|(row, &value)| cell(value, of.value_bound(row))));
         json!({"sweep": sweep, "values": values, "arrows": arrows})
     };

@@ -1,13 +1,14 @@
 //! Backups that run the rules for every state, action and draw. They need no structure and no
 //! memory beyond the values.
 
-use valiter_mdp::Result;
+use valiter_mdp::operator::NONE;
+use valiter_mdp::{Result, Task};
 
 use crate::explain;
-use crate::operator::{Backup, NONE, Operator, Rounding};
+use crate::kernel::{Backup, Kernel, Rounding};
 use crate::outcomes::{Enumerator, Pair, Schedule, pairs, value_at};
+use crate::parts;
 use crate::program::Program;
-use crate::run::Run;
 
 pub struct Direct {
     program: Program,
@@ -29,8 +30,8 @@ pub fn chosen(first: usize, policy: &[u32]) -> impl Iterator<Item = (usize, usiz
     acting.map(|(state, &action)| (state, action as usize))
 }
 
-impl Operator for Direct {
-    fn set_stage(&mut self, stage: usize, _: &Run) -> Result<()> {
+impl Kernel for Direct {
+    fn set_stage(&mut self, stage: usize, _: &Task) -> Result<()> {
         self.program.set_stage(stage);
         Ok(())
     }
@@ -40,14 +41,14 @@ impl Operator for Direct {
         step: Backup,
         next: &mut [f64],
         policy: &mut [u32],
-        run: &Run,
+        task: &Task,
     ) -> Result<()> {
         let actions = self.program.rules.actions().len();
         let most = self.schedule.pairs_in_part().div_ceil(if step.is_given { 1 } else { actions });
         // A small model under a long horizon needs enough parts for the threads too.
         let size = next.len().div_ceil(4).clamp(most.div_ceil(8), most);
         let parts = next.chunks_mut(size).zip(policy.chunks_mut(size)).enumerate();
-        let found = run.map(parts, |(part, (next, policy))| {
+        let found = parts::map(task, parts, |(part, (next, policy))| {
             let (first, mut gains) = (part * size, 0.0_f64);
             let (mut best, states) = (vec![NONE; next.len()], first..first + next.len());
             next.fill(f64::NEG_INFINITY);
@@ -88,7 +89,7 @@ impl Operator for Direct {
         policy: &[u32],
         values: &[f64],
         next: &mut [f64],
-        run: &Run,
+        task: &Task,
     ) -> Result<()> {
         let size = self.schedule.pairs_in_part();
         let parts = next.chunks_mut(size).zip(policy.chunks(size)).enumerate();
@@ -101,7 +102,7 @@ impl Operator for Direct {
                 next[pair.state - part * size] = mean;
             })
         };
-        run.stream(parts, follow, |done| done)
+        parts::stream(task, parts, follow, |done| done)
     }
 
     fn rounding(&self) -> Rounding {

@@ -24,7 +24,7 @@
 //! | `program`, `frame` | The graph made ready to run, and run over batches |
 //! | `outcomes`, `explain` | Every outcome of a state and an action; what is wrong with one |
 //! | `stored`, `direct`, `factored` | The matrix; backups by enumeration; backups by structure |
-//! | `solve` | The criteria and their bounds, over either kind of backup |
+//! | `solve` | The choice among those, and either kind of backup as an operator for the solvers |
 //! | `simulate` | The rules as an environment, and policies followed through it |
 
 /// Returns early with an [`Error::Input`](valiter_mdp::Error::Input).
@@ -38,16 +38,19 @@ mod explain;
 mod factored;
 mod frame;
 mod graph;
+mod kernel;
 mod numbering;
-mod operator;
 mod outcomes;
+mod parts;
 mod program;
 mod rules;
-mod run;
+
 mod simulate;
 mod solve;
 mod stored;
 mod variable;
+
+use valiter_parallel::vectorized;
 
 pub use builder::{Builder, Expr, Operand, Parameter};
 pub use graph::{Definition, Id, Node, Op, Table};
@@ -55,9 +58,3 @@ pub use rules::Rules;
 pub use simulate::{Actor, Formula, Simulation, Simulator, View, simulate, tabulate};
 pub use solve::{Backups, Stage, evaluate, solve, solve_by, solve_relative, solve_stages};
 pub use variable::{Domain, Space, Value, Variable};
-
-/// Runs `work`, which must be marked `#[inline(always)]`, with the processor's widest vectors.
-#[inline(always)]
-fn vectorized<T>(work: impl FnOnce() -> T) -> T {
-    valiter_mdp::arch().dispatch(work)
-}

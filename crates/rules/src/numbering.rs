@@ -104,6 +104,6 @@ fn whole_range(column: &[f64]) -> Option<(f64, u64)> {
         #[inline(always)]
         || column.iter().fold(true, |all, x| all & (x.floor() == *x) & (x.abs() < 1e9)),
     );
-    let (least, most) = is_whole.then(|| crate::run::range(column))?;
+    let (least, most) = is_whole.then(|| valiter_mdp::operator::vectors::serial_range(column))?;
     (least <= most).then_some((least, (most - least) as u64 + 1))
 }

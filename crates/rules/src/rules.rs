@@ -172,7 +172,7 @@ impl Rules {
     /// start it is the mean over the states that allow an action; for an evaluation, over those of
     /// finite value.
     pub fn start_value(&self, solution: &Solution) -> (f64, f64) {
-        let figures = solution.gain.as_deref().unwrap_or(solution.values_at(0));
+        let figures = solution.gain.as_deref().unwrap_or(solution.first_values());
         let bound =
             if solution.gain.is_some() { Solution::gain_bound } else { Solution::value_bound };
         let own = |state: usize| (figures[state], bound(solution, state));

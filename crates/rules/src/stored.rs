@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use valiter_mdp::{
-    Builder, Draft, Extra, Labels, Mdp, Options, Outcome, Result, Transition, check_size, mean,
+    Builder, Draft, Extra, Labels, Mdp, Options, Outcome, Result, Task, Transition, check_size,
+    mean, ranges,
 };
 use valiter_memory::room;
 
 use crate::outcomes::{END, Enumerator, FAULT, Pair, Schedule, pairs};
+use crate::parts;
 use crate::program::Program;
-use crate::run::{Run, ranges};
 use crate::{Id, Rules};
 
 /// A model with at most this many outcomes is listed in a few milliseconds.
@@ -25,15 +26,15 @@ impl Rules {
     /// The model as a stored matrix, on which every other call works. Of the `options`, only the
     /// threads, the watch and, if the rules change with the stage, the horizon are read.
     pub fn to_mdp(&self, options: &Options) -> Result<Mdp> {
-        let (mut program, run) =
-            (Program::new(self, self.definition().minimize), Run::new(options));
+        let (mut program, task) =
+            (Program::new(self, self.definition().minimize), Task::new(options));
         program.measures = self.definition().measures.iter().map(|measure| measure.1).collect();
         if let Some(stages) = options.horizon.filter(|_| self.uses_stage()) {
-            return expand_stages(program, stages, &run);
+            return expand_stages(program, stages, &task);
         }
         let is_random = program.depends[program.reward].draw || !program.measures.is_empty();
         let keeps_rewards = is_random && Size::of(&program, true)?.transitions <= MOST_WITH_REWARDS;
-        let mut mdp = expand(&program, keeps_rewards, true, &run)?;
+        let mut mdp = expand(&program, keeps_rewards, true, &task)?;
         if is_random && !keeps_rewards {
             mdp.notes
                 .push("the model is large, so a simulated step pays its expected reward".into());
@@ -84,7 +85,7 @@ impl Size {
         let sample = (0..samples as usize).map(|at| {
             (spread(at, 0.754877666246693, states), spread(at, 0.569840290998053, actions))
         });
-        let (mut rows, mut listed) = (Rows::new(program, keeps_rewards, 0, 0.0), 0);
+        let (mut rows, mut listed) = (Expanded::new(program, keeps_rewards, 0, 0.0), 0);
         let mut enumerator = Enumerator::new(program, &schedule);
         for pair in sample {
             // A fault is left for the work itself, which names the first.
@@ -111,14 +112,14 @@ pub fn expand(
     program: &Program,
     keeps_rewards: bool,
     names_states: bool,
-    run: &Run,
+    task: &Task,
 ) -> Result<Mdp> {
     let (rules, size) = (&program.rules, Size::of(program, keeps_rewards)?);
     size.check()?;
     let ((states, actions), schedule) = (rules.sizes()?, Schedule::new(program));
     let part = |own: Range<usize>| {
         let transitions = own.len() as f64 / size.states * size.transitions;
-        let mut rows = Rows::new(program, keeps_rewards, own.len() * actions, transitions);
+        let mut rows = Expanded::new(program, keeps_rewards, own.len() * actions, transitions);
         let mut counts = vec![0; own.len()];
         Enumerator::new(program, &schedule).visit(pairs(own.clone(), actions), |pair| {
             counts[pair.state - own.start] += 1;
@@ -127,11 +128,11 @@ pub fn expand(
         Ok((counts, rows))
     };
     let mut expected = 1.1 * size.transitions + SMALL;
-    let mut all = Rows::new(program, keeps_rewards, states * actions, size.transitions);
+    let mut all = Expanded::new(program, keeps_rewards, states * actions, size.transitions);
     let mut first_pair = vec![0];
     let parts = ranges(states, schedule.pairs_in_part() / actions)
-        .inspect(|own| run.estimate(f64::INFINITY, own.start as f64 / size.states));
-    run.stream(parts, part, |part: Result<(Vec<u32>, Rows)>| {
+        .inspect(|own| task.set_share(own.start as f64 / size.states));
+    parts::stream(task, parts, part, |part: Result<(Vec<u32>, Expanded)>| {
         let (counts, rows) = part?;
         for count in counts {
             first_pair.push(first_pair[first_pair.len() - 1] + count);
@@ -156,7 +157,7 @@ pub fn expand(
         first_pair,
         ..all.draft
     };
-    let mut mdp = draft.finish(&run.team)?;
+    let mut mdp = draft.finish(&task.pool)?;
     for ((name, _), column) in rules.definition().measures.iter().zip(&all.means) {
         if let Err(cause) = mdp.add_measure(name, column) {
             mdp.notes.push(format!("'{name}' is no measure, as {cause}"));
@@ -168,7 +169,7 @@ pub fn expand(
 }
 
 /// The model with a version of each pair for each of so many `stages`.
-fn expand_stages(mut program: Program, stages: usize, run: &Run) -> Result<Mdp> {
+fn expand_stages(mut program: Program, stages: usize, task: &Task) -> Result<Mdp> {
     let (rules, schedule) = (program.rules.clone(), Schedule::new(&program));
     let ((states, actions), size) = (rules.sizes()?, Size::sampled(&program, true)?);
     // A builder holds each transition about twice.
@@ -211,8 +212,8 @@ fn expand_stages(mut program: Program, stages: usize, run: &Run) -> Result<Mdp> 
             };
             add(state, 0, outcome, &mut program.measures.iter().map(|_| 0.0));
         }
-        run.estimate(f64::INFINITY, stage as f64 / stages as f64);
-        run.report()?;
+        task.set_share(stage as f64 / stages as f64);
+        task.report()?;
     }
     complete(builder.build()?, &rules)
 }
@@ -239,7 +240,7 @@ fn complete(mut mdp: Mdp, rules: &Rules) -> Result<Mdp> {
 }
 
 /// Pairs, and their outcomes as compressed rows.
-struct Rows {
+struct Expanded {
     keeps_rewards: bool,
     can_end: bool,
     /// −1 where the rewards are costs.
@@ -252,7 +253,7 @@ struct Rows {
     row: Vec<(usize, f64, f64)>,
 }
 
-impl Rows {
+impl Expanded {
     /// With room for about so many transitions, of at most so many pairs.
     fn new(program: &Program, keeps_rewards: bool, pairs: usize, transitions: f64) -> Self {
         let transitions = (1.1 * transitions) as usize;

@@ -7,8 +7,9 @@ use serde_json::json;
 use valiter_formats::{label, shortest, write_atomically};
 use valiter_mdp::{self as mdp, Clock, Forecast, Labels, Mdp, Simulation, Steps};
 
+use super::flags::ChoiceFlags;
 use super::policies;
-use super::question::{ChoiceFlags, Question};
+use super::question::Question;
 use crate::output::{self, Table};
 use crate::results::digits::{self, Column};
 use crate::{Result, results};

@@ -1,6 +1,7 @@
 //! The commands that take a known model and give exact answers.
 
 mod chain;
+mod flags;
 mod forecast;
 mod logged;
 mod question;
@@ -17,8 +18,9 @@ use crate::results::{ByMeasure, Shown, digits};
 use crate::source::{Model, Source};
 use crate::train::{self, grading};
 use crate::{Error, Result, report, results};
+use flags::{Answering, ChoiceFlags, ForLogs};
 use forecast::ForecastArgs;
-use question::{ChoiceFlags, Question};
+use question::Question;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -73,7 +75,7 @@ pub(super) struct Request {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Print the result as one JSON object
-    #[arg(long)]
+    #[arg(long, conflicts_with = "record")]
     json: bool,
     /// Print every state, and not just the first 100
     #[arg(long, conflicts_with = "json")]
@@ -81,13 +83,12 @@ pub(super) struct Request {
     /// Also print the q and the advantage of every action (for a policy, its gradient too)
     #[arg(long, conflicts_with = "json")]
     q: bool,
-    /// Also print each sweep of value-iteration, in-place or policy-iteration
-    #[arg(long, conflicts_with = "json")]
-    record: bool,
+    #[command(flatten)]
+    answering: Answering,
     #[command(flatten)]
     question: Question,
     #[command(flatten)]
-    log: logged::Flags,
+    log: ForLogs,
 }
 
 impl Command {
@@ -239,14 +240,14 @@ impl Request {
 
     fn needs_matrix(&self, options: &Options) -> bool {
         self.q
-            || self.record
+            || options.record
             || Options { weights: Vec::new(), ..options.clone() }.transforms_model()
     }
 
     fn open(&self, policy: Option<&str>) -> Result<(Source, Options)> {
         self.out.iter().try_for_each(|out| self.question.check_output(out, policy))?;
         let (source, options) = self.question.open()?;
-        Ok((source, Options { record: self.record, log: self.log.options(), ..options }))
+        Ok((source, self.log.apply(self.answering.apply(options)?)?))
     }
 
     fn answer(
@@ -258,7 +259,7 @@ impl Request {
         let limit = if self.all { usize::MAX } else { 100 };
         let solution = match found {
             // A teacher who stops after a few sweeps wants to see them, and they claim nothing.
-            Err(mdp::Error::Uncertified { message, best }) if self.record => {
+            Err(mdp::Error::Uncertified { message, best }) if !best.history.is_empty() => {
                 output::print(|output| show::history(output, model, &best, limit))?;
                 return Err(Error::Failed(message));
             }

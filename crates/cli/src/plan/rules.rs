@@ -84,7 +84,7 @@ fn print(
     horizon: Option<usize>,
     limit: usize,
 ) -> io::Result<()> {
-    let (shown, states) = (Digits::new(solution), solution.values_at(0).len());
+    let (shown, states) = (Digits::new(solution), solution.first_values().len());
     let variables = rules.states().0.iter().chain(rules.actions().0);
     let names = variables.map(|variable| output::printable(&variable.name)).collect::<Vec<_>>();
     let header =

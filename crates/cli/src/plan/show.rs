@@ -1,6 +1,6 @@
 //! Exact answers, laid out for people.
 
-use std::io::{Result, Write};
+use std::io::{Error, Result, Write};
 
 use valiter_mdp::{Mdp, Solution};
 
@@ -53,8 +53,11 @@ pub fn pairs(
     gradient: &[f64],
     limit: usize,
 ) -> Result<()> {
-    let (q, advantages) = (solution.q(mdp, 0), solution.advantages(mdp, 0));
-    let (q_bounds, mut pairs) = (solution.q_bounds(mdp, 0), Vec::new());
+    let (q, advantages) = (
+        solution.q(mdp, 0).map_err(Error::other)?,
+        solution.advantages(mdp, 0).map_err(Error::other)?,
+    );
+    let (q_bounds, mut pairs) = (solution.q_bounds(mdp, 0).map_err(Error::other)?, Vec::new());
     for state in 0..mdp.states().len() {
         let is_open = |&pair: &usize| !q_bounds[pair].is_nan();
         for pair in mdp.pairs(state).filter(is_open).take(limit - pairs.len()) {

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use valiter_mdp::{Mdp, Solution};
 
+use super::FITS;
+
 /// Writes `solution`, and the named `figures`, on one line. Under a horizon, each list of states
 /// becomes a list of such lists, stage 0 first.
 pub fn write_json(
@@ -13,17 +15,18 @@ pub fn write_json(
     solution: &Solution,
     figures: &[(&str, f64)],
 ) -> io::Result<()> {
+    solution.check_fits(mdp).map_err(io::Error::other)?;
     let mut serializer = serde_json::Serializer::new(&mut output);
     let mut map = serializer.serialize_map(None)?;
     let action = |action: usize| mdp.actions().get(action);
-    let choices = |stage| solution.choices(mdp, stage);
+    let choices = |stage| solution.choices(mdp, stage).expect(FITS);
     let horizon = solution.horizon;
 
     map.serialize_entry("states", &Staged(None, |_| mdp.states().iter()))?;
     add_values(&mut map, solution)?;
     if !solution.policy.is_empty() {
         let chosen = |&index: &i64| index.try_into().ok().map(action);
-        let policy = |stage| solution.policy_at(stage).iter().map(chosen);
+        let policy = |stage| solution.policy_at(stage).expect(FITS).iter().map(chosen);
         let tied = |stage| choices(stage).map(|it| Vec::from_iter(it.tied.into_iter().map(action)));
         let next = |stage| choices(stage).map(|it| it.next_best.map(|next| action(next.0)));
         let cost = |stage| choices(stage).map(|it| it.next_best.map(|next| Number(next.1)));
@@ -34,7 +37,7 @@ pub fn write_json(
     }
     if solution.randomises() {
         let of_stage = |stage| {
-            let shares = solution.probabilities(mdp, stage);
+            let shares = solution.probabilities(mdp, stage).expect(FITS);
             (0..mdp.states().len()).map(move |state| {
                 let drawn = mdp.pairs(state).filter(|&pair| shares[pair] > 0.0);
                 Object(drawn.map(|pair| (action(mdp.action(pair)), shares[pair])).collect())
@@ -60,7 +63,7 @@ pub(super) fn add_values<M: SerializeMap>(
     map: &mut M,
     solution: &Solution,
 ) -> Result<(), M::Error> {
-    let values = |stage| solution.values_at(stage).iter().copied().map(Number);
+    let values = |stage| solution.values_at(stage).expect(FITS).iter().copied().map(Number);
     map.serialize_entry("values", &Staged(solution.horizon, values))?;
     let Some(gain) = &solution.gain else { return Ok(()) };
     map.serialize_entry("gain", &Staged(None, |_| gain.iter().copied().map(Number)))

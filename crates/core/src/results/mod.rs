@@ -81,6 +81,7 @@ pub fn check_folder(path: &Path) -> Result<()> {
 /// hold the named `figures`, such as the start value.
 pub fn write(path: &Path, mdp: &Mdp, solution: &Solution, figures: &[(&str, f64)]) -> Result<()> {
     let kind = kind(path)?;
+    solution.check_fits(mdp)?;
     Ok(write_atomically(path, |file| match kind {
         Kind::Table(separator) => write_table(file, separator, mdp, solution),
         Kind::Workbook => write_workbook(file, |table| write_table(table, b',', mdp, solution)),
@@ -98,6 +99,10 @@ fn write_workbook(
     fill(&mut table)?;
     output.write_all(&valiter_formats::table_to_xlsx(&table).map_err(io::Error::other)?)
 }
+
+/// Whoever writes an answer has checked it against the model, and goes through its own stages.
+#[doc(hidden)]
+pub const FITS: &str = "the answer has this stage, and is for this model";
 
 /// What the start is worth and its bound, as figures for [`write()`].
 pub fn start_figures(mdp: &Mdp, solution: &Solution) -> [(&'static str, f64); 2] {
@@ -136,8 +141,11 @@ pub fn rows<'a>(
 ) -> impl Iterator<Item = (usize, i64, f64)> + 'a {
     let states = mdp.states().len();
     (0..solution.stages()).flat_map(move |stage| {
-        let shares =
-            if solution.randomises() { solution.probabilities(mdp, stage) } else { Vec::new() };
+        let shares = if solution.randomises() {
+            solution.probabilities(mdp, stage).expect(FITS)
+        } else {
+            Vec::new()
+        };
         let mut rows = Vec::with_capacity(states);
         for (state, row) in (0..states).zip(stage * states..) {
             let drawn =
@@ -155,7 +163,7 @@ pub fn rows<'a>(
 #[doc(hidden)]
 pub fn choices<'a>(mdp: &'a Mdp, solution: &'a Solution) -> impl Iterator<Item = Choice> + 'a {
     let stages = if solution.policy.is_empty() { 0 } else { solution.stages() };
-    (0..stages).flat_map(|stage| solution.choices(mdp, stage))
+    (0..stages).flat_map(|stage| solution.choices(mdp, stage).expect(FITS))
 }
 
 /// The cell for the tied best actions: empty, unless there are several.

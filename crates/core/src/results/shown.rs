@@ -150,7 +150,10 @@ impl<'a> Shown<'a> {
         if !solution.randomises() {
             return Vec::new();
         }
-        let (shares, bounds) = (solution.probabilities(mdp, stage), solution.q_bounds(mdp, stage));
+        let (shares, bounds) = (
+            solution.probabilities(mdp, stage).expect(super::FITS),
+            solution.q_bounds(mdp, stage).expect(super::FITS),
+        );
         let text = |state: usize| {
             let mut drawn = Vec::from_iter(mdp.pairs(state).filter(|&pair| shares[pair] > 0.0));
             drawn.sort_by(|&a, &b| shares[b].total_cmp(&shares[a]));
@@ -229,7 +232,7 @@ impl<'a> Shown<'a> {
         if self.solution.policy.is_empty() {
             return values;
         }
-        let choices: Vec<_> = self.solution.choices(self.mdp, stage).collect();
+        let choices: Vec<_> = self.solution.choices(self.mdp, stage).expect(super::FITS).collect();
         values + "\n" + &grid.draw_arrows(|state| choices[state].tied.iter().copied())
     }
 

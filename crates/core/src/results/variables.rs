@@ -36,8 +36,14 @@ fn write_table(
     let mut table =
         StageWriter::new(output, separator, rules, is_staged, decides, solution.gain.is_some())?;
     for stage in 0..solution.stages() {
-        let (policy, gain) = (solution.policy_at(stage), solution.gain.as_deref());
-        table.write(stage, solution.values_at(stage), |state| policy[state], gain)?;
+        let (policy, gain) =
+            (solution.policy_at(stage).expect(super::FITS), solution.gain.as_deref());
+        table.write(
+            stage,
+            solution.values_at(stage).expect(super::FITS),
+            |state| policy[state],
+            gain,
+        )?;
     }
     table.writer.flush()
 }
@@ -178,7 +184,9 @@ pub fn write_json(mut output: impl Write, rules: &Rules, solution: &Solution) ->
         let chosen = |variable: usize| {
             let value =
                 move |&index: &i64| rules.actions().values(index.try_into().ok()?).nth(variable);
-            Staged(horizon, move |stage| solution.policy_at(stage).iter().map(value))
+            Staged(horizon, move |stage| {
+                solution.policy_at(stage).expect(super::FITS).iter().map(value)
+            })
         };
         let named = rules.actions().0.iter().enumerate().map(|(at, it)| (&it.name, chosen(at)));
         map.serialize_entry("policy", &std::collections::BTreeMap::from_iter(named))?;
@@ -208,7 +216,7 @@ fn write_npz(output: impl Write + Seek, rules: &Rules, solution: &Solution) -> i
         }
     }
     let shape: Vec<usize> =
-        solution.horizon.into_iter().chain([solution.values_at(0).len()]).collect();
+        solution.horizon.into_iter().chain([solution.first_values().len()]).collect();
     file.floats("values", &shape, solution.values.iter().copied())?;
     if let Some(gain) = &solution.gain {
         file.floats("gain", &shape, gain.iter().copied())?;

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use valiter_mdp::{Builder, Mdp, Outcome, Transition, check_size};
 
 use parse::File;
-use rules::{ANY, Rules};
+use rules::{ANY, Statements};
 
 use crate::UNDERLYING;
 use crate::error::{Result, quoted, refuse};
@@ -54,7 +54,7 @@ pub fn read(text: &[u8], underlying_mdp: bool) -> Result<Mdp> {
 /// Each place in a row whose number is not 0, with that number and its line.
 type Entries = Vec<(u32, f64, u32)>;
 
-fn row(rules: &Rules, action: u32, state: u32, len: u32) -> Entries {
+fn row(rules: &Statements, action: u32, state: u32, len: u32) -> Entries {
     let mut places: Vec<u32> = rules.candidates(action, state, len).collect();
     places.sort_unstable();
     places.dedup();

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use valiter_mdp::{Labels, check_discount, check_size, did_you_mean};
 
-use super::rules::{ANY, Row, Rules, Value};
+use super::rules::{ANY, Row, Statements, Value};
 use super::tokens::Tokens;
 use crate::error::{Result, quoted, refuse};
 use crate::{PARTLY_OBSERVED, label};
@@ -77,15 +77,16 @@ pub struct File<'a> {
     /// Empty in an MDP.
     pub observations: Set<'a>,
     pub start: Option<Row>,
-    pub transitions: Rules,
-    pub sightings: Rules,
-    pub rewards: Rules,
+    pub transitions: Statements,
+    pub sightings: Statements,
+    pub rewards: Statements,
 }
 
 impl<'a> File<'a> {
     pub fn parse(text: &'a [u8], underlying_mdp: bool) -> Result<Self> {
         let tokens = &mut Tokens::new(text);
-        let (transitions, sightings, rewards) = (Rules::new(3), Rules::new(3), Rules::new(3));
+        let (transitions, sightings, rewards) =
+            (Statements::new(3), Statements::new(3), Statements::new(3));
         let mut file = Self { transitions, sightings, rewards, ..Self::default() };
         let mut has_entries = false;
         while !tokens.next.is_empty() {

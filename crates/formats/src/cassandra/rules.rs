@@ -20,17 +20,17 @@ pub enum Value {
     Identity,
 }
 
-pub struct Rule {
+pub struct Statement {
     order: usize,
     pub line: u32,
     pub value: Value,
 }
 
 #[derive(Default)]
-pub struct Rules {
+pub struct Statements {
     /// How many indices the table has.
     pub rank: usize,
-    rules: HashMap<Key, Rule>,
+    rules: HashMap<Key, Statement>,
     /// The patterns of wildcards in use, as masks to `|` a key with.
     patterns: Vec<Key>,
     /// For each action and state as they were written, the third indices written with them.
@@ -38,7 +38,7 @@ pub struct Rules {
     count: usize,
 }
 
-impl Rules {
+impl Statements {
     pub fn new(rank: usize) -> Self {
         Self { rank, ..Self::default() }
     }
@@ -49,14 +49,14 @@ impl Rules {
             self.patterns.push(pattern);
         }
         self.count += 1;
-        let is_new = self.rules.insert(key, Rule { order: self.count, line, value }).is_none();
+        let is_new = self.rules.insert(key, Statement { order: self.count, line, value }).is_none();
         if is_new && key[2] != ANY {
             self.singles.entry([key[0], key[1]]).or_default().push(key[2]);
         }
     }
 
     /// The last rule that covers all of `key`.
-    pub fn last(&self, key: Key) -> Option<&Rule> {
+    pub fn last(&self, key: Key) -> Option<&Statement> {
         let masked = |pattern: &Key| std::array::from_fn(|at| key[at] | pattern[at]);
         let covering = self.patterns.iter().filter_map(|pattern| self.rules.get(&masked(pattern)));
         covering.max_by_key(|rule| rule.order)
@@ -78,7 +78,7 @@ impl Rules {
 
     /// Whether any number depends on the last index.
     pub fn varies_along_last(&self) -> bool {
-        let varies = |(key, rule): (&Key, &Rule)| {
+        let varies = |(key, rule): (&Key, &Statement)| {
             key[self.rank - 1] != ANY || !matches!(rule.value, Value::Constant(_))
         };
         self.rules.iter().any(varies)

@@ -12,7 +12,7 @@ use crate::{PARTLY_OBSERVED, ReadOptions};
 pub const INTERVAL: &str = "this is an interval model, and valiter needs exact probabilities";
 
 #[derive(Default)]
-pub struct Header {
+pub struct DrnHeader {
     pub states: Option<usize>,
     pub choices: Option<usize>,
     /// Those that have a name.
@@ -25,7 +25,7 @@ pub struct Header {
     pub is_pomdp: bool,
 }
 
-impl Header {
+impl DrnHeader {
     /// Reads up to `@model`, and refuses the kinds of model that are not MDPs.
     pub fn read(lines: &mut Lines<impl BufRead>, options: &ReadOptions) -> Result<Self> {
         let (mut header, mut key) = (Self::default(), String::new());

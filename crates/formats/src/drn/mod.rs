@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 
 use valiter_mdp::{Builder, Extra, Labels, Mdp, Outcome, Transition, did_you_mean};
 
-use header::Header;
+use header::DrnHeader;
 pub use header::INTERVAL;
 
 use crate::error::{Result, listed, quoted, refuse};
@@ -20,7 +20,7 @@ use crate::{ReadOptions, UNDERLYING, label};
 pub fn read(source: impl Read, options: &ReadOptions) -> Result<Mdp> {
     let reader = BufReader::with_capacity(1 << 16, source);
     let mut lines = Lines { reader, text: Vec::new(), line: 0 };
-    let header = Header::read(&mut lines, options)?;
+    let header = DrnHeader::read(&mut lines, options)?;
     let mut body = Body {
         reward_model: options.reward.as_deref(),
         needs_no_reward: options.needs_no_reward,
@@ -80,14 +80,14 @@ struct State {
     first_choice: usize,
 }
 
-struct Choice {
+struct DrnAction {
     action: u32,
     line: u32,
     is_empty: bool,
 }
 
 struct Body<'a> {
-    header: &'a Header,
+    header: &'a DrnHeader,
     reward_model: Option<&'a str>,
     needs_no_reward: bool,
     /// The names of the rewards in brackets, and which is the model's own, once the first have been seen.
@@ -108,7 +108,7 @@ struct Body<'a> {
     states: usize,
     choices: usize,
     state: Option<State>,
-    choice: Option<Choice>,
+    choice: Option<DrnAction>,
     /// The highest target so far, and its line.
     farthest: (u32, u32),
 }
@@ -183,7 +183,7 @@ impl Body<'_> {
             }
             name => self.action(name, line)?,
         };
-        self.choice = Some(Choice { action, line, is_empty: true });
+        self.choice = Some(DrnAction { action, line, is_empty: true });
         self.choices += 1;
         Ok(())
     }
@@ -207,7 +207,7 @@ impl Body<'_> {
 
     fn close_choice(&mut self) -> Result<()> {
         match self.choice.take() {
-            Some(Choice { is_empty: true, line, .. }) => {
+            Some(DrnAction { is_empty: true, line, .. }) => {
                 refuse!("the action on line {line} has no transitions")
             }
             _ => Ok(()),

@@ -1,12 +1,12 @@
 //! Turns batches of cells into counts or, in a panel, into rows that wait for their neighbours.
 
-use super::layout::Layout;
+use super::layout::LogLayout;
 use super::tally::{Tallies, Tally};
 use crate::error::{Faults, quoted};
 use crate::label;
 use crate::names::Names;
 use crate::number::Notation;
-use crate::sheet::Rows;
+use crate::sheet::Records;
 use crate::table::collect::{same, truth};
 
 /// Stands for an empty cell.
@@ -26,7 +26,7 @@ pub struct Row {
 
 /// What one thread has read. Its labels have numbers of its own until all are merged.
 #[derive(Default)]
-pub struct Collector {
+pub struct LogCollector {
     pub states: Names,
     pub actions: Names,
     pub units: Names,
@@ -39,15 +39,15 @@ pub struct Collector {
     numbers: [Vec<f64>; 2],
 }
 
-impl Collector {
+impl LogCollector {
     pub fn add(
         &mut self,
-        layout: &Layout,
+        layout: &LogLayout,
         notation: Notation,
-        rows: &mut Rows,
+        rows: &mut Records,
         faults: &mut Faults,
     ) {
-        let is_remark = |rows: &Rows, row| label::starts_as_remark(rows.cell(row, 0));
+        let is_remark = |rows: &Records, row| label::starts_as_remark(rows.cell(row, 0));
         if (0..rows.len()).any(|row| is_remark(rows, row)) {
             rows.retain(|rows, row| !is_remark(rows, row));
         }
@@ -106,7 +106,7 @@ impl Row {
         &self,
         next: u32,
         count: f64,
-        layout: &Layout,
+        layout: &LogLayout,
         tallies: &mut Tallies,
     ) -> Result<(), String> {
         if self.action == EMPTY {
@@ -121,7 +121,7 @@ impl Row {
     }
 }
 
-impl Layout {
+impl LogLayout {
     #[cold]
     fn empty(&self, column: Option<usize>) -> String {
         format!("{} is empty; every step needs it", column.map_or("", |at| &self.names[at]))
@@ -130,8 +130,8 @@ impl Layout {
 
 /// Reads a batch column by column, so that the processor can overlap the look-ups of many rows.
 struct Columns<'a> {
-    layout: &'a Layout,
-    rows: &'a Rows,
+    layout: &'a LogLayout,
+    rows: &'a Records,
     faults: &'a mut Faults,
 }
 
@@ -147,7 +147,7 @@ impl Columns<'_> {
     ) {
         found.clear();
         let Some(column) = column else { return found.resize(self.rows.len(), 0) };
-        let Rows { text, cells, width, lines, .. } = self.rows;
+        let Records { text, cells, width, lines, .. } = self.rows;
         found.extend(cells.chunks_exact(*width).zip(lines).map(|(cells, &line)| {
             let (start, end) = cells[column];
             let cell = &text[start..end];
@@ -177,7 +177,7 @@ impl Columns<'_> {
     ) {
         found.clear();
         let Some(column) = column else { return found.resize(self.rows.len(), usual) };
-        let Rows { text, cells, width, lines, numbers } = self.rows;
+        let Records { text, cells, width, lines, numbers } = self.rows;
         let given = numbers.get(column).map_or(&[][..], Vec::as_slice);
         found.extend(cells.chunks_exact(*width).enumerate().map(|(row, cells)| {
             let (start, end) = cells[column];

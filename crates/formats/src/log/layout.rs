@@ -84,7 +84,7 @@ pub fn fits(names: &[String], options: &ReadOptions) -> bool {
 }
 
 /// The columns of a log.
-pub struct Layout {
+pub struct LogLayout {
     pub names: Vec<String>,
     pub state: usize,
     pub action: Option<usize>,
@@ -100,7 +100,7 @@ pub struct Layout {
     pub unused: Vec<usize>,
 }
 
-impl Layout {
+impl LogLayout {
     pub fn new(names: &[String], options: &ReadOptions) -> Result<Self> {
         let header = Header::new(names, &as_table(names, options))?;
         let state = header.require(Role::State).or_else(|error| {

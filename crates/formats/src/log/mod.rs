@@ -11,8 +11,8 @@ use std::io::Read;
 use foldhash::HashMap;
 use valiter_mdp::{Builder, Mdp, Outcome, Sample};
 
-use collect::{Collector, EMPTY};
-use layout::Layout;
+use collect::{EMPTY, LogCollector};
+use layout::LogLayout;
 pub use layout::{as_table, count_column, fits, is_header, is_known};
 
 use crate::error::{Result, listed, quoted, refuse};
@@ -26,7 +26,7 @@ use crate::{ReadOptions, rewards, terminal};
 /// What holds for the whole of one log.
 #[derive(Clone, Copy)]
 struct Reading<'a> {
-    layout: &'a Layout,
+    layout: &'a LogLayout,
     options: &'a ReadOptions,
     notation: Notation,
     line_word: &'static str,
@@ -34,30 +34,30 @@ struct Reading<'a> {
 
 /// Reads a log of delimited text.
 pub fn read(sheet: Sheet<impl Read + Send>, options: &ReadOptions) -> Result<Mdp> {
-    let layout = &Layout::new(&sheet.header, options)?;
+    let layout = &LogLayout::new(&sheet.header, options)?;
     let notation = sheet.notation(&layout.number_columns());
     let parts = sheet
-        .fold(|part: &mut Collector, rows, faults| part.add(layout, notation, rows, faults))?;
+        .fold(|part: &mut LogCollector, rows, faults| part.add(layout, notation, rows, faults))?;
     build(parts, Reading { layout, options, notation, line_word: "line" })
 }
 
 /// Reads a log that is in memory.
 pub fn from_columns(names: &[String], columns: &[Column], options: &ReadOptions) -> Result<Mdp> {
-    let layout = &Layout::new(names, options)?;
+    let layout = &LogLayout::new(names, options)?;
     let (len, numbers) =
         (frame::common_len(names, columns, layout.state)?, layout.number_columns());
     let notation = frame::notation(columns, &numbers);
-    let add = |part: &mut Collector, rows: &mut _, faults: &mut _| {
+    let add = |part: &mut LogCollector, rows: &mut _, faults: &mut _| {
         part.add(layout, notation, rows, faults)
     };
     let parts = frame::fold(columns, len, &numbers, |at| layout.reads(at), add)?;
     build(parts, Reading { layout, options, notation, line_word: "row" })
 }
 
-fn build(mut parts: Vec<Collector>, reading: Reading) -> Result<Mdp> {
+fn build(mut parts: Vec<LogCollector>, reading: Reading) -> Result<Mdp> {
     let Reading { layout, options, line_word, .. } = reading;
     let (mut states, mut actions) = (Names::default(), Names::default());
-    let absorb = |part: &mut Collector| {
+    let absorb = |part: &mut LogCollector| {
         (
             states.absorb(std::mem::take(&mut part.states)),
             actions.absorb(std::mem::take(&mut part.actions)),
@@ -84,7 +84,7 @@ fn build(mut parts: Vec<Collector>, reading: Reading) -> Result<Mdp> {
     }
     if layout.next_state.is_none() {
         notes.extend(panel::count(&mut parts, &reading)?);
-        let Collector { tallies: counted, censored: last, .. } = parts.swap_remove(0);
+        let LogCollector { tallies: counted, censored: last, .. } = parts.swap_remove(0);
         (tallies, censored) = (counted.drain().collect(), last);
     } else if !censored.is_empty() {
         notes.push(format!("rows without a next state, which are no steps: {}", censored.len()));
@@ -143,7 +143,7 @@ fn build(mut parts: Vec<Collector>, reading: Reading) -> Result<Mdp> {
     observed(mdp, |state, action| samples[&(state, action)], &censored, &options.terminal)
 }
 
-fn column_notes(layout: &Layout) -> impl Iterator<Item = String> {
+fn column_notes(layout: &LogLayout) -> impl Iterator<Item = String> {
     let ignored = listed(layout.unused.iter().map(|&column| &layout.names[column]));
     let count =
         layout.count.map(|at| &layout.names[at]).filter(|name| !plain(name).starts_with("count"));

@@ -3,15 +3,15 @@
 use foldhash::HashMap;
 
 use super::Reading;
-use super::collect::{Collector, EMPTY, Row};
-use super::layout::Layout;
+use super::collect::{EMPTY, LogCollector, Row};
+use super::layout::LogLayout;
 use super::time::{self, Moment, Step};
 use crate::error::{Faults, Result, refuse};
 use crate::names::Names;
 
 /// Counts the steps in the rows of `parts`, whose states and actions are numbered alike, into one
 /// of them. Returns a note on the rows that make no step, if there are gaps.
-pub fn count(parts: &mut [Collector], reading: &Reading) -> Result<Option<String>> {
+pub fn count(parts: &mut [LogCollector], reading: &Reading) -> Result<Option<String>> {
     let Reading { layout, line_word, .. } = *reading;
     let (rows, moments) = in_order(parts, reading)?;
     let units = || rows.chunk_by(|one, other| one.unit == other.unit);
@@ -56,7 +56,7 @@ pub fn count(parts: &mut [Collector], reading: &Reading) -> Result<Option<String
 }
 
 /// The rows by unit and then by time, and what each of their times stands for.
-fn in_order(parts: &mut [Collector], reading: &Reading) -> Result<(Vec<Row>, Vec<Moment>)> {
+fn in_order(parts: &mut [LogCollector], reading: &Reading) -> Result<(Vec<Row>, Vec<Moment>)> {
     let Reading { layout, line_word, notation, .. } = *reading;
     let (mut units, mut times) = (Names::default(), Names::default());
     for part in parts.iter_mut() {
@@ -134,7 +134,7 @@ fn step<'a>(
     }
 }
 
-fn repeated(layout: &Layout) -> String {
+fn repeated(layout: &LogLayout) -> String {
     Vec::from_iter(layout.unit.into_iter().chain(layout.time).map(|at| &*layout.names[at]))
         .join(" and ")
 }

@@ -7,7 +7,7 @@ use memchr::memchr;
 use valiter_mdp::check_memory;
 
 use super::blocks::{BLOCK, whole_rows};
-use super::rows::{Rows, Splitter};
+use super::rows::{Records, Splitter};
 use super::{MOST_COLUMNS, MOST_TITLE_ROWS};
 use crate::error::{Result, refuse};
 use crate::label;
@@ -19,7 +19,7 @@ const SEPARATORS: [u8; 5] = *b";\t|, ";
 
 /// The rows that are neither empty nor remarks.
 pub struct Grid {
-    cells: Rows,
+    cells: Records,
     rows: Vec<Row>,
     pub notation: Notation,
 }
@@ -73,7 +73,7 @@ impl Grid {
         text.truncate(whole_rows(&text, separator));
         let mut splitter = Splitter::new(separator);
         splitter.start(&text, 1);
-        let (mut cells, mut rows) = (Rows { text, ..Rows::default() }, Vec::new());
+        let (mut cells, mut rows) = (Records { text, ..Records::default() }, Vec::new());
         let (mut first, mut expected) = (0, 1);
         while splitter.row(&mut cells) {
             let (own, line) = (&cells.cells[first..], cells.lines.pop().unwrap_or_default());

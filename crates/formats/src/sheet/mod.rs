@@ -10,7 +10,9 @@ use std::sync::Mutex;
 use blocks::{Blocks, whole_rows};
 pub use grid::{Grid, is_number};
 use rows::Splitter;
-pub use rows::{Rows, trimmed};
+pub use rows::{Records, trimmed};
+
+use valiter_parallel::{Pool, cores};
 
 use crate::error::{Faults, Result, refuse};
 use crate::number::Notation;
@@ -124,7 +126,7 @@ impl<R: Read + Send> Sheet<R> {
     }
 
     /// Hands the rows at the head of the file to `visit`, if any of them may be commented out.
-    pub fn sample_remarks(&self, mut visit: impl FnMut(&Rows)) {
+    pub fn sample_remarks(&self, mut visit: impl FnMut(&Records)) {
         let Blocks { pending, separator, .. } = &self.blocks;
         if memchr::memchr(b'#', pending).is_some() {
             let (mut splitter, mut rows) = head(pending, *separator, self.header.len());
@@ -135,9 +137,9 @@ impl<R: Read + Send> Sheet<R> {
     }
 
     /// Hands every row to `visit`, in order.
-    pub fn for_each(self, mut visit: impl FnMut(&Rows, usize, &mut Faults)) -> Result<()> {
+    pub fn for_each(self, mut visit: impl FnMut(&Records, usize, &mut Faults)) -> Result<()> {
         let width = self.header.len();
-        let each = |rows: &mut Rows, faults: &mut Faults| {
+        let each = |rows: &mut Records, faults: &mut Faults| {
             (0..rows.len()).for_each(|row| visit(rows, row, faults));
         };
         drain(&Mutex::new(Some(self.blocks)), width, each)?.finish("line")
@@ -146,7 +148,7 @@ impl<R: Read + Send> Sheet<R> {
     /// Shares the rows among threads, each of which adds its batches to a state of its own.
     pub fn fold<T: Default + Send>(
         self,
-        add: impl Fn(&mut T, &mut Rows, &mut Faults) + Sync,
+        add: impl Fn(&mut T, &mut Records, &mut Faults) + Sync,
     ) -> Result<Vec<T>> {
         let (width, is_large) = (self.header.len(), !self.blocks.has_ended());
         let blocks = Mutex::new(Some(self.blocks));
@@ -163,26 +165,26 @@ pub fn split_rows(table: &[u8]) -> impl Iterator<Item = Vec<String>> {
     std::iter::from_fn(move || {
         rows.clear();
         let text =
-            |rows: &Rows, (start, end)| String::from_utf8_lossy(&rows.text[start..end]).into();
+            |rows: &Records, (start, end)| String::from_utf8_lossy(&rows.text[start..end]).into();
         splitter.row(&mut rows).then(|| rows.cells.iter().map(|&cell| text(&rows, cell)).collect())
     })
 }
 
 /// Gets ready to split a copy of the whole rows in `text`.
-fn head(text: &[u8], separator: u8, width: usize) -> (Splitter, Rows) {
+fn head(text: &[u8], separator: u8, width: usize) -> (Splitter, Records) {
     let (mut splitter, text) = (Splitter::new(separator), &text[..whole_rows(text, separator)]);
     splitter.start(text, 1);
-    (splitter, Rows { width, text: text.to_vec(), ..Rows::default() })
+    (splitter, Records { width, text: text.to_vec(), ..Records::default() })
 }
 
 /// Splits blocks until there are none, or enough faults have been found.
 fn drain<R: Read>(
     blocks: &Mutex<Option<Blocks<R>>>,
     width: usize,
-    mut add: impl FnMut(&mut Rows, &mut Faults),
+    mut add: impl FnMut(&mut Records, &mut Faults),
 ) -> Result<Faults> {
     let mut splitter = None;
-    let (mut rows, mut faults) = (Rows { width, ..Rows::default() }, Faults::default());
+    let (mut rows, mut faults) = (Records { width, ..Records::default() }, Faults::default());
     loop {
         let mut guard = blocks.lock().expect("no reader panics");
         // Whoever stops early leaves the place empty, and so stops the others.
@@ -205,17 +207,13 @@ pub fn in_parallel<T: Default + Send>(
     line_word: &str,
     work: impl Fn(&mut T) -> Result<Faults> + Sync,
 ) -> Result<Vec<T>> {
-    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let threads = if is_large { cores().min(MOST_THREADS) } else { 1 };
-    let run = || {
+    let run = |_| {
         let mut state = T::default();
         work(&mut state).map(|faults| (state, faults))
     };
-    let results: Result<Vec<_>> = std::thread::scope(|scope| {
-        let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(run)).collect();
-        let joined = helpers.into_iter().map(|helper| helper.join().expect("no reader panics"));
-        [run()].into_iter().chain(joined).collect()
-    });
+    let results: Result<Vec<_>> =
+        Pool::new(Some(threads)).map(0..threads, run).into_iter().collect();
     let (states, found): (Vec<_>, Vec<_>) = results?.into_iter().unzip();
     let mut faults = Faults::default();
     found.into_iter().for_each(|found| faults.absorb(found));

@@ -6,7 +6,7 @@ use crate::error::{Faults, quoted};
 
 /// Some rows of a table, all equally wide. Few enough that a pass for each column stays in cache.
 #[derive(Default)]
-pub struct Rows {
+pub struct Records {
     pub width: usize,
     pub text: Vec<u8>,
     /// Where each cell starts and ends in `text`, row by row, without the spaces around it.
@@ -16,7 +16,7 @@ pub struct Rows {
     pub numbers: Vec<Vec<f64>>,
 }
 
-impl Rows {
+impl Records {
     pub const BATCH: usize = 256;
 
     pub fn len(&self) -> usize {
@@ -55,7 +55,7 @@ pub fn trimmed(text: &[u8], start: usize, end: usize) -> (usize, usize) {
     (end - cell.len(), end - cell.len() + cell.trim_ascii_end().len())
 }
 
-/// Splits the text of [`Rows`], which ends in a newline, into batches.
+/// Splits the text of [`Records`], which ends in a newline, into batches.
 ///
 /// Plain rows are cut where they lie, at marks found 64 bytes at a time, which is several times
 /// faster than `csv_core`. That reads every other row.
@@ -101,7 +101,7 @@ impl Splitter {
 
     /// Appends the cells of the next row to `rows`, however many it has. False if there is none.
     #[inline]
-    pub fn row(&mut self, rows: &mut Rows) -> bool {
+    pub fn row(&mut self, rows: &mut Records) -> bool {
         while let Some(&byte @ (b'\r' | b'\n')) = rows.text.get(self.done) {
             self.line += u32::from(byte == b'\n');
             self.passed += usize::from(byte == b'\n');
@@ -145,7 +145,7 @@ impl Splitter {
     }
 
     #[inline(never)]
-    fn any_row(&mut self, rows: &mut Rows) {
+    fn any_row(&mut self, rows: &mut Records) {
         let new = || ReaderBuilder::new().delimiter(self.separator).build();
         let reader = self.reader.get_or_insert_with(new);
         let (start, line) = (self.done, reader.line());
@@ -173,9 +173,9 @@ impl Splitter {
     }
 
     /// Fills `rows` with the next batch, leaving out empty rows and remarks. False at the end.
-    pub fn batch(&mut self, rows: &mut Rows, faults: &mut Faults) -> bool {
+    pub fn batch(&mut self, rows: &mut Records, faults: &mut Faults) -> bool {
         rows.clear();
-        while rows.len() < Rows::BATCH && self.row(rows) {
+        while rows.len() < Records::BATCH && self.row(rows) {
             let first = (rows.len() - 1) * rows.width;
             let cells = &rows.cells[first..];
             let used = cells.iter().rposition(|(start, end)| start < end).map_or(0, |at| at + 1);
@@ -218,7 +218,7 @@ mod tests {
     fn every_short_text_splits_as_the_csv_crate_splits_it() {
         const LETTERS: &[u8] = b"a,\"\n ";
         let mut splitter = Splitter::new(b',');
-        let (mut all, mut rows) = (Vec::new(), Rows::default());
+        let (mut all, mut rows) = (Vec::new(), Records::default());
         for code in 0..LETTERS.len().pow(7) {
             let letter = |place| LETTERS[code / LETTERS.len().pow(place) % LETTERS.len()];
             let text: Vec<u8> = (0..7).map(letter).chain([b'\n']).collect();

@@ -7,7 +7,7 @@ use super::remarks::Remarks;
 use crate::error::{Faults, quoted};
 use crate::names::{Key, Names};
 use crate::number::Notation;
-use crate::sheet::Rows;
+use crate::sheet::Records;
 
 /// What one thread has read. Its labels have numbers of its own until all are merged.
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Collector {
         layout: &Layout,
         remarks: &Remarks,
         notation: Notation,
-        rows: &mut Rows,
+        rows: &mut Records,
         faults: &mut Faults,
     ) {
         remarks.skip(rows, layout);
@@ -97,7 +97,7 @@ impl Collector {
 
 struct Pass<'a> {
     layout: &'a Layout,
-    rows: &'a Rows,
+    rows: &'a Records,
     batch: &'a mut [Transition],
     faults: &'a mut Faults,
 }
@@ -110,7 +110,7 @@ impl<'a> Pass<'a> {
         column: usize,
         mut read: impl FnMut(&mut Transition, usize, &'a [u8]) -> Result<(), String>,
     ) {
-        let Rows { text, cells, width, .. } = self.rows;
+        let Records { text, cells, width, .. } = self.rows;
         for (row, (transition, cells)) in
             self.batch.iter_mut().zip(cells.chunks_exact(*width)).enumerate()
         {
@@ -123,7 +123,7 @@ impl<'a> Pass<'a> {
 
     /// Fills `keys` with those of `column`, and has `names` get ready for them.
     fn fetch(&self, column: usize, names: &Names, keys: &mut Vec<Key>) {
-        let Rows { text, cells, width, .. } = self.rows;
+        let Records { text, cells, width, .. } = self.rows;
         let cells = cells.chunks_exact(*width).map(|cells| cells[column]);
         keys.resize(cells.len(), names.key(&[], 0));
         for (key, (start, end)) in keys.iter_mut().zip(cells) {
@@ -171,7 +171,7 @@ impl<'a> Pass<'a> {
         mut take: impl FnMut(&mut Transition, usize, &[u8], Result<f64, String>) -> Result<(), String>,
     ) {
         let given = self.rows.numbers.get(column).map_or(&[][..], Vec::as_slice);
-        let Rows { text, cells, width, .. } = self.rows;
+        let Records { text, cells, width, .. } = self.rows;
         self.over(column, |transition, row, cell| {
             let short = || notation.parse_short(&text[cells[row * width + column].0..], cell.len());
             let number = given.get(row).copied().or_else(short);

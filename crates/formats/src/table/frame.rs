@@ -11,7 +11,7 @@ use super::remarks::Remarks;
 use crate::ReadOptions;
 use crate::error::{Faults, Result, quoted, refuse};
 use crate::number::{Notation, shortest};
-use crate::sheet::{Rows, in_parallel, trimmed};
+use crate::sheet::{Records, in_parallel, trimmed};
 
 /// How many rows show how a table writes its numbers and its remarks.
 const SAMPLE: usize = 4096;
@@ -91,12 +91,12 @@ pub fn read(names: &[String], columns: &[Column], options: &ReadOptions) -> Resu
         .into_iter()
         .flat_map(|at| (0..len.min(SAMPLE)).filter_map(move |row| columns[at].text(row)));
     if heads.any(|cell| cell.starts_with(b"#")) {
-        let mut rows = Rows::default();
+        let mut rows = Records::default();
         fill(&mut rows, columns, &number_columns, is_read, 0..len.min(SAMPLE));
         remarks.sample(&rows, &layout);
     }
 
-    let add = |collector: &mut Collector, rows: &mut Rows, faults: &mut Faults| {
+    let add = |collector: &mut Collector, rows: &mut Records, faults: &mut Faults| {
         collector.add(&layout, &remarks, notation, rows, faults)
     };
     let collectors = fold(columns, len, &number_columns, is_read, add)?;
@@ -117,17 +117,23 @@ pub fn fold<T: Default + Send>(
     len: usize,
     number_columns: &[usize],
     is_read: impl Fn(usize) -> bool + Sync,
-    add: impl Fn(&mut T, &mut Rows, &mut Faults) + Sync,
+    add: impl Fn(&mut T, &mut Records, &mut Faults) + Sync,
 ) -> Result<Vec<T>> {
     let taken = AtomicUsize::new(0);
-    in_parallel(len > 20 * Rows::BATCH, "row", |state| {
-        let (mut rows, mut faults) = (Rows::default(), Faults::default());
+    in_parallel(len > 20 * Records::BATCH, "row", |state| {
+        let (mut rows, mut faults) = (Records::default(), Faults::default());
         while !faults.is_full() {
-            let start = taken.fetch_add(Rows::BATCH, Ordering::Relaxed);
+            let start = taken.fetch_add(Records::BATCH, Ordering::Relaxed);
             if start >= len {
                 break;
             }
-            fill(&mut rows, columns, number_columns, &is_read, start..len.min(start + Rows::BATCH));
+            fill(
+                &mut rows,
+                columns,
+                number_columns,
+                &is_read,
+                start..len.min(start + Records::BATCH),
+            );
             add(state, &mut rows, &mut faults);
         }
         Ok(faults)
@@ -150,7 +156,7 @@ pub fn common_len(names: &[String], columns: &[Column], state: usize) -> Result<
 
 /// Copies the rows of `range` that are not empty, so that they are read just as a file's are.
 pub fn fill(
-    rows: &mut Rows,
+    rows: &mut Records,
     columns: &[Column],
     number_columns: &[usize],
     is_read: impl Fn(usize) -> bool,

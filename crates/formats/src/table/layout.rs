@@ -319,7 +319,7 @@ impl Layout {
         };
         let actions = format!("; if it holds the actions, say --columns action={name}");
         Some(format!(
-            "Rows that differ only in {unused} add up. If such a column stacks several models, \
+            "Records that differ only in {unused} add up. If such a column stacks several models, \
              pick one with --select {name}=VALUE{}",
             if self.action.is_none() { &actions } else { "" }
         ))

@@ -6,7 +6,7 @@ use valiter_mdp::Mdp;
 use super::layout::Layout;
 use crate::error::{Result, quoted, refuse};
 use crate::label;
-use crate::sheet::Rows;
+use crate::sheet::Records;
 
 /// What the first rows of a table show of the two cells in which people comment out a row.
 #[derive(Default)]
@@ -27,7 +27,7 @@ struct Sample {
 }
 
 impl Sample {
-    fn add(&mut self, rows: &Rows, column: usize, layout: &Layout) {
+    fn add(&mut self, rows: &Records, column: usize, layout: &Layout) {
         let twin = match column {
             _ if column == layout.state => Some(layout.next_state),
             _ if column == layout.next_state => Some(layout.state),
@@ -58,14 +58,14 @@ impl Sample {
 
 impl Remarks {
     /// Takes in a batch of the first rows.
-    pub fn sample(&mut self, rows: &Rows, layout: &Layout) {
+    pub fn sample(&mut self, rows: &Records, layout: &Layout) {
         self.first.add(rows, 0, layout);
         self.states.add(rows, layout.state, layout);
     }
 
     /// Drops the rows that are commented out.
     #[inline]
-    pub fn skip(&self, rows: &mut Rows, layout: &Layout) {
+    pub fn skip(&self, rows: &mut Records, layout: &Layout) {
         let is_marked =
             |column| (0..rows.len()).any(|row| rows.cell(row, column).starts_with(b"#"));
         if is_marked(0) || layout.state > 0 && is_marked(layout.state) {

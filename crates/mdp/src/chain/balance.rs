@@ -4,8 +4,9 @@
 //! chain tree theorem), so it moves by no more than those changes, added up and counted twice.
 
 use super::flow::Flow;
-use crate::engine::{NONE, ROUNDING, Sum};
+use crate::engine::Sum;
 use crate::model::Rows;
+use crate::operator::{NONE, ROUNDING};
 
 /// An edge of the tree, and the flow along it.
 #[derive(Clone, Copy)]

@@ -2,9 +2,11 @@
 
 use super::shares::{ABSOLUTE, RELATIVE, SMALL, Shares};
 use crate::criteria::certify;
-use crate::engine::linear::{Accuracy, Elimination, Evaluator, MOST_WORK};
-use crate::engine::{Derived, NONE, Problem, ROUNDING, Run, Sum};
+use crate::engine::linear::{Elimination, Evaluator, MOST_WORK, Tolerance};
+use crate::engine::{Bellman, Derived, Sum};
 use crate::model::Rows;
+use crate::operator::{NONE, ROUNDING};
+use crate::task::Task;
 use crate::{Result, graph};
 
 /// So many multiplications take less time than iterating and proving the result.
@@ -25,9 +27,9 @@ impl<'a> Flow<'a> {
     }
 
     /// The expected discounted visits from `start`, if they can be proved.
-    pub fn visits(&self, start: &[f64], run: &mut Run) -> Result<Option<Shares>> {
-        let by_elimination = |most_work, run: &mut Run| {
-            let found = self.eliminate(most_work, run)?.map(|equations| Shares {
+    pub fn visits(&self, start: &[f64], task: &mut Task) -> Result<Option<Shares>> {
+        let by_elimination = |most_work, task: &mut Task| {
+            let found = self.eliminate(most_work, task)?.map(|equations| Shares {
                 values: equations.visits(start),
                 relative: equations.distortion,
                 absolute: 0.0,
@@ -35,17 +37,17 @@ impl<'a> Flow<'a> {
             Ok(found.filter(|it| it.relative <= RELATIVE && it.values.iter().all(|&x| x < 1e250)))
         };
         if self.rows.states() <= SMALL
-            && let found @ Some(_) = by_elimination(LITTLE_WORK, run)?
+            && let found @ Some(_) = by_elimination(LITTLE_WORK, task)?
         {
             return Ok(found);
         }
-        match self.by_iteration(start, run)? {
-            None => by_elimination(MOST_WORK, run),
+        match self.by_iteration(start, task)? {
+            None => by_elimination(MOST_WORK, task),
             found => Ok(found),
         }
     }
 
-    pub fn eliminate(&self, most_work: f64, run: &mut Run) -> Result<Option<Elimination>> {
+    pub fn eliminate(&self, most_work: f64, task: &mut Task) -> Result<Option<Elimination>> {
         let moves = (0..self.rows.end()).flat_map(|state| {
             let leaves = if self.goes_on[state as usize] { 1.0 - self.gamma } else { 1.0 };
             let outcomes = self.outcomes(state as usize);
@@ -53,7 +55,7 @@ impl<'a> Flow<'a> {
                 outcomes.map(move |(next, chance)| (state, next as u32, self.gamma * chance));
             moves.chain((leaves > 0.0).then_some((state, NONE, leaves)))
         });
-        let mut equations = Elimination::new(self.rows.states(), moves, most_work, None, run)?;
+        let mut equations = Elimination::new(self.rows.states(), moves, most_work, None, task)?;
         let rescaling = 2.0 * self.rows.defect * self.rows.states() as f64;
         equations.iter_mut().for_each(|equations| equations.distortion += rescaling);
         Ok(equations)
@@ -61,8 +63,8 @@ impl<'a> Flow<'a> {
 
     /// Iterative refinement. What is left of the residual is a source of further visits, of which
     /// there are at most as many as the chain has steps.
-    pub fn by_iteration(&self, start: &[f64], run: &mut Run) -> Result<Option<Shares>> {
-        let Some(steps) = self.most_steps(run)? else { return Ok(None) };
+    pub fn by_iteration(&self, start: &[f64], task: &mut Task) -> Result<Option<Shares>> {
+        let Some(steps) = self.most_steps(task)? else { return Ok(None) };
         let (states, inflows) = (self.rows.states(), self.transposed());
         let roots = (0..self.rows.end()).filter(|&state| start[state as usize] > 0.0);
         let onward = |s: usize| if self.goes_on[s] { self.rows.neighbours(s) } else { &[] };
@@ -86,7 +88,7 @@ impl<'a> Flow<'a> {
             }
             let source: Vec<f64> = residuals.iter().map(|it| it.words[0]).collect();
             let share = (allowed / error / 1e3).max(1e-13);
-            let more = self.solve(&inflows, &source, share, run)?;
+            let more = self.solve(&inflows, &source, share, task)?;
             self.subtract(&more, &mut residuals);
             visits.iter_mut().zip(&more).for_each(|(visits, more)| *visits += more);
             if last.is_finite() {
@@ -97,8 +99,8 @@ impl<'a> Flow<'a> {
     }
 
     /// The visits from `start`, to a few digits of the largest and with no proof.
-    pub fn rough_visits(&self, start: &[f64], run: &mut Run) -> Result<Vec<f64>> {
-        self.solve(&self.transposed(), start, 1e-4, run)
+    pub fn rough_visits(&self, start: &[f64], task: &mut Task) -> Result<Vec<f64>> {
+        self.solve(&self.transposed(), start, 1e-4, task)
     }
 
     /// Takes x − γPᵀx from `residuals`, for x = `visits`. What leaves a state is what its row hands
@@ -133,22 +135,27 @@ impl<'a> Flow<'a> {
         successors.iter().zip(chances).map(|(&next, &chance)| (next as usize, chance))
     }
 
-    fn most_steps(&self, run: &mut Run) -> Result<Option<f64>> {
+    fn most_steps(&self, task: &mut Task) -> Result<Option<f64>> {
         if self.gamma < 1.0 {
             return Ok(Some(1.0 / (1.0 - self.gamma)));
         }
         let ones = vec![1.0; self.rows.pair_count()];
-        let whole = Problem { always_ends: true, ..Problem::new(self.rows, &ones, 1.0) };
+        let whole = Bellman { always_ends: true, ..Bellman::new(self.rows, &ones, 1.0) };
         let stopped = Derived::keeping(whole, |state, _| self.goes_on[state]);
-        let counting = stopped.problem(whole);
-        Ok(certify::most_steps(counting, counting.best_rewarded(), run)?.map(|steps| steps + 1.0))
+        let counting = stopped.bellman(whole);
+        Ok(certify::most_steps(counting, counting.best_rewarded(), task)?.map(|steps| steps + 1.0))
     }
 
-    fn solve(&self, inflows: &Rows, source: &[f64], share: f64, run: &mut Run) -> Result<Vec<f64>> {
-        let (own_rows, mut visits) =
-            (Vec::from_iter(0..inflows.end()), vec![0.0; source.len() + 1]);
-        let mut evaluator = Evaluator::transposed(Problem::new(inflows, source, self.gamma));
-        evaluator.solve(&own_rows, &mut visits, Accuracy::Within { share, floor: 0.0 }, run)?;
+    fn solve(
+        &self,
+        inflows: &Rows,
+        source: &[f64],
+        share: f64,
+        task: &mut Task,
+    ) -> Result<Vec<f64>> {
+        let (policy, mut visits) = (vec![0; inflows.states()], vec![0.0; source.len() + 1]);
+        let mut evaluator = Evaluator::transposed(Bellman::new(inflows, source, self.gamma));
+        evaluator.solve(&policy, &mut visits, Tolerance::Within { share, floor: 0.0 }, task)?;
         visits.pop();
         Ok(visits)
     }

@@ -13,11 +13,13 @@ pub(crate) use sample::pick;
 pub(crate) use shares::{SMALL, Shares};
 pub(crate) use stationary::if_cheap as cheap_stationary;
 
-use crate::engine::{Derived, NONE, Problem, Run, largest};
+use crate::engine::{Bellman, Derived};
 use crate::error::{Result, refuse};
 use crate::forecast::{Forward, Jumps};
 use crate::model::Rows;
+use crate::operator::{NONE, largest};
 use crate::options::check_discount;
+use crate::task::Task;
 use crate::{Clock, Criterion, Error, Mdp, Options, Policy, Solution, graph};
 use flow::Flow;
 
@@ -98,13 +100,13 @@ impl<'a> Chain<'a> {
             refuse!("a model with stages is no one chain; trace or simulate it instead");
         }
         policy.check_fits(mdp)?;
-        let derived = policy.process(Problem::new(&mdp.rows, &mdp.rewards, 1.0));
+        let derived = policy.process(Bellman::new(&mdp.rows, &mdp.rewards, 1.0));
         Ok(Self { mdp, policy, derived, options })
     }
 
-    fn process(&self) -> Problem<'_> {
-        let model = Problem::new(&self.mdp.rows, &self.mdp.rewards, 1.0);
-        self.derived.as_ref().map_or(model, |derived| derived.problem(model))
+    fn process(&self) -> Bellman<'_> {
+        let model = Bellman::new(&self.mdp.rows, &self.mdp.rewards, 1.0);
+        self.derived.as_ref().map_or(model, |derived| derived.bellman(model))
     }
 
     /// P_π, states × states. The row of a terminal state is empty, so v = r_π + γ P_π v.
@@ -116,7 +118,7 @@ impl<'a> Chain<'a> {
 
     /// r_π, the expected reward of each state; for a terminal one, its worth.
     pub fn rewards(&self) -> Vec<f64> {
-        let Problem { rows, rewards, .. } = self.process();
+        let Bellman { rows, rewards, .. } = self.process();
         let paid = |state| rewards[rows.pairs(state)].first().copied();
         (0..rows.states()).map(|s| paid(s).unwrap_or_else(|| self.mdp.terminal_value(s))).collect()
     }
@@ -146,9 +148,9 @@ impl<'a> Chain<'a> {
         }
         let mut forward = Forward::new(self.mdp.checked_start(start.to_vec())?);
         let (mut earlier, mut step, mut steps) = ((0, forward.going.clone()), 0, steps);
-        let mut run = Run::new(self.options);
+        let mut task = Task::new(self.options);
         while step < steps {
-            forward.step(self.mdp, self.policy, &mut run)?;
+            forward.step(self.mdp, self.policy, &mut task)?;
             step += 1;
             // Once a distribution comes back, whole laps can be skipped (Brent).
             if forward.going == earlier.1 {
@@ -156,7 +158,7 @@ impl<'a> Chain<'a> {
             } else if step.is_power_of_two() {
                 earlier = (step, forward.going.clone());
             }
-            run.progress.share = step as f64 / steps as f64;
+            task.set_share(step as f64 / steps as f64);
         }
         Ok(forward.distribution().collect())
     }
@@ -177,7 +179,7 @@ impl<'a> Chain<'a> {
             Clock::Steps => refuse!("steps is {time}; it must be a whole number, 0 or more"),
         }
         let start = self.mdp.checked_start(start.to_vec())?;
-        Jumps::new(self.mdp, self.policy, &start).after(time, &mut Run::new(self.options))
+        Jumps::new(self.mdp, self.policy, &start).after(time, &mut Task::new(self.options))
     }
 
     /// How far an `entry` of [`Chain::stationary`] or [`Chain::occupancy`] may be from the truth: a
@@ -196,14 +198,14 @@ impl<'a> Chain<'a> {
 
     /// The average value and the average reward, for this policy's `evaluation`.
     pub fn averages(&self, start: &[f64], evaluation: &Solution) -> Result<Averages> {
-        self.mdp.check_is_homogeneous("the average value")?;
+        self.mdp.check_is_homogeneous("the average value").and(evaluation.check_fits(self.mdp))?;
         let (mut shares, _) = self.settle(start)?;
         let (mut rewards, model) =
-            (self.rewards(), Problem::new(&self.mdp.rows, &self.mdp.rewards, 1.0));
+            (self.rewards(), Bellman::new(&self.mdp.rows, &self.mdp.rewards, 1.0));
         let mixture = (!self.policy.is_deterministic()).then(|| self.policy.mixture(model));
         shares.relative += mixture.map_or(0.0, |mixture| mixture.distortion());
-        let process = Problem { mixture, ..self.process() };
-        let values = evaluation.values_at(0).iter().enumerate();
+        let process = Bellman { mixture, ..self.process() };
+        let values = evaluation.first_values().iter().enumerate();
         let (value, value_bound) =
             shares.mean(values.map(|(s, &it)| (it, evaluation.value_bound(s))));
         // A worth is paid once, so only an infinite one shows in the long run.
@@ -221,9 +223,9 @@ impl<'a> Chain<'a> {
         check_discount(gamma).and_then(|()| self.mdp.check_is_homogeneous("occupancy"))?;
         let (rows, start) = (self.process().rows, self.mdp.checked_start(start.to_vec())?);
         let closed = if gamma == 1.0 { self.closed_sets()? } else { Vec::new() };
-        let mut run = Run::new(self.options);
+        let mut task = Task::new(self.options);
         let flow = Flow::new(rows, gamma, closed.iter().flatten().copied());
-        let mut visits = flow.visits(&start, &mut run)?.ok_or_else(|| too_slow(&run))?.values;
+        let mut visits = flow.visits(&start, &mut task)?.ok_or_else(|| too_slow(&task))?.values;
         for states in closed.iter().filter(|states| !rows.is_terminal(states[0] as usize)) {
             if states.iter().any(|&state| visits[state as usize] > 0.0) {
                 states.iter().for_each(|&state| visits[state as usize] = f64::INFINITY);
@@ -248,7 +250,7 @@ impl<'a> Chain<'a> {
             }
             _ => self.occupancy(start, evaluation.gamma)?,
         };
-        let mut gradient = evaluation.advantages(self.mdp, 0);
+        let mut gradient = evaluation.advantages(self.mdp, 0)?;
         for (state, &visits) in visits.iter().enumerate() {
             for pair in self.mdp.pairs(state) {
                 // A finite value leaves nothing to earn in a state that is visited for ever.
@@ -263,18 +265,18 @@ impl<'a> Chain<'a> {
     /// The long-run shares of the episodes that have no ending transition, and the visits made
     /// on the way to a class.
     fn settle(&self, start: &[f64]) -> Result<(Shares, Vec<f64>)> {
-        let (process, mut run) = (self.process(), Run::new(self.options));
+        let (process, mut task) = (self.process(), Task::new(self.options));
         let (rows, start) = (process.rows, self.mdp.checked_start(start.to_vec())?);
         let closed = self.closed_sets()?;
         let has_one_fate = closed.len() == 1 && !rows.ends;
         let arrivals = match has_one_fate {
             true => Some(Shares { values: Vec::new(), relative: 0.0, absolute: 0.0 }),
             false => {
-                Flow::new(rows, 1.0, closed.iter().flatten().copied()).visits(&start, &mut run)?
+                Flow::new(rows, 1.0, closed.iter().flatten().copied()).visits(&start, &mut task)?
             }
         };
         let Shares { values: visits, relative, absolute } =
-            arrivals.ok_or_else(|| too_slow(&run))?;
+            arrivals.ok_or_else(|| too_slow(&task))?;
         let mut shares = Shares { values: vec![0.0; rows.states()], relative, absolute };
         let mut places = vec![NONE; rows.states()];
         for states in &closed {
@@ -284,7 +286,7 @@ impl<'a> Chain<'a> {
                 let part = Derived::of_class(process, states, &mut places);
                 let class = part.as_ref().map_or(rows, |part| &part.rows);
                 let within =
-                    stationary::of_class(class, &mut run)?.ok_or_else(|| too_slow(&run))?;
+                    stationary::of_class(class, &mut task)?.ok_or_else(|| too_slow(&task))?;
                 let within = self.by_time(states, within)?;
                 for (&state, share) in states.iter().zip(within.values) {
                     shares.values[state as usize] = weight * share;
@@ -349,8 +351,8 @@ impl<'a> Chain<'a> {
     }
 }
 
-fn too_slow(run: &Run) -> Error {
-    let cause = match run.is_too_large {
+fn too_slow(task: &Task) -> Error {
+    let cause = match task.is_too_large {
         true => "takes too long to settle for iteration, and is too large for elimination",
         false => "has passages too rare for 64-bit numbers",
     };

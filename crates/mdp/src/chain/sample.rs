@@ -7,12 +7,12 @@ use valiter_env::{Random, Stream};
 
 use super::Chain;
 use crate::check_memory;
-use crate::engine::Run;
 use crate::error::{Result, refuse};
+use crate::task::Task;
 
 /// How many episodes advance in step. On a large model each step waits for memory several times,
 /// and these all wait at once.
-const ABREAST: usize = 64;
+const INTERLEAVED: usize = 64;
 /// The steps that they may take together. A longer episode goes on alone.
 const STEPS_ABREAST: usize = 256;
 const MOST_STEPS: usize = 50_000_000;
@@ -66,7 +66,7 @@ impl Chain<'_> {
         seed: u64,
     ) -> Result<impl Iterator<Item = Result<Trajectory>>> {
         self.mdp.check_is_homogeneous("a chain's sample (simulate its evaluation instead)")?;
-        let (start, mut run) = (self.mdp.checked_start(start.to_vec())?, Run::new(self.options));
+        let (start, mut task) = (self.mdp.checked_start(start.to_vec())?, Task::new(self.options));
         let mut below = crate::memory::collect(start.iter().copied());
         (1..below.len()).for_each(|state| below[state] += below[state - 1]);
         let (mut seeds, mut walks) = (Stream::Sampling.of(seed), Vec::new());
@@ -79,16 +79,16 @@ impl Chain<'_> {
                     }
                 }
             }
-            self.finish(walks.pop().expect("some have begun"), steps, &mut run)
+            self.finish(walks.pop().expect("some have begun"), steps, &mut task)
         }))
     }
 
     /// New episodes. `below` holds the running sums of `start`.
     fn begin(&self, start: &[f64], below: &[f64], steps: usize, seeds: &mut Random) -> Vec<Walk> {
-        let draws: [f64; ABREAST] = std::array::from_fn(|_| seeds.random());
+        let draws: [f64; INTERLEAVED] = std::array::from_fn(|_| seeds.random());
         let draws = draws.map(|draw| draw * below[below.len() - 1]);
         // One binary search for all of them.
-        let (mut states, mut size) = ([0; ABREAST], below.len());
+        let (mut states, mut size) = ([0; INTERLEAVED], below.len());
         while size > 1 {
             let half = size / 2;
             for (state, &draw) in states.iter_mut().zip(&draws) {
@@ -143,7 +143,7 @@ impl Chain<'_> {
         going(walks).next().is_some()
     }
 
-    fn finish(&self, mut walk: Walk, steps: usize, run: &mut Run) -> Result<Trajectory> {
+    fn finish(&self, mut walk: Walk, steps: usize, task: &mut Task) -> Result<Trajectory> {
         while !walk.path.terminated && walk.path.actions.len() < steps {
             let taken = walk.path.actions.len();
             if taken == MOST_STEPS {
@@ -152,11 +152,11 @@ impl Chain<'_> {
                 check_memory(STEP_BYTES * taken as f64, || format!("an episode of {taken} steps"))?;
             }
             self.advance(std::slice::from_mut(&mut walk));
-            run.worked(0)?;
+            task.worked(0)?;
         }
         let mut path = walk.path;
         path.log_probability += self.log_of_steps(&path.states, Some(&path.actions));
-        run.worked(path.actions.len()).map(|()| path)
+        task.worked(path.actions.len()).map(|()| path)
     }
 
     /// log μ(s_0) + Σ log π(a_t|s_t) + Σ log p(s_(t+1)|s_t,a_t), which is −∞ for an impossible

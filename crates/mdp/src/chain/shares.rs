@@ -1,6 +1,7 @@
 //! Long-run shares or visits, with what is proved of them.
 
-use crate::engine::{ROUNDING, Sum};
+use crate::engine::Sum;
+use crate::operator::ROUNDING;
 
 /// In a chain of up to this many states, every entry is right to six digits of itself.
 pub const SMALL: usize = 5000;

@@ -4,35 +4,36 @@ use super::balance;
 use super::flow::{Flow, LITTLE_WORK};
 use super::shares::{RELATIVE, SMALL, Shares};
 use crate::engine::linear::MOST_WORK;
-use crate::engine::{Derived, Problem, Run};
+use crate::engine::{Bellman, Derived};
 use crate::model::Rows;
+use crate::task::Task;
 use crate::{Result, graph};
 
 /// The share of time in each state of an irreducible chain, if that can be proved.
-pub fn of_class(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
-    if let found @ Some(_) = if_cheap(rows, run)? {
+pub fn of_class(rows: &Rows, task: &mut Task) -> Result<Option<Shares>> {
+    if let found @ Some(_) = if_cheap(rows, task)? {
         return Ok(found);
     }
     // Only elimination gives the rarest states their digits.
     if rows.states() <= SMALL
-        && let found @ Some(_) = by_elimination(rows, MOST_WORK, run)?
+        && let found @ Some(_) = by_elimination(rows, MOST_WORK, task)?
     {
         return Ok(found);
     }
-    in_good_order(rows, |rows| match between_returns(rows, run)? {
-        None if rows.states() > SMALL => by_elimination(rows, MOST_WORK, run),
+    in_good_order(rows, |rows| match between_returns(rows, task)? {
+        None if rows.states() > SMALL => by_elimination(rows, MOST_WORK, task),
         found => Ok(found),
     })
 }
 
 /// [`of_class`], where sweeps or an elimination take no longer than iterating would.
-pub fn if_cheap(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
+pub fn if_cheap(rows: &Rows, task: &mut Task) -> Result<Option<Shares>> {
     if rows.states() == 1 {
         return Ok(Some(Shares { values: vec![1.0], relative: 0.0, absolute: 0.0 }));
     }
     let pace = if graph::is_scattered(rows) { 0.85 } else { 0.6 };
     if (rows.states() as f64).powi(3) > LITTLE_WORK / 10.0
-        && let found @ Some(_) = by_sweeps(rows, pace, run)?
+        && let found @ Some(_) = by_sweeps(rows, pace, task)?
     {
         return Ok(found);
     }
@@ -40,7 +41,7 @@ pub fn if_cheap(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
     let affordable = LITTLE_WORK + 2e4 * rows.probabilities.len() as f64;
     in_good_order(rows, |rows| match graph::is_scattered(rows) {
         true => Ok(None),
-        false => by_elimination(rows, affordable, run),
+        false => by_elimination(rows, affordable, task),
     })
 }
 
@@ -55,7 +56,7 @@ fn in_good_order(
     let (order, mut places) = (graph::breadth_first_order(rows), vec![0; rows.states()]);
     order.iter().zip(0..).for_each(|(&state, place)| places[state as usize] = place);
     let nothing = vec![0.0; rows.states()];
-    let sorted = Derived::of_states(Problem::new(rows, &nothing, 1.0), &order, &places, |_| true);
+    let sorted = Derived::of_states(Bellman::new(rows, &nothing, 1.0), &order, &places, |_| true);
     Ok(find(&sorted.rows)?.map(|found| Shares {
         values: places.iter().map(|&place| found.values[place as usize]).collect(),
         ..found
@@ -64,7 +65,7 @@ fn in_good_order(
 
 /// Gauss-Seidel sweeps from the uniform distribution, for as long as every two shrink the change by
 /// the factor `pace`. Each state in turn hands on all that has arrived since its last turn.
-fn by_sweeps(rows: &Rows, pace: f64, run: &mut Run) -> Result<Option<Shares>> {
+fn by_sweeps(rows: &Rows, pace: f64, task: &mut Task) -> Result<Option<Shares>> {
     let states = rows.states();
     let (mut shares, mut arrived) = (vec![0.0; states], vec![0.5 / states as f64; states]);
     let mut changes = [f64::INFINITY; 2];
@@ -77,7 +78,7 @@ fn by_sweeps(rows: &Rows, pace: f64, run: &mut Run) -> Result<Option<Shares>> {
             change += (mass - std::mem::replace(share, mass)).abs();
             rows.entries(state).for_each(|(to, chance)| arrived[to] += mass * chance);
         }
-        run.worked(rows.probabilities.len())?;
+        task.worked(rows.probabilities.len())?;
         if change < enough || change > pace * changes[0] {
             let relative = if change < 1e-12 { balance::distortion(rows, &shares) } else { 1.0 };
             let found = Shares { values: shares, relative, absolute: 0.0 };
@@ -87,8 +88,8 @@ fn by_sweeps(rows: &Rows, pace: f64, run: &mut Run) -> Result<Option<Shares>> {
     }
 }
 
-fn by_elimination(rows: &Rows, most_work: f64, run: &mut Run) -> Result<Option<Shares>> {
-    let found = Flow::new(rows, 1.0, []).eliminate(most_work, run)?.and_then(|equations| {
+fn by_elimination(rows: &Rows, most_work: f64, task: &mut Task) -> Result<Option<Shares>> {
+    let found = Flow::new(rows, 1.0, []).eliminate(most_work, task)?.and_then(|equations| {
         let (values, relative) = (equations.stationary()?, equations.distortion);
         Some(Shares { values, relative, absolute: 0.0 }.normalized())
     });
@@ -96,13 +97,13 @@ fn by_elimination(rows: &Rows, most_work: f64, run: &mut Run) -> Result<Option<S
 }
 
 /// The shares are as the visits between two returns to one state, best a likely one.
-fn between_returns(rows: &Rows, run: &mut Run) -> Result<Option<Shares>> {
+fn between_returns(rows: &Rows, task: &mut Task) -> Result<Option<Shares>> {
     let mut start = vec![1.0; rows.states()];
-    let values = Flow::new(rows, 1.0 - 1e-8, []).rough_visits(&start, run)?;
+    let values = Flow::new(rows, 1.0 - 1e-8, []).rough_visits(&start, task)?;
     let pin = Shares { values, relative: 1.0, absolute: 0.0 }.likeliest();
     start.fill(0.0);
     rows.entries(pin).for_each(|(next, chance)| start[next] += chance);
     let rounding = rows.longest as f64 * f64::EPSILON;
-    let visits = Flow::new(rows, 1.0, [pin as u32]).by_iteration(&start, run)?;
+    let visits = Flow::new(rows, 1.0, [pin as u32]).by_iteration(&start, task)?;
     Ok(visits.map(|it| Shares { relative: it.relative + rounding, ..it }.normalized()))
 }

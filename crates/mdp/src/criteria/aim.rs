@@ -1,11 +1,10 @@
 //! How small an error has to be. One error serves all states, so it follows the smallest scale that
 //! matters: no decision then depends on the unit of reward, or on a vast value elsewhere.
 
-use crate::engine::{Problem, ROUNDING, larger, largest};
+use crate::engine::Bellman;
+use crate::operator::{DEFAULT_TOL, ROUNDING, larger, largest};
 use crate::{Method, Result, graph};
 
-/// The error that is accepted without a `tol`, and the share of a figure's own size.
-pub const DEFAULT_TOL: f64 = 1e-6;
 /// An error of this share of a figure still leaves it a few digits.
 pub const USEFUL: f64 = 1e-4;
 /// No error is asked to be a smaller share of the largest value than the widest numbers can show.
@@ -25,8 +24,8 @@ pub struct Aim<'a> {
 impl<'a> Aim<'a> {
     /// On a tiny model more accuracy costs next to nothing, and makes the printed digits those of
     /// the books.
-    pub fn new(problem: Problem, tol: Option<f64>, start: &'a [f64], method: Method) -> Self {
-        let is_tiny = problem.outcome_count() <= 500 && method == Method::Auto;
+    pub fn new(bellman: Bellman, tol: Option<f64>, start: &'a [f64], method: Method) -> Self {
+        let is_tiny = bellman.outcome_count() <= 500 && method == Method::Auto;
         let usual = if is_tiny { 1e-10 } else { DEFAULT_TOL };
         match tol {
             None => Self { tol: usual, share: usual, start },
@@ -49,19 +48,18 @@ impl<'a> Aim<'a> {
     }
 
     /// A guess at the error that will be allowed, from the rewards of a `policy` over so many `steps`.
-    pub fn expected(&self, problem: Problem, policy: &[u32], steps: f64) -> f64 {
-        let rewards = policy.iter().filter_map(|&pair| problem.rewards.get(pair as usize));
-        let mean = rewards.map(|reward| reward.abs()).sum::<f64>() / policy.len() as f64;
+    pub fn expected(&self, bellman: Bellman, policy: &[u32], steps: f64) -> f64 {
+        let mean = bellman.chosen_rewards(policy).map(f64::abs).sum::<f64>() / policy.len() as f64;
         let aim = if mean > 0.0 { self.for_size(mean * steps) } else { self.tol };
         // An aim above every reward would pass values at which a loop looks as good as the way out.
-        let top = if mean < aim { largest(problem.rewards) } else { mean };
+        let top = if mean < aim { largest(bellman.rewards) } else { mean };
         if top < aim && top > 0.0 { top / 1e3 } else { aim }
     }
 
     /// The error that is allowed in `values`, as far as their present `error` lets one tell.
-    pub fn allowed(&self, problem: Problem, values: &[f64], error: f64) -> Result<f64> {
+    pub fn allowed(&self, bellman: Bellman, values: &[f64], error: f64) -> Result<f64> {
         let (mut least, mut most, mut sum, mut count) = (f64::INFINITY, 0.0, 0.0, 0.0);
-        for (value, pairs) in values.iter().zip(problem.rows.first_pair.array_windows::<2>()) {
+        for (value, pairs) in values.iter().zip(bellman.rows.first_pair.array_windows::<2>()) {
             if pairs[0] < pairs[1] {
                 (least, most) = (-larger(-least, -value.abs()), larger(most, value.abs()));
                 (sum, count) = (sum + value, count + 1.0);
@@ -72,7 +70,7 @@ impl<'a> Aim<'a> {
         let mut allowed = (self.tol - rounding).max(rounding / 100.0);
         allowed = allowed.min(self.tol.max(ROUNDING * least));
         if self.share.is_finite() && error.is_finite() {
-            let near_best = NearBest { problem, values, error };
+            let near_best = NearBest { bellman, values, error };
             let weighted = self.start.iter().zip(values).map(|(weight, value)| weight * value);
             let start = if self.start.is_empty() { sum / count } else { weighted.sum() };
             // A start value that is lost in the error calls for another ten digits.
@@ -91,9 +89,9 @@ impl<'a> Aim<'a> {
 }
 
 /// Whether `error` leaves a few digits of the largest figure that each state can reach.
-pub fn is_useful(problem: Problem, values: &[f64], error: f64) -> Result<bool> {
+pub fn is_useful(bellman: Bellman, values: &[f64], error: f64) -> Result<bool> {
     Ok(error <= USEFUL * largest(values)
-        && NearBest { problem, values, error }.least_scale(1.0 / USEFUL)?.is_infinite())
+        && NearBest { bellman, values, error }.least_scale(1.0 / USEFUL)?.is_infinite())
 }
 
 /// The least error that is worth having in a mean of `rewards`. With one sign nothing cancels, so
@@ -109,27 +107,27 @@ pub fn resolution(rewards: impl Iterator<Item = f64>) -> f64 {
 /// The actions that may be best, given values with an error.
 #[derive(Clone, Copy)]
 struct NearBest<'a> {
-    problem: Problem<'a>,
+    bellman: Bellman<'a>,
     values: &'a [f64],
     error: f64,
 }
 
 impl NearBest<'_> {
     fn pairs(self, state: usize) -> impl Iterator<Item = usize> {
-        let Self { problem, values, error } = self;
-        let least = values[state] - 2.0 * error - problem.noise(values[state].abs());
-        let pairs = problem.rows.pairs(state);
-        let takes_all = pairs.len() == 1 || problem.temperature > 0.0;
-        pairs.filter(move |&pair| takes_all || problem.q(pair, values) >= least)
+        let Self { bellman, values, error } = self;
+        let least = values[state] - 2.0 * error - bellman.noise(values[state].abs());
+        let pairs = bellman.rows.pairs(state);
+        let takes_all = pairs.len() == 1 || bellman.temperature > 0.0;
+        pairs.filter(move |&pair| takes_all || bellman.q(pair, values) >= least)
     }
 
     fn successors(self, state: usize) -> impl Iterator<Item = u32> {
-        self.pairs(state).flat_map(move |pair| self.problem.rows.row(pair).0).copied()
+        self.pairs(state).flat_map(move |pair| self.bellman.rows.row(pair).0).copied()
     }
 
     /// The [`resolution`] of the rewards that can be reached from `start`.
     fn resolution(self, start: &[f64]) -> f64 {
-        let rows = self.problem.rows;
+        let rows = self.bellman.rows;
         let mut is_seen: Vec<bool> =
             (0..=rows.states()).map(|s| start.get(s).is_none_or(|&weight| weight > 0.0)).collect();
         let mut open: Vec<usize> = (0..rows.states()).filter(|&state| is_seen[state]).collect();
@@ -137,7 +135,7 @@ impl NearBest<'_> {
             let state = open.pop()?;
             let unseen = |&next: &usize| !std::mem::replace(&mut is_seen[next], true);
             open.extend(self.successors(state).map(|next| next as usize).filter(unseen));
-            Some(self.pairs(state).map(|pair| self.problem.rewards[pair]))
+            Some(self.pairs(state).map(|pair| self.bellman.rewards[pair]))
         });
         resolution(rewards.flatten())
     }
@@ -145,7 +143,7 @@ impl NearBest<'_> {
     /// A state's scale is the largest value or reward that it can reach. This is the least one but
     /// 0 that is below so many `times` the error, or else infinite.
     fn least_scale(self, times: f64) -> Result<f64> {
-        let Self { problem: Problem { rows, rewards, .. }, values, error } = self;
+        let Self { bellman: Bellman { rows, rewards, .. }, values, error } = self;
         let (limit, mut least) = (times * error, f64::INFINITY);
         let is_small = |state: usize| values[state].abs() - error < limit;
         let pays_little = |state: usize| {

@@ -1,11 +1,13 @@
 //! A finite horizon, by backward induction. The only error is rounding.
 
+use super::Aim;
 use super::soft::soft_maximum;
-use super::{Aim, SAFETY};
-use crate::engine::{Ceilings, Iterate, NONE, Problem, ROUNDING, Run, larger};
+use crate::engine::{Bellman, StoredOperator};
 use crate::error::{Error, Result, refuse};
 use crate::memory;
-use crate::team::Pieces;
+use crate::operator::{Iterate, NONE, ROUNDING, SAFETY, backward_induction, larger};
+use crate::parts::{Pieces, ranges};
+use crate::task::Task;
 
 /// The most stages × states that an answer may hold; each takes 16 bytes.
 const MOST_ENTRIES: usize = 500_000_000;
@@ -15,7 +17,7 @@ const PART: usize = 1 << 14;
 
 /// Each stage's values and actions, stage 0 first, as the caller will see them. They can fill
 /// gigabytes, so they are written just once.
-pub struct Stages {
+pub struct StageTables {
     pub values: Vec<f64>,
     pub actions: Vec<i64>,
     /// One for all values, or one for each.
@@ -28,7 +30,7 @@ pub struct Stages {
 /// What holds at a stage.
 #[derive(Clone, Copy)]
 pub struct Period<'a> {
-    pub problem: Problem<'a>,
+    pub bellman: Bellman<'a>,
     /// The action of each pair.
     pub actions: &'a [u32],
     /// The terminal states that are not worth 0.
@@ -36,12 +38,12 @@ pub struct Period<'a> {
 }
 
 /// One stage's values, each with a bound of its own. They may be −∞.
-pub struct Stage {
+pub struct BoundedStage {
     iterate: Iterate,
     bounds: Vec<f64>,
 }
 
-impl Stages {
+impl StageTables {
     pub fn new(count: usize, states: usize, sign: f64, has_policy: bool) -> Result<Self> {
         let Some(entries) = count.checked_mul(states).filter(|&entries| entries <= MOST_ENTRIES)
         else {
@@ -56,20 +58,26 @@ impl Stages {
     }
 
     /// `last` is the worth of running out of time in each state, and 0 for the end.
-    pub fn solve(&mut self, period: Period, last: Vec<f64>, aim: Aim, run: &mut Run) -> Result<()> {
-        let (problem, mut shared) = (period.problem, f64::INFINITY);
+    pub fn solve(
+        &mut self,
+        period: Period,
+        last: Vec<f64>,
+        aim: Aim,
+        task: &mut Task,
+    ) -> Result<()> {
+        let (bellman, mut shared) = (period.bellman, f64::INFINITY);
         let is_plain =
-            |s: usize| last[s] == 0.0 || last[s].is_finite() && !problem.rows.is_terminal(s);
-        if (0..problem.rows.states()).all(is_plain) && problem.temperature == 0.0 {
-            let (first, bound) = self.with_one_bound(period, last.clone(), run)?;
-            if bound <= aim.allowed(problem, &first, bound)? {
+            |s: usize| last[s] == 0.0 || last[s].is_finite() && !bellman.rows.is_terminal(s);
+        if (0..bellman.rows.states()).all(is_plain) && bellman.temperature == 0.0 {
+            let (first, bound) = self.with_one_bound(period, last.clone(), task)?;
+            if bound <= aim.allowed(bellman, &first, bound)? {
                 self.bounds = vec![bound];
                 return Ok(());
             }
             shared = bound;
         }
-        let mut stage = Stage::new(last);
-        (0..self.count).rev().try_for_each(|at| self.step(at, &mut stage, period, run))?;
+        let mut stage = BoundedStage::new(last);
+        (0..self.count).rev().try_for_each(|at| self.step(at, &mut stage, period, task))?;
         self.bounds.iter_mut().for_each(|bound| *bound = shared.min(*bound));
         Ok(())
     }
@@ -78,23 +86,24 @@ impl Stages {
     pub fn step(
         &mut self,
         at: usize,
-        stage: &mut Stage,
+        stage: &mut BoundedStage,
         period: Period,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<()> {
-        let states = period.problem.rows.states();
+        let states = period.bellman.rows.states();
         if self.bounds.is_empty() {
             crate::check_memory(8.0 * self.values.len() as f64, || {
                 format!("a horizon of {}", self.count)
             })?;
             self.bounds = memory::zeros(self.values.len());
         }
-        stage.back_up(period.problem, run)?;
+        stage.back_up(period.bellman, task)?;
         period
             .worths
             .iter()
             .for_each(|&(state, worth)| stage.iterate.values[state as usize] = worth);
-        self.keep(at, &stage.iterate, period.actions, run);
+        task.set_share(1.0 - at as f64 / self.count as f64);
+        self.keep(at, &stage.iterate, period, task);
         // Products too small for a float are lost, which the relative roundings do not cover.
         let underflow = f64::MIN_POSITIVE * (self.count - at) as f64;
         let bounds = self.bounds[at * states..][..states].iter_mut().zip(&stage.bounds);
@@ -105,63 +114,53 @@ impl Stages {
     /// Returns the values of stage 0, and a bound for all stages.
     fn with_one_bound(
         &mut self,
-        Period { problem, actions, .. }: Period,
+        period: Period,
         last: Vec<f64>,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<(Vec<f64>, f64)> {
-        let mut iterate = Iterate { values: last, ..Iterate::new(problem.best_rewarded()) };
+        let bellman = period.bellman;
+        let mut iterate = Iterate { values: last, ..Iterate::new(bellman.best_rewarded()) };
         // Skipping actions pays only where each has a fair number of outcomes.
-        let is_heavy = problem.outcome_count() >= 5 * problem.rows.pair_count();
-        let mut ceilings = is_heavy.then(|| Ceilings::new(problem));
-        let (mut error, mut bound) = (0.0, 0.0_f64);
-        for (done, stage) in (0..self.count).rev().enumerate() {
-            let residual = match &mut ceilings {
-                Some(ceilings) => ceilings.backup(&mut iterate, run)?,
-                None => problem.backup(&mut iterate, run)?,
-            };
-            // ... and only while most of them can be skipped.
-            ceilings.take_if(|ceilings| done >= 4 && ceilings.share > 0.9);
-            error = error * problem.gamma + rounding(problem) * residual.size + problem.slack;
-            bound = bound.max(error * (1.0 + 1e-6) + f64::MIN_POSITIVE * done as f64);
-            iterate.advance();
-            self.keep(stage, &iterate, actions, run);
-        }
+        let is_heavy = bellman.outcome_count() >= 5 * bellman.rows.pair_count();
+        let (operator, count) = (&mut StoredOperator::new(bellman, is_heavy), self.count);
+        let bound =
+            backward_induction(operator, &mut iterate, count, task, |own, found, at, task| {
+                // ... and only while most of them can be skipped.
+                own.elimination.take_if(|it| count - at > 4 && it.share > 0.9);
+                self.keep(at, found, period, task);
+                Ok(())
+            })?;
         Ok((iterate.values, bound))
     }
 
-    fn keep(&mut self, stage: usize, found: &Iterate, names: &[u32], run: &mut Run) {
-        run.progress.share = 1.0 - stage as f64 / self.count as f64;
+    fn keep(&mut self, stage: usize, found: &Iterate, period: Period, task: &Task) {
         let (states, sign) = (found.policy.len(), self.sign);
         let width = if self.actions.is_empty() { 0 } else { states };
         let mut values = Pieces(&mut self.values[stage * states..]);
         let mut actions = Pieces(&mut self.actions[stage * width..]);
-        let parts = found.values[..states].chunks(PART).zip(found.policy.chunks(PART));
-        let parts = parts.map(|found| {
-            (values.take(found.0.len()), actions.take(width.min(found.0.len())), found)
-        });
-        run.team.map(parts, |(values, actions, found)| {
-            values.iter_mut().zip(found.0).for_each(|(value, found)| *value = sign * found + 0.0);
-            for (action, &pair) in actions.iter_mut().zip(found.1) {
-                *action = names.get(pair as usize).map_or(-1, |&name| name.into());
+        let parts = ranges(states, PART)
+            .map(|own| (values.take(own.len()), actions.take(width.min(own.len())), own));
+        task.pool.map(parts, |(values, actions, own)| {
+            let kept = values.iter_mut().zip(&found.values[own.clone()]);
+            kept.for_each(|(value, found)| *value = sign * found + 0.0);
+            let chosen = found.policy[own.clone()].iter().zip(&period.bellman.rows.first_pair[own]);
+            for (action, (&local, &first)) in actions.iter_mut().zip(chosen) {
+                let name = period.actions.get(local as usize + first as usize);
+                *action = name.map_or(-1, |&name| name.into());
             }
         });
     }
 }
 
-/// A sum of k products, the discount and the reward make k + 2 roundings of a backup's terms.
-fn rounding(problem: Problem) -> f64 {
-    (problem.rows.longest as f64 + 2.01) * ROUNDING + problem.rows.defect
-}
-
-impl Stage {
+impl BoundedStage {
     pub fn new(last: Vec<f64>) -> Self {
         let (policy, bounds) = (vec![NONE; last.len() - 1], vec![0.0; last.len()]);
         Self { iterate: Iterate { values: last, ..Iterate::new(policy) }, bounds }
     }
 
-    fn back_up(&mut self, problem: Problem, run: &mut Run) -> Result<()> {
-        let (Problem { rows, rewards, gamma, temperature, .. }, share) =
-            (problem, rounding(problem) + 2.0 * ROUNDING);
+    fn back_up(&mut self, bellman: Bellman, task: &mut Task) -> Result<()> {
+        let (Bellman { rows, rewards, gamma, temperature, .. }, share) =
+            (bellman, bellman.relative_rounding() + 2.0 * ROUNDING);
         let Iterate { values, next, policy, .. } = &mut self.iterate;
         let blur = |(bound, value): (&f64, &f64)| {
             if value.is_finite() { bound + share * value.abs() } else { 0.0 }
@@ -172,32 +171,32 @@ impl Stage {
             let len = states.len();
             (pieces.0.take(len), pieces.1.take(len), pieces.2.take(len), states)
         });
-        let sizes = run.team.map(parts, |(next, policy, bounds, states)| {
-            let (mut size, mut qs, mut ceilings) = (0.0, Vec::new(), Vec::new());
+        let sizes = task.pool.map(parts, |(next, policy, bounds, states)| {
+            let (mut size, mut qs, mut uppers) = (0.0, Vec::new(), Vec::new());
             for (index, state) in states.enumerate() {
-                let (mut best, mut most, mut ceiling) = (NONE, 0.0, f64::NEG_INFINITY);
-                for pair in rows.pairs(state) {
-                    let q = problem.q_with_infinities(pair, values);
+                let (mut best, mut most, mut upper) = (NONE, 0.0, f64::NEG_INFINITY);
+                for (action, pair) in (0..).zip(rows.pairs(state)) {
+                    let q = bellman.q_with_infinities(pair, values);
                     let error = share * rewards[pair].abs() + gamma * rows.expect(pair, &blurs);
-                    ceiling = larger(ceiling, q + error * SAFETY);
+                    upper = larger(upper, q + error * SAFETY);
                     (best, most) =
-                        if best == NONE || q > most { (pair as u32, q) } else { (best, most) };
+                        if best == NONE || q > most { (action, q) } else { (best, most) };
                     if temperature > 0.0 && q.is_finite() {
                         qs.push(q);
-                        ceilings.push(q + error * SAFETY);
+                        uppers.push(q + error * SAFETY);
                     }
                 }
                 if !qs.is_empty() {
                     most = soft_maximum(&mut qs, temperature);
                     let size = most.abs() + temperature * (qs.len() + 1) as f64;
-                    ceiling = soft_maximum(&mut ceilings, temperature) + 16.0 * ROUNDING * size;
+                    upper = soft_maximum(&mut uppers, temperature) + 16.0 * ROUNDING * size;
                     qs.clear();
-                    ceilings.clear();
+                    uppers.clear();
                 }
                 (policy[index], next[index]) = (best, most);
                 let is_exact = best == NONE || most == f64::NEG_INFINITY;
                 bounds[index] =
-                    if is_exact { 0.0 } else { ceiling - most + problem.reward_error(state) };
+                    if is_exact { 0.0 } else { upper - most + bellman.reward_error(state) };
                 size = if is_exact { size } else { larger(size, most.abs()) };
             }
             size
@@ -206,7 +205,7 @@ impl Stage {
             return Err(Error::overflow());
         }
         self.iterate.advance();
-        run.sweeps += 1;
-        run.worked(2 * problem.outcome_count())
+        task.count_sweep();
+        task.worked(2 * bellman.outcome_count())
     }
 }

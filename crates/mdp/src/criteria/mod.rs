@@ -13,13 +13,10 @@ pub mod total;
 
 pub use aim::Aim;
 
-use crate::engine::{ROUNDING, largest};
 use crate::memory;
+use crate::operator::{ROUNDING, SAFETY, largest};
 
-/// Covers the rounding of the few operations in a bound's own formula.
-const SAFETY: f64 = 1.0 + 1e-9;
-
-/// Values with proven bounds, and the pair that each state chooses.
+/// Values with proven bounds, and a policy.
 #[derive(Default)]
 pub struct Answer {
     /// One for each state, and 0 for the end.

@@ -1,9 +1,12 @@
 //! Merges each end component into one state, which has all the ways out of the component and one
 //! more pair that stands for staying in it.
 
-use crate::engine::{Derived, NONE, Problem};
+use std::iter::repeat;
+
+use crate::engine::{Bellman, Derived};
 use crate::graph::{EndComponents, Reverse};
 use crate::model::Rows;
+use crate::operator::NONE;
 
 /// A component is represented by its first member. The others keep their numbers and lose their
 /// pairs.
@@ -17,11 +20,11 @@ impl<'a> Quotient<'a> {
     /// Staying ends the episode with the reward that `stay` gives for the component. Where it gives
     /// none, staying is worth −∞.
     pub fn new(
-        problem: Problem<'a>,
+        bellman: Bellman<'a>,
         ends: &'a EndComponents,
         stay: impl Fn(usize) -> Option<f64>,
     ) -> Self {
-        let rows = problem.rows;
+        let rows = bellman.rows;
         let mut merged = Derived::sized_as(rows);
         merged.rows.ends = true;
         for state in 0..rows.end() {
@@ -30,9 +33,9 @@ impl<'a> Quotient<'a> {
             let members =
                 if is_merged { ends.members(component) } else { std::slice::from_ref(&state) };
             if members[0] == state {
-                let pairs = members.iter().flat_map(|&member| rows.pairs(member as usize));
-                for pair in pairs.filter(|&pair| !ends.inside[pair]) {
-                    merged.copy(problem, pair, |next| representative(ends, next));
+                for member in members.iter().map(|&member| member as usize) {
+                    let exits = rows.pairs(member).filter(|&pair| !ends.inside[pair]);
+                    merged.copy(bellman, member, exits, |next| representative(ends, next));
                 }
                 if is_merged {
                     let (next, reward) = stay(component).map_or((state, -1.0), |r| (rows.end(), r));
@@ -46,7 +49,15 @@ impl<'a> Quotient<'a> {
 
     /// Whether the merged `policy` stays in `component`.
     pub fn stays(&self, policy: &[u32], component: usize) -> bool {
-        self.merged.source_pair(policy[self.ends.members(component)[0] as usize]) == NONE
+        self.exit(policy, component).is_none()
+    }
+
+    /// The member by which the merged `policy` leaves `component`, if it does.
+    fn exit(&self, policy: &[u32], component: usize) -> Option<u32> {
+        let members = self.ends.members(component);
+        let pairs = members.iter().flat_map(|&it| self.rows.pairs(it as usize).zip(repeat(it)));
+        let mut exits = pairs.filter(|&(pair, _)| !self.ends.inside[pair]);
+        exits.nth(policy[members[0] as usize] as usize).map(|(_, member)| member)
     }
 
     /// Gives each member the value of its component.
@@ -69,23 +80,21 @@ impl<'a> Quotient<'a> {
     }
 
     /// The policy that does in the source what `policy` does in the merged model: it walks to the
-    /// chosen way out of each component, or stays there by the pair that `staying` gives a state.
+    /// chosen way out of each component, or stays there by the action that `staying` gives a state.
     pub fn lift(
         &self,
         reverse: &Reverse,
         policy: &[u32],
         staying: impl Fn(usize) -> u32,
     ) -> Vec<u32> {
-        let mut lifted: Vec<u32> =
-            policy.iter().map(|&pair| self.merged.source_pair(pair)).collect();
-        let mut exits = Vec::new();
+        let (mut lifted, mut exits) = (self.merged.to_source(policy), Vec::new());
         for component in 0..self.ends.len() {
             let members = self.ends.members(component);
-            match lifted[members[0] as usize] {
-                NONE => members.iter().for_each(|&s| lifted[s as usize] = staying(s as usize)),
-                pair => {
-                    exits.push(reverse.owner[pair as usize]);
-                    lifted[reverse.owner[pair as usize] as usize] = pair;
+            match self.exit(policy, component) {
+                None => members.iter().for_each(|&s| lifted[s as usize] = staying(s as usize)),
+                Some(exit) => {
+                    exits.push(exit);
+                    lifted[exit as usize] = lifted[members[0] as usize];
                 }
             }
         }

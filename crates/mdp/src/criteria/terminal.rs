@@ -1,20 +1,21 @@
 //! Terminal states that are not worth 0, turned into ordinary pairs.
 
-use crate::engine::{Derived, NONE, Problem};
+use crate::engine::{Bellman, Derived};
 use crate::graph::{self, Doomed};
+use crate::operator::NONE;
 
 /// A model with the same states, in which each finite worth is paid by one last step, and nothing
 /// leads to a state that is worth −∞.
 pub struct Plain<'a> {
     pub model: Derived,
-    source: Problem<'a>,
+    source: Bellman<'a>,
     /// Whether each state is worth −∞.
     pub is_doomed: Vec<bool>,
 }
 
 impl<'a> Plain<'a> {
     /// `worths` are in order. `weights` are those of the policy to evaluate, if there is one.
-    pub fn new(source: Problem<'a>, worths: &[(u32, f64)], weights: Option<&[f64]>) -> Self {
+    pub fn new(source: Bellman<'a>, worths: &[(u32, f64)], weights: Option<&[f64]>) -> Self {
         let rows = source.rows;
         let dead_ends = worths.iter().filter(|it| it.1.is_infinite()).map(|it| it.0);
         let Doomed { states: is_doomed, pairs: risks_doom } =
@@ -33,7 +34,7 @@ impl<'a> Plain<'a> {
                 model.rows.ends = true;
             } else {
                 let safe = rows.pairs(state).filter(|&pair| !risks_doom[pair]);
-                safe.for_each(|pair| model.copy(source, pair, |next| next));
+                model.copy(source, state, safe, |next| next);
             }
             model.rows.push_state();
         }
@@ -42,16 +43,22 @@ impl<'a> Plain<'a> {
 
     /// A policy's `weights`, for the pairs of this model.
     pub fn weights(&self, weights: &[f64]) -> Vec<f64> {
-        self.model.origin.iter().map(|&pair| *weights.get(pair as usize).unwrap_or(&1.0)).collect()
+        let (own, source) = (&self.model, self.source.rows);
+        let of_state = |state| {
+            own.origin[own.rows.pairs(state)].iter().map(move |&action| {
+                if action == NONE { 1.0 } else { weights[source.pair(state, action)] }
+            })
+        };
+        (0..source.states()).flat_map(of_state).collect()
     }
 
     /// Makes `values` and `policy` those of the source.
     pub fn restore(&self, values: &mut [f64], policy: &mut [u32]) {
-        policy.iter_mut().for_each(|pair| *pair = self.model.source_pair(*pair));
+        policy.copy_from_slice(&self.model.to_source(policy));
         for state in (0..self.source.rows.states()).filter(|&state| self.is_doomed[state]) {
             values[state] = f64::NEG_INFINITY;
             if let Some(choice) = policy.get_mut(state) {
-                *choice = self.source.rows.pairs(state).next().map_or(NONE, |pair| pair as u32);
+                *choice = self.source.rows.find_action(state, |_| true);
             }
         }
     }

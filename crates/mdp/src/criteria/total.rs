@@ -4,9 +4,11 @@
 use super::quotient::Quotient;
 use super::{Aim, Answer, Guess, average, certify, interval};
 use crate::engine::linear::Evaluator;
-use crate::engine::{Baseline, Derived, Iterate, NONE, Problem, ROUNDING, Run, largest};
+use crate::engine::{Baseline, Bellman, Derived};
 use crate::error::{Result, refuse};
 use crate::graph::{self, EndComponents, Reverse};
+use crate::operator::{Iterate, NONE, ROUNDING, largest};
+use crate::task::Task;
 use crate::{Labels, Method};
 
 /// A guess at how many steps an episode takes, where the graph has not been searched.
@@ -24,7 +26,7 @@ pub struct Total<'a> {
 /// The end components in which the sum has no upper limit, or no limit at all.
 #[derive(Default)]
 struct Loops {
-    /// Their states, each with a pair that keeps gaining.
+    /// Their states, each with an action that keeps gaining.
     gaining: Vec<(u32, u32)>,
     /// The states of those whose rewards cancel, each with its potential.
     cancelling: Vec<(u32, f64)>,
@@ -33,21 +35,21 @@ struct Loops {
 }
 
 impl Total<'_> {
-    pub fn solve(&self, problem: Problem, guess: Guess, run: &mut Run) -> Result<Answer> {
-        let rows = problem.rows;
+    pub fn solve(&self, bellman: Bellman, guess: Guess, task: &mut Task) -> Result<Answer> {
+        let rows = bellman.rows;
         let reverse = Reverse::new(rows);
         if graph::always_ends(rows, &reverse) {
-            let problem = Problem { always_ends: true, ..problem };
+            let bellman = Bellman { always_ends: true, ..bellman };
             // Where no step costs, a start that heads for the end is no better than any other.
-            if problem.rewards.iter().all(|&reward| reward >= 0.0) {
-                return self.shortest_path(problem, problem.best_rewarded(), guess, STEPS, run);
+            if bellman.rewards.iter().all(|&reward| reward >= 0.0) {
+                return self.shortest_path(bellman, bellman.best_rewarded(), guess, STEPS, task);
             }
-            return self.without_free_loops(problem, &reverse, guess, run);
+            return self.without_free_loops(bellman, &reverse, guess, task);
         }
-        let free: Vec<bool> = problem.rewards.iter().map(|&reward| reward == 0.0).collect();
-        let free = free.contains(&true).then(|| EndComponents::new(rows, &reverse, free, run));
+        let free: Vec<bool> = bellman.rewards.iter().map(|&reward| reward == 0.0).collect();
+        let free = free.contains(&true).then(|| EndComponents::new(rows, &reverse, free, task));
         let Some(free) = free.transpose()?.filter(|free| free.len() > 0) else {
-            return self.without_free_loops(problem, &reverse, guess, run);
+            return self.without_free_loops(bellman, &reverse, guess, task);
         };
 
         // Arrays cannot mark a state as terminal, so a model without any ends where it is absorbed.
@@ -58,21 +60,20 @@ impl Total<'_> {
         };
         let may_stay = |component| !self.must_end || !has_end && absorbs(component);
         let quotient =
-            Quotient::new(problem, &free, |component| may_stay(component).then_some(0.0));
+            Quotient::new(bellman, &free, |component| may_stay(component).then_some(0.0));
         let merged = &quotient.merged;
-        let own = |(state, pair)| merged.own_pair(state, pair);
-        let policy = guess.policy.map(|policy| policy.into_iter().enumerate().map(own).collect());
-        let (guess, inner) = (Guess { policy, ..guess }, merged.problem(problem));
+        let policy = guess.policy.map(|policy| merged.to_own(&policy));
+        let (guess, inner) = (Guess { policy, ..guess }, merged.bellman(bellman));
         let start = quotient.gather(self.aim.start);
         let terms = Total { aim: Aim { start: &start, ..self.aim }, ..*self };
         let mut answer =
-            terms.without_free_loops(inner, &Reverse::new(&merged.rows), guess, run)?;
+            terms.without_free_loops(inner, &Reverse::new(&merged.rows), guess, task)?;
         quotient.spread(&mut answer.own_errors);
 
         let stays = |&c: &usize| may_stay(c) && !absorbs(c) && quotient.stays(&answer.policy, c);
         if let Some(component) = (0..free.len()).find(stays) {
             let state = self.states.get(free.members(component)[0] as usize);
-            run.notes.push(match self.optimises {
+            task.notes.push(match self.optimises {
                 true => format!(
                     "the optimal policy never ends from state '{state}', where looping for free is \
                      best; --must-end considers only the policies that end"
@@ -80,31 +81,31 @@ impl Total<'_> {
                 false => format!("the policy never ends from state '{state}', and earns 0 there"),
             });
         }
-        let inside = |state| rows.pairs(state).find(|&pair| free.inside[pair]);
+        let inside = |state| rows.find_action(state, |pair| free.inside[pair]);
         let lift = |values: &mut [f64], policy: &mut Vec<u32>| {
             quotient.spread(values);
-            *policy = quotient.lift(&reverse, policy, |s| inside(s).map_or(NONE, |p| p as u32));
+            *policy = quotient.lift(&reverse, policy, inside);
         };
         lift(&mut answer.values, &mut answer.policy);
-        run.history.iter_mut().for_each(|(values, policy)| lift(values, policy));
+        task.history.iter_mut().for_each(|(values, policy)| lift(values, policy));
         Ok(answer)
     }
 
     /// [`Total::solve`], where every policy is known to end and the rewards have one sign.
-    pub fn always_ending(&self, problem: Problem, guess: Guess, run: &mut Run) -> Result<Answer> {
-        let problem = Problem { always_ends: true, ..problem };
-        self.shortest_path(problem, problem.best_rewarded(), guess, STEPS, run)
+    pub fn always_ending(&self, bellman: Bellman, guess: Guess, task: &mut Task) -> Result<Answer> {
+        let bellman = Bellman { always_ends: true, ..bellman };
+        self.shortest_path(bellman, bellman.best_rewarded(), guess, STEPS, task)
     }
 
     fn without_free_loops(
         &self,
-        problem: Problem,
+        bellman: Bellman,
         reverse: &Reverse,
         guess: Guess,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<Answer> {
-        let rows = problem.rows;
-        let loops = run.aside(|run| Loops::find(problem, reverse, run))?;
+        let rows = bellman.rows;
+        let loops = task.aside(|task| Loops::find(bellman, reverse, task))?;
         if let Some(&(state, _)) = loops.gaining.first().filter(|_| self.must_end) {
             refuse!(
                 "state '{}' lies on a loop that gains on every lap, so no policy that ends is best: \
@@ -113,13 +114,13 @@ impl Total<'_> {
             );
         }
         if self.must_end && !loops.cancelling.is_empty() {
-            return self.levelled(problem, &loops, run);
+            return self.levelled(bellman, &loops, task);
         }
         let winners = loops.gaining.iter().map(|&(state, _)| state);
         let terminal = (0..=rows.end()).filter(|&state| rows.is_terminal(state as usize));
-        let goal: Vec<u32> = terminal.chain(winners.clone()).collect();
-        let (safe, is_safe) = graph::almost_surely(rows, reverse, &goal, run)?;
-        let winning = reverse.layers(winners.clone(), |pair| is_safe[pair]);
+        let possible = reverse.layers(terminal.chain(winners.clone()), |_| true);
+        let safe = graph::almost_surely(rows, reverse, &possible, task)?;
+        let winning = reverse.layers(winners.clone(), |pair| safe.pairs[pair]);
 
         let undefined = |state: usize, cause: &str| {
             refuse!(
@@ -134,52 +135,54 @@ impl Total<'_> {
             return undefined(state as usize, "it lies on a loop whose gains and losses cancel");
         }
         let gamblers = reverse.layers(winners, |_| true).order.into_iter();
-        if let Some(state) = gamblers.map(|state| state as usize).find(|&s| !safe.reaches(s)) {
+        if let Some(state) = gamblers.map(|state| state as usize).find(|&s| !safe.states[s]) {
             return undefined(state, "it may gain for ever or lose for ever");
         }
 
-        let first_pair = |state| rows.pairs(state).next().map_or(NONE, |pair| pair as u32);
-        let mut policy: Vec<u32> = (0..rows.states()).map(first_pair).collect();
-        safe.steer(rows, |pair| is_safe[pair], &mut policy);
-        winning.steer(rows, |pair| is_safe[pair], &mut policy);
-        loops.gaining.iter().for_each(|&(state, pair)| policy[state as usize] = pair);
-        let steps = 2.0 * safe.starts.len() as f64 + 20.0;
-        if winning.order.is_empty() && safe.order.len() == rows.states() {
-            return self.shortest_path(problem, policy, guess, steps, run);
+        let mut policy = Vec::from_iter((0..rows.states()).map(|s| rows.find_action(s, |_| true)));
+        safe.steer(&mut policy);
+        winning.steer(rows, |pair| safe.pairs[pair], &mut policy);
+        loops.gaining.iter().for_each(|&(state, action)| policy[state as usize] = action);
+        let steps = 2.0 * possible.starts.len() as f64 + 20.0;
+        if winning.order.is_empty() && !safe.states.contains(&false) {
+            return self.shortest_path(bellman, policy, guess, steps, task);
         }
 
-        let is_finite = |state| safe.reaches(state) && !winning.reaches(state);
-        let finite = Derived::keeping(problem, |state, pair| is_finite(state) && is_safe[pair]);
-        let own =
-            |policy: &[u32]| (0..rows.states()).map(|s| finite.own_pair(s, policy[s])).collect();
-        let guess = Guess { policy: guess.policy.as_deref().map(own), ..guess };
-        let mut answer =
-            self.shortest_path(finite.problem(problem), own(&policy), guess, steps, run)?;
+        let is_finite = |state: usize| safe.states[state] && !winning.reaches(state);
+        let finite = Derived::keeping(bellman, |state, pair| is_finite(state) && safe.pairs[pair]);
+        let guess = Guess { policy: guess.policy.map(|policy| finite.to_own(&policy)), ..guess };
+        let mut answer = self.shortest_path(
+            finite.bellman(bellman),
+            finite.to_own(&policy),
+            guess,
+            steps,
+            task,
+        )?;
         let restore = |values: &mut [f64], chosen: &mut [u32]| {
-            for state in 0..rows.states() {
+            for (state, found) in finite.to_source(chosen).into_iter().enumerate() {
                 (values[state], chosen[state]) = match (is_finite(state), winning.reaches(state)) {
-                    (true, _) => (values[state], finite.source_pair(chosen[state])),
+                    (true, _) => (values[state], found),
                     (_, true) => (f64::INFINITY, policy[state]),
                     (_, false) => (f64::NEG_INFINITY, policy[state]),
                 };
             }
         };
         restore(&mut answer.values, &mut answer.policy);
-        run.history.iter_mut().for_each(|(values, policy)| restore(values, policy));
+        task.history.iter_mut().for_each(|(values, policy)| restore(values, policy));
         Ok(answer)
     }
 
     /// Solves a model that `proper` ends, and in which never ending is worth −∞.
     fn shortest_path(
         &self,
-        problem: Problem,
+        bellman: Bellman,
         proper: Vec<u32>,
         mut guess: Guess,
         steps: f64,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<Answer> {
-        let is_free = problem.slack == 0.0 && problem.rewards.iter().all(|&reward| reward == 0.0);
-        if is_free && !run.recording {
+        let is_free = bellman.slack == 0.0 && bellman.rewards.iter().all(|&reward| reward == 0.0);
+        if is_free && !task.recording {
             return Ok(Answer {
                 values: vec![0.0; proper.len() + 1],
                 policy: proper,
@@ -187,29 +190,29 @@ impl Total<'_> {
             });
         }
         for (state, value) in guess.values.iter_mut().flatten().enumerate() {
-            *value = if problem.rows.is_terminal(state) { 0.0 } else { *value };
+            *value = if bellman.rows.is_terminal(state) { 0.0 } else { *value };
         }
         match &mut guess.policy {
-            Some(policy) => Evaluator::new(problem, &proper).mend(policy)?,
+            Some(policy) => Evaluator::new(bellman, &proper).make_proper(policy)?,
             None => {
                 let mut iterate = Iterate::new(proper.clone());
                 if let Some(values) = &guess.values {
                     iterate.values.clone_from(values);
-                    run.aside(|run| problem.backup(&mut iterate, run))?;
-                    Evaluator::new(problem, &proper).mend(&mut iterate.policy)?;
+                    task.aside(|task| bellman.backup(&mut iterate, task))?;
+                    Evaluator::new(bellman, &proper).make_proper(&mut iterate.policy)?;
                 }
                 guess.policy = Some(iterate.policy);
             }
         }
-        let may_retry = guess.is_warm && run.method == Method::Auto && !run.recording;
-        let mut answer = certify::solve(problem, guess, self.aim, &mut { steps }, run)?;
-        // Values that are too high can lure the search to a policy that all but never ends.
-        if answer.falls_short && may_retry && !run.is_exhausted() {
+        let may_retry = guess.is_warm && task.method == Method::Auto && !task.recording;
+        let mut answer = certify::solve(bellman, guess, self.aim, &mut { steps }, task)?;
+        // Values that are too high can lead the search to a policy that all but never ends.
+        if answer.falls_short && may_retry && !task.is_exhausted() {
             let guess = Guess { policy: Some(proper.clone()), ..Guess::default() };
-            answer = certify::solve(problem, guess, self.aim, &mut { steps }, run)?;
+            answer = certify::solve(bellman, guess, self.aim, &mut { steps }, task)?;
         }
-        if answer.falls_short && !run.is_exhausted() {
-            let known = interval::solve(problem, proper, run)?;
+        if answer.falls_short && !task.is_exhausted() {
+            let known = interval::solve(bellman, proper, task)?;
             if (0..known.values.len()).all(|state| known.error_of(state) <= answer.error_of(state))
             {
                 return Ok(known);
@@ -220,20 +223,20 @@ impl Total<'_> {
 
     /// Among the policies that end, a loop whose rewards cancel is as harmless as a free one.
     /// Measuring rewards against its potential makes it one, and shifts each value by a constant.
-    fn levelled(&self, problem: Problem, loops: &Loops, run: &mut Run) -> Result<Answer> {
-        let rows = problem.rows;
+    fn levelled(&self, bellman: Bellman, loops: &Loops, task: &mut Task) -> Result<Answer> {
+        let rows = bellman.rows;
         let mut potential = vec![0.0; rows.states() + 1];
         loops.cancelling.iter().for_each(|&(state, height)| potential[state as usize] = height);
         let heights = potential.clone().into();
-        let plain = Problem { mixture: None, ..problem };
-        let (mut rewards, _) = Baseline::new(plain, &heights).advantages(0.0, run);
+        let plain = Bellman { mixture: None, ..bellman };
+        let (mut rewards, _) = Baseline::new(plain, &heights).advantages(0.0, task);
         // A pair that meets no potential keeps its reward, with no rounding.
         let meets = |state: usize, pair: usize| {
             potential[state] != 0.0 || rows.entries(pair).any(|(next, _)| potential[next] != 0.0)
         };
         for state in 0..rows.states() {
             let apart = rows.pairs(state).filter(|&pair| !meets(state, pair));
-            apart.for_each(|pair| rewards[pair] = problem.rewards[pair]);
+            apart.for_each(|pair| rewards[pair] = bellman.rewards[pair]);
         }
         let mut moved: f64 = 0.0;
         for pair in loops.cancelling.iter().flat_map(|&(state, _)| rows.pairs(state as usize)) {
@@ -241,23 +244,22 @@ impl Total<'_> {
                 moved = moved.max(std::mem::take(&mut rewards[pair]).abs());
             }
         }
-        run.recording = false;
+        task.recording = false;
         let inner = Self { aim: self.aim.part(0.5), ..*self };
-        let mut answer = inner.solve(Problem::new(rows, &rewards, 1.0), Guess::default(), run)?;
+        let mut answer = inner.solve(Bellman::new(rows, &rewards, 1.0), Guess::default(), task)?;
         answer.values.iter_mut().zip(&potential).for_each(|(value, height)| *value += height);
 
-        let chain = Derived::following(problem, &answer.policy);
+        let chain = Derived::following(bellman, &answer.policy);
         let ones = vec![1.0; chain.rewards.len()];
         let counter = Self { aim: Aim::within(1.0), must_end: false, ..*self };
-        let counting = Problem::new(&chain.rows, &ones, 1.0);
-        let steps = run.aside(|run| counter.solve(counting, Guess::default(), run))?.values;
+        let counting = Bellman::new(&chain.rows, &ones, 1.0);
+        let steps = task.aside(|task| counter.solve(counting, Guess::default(), task))?.values;
         let most_steps =
             steps.iter().filter(|it| it.is_finite()).fold(1.0, |most, it| it.max(most));
-        let taken = answer.policy.iter().map(|&pair| pair as usize).enumerate();
-        let rounded = taken.filter(|&(state, pair)| pair != NONE as usize && meets(state, pair));
+        let rounded = rows.chosen_pairs(&answer.policy).filter(|&(state, pair)| meets(state, pair));
         let size =
             rounded.fold(largest(&potential), |most, (_, pair)| rewards[pair].abs().max(most));
-        answer.error += (moved + loops.blur + problem.noise(2.0 * size)) * 2.0 * most_steps;
+        answer.error += (moved + loops.blur + bellman.noise(2.0 * size)) * 2.0 * most_steps;
         // Adding the potential rounds a value a second time.
         answer.own_errors.resize(answer.values.len(), 0.0);
         for (error, value) in answer.own_errors.iter_mut().zip(&answer.values) {
@@ -268,16 +270,16 @@ impl Total<'_> {
 }
 
 impl Loops {
-    /// Judges the end components of a model that has no free loops.
-    fn find(problem: Problem, reverse: &Reverse, run: &mut Run) -> Result<Self> {
-        let (rows, mut loops) = (problem.rows, Self::default());
-        let pays = |pair: &usize| problem.rewards[*pair] > 0.0;
+    /// Classifies the end components of a model that has no free loops.
+    fn find(bellman: Bellman, reverse: &Reverse, task: &mut Task) -> Result<Self> {
+        let (rows, mut loops) = (bellman.rows, Self::default());
+        let pays = |pair: &usize| bellman.rewards[*pair] > 0.0;
         let may_recur =
             |pair: usize| rows.row(pair).0.iter().all(|&to| !rows.is_terminal(to as usize));
-        if problem.always_ends || !(0..rows.pair_count()).filter(pays).any(may_recur) {
+        if bellman.always_ends || !(0..rows.pair_count()).filter(pays).any(may_recur) {
             return Ok(loops);
         }
-        let ends = EndComponents::new(rows, reverse, vec![true; rows.pair_count()], run)?;
+        let ends = EndComponents::new(rows, reverse, vec![true; rows.pair_count()], task)?;
         let paying = |&component: &usize| ends.pairs(rows, component).any(|pair| pays(&pair));
         let paying: Vec<usize> = (0..ends.len()).filter(paying).collect();
         if paying.is_empty() {
@@ -285,11 +287,13 @@ impl Loops {
         }
 
         // A loop without costs gains, however rarely it pays: that takes no arithmetic.
-        let costless = problem.rewards.iter().map(|&reward| reward >= 0.0).collect();
-        let costless = EndComponents::new(rows, reverse, costless, run)?;
+        let costless = bellman.rewards.iter().map(|&reward| reward >= 0.0).collect();
+        let costless = EndComponents::new(rows, reverse, costless, task)?;
         let payments = (0..costless.len()).filter_map(|c| costless.pairs(rows, c).find(pays));
         let mut policy = vec![NONE; rows.states()];
-        payments.for_each(|pair| policy[reverse.owner[pair] as usize] = pair as u32);
+        for (state, pair) in payments.map(|pair| (reverse.owner[pair] as usize, pair)) {
+            policy[state] = pair as u32 - rows.first_pair[state];
+        }
         for allowed in [&costless.inside, &ends.inside] {
             let settled = (0..rows.end()).filter(|&state| policy[state as usize] != NONE);
             let layers = reverse.layers(settled, |pair| allowed[pair]);
@@ -302,9 +306,9 @@ impl Loops {
                 loops.gaining.extend(members.iter().map(|&state| (state, policy[state as usize])));
                 continue;
             }
-            let part = Derived::of_states(problem, members, &places, |pair| ends.inside[pair]);
-            let slack = members.iter().map(|&state| problem.reward_error(state as usize));
-            let gain = average::sign_of_gain(part, slack.fold(0.0, f64::max), run)?;
+            let part = Derived::of_states(bellman, members, &places, |pair| ends.inside[pair]);
+            let slack = members.iter().map(|&state| bellman.reward_error(state as usize));
+            let gain = average::sign_of_gain(part, slack.fold(0.0, f64::max), task)?;
             if gain.low > 0.0 {
                 loops.gaining.extend(members.iter().copied().zip(gain.policy));
             } else if gain.high >= 0.0 {

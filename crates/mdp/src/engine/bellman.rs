@@ -1,21 +1,17 @@
-//! The Bellman operator, (Tv)(s) = max_a r(s,a) + γ Σ p(s'|s,a) v(s'), and its rounding error.
+//! The Bellman operator of a stored matrix, and its rounding error.
 
 use std::ops::Range;
 
-use super::{Mixture, Run};
 use crate::error::{Error, Result};
 use crate::memory;
 use crate::model::{Rows, sparse_dot};
-use crate::team::Pieces;
-
-/// The pair that a terminal state chooses.
-pub const NONE: u32 = u32::MAX;
-/// The largest relative error of one floating-point operation.
-pub const ROUNDING: f64 = f64::EPSILON / 2.0;
+use crate::operator::{Iterate, NONE, ROUNDING, Residual, first_best};
+use crate::parts::Pieces;
+use crate::task::Task;
 
 /// Rewards to maximise over some rows.
 #[derive(Clone, Copy)]
-pub struct Problem<'a> {
+pub struct Bellman<'a> {
     pub rows: &'a Rows,
     pub rewards: &'a [f64],
     pub gamma: f64,
@@ -29,99 +25,33 @@ pub struct Problem<'a> {
     pub temperature: f64,
 }
 
-/// The range of Tv − v, with the largest magnitude in v and Tv.
-#[derive(Clone, Copy, Debug)]
-pub struct Residual {
-    pub low: f64,
-    pub high: f64,
-    pub size: f64,
+/// A model and a stochastic policy, before they were rounded into one reward process.
+#[derive(Clone, Copy)]
+pub struct Mixture<'a> {
+    pub rows: &'a Rows,
+    pub rewards: &'a [f64],
+    pub weights: &'a [f64],
+    /// If the process has only some of the model's states: those, and the place of each among them.
+    pub part: Option<(&'a [u32], &'a [u32])>,
 }
 
-/// Values, their backup, and the pair that each state chooses.
-#[derive(Clone)]
-pub struct Iterate {
-    pub values: Vec<f64>,
-    pub next: Vec<f64>,
-    pub policy: Vec<u32>,
-    /// Whether the policy is believed to be nearly optimal.
-    pub is_warm: bool,
-}
-
-// Plain comparisons compile to one instruction, which `f64::max` does not.
-#[inline(always)]
-pub fn larger<T: PartialOrd>(a: T, b: T) -> T {
-    if b > a { b } else { a }
-}
-
-/// The largest magnitude in `values`.
-#[inline(always)]
-pub fn largest(values: &[f64]) -> f64 {
-    let (blocks, rest) = values.as_chunks::<8>();
-    let widen = |most: [f64; 8], block: &[f64; 8]| {
-        std::array::from_fn(|lane| larger(most[lane], block[lane].abs()))
-    };
-    blocks
-        .iter()
-        .fold([0.0; 8], widen)
-        .iter()
-        .chain(rest)
-        .fold(0.0, |most, v| larger(most, v.abs()))
-}
-
-impl Residual {
-    pub const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY, size: 0.0 };
-
-    /// The residual before any state is counted. The end of an episode is a state that never moves.
-    pub fn of_end(rows: &Rows) -> Self {
-        if rows.ends { Self { low: 0.0, high: 0.0, size: 0.0 } } else { Self::EMPTY }
+impl Mixture<'_> {
+    /// The pairs that the policy takes in the process's `state`.
+    pub fn taken(&self, state: usize) -> impl Iterator<Item = usize> {
+        let state = self.part.map_or(state, |(members, _)| members[state] as usize);
+        self.rows.pairs(state).filter(|&pair| self.weights[pair] > 0.0)
     }
 
-    #[inline(always)]
-    pub fn add(&mut self, old: f64, new: f64) {
-        self.low = -larger(-self.low, old - new);
-        self.high = larger(self.high, new - old);
-        self.size = larger(self.size, larger(old.abs(), new.abs()));
-    }
-
-    /// The residual of a step from `old` to `new`.
-    pub fn between(old: &[f64], new: &[f64]) -> Self {
-        let ((old_blocks, old_rest), (new_blocks, new_rest)) =
-            (old.as_chunks::<8>(), new.as_chunks::<8>());
-        let [fall, high, size] = crate::vectorized(
-            #[inline(always)]
-            || {
-                let [mut falls, mut rises, mut sizes] = [[f64::NEG_INFINITY; 8]; 3];
-                for (old, new) in old_blocks.iter().zip(new_blocks) {
-                    for lane in 0..8 {
-                        falls[lane] = larger(falls[lane], old[lane] - new[lane]);
-                        rises[lane] = larger(rises[lane], new[lane] - old[lane]);
-                        sizes[lane] = larger(sizes[lane], larger(old[lane].abs(), new[lane].abs()));
-                    }
-                }
-                [falls, rises, sizes]
-            },
-        )
-        .map(|lanes| lanes.into_iter().fold(lanes[0], larger));
-        let mut residual = Self { low: -fall, high, size: size.max(0.0) };
-        old_rest.iter().zip(new_rest).for_each(|(&old, &new)| residual.add(old, new));
-        residual
-    }
-
-    pub fn merge(self, other: Self) -> Self {
-        let Self { low, high, size } = other;
-        Self { low: self.low.min(low), high: self.high.max(high), size: self.size.max(size) }
-    }
-
-    pub fn span(self) -> f64 {
-        self.high - self.low
-    }
-
-    pub fn magnitude(self) -> f64 {
-        self.high.max(-self.low)
+    /// The share by which rounding the mix can change the visits to any state. Each is a ratio of
+    /// sums of products with one factor from each row (the Markov chain tree theorem).
+    pub fn distortion(&self) -> f64 {
+        let per_row = 4.0 * ROUNDING + 2.0 * self.rows.defect;
+        2.0 * (self.rows.probabilities.len() as f64 * ROUNDING
+            + self.rows.states() as f64 * per_row)
     }
 }
 
-impl<'a> Problem<'a> {
+impl<'a> Bellman<'a> {
     pub fn new(rows: &'a Rows, rewards: &'a [f64], gamma: f64) -> Self {
         Self {
             rows,
@@ -149,20 +79,20 @@ impl<'a> Problem<'a> {
         self.rewards[pair] + self.gamma * self.rows.expect(pair, values)
     }
 
-    /// [`Problem::q`] among values that may be infinite, which no discount changes.
+    /// [`Bellman::q`] among values that may be infinite, which no discount changes.
     #[inline(always)]
     pub fn q_with_infinities(&self, pair: usize, values: &[f64]) -> f64 {
         let later = self.rows.expect(pair, values);
         if later.is_finite() { self.rewards[pair] + self.gamma * later } else { later }
     }
 
-    /// The first of the best pairs of `state`, with its q.
+    /// The first of the best actions of `state`, with its q.
     #[inline(always)]
     pub fn best(&self, state: usize, values: &[f64]) -> (u32, f64) {
         self.best_noting(state, values, |_, _| {})
     }
 
-    /// [`Problem::best`], which also lets `note` see each pair's q.
+    /// [`Bellman::best`], which also lets `note` see each pair's q.
     #[inline(always)]
     pub fn best_noting(
         &self,
@@ -197,19 +127,31 @@ impl<'a> Problem<'a> {
         )
     }
 
-    /// Sets `next` to the q of each pair in `policy`.
+    /// Sets `next` to the q of each action in `policy`. Both begin at the state `first`.
     #[inline(never)]
-    pub fn follow(&self, policy: &[u32], values: &[f64], next: &mut [f64]) {
-        for (index, (next, &pair)) in next.iter_mut().zip(policy).enumerate() {
-            self.rows.prefetch(&policy[index..]);
-            *next = if pair == NONE { 0.0 } else { self.q(pair as usize, values) };
+    pub fn follow(&self, first: usize, policy: &[u32], values: &[f64], next: &mut [f64]) {
+        let starts = &self.rows.first_pair[first..][..policy.len()];
+        let pair = |at: usize| Some(*policy.get(at)? as usize + starts[at] as usize);
+        for (at, (next, &action)) in next.iter_mut().zip(policy).enumerate() {
+            self.rows.prefetch(|steps| pair(at + steps));
+            *next = pair(at).filter(|_| action != NONE).map_or(0.0, |pair| self.q(pair, values));
         }
+    }
+
+    /// The reward of each state that acts under `policy`.
+    pub fn chosen_rewards(&self, policy: &[u32]) -> impl Iterator<Item = f64> {
+        self.rows.chosen_pairs(policy).map(|(_, pair)| self.rewards[pair])
     }
 
     /// The greedy policy for values of 0.
     pub fn best_rewarded(&self) -> Vec<u32> {
         let best = |state| first_best(self.rows.pairs(state), |pair| self.rewards[pair]).0;
         memory::collect((0..self.rows.states()).map(best))
+    }
+
+    /// A sum of k products, the discount and the reward make k + 2 roundings of a backup's terms.
+    pub fn relative_rounding(&self) -> f64 {
+        (self.rows.longest as f64 + 2.01) * ROUNDING + self.rows.defect
     }
 
     /// The most by which rounding can move a backup or its residual, among values up to `size`.
@@ -242,17 +184,17 @@ impl<'a> Problem<'a> {
     }
 
     /// Sets `iterate.next` to T applied to `iterate.values`, and the policy to the greedy one.
-    pub fn backup(&self, iterate: &mut Iterate, run: &mut Run) -> Result<Residual> {
+    pub fn backup(&self, iterate: &mut Iterate, task: &mut Task) -> Result<Residual> {
         let values = &iterate.values[..];
         let (mut next, mut policy) = (Pieces(&mut iterate.next), Pieces(&mut iterate.policy));
         let parts = self.rows.parts().into_iter();
         let parts =
             parts.map(|states| (next.take(states.len()), policy.take(states.len()), states));
-        let found = run.team.map(parts, |(next, policy, states)| {
+        let found = task.pool.map(parts, |(next, policy, states)| {
             self.back_up(states.clone(), values, next, policy);
             Residual::between(&values[states], next)
         });
-        self.conclude(found, run)
+        self.conclude(found, task)
     }
 
     #[inline(never)]
@@ -263,13 +205,13 @@ impl<'a> Problem<'a> {
     }
 
     /// Joins the residuals of the parts of a backup, and counts it.
-    pub fn conclude(&self, parts: Vec<Residual>, run: &mut Run) -> Result<Residual> {
-        let residual = parts.into_iter().fold(Residual::of_end(self.rows), Residual::merge);
+    pub fn conclude(&self, parts: Vec<Residual>, task: &mut Task) -> Result<Residual> {
+        let residual = parts.into_iter().fold(Residual::empty(self.rows.ends), Residual::merge);
         if !(residual.size < 1e300 && residual.span() >= 0.0) {
             return Err(Error::overflow());
         }
-        run.swept(self.outcome_count(), residual, self.gamma)?;
-        Ok(residual)
+        task.swept(residual, self.gamma);
+        task.worked(self.outcome_count()).map(|()| residual)
     }
 
     /// What `state` is worth if it keeps to `pair` until it leaves, given the other `values`.
@@ -294,37 +236,5 @@ impl<'a> Problem<'a> {
         let stays = |(next, probability)| if next == state { probability } else { 0.0 };
         let leaves = 1.0 - self.gamma * self.rows.entries(pair).map(stays).sum::<f64>();
         if leaves > 1e-14 { value + (q - value) / leaves } else { q }
-    }
-}
-
-/// The first of the best `pairs`, with its q. `q` sees each of them once, in order.
-#[inline(always)]
-pub fn first_best(pairs: Range<usize>, mut q: impl FnMut(usize) -> f64) -> (u32, f64) {
-    if pairs.is_empty() {
-        return (NONE, 0.0);
-    }
-    let (mut best, mut most) = (pairs.start, f64::NEG_INFINITY);
-    for pair in pairs {
-        let q = q(pair);
-        (best, most) = (std::hint::select_unpredictable(q > most, pair, best), larger(most, q));
-    }
-    (best as u32, most)
-}
-
-impl Iterate {
-    /// Values of 0, with `policy`.
-    pub fn new(policy: Vec<u32>) -> Self {
-        let zeros = || memory::zeros(policy.len() + 1);
-        Self { values: zeros(), next: zeros(), policy, is_warm: false }
-    }
-
-    /// Values of 0, with a `policy` that is believed to be nearly optimal.
-    pub fn warm(policy: Vec<u32>) -> Self {
-        Self { is_warm: true, ..Self::new(policy) }
-    }
-
-    /// Makes the backup the present values.
-    pub fn advance(&mut self) {
-        std::mem::swap(&mut self.values, &mut self.next);
     }
 }

@@ -4,42 +4,18 @@
 
 use std::ops::Range;
 
+use super::Bellman;
 use super::wide::{MOST_WORDS, Sum, WideValues};
-use super::{Problem, ROUNDING, Run};
 use crate::memory;
-use crate::model::Rows;
-use crate::team::Pieces;
+use crate::operator::{ROUNDING, larger, largest};
+use crate::task::Task;
 
-/// A model and a stochastic policy, before they were rounded into one reward process.
-#[derive(Clone, Copy)]
-pub struct Mixture<'a> {
-    pub rows: &'a Rows,
-    pub rewards: &'a [f64],
-    pub weights: &'a [f64],
-    /// If the process has only some of the model's states: those, and the place of each among them.
-    pub part: Option<(&'a [u32], &'a [u32])>,
-}
-
-impl Mixture<'_> {
-    /// The pairs that the policy takes in the process's `state`.
-    pub fn taken(&self, state: usize) -> impl Iterator<Item = usize> {
-        let state = self.part.map_or(state, |(members, _)| members[state] as usize);
-        self.rows.pairs(state).filter(|&pair| self.weights[pair] > 0.0)
-    }
-
-    /// The share by which rounding the mix can change the visits to any state. Each is a ratio of
-    /// sums of products with one factor from each row (the Markov chain tree theorem).
-    pub fn distortion(&self) -> f64 {
-        let per_row = 4.0 * ROUNDING + 2.0 * self.rows.defect;
-        2.0 * (self.rows.probabilities.len() as f64 * ROUNDING
-            + self.rows.states() as f64 * per_row)
-    }
-}
+use crate::parts::Pieces;
 
 /// Values, to measure the pairs of a problem against.
 #[derive(Clone, Copy)]
 pub struct Baseline<'a> {
-    pub problem: Problem<'a>,
+    pub bellman: Bellman<'a>,
     pub values: &'a WideValues,
     /// A further chance of ending with each step, which may be far too small to take from γ.
     pub leak: f64,
@@ -48,38 +24,38 @@ pub struct Baseline<'a> {
 }
 
 impl<'a> Baseline<'a> {
-    pub fn new(problem: Problem<'a>, values: &'a WideValues) -> Self {
-        Self { problem, values, leak: 0.0, bonus: 0.0 }
+    pub fn new(bellman: Bellman<'a>, values: &'a WideValues) -> Self {
+        Self { bellman, values, leak: 0.0, bonus: 0.0 }
     }
 
     /// The advantage of each pair, and a limit on the error of any of them beyond four roundings of
     /// its own size. That is at most `wanted`, if the widest numbers allow.
-    pub fn advantages(&self, wanted: f64, run: &Run) -> (Vec<f64>, f64) {
-        let rows = self.problem.rows;
+    pub fn advantages(&self, wanted: f64, task: &Task) -> (Vec<f64>, f64) {
+        let rows = self.bellman.rows;
         let mut advantages = memory::zeros(rows.pair_count());
         let mut pieces = Pieces(&mut advantages);
         let parts = rows.parts().into_iter();
         let parts = parts.map(|states| (pieces.take(rows.pairs_of(&states).len()), states));
         let plain = self.values.leading();
-        let noise = self.problem.noise(super::largest(&plain));
-        let is_plain = self.problem.mixture.is_none() && noise <= wanted;
-        let errors = run.team.map(parts, |(advantages, states)| {
+        let noise = self.bellman.noise(largest(&plain));
+        let is_plain = self.bellman.mixture.is_none() && noise <= wanted;
+        let errors = task.pool.map(parts, |(advantages, states)| {
             if !is_plain {
                 return self.fill(advantages, states, wanted);
             }
             let first = rows.pairs_of(&states).start;
             for state in states {
                 let note = |pair: usize, q: f64| advantages[pair - first] = q - plain[state];
-                self.problem.best_noting(state, &plain, note);
+                self.bellman.best_noting(state, &plain, note);
             }
             noise
         });
-        (advantages, super::largest(&errors))
+        (advantages, largest(&errors))
     }
 
     /// [`Baseline::advantages`] for some states, in wide numbers.
     fn fill(&self, advantages: &mut [f64], states: Range<usize>, wanted: f64) -> f64 {
-        let rows = self.problem.rows;
+        let rows = self.bellman.rows;
         let unexplained = |advantage: f64, error: f64| error - ROUNDING * advantage.abs();
         let will_do = |advantage, error| unexplained(advantage, error) <= wanted;
         // The dispatch turns `mul_add` into one instruction where the processor has it.
@@ -91,7 +67,7 @@ impl<'a> Baseline<'a> {
                     for pair in rows.pairs(state) {
                         let (advantage, error) = self.advantage(state, pair, will_do);
                         advantages[pair - first] = advantage;
-                        most = super::larger(most, unexplained(advantage, error));
+                        most = larger(most, unexplained(advantage, error));
                     }
                 }
                 most
@@ -132,7 +108,7 @@ impl<'a> Baseline<'a> {
 
     #[inline(always)]
     fn in_words<const K: usize>(&self, state: usize, pair: usize) -> (f64, f64) {
-        let Problem { rows, rewards, mixture, .. } = self.problem;
+        let Bellman { rows, rewards, mixture, .. } = self.bellman;
         let Some(mixture) = mixture else {
             let (mut scaled, excess) = self.scaled::<K>(state, rewards[pair], rows.entries(pair));
             return (scaled.value() / (1.0 + excess.words[0]), scaled.error());
@@ -175,7 +151,7 @@ impl<'a> Baseline<'a> {
             now.add_product(0, -self.leak, self.values.get(state));
         }
         let mut sum = now;
-        sum.add_multiple(0, self.problem.gamma, &later);
+        sum.add_multiple(0, self.bellman.gamma, &later);
         excess.value();
         for (level, &word) in excess.words.iter().enumerate().filter(|(_, word)| **word != 0.0) {
             sum.add_multiple(level + 1, word, &now);

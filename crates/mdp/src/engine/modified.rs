@@ -1,97 +1,132 @@
-//! Modified policy iteration (Puterman and Shin): follow a policy for some sweeps, then improve
-//! it. Only the span of the residual has to shrink, and it does so as fast as the process mixes.
+//! The stored matrix as an [`Operator`]. It backs up with action elimination, and follows a policy
+//! by sweeps in single precision, with Anderson steps once those are slow.
 
+use super::Bellman;
+use super::action_elimination::ActionElimination;
 use super::correction::Correction;
-use super::pace::Pace;
-use super::patience::Stint;
-use super::{Ceilings, Iterate, NONE, Patience, Problem, Residual, Run, largest};
-use crate::{Method, Result};
+use super::rate::Rate;
+use crate::Result;
+use crate::operator::{self, Iterate, NONE, Operator, Residual, largest};
+use crate::task::Task;
 
-/// A policy is followed until the span has fallen by this factor, or for so many sweeps.
-const REDUCTION: f64 = 0.09;
-const MOST_SWEEPS: usize = 72;
-/// Where there is nothing to choose, a backup only wins back the digits that sweeps lack.
-const MOST_SWEEPS_WITHOUT_CHOICES: usize = 300;
-/// The factor after a backup that found next to nothing to improve.
-const CALM_REDUCTION: f64 = 0.003;
+/// The forcing term while the policy changes, and once it is stable.
+const FORCING: [f64; 2] = [0.09, 0.003];
+/// The most sweeps under one policy, and where there is nothing to choose: a backup then only wins
+/// back the digits that sweeps lack.
+const MOST_SWEEPS: [usize; 2] = [72, 300];
 /// A residual below this share of the correction is lost in single precision.
 const PRECISION: f64 = 1e-6;
-/// `auto` moves on once it has tried so many policies.
-const MOST_ROUNDS: usize = 40;
-/// The sweeps between two leaps.
-const STRIDE: usize = 6;
-/// With fewer sweeps than this to go, leaping would not pay.
+/// The sweeps between two Anderson steps.
+const PERIOD: usize = 6;
+/// With fewer sweeps than this to go, they would not pay.
 const FEW_SWEEPS: f64 = 30.0;
-/// With more than this, it is worth looking for a shortcut.
-const MANY_SWEEPS: f64 = 60.0;
 
-/// Returns the last residual, or nothing if `auto` had better go on by another method: that is
-/// when its `patience` runs out, or it foresees a few sweeps and there `is_a_shortcut`.
-pub fn policy_iteration(
-    problem: Problem,
-    iterate: &mut Iterate,
-    target: f64,
-    patience: &mut Patience,
-    is_a_shortcut: impl Fn() -> bool,
-    run: &mut Run,
-) -> Result<Option<Residual>> {
-    let (is_auto, has_choices) = (run.method == Method::Auto, problem.has_choices());
-    let is_relative = !problem.rows.ends && !iterate.policy.contains(&NONE);
-    let (mut reduction, most_sweeps) =
-        if has_choices { (REDUCTION, MOST_SWEEPS) } else { (0.0, MOST_SWEEPS_WITHOUT_CHOICES) };
-    let (mut correction, mut ceilings) = (Correction::new(problem), Ceilings::new(problem));
-    let (mut residual, mut pace, mut leaps) = (start(problem, iterate), Pace::default(), false);
-    for round in 0..if is_auto { MOST_ROUNDS } else { usize::MAX } {
-        let goal = target.max(problem.noise(residual.size));
-        let enough = (residual.span() * reduction).max(goal / 2.0);
-        pace.begin_policy(residual.span(), goal);
-        correction.begin(iterate, residual, run);
-        // The sweeps under this policy since leaping began.
-        let mut leaping = 0;
-        while pace.span() > enough && pace.sweeps() < most_sweeps {
-            if leaps && leaping % STRIDE == 0 {
-                correction.leap(leaping / STRIDE, is_relative, run);
+pub struct StoredOperator<'a> {
+    bellman: Bellman<'a>,
+    pub elimination: Option<ActionElimination<'a>>,
+    correction: Correction<'a>,
+    has_choices: bool,
+    extrapolates: bool,
+    pub rate: Rate,
+    /// Asked after each sweep under a policy whether to give up.
+    pub stops: Option<&'a mut dyn FnMut(&Rate) -> bool>,
+}
+
+impl<'a> StoredOperator<'a> {
+    pub fn new(bellman: Bellman<'a>, eliminates_actions: bool) -> Self {
+        Self {
+            bellman,
+            elimination: eliminates_actions.then(|| ActionElimination::new(bellman)),
+            correction: Correction::new(bellman),
+            has_choices: bellman.has_choices(),
+            extrapolates: false,
+            rate: Rate::default(),
+            stops: None,
+        }
+    }
+
+    /// Begins with the policy of `iterate`. Returns the last residual, unless it is stopped.
+    pub fn modified_policy_iteration(
+        &mut self,
+        iterate: &mut Iterate,
+        target: f64,
+        task: &mut Task,
+    ) -> Result<Option<Residual>> {
+        let (bellman, Iterate { values, next, policy, .. }) = (self.bellman, &mut *iterate);
+        if largest(values) > 0.0 {
+            bellman.follow(0, policy, values, next);
+        } else {
+            let chosen = bellman.rows.chosen_pairs(policy);
+            chosen.for_each(|(state, pair)| next[state] = bellman.rewards[pair]);
+        }
+        let first = Residual::between(&values[..policy.len()], &next[..policy.len()]);
+        let first = first.merge(Residual::empty(bellman.rows.ends));
+        operator::modified_policy_iteration(
+            self,
+            iterate,
+            first,
+            task,
+            |this, _, residual, task| {
+                let is_over = bellman.is_settled(residual, target) || task.is_exhausted();
+                this.rate.target = target.max(bellman.noise(residual.size));
+                (!is_over || this.rate.policies == 0).then_some(this.rate.target / 2.0)
+            },
+        )
+    }
+}
+
+impl Operator for StoredOperator<'_> {
+    fn gamma(&self) -> f64 {
+        self.bellman.gamma
+    }
+
+    fn backup(&mut self, iterate: &mut Iterate, task: &mut Task) -> Result<Residual> {
+        match &mut self.elimination {
+            Some(elimination) => elimination.backup(iterate, task),
+            None => self.bellman.backup(iterate, task),
+        }
+    }
+
+    fn follow(
+        &mut self,
+        iterate: &mut Iterate,
+        residual: Residual,
+        goal: f64,
+        task: &mut Task,
+    ) -> Result<Option<f64>> {
+        let Self { bellman, correction, rate, .. } = self;
+        let is_relative = || !bellman.rows.ends && !iterate.policy.contains(&NONE);
+        let is_relative = std::cell::LazyCell::new(is_relative);
+        rate.begin_policy(residual.span());
+        correction.begin(iterate, residual, task);
+        // The sweeps under this policy since extrapolation began.
+        let (mut since, mut is_stopped) = (0, false);
+        let most_sweeps = MOST_SWEEPS[usize::from(!self.has_choices)];
+        while rate.span() > goal && rate.sweeps() < most_sweeps && !is_stopped {
+            if self.extrapolates && since % PERIOD == 0 {
+                correction.extrapolate(since / PERIOD, *is_relative, task);
             }
-            leaping += usize::from(leaps);
-            let left = correction.sweep(run)?;
-            pace.observe(left.span());
+            since += usize::from(self.extrapolates);
+            let left = correction.sweep(task)?;
+            rate.observe(left.span());
             if left.span() <= PRECISION * left.size {
                 break;
             }
-            let Some(to_go) = pace.to_go().filter(|_| is_auto) else { continue };
-            // The pace says most before any leap, and at the end of a stride after several.
-            let has_leapt = leaping > 4 * STRIDE && leaping % STRIDE == 0;
-            let stint = Stint { round, policy: &iterate.policy, share: ceilings.share, has_leapt };
-            if (leaping <= STRIDE || has_leapt) && patience.runs_out(to_go, &pace, stint)
-                || to_go > MANY_SWEEPS && is_a_shortcut()
-            {
-                correction.add_to(&mut iterate.values);
-                return Ok(None);
+            // An Anderson step widens the span for a few sweeps, so the rate shows only before one.
+            if rate.sweeps() >= 2 && (since <= PERIOD || since % PERIOD == 0) {
+                is_stopped = self.stops.as_mut().is_some_and(|stops| stops(rate));
+                self.extrapolates |= rate.sweeps_left() > FEW_SWEEPS;
             }
-            leaps |= to_go > FEW_SWEEPS;
         }
-        correction.add_to(&mut iterate.values);
-        residual = ceilings.backup(iterate, run)?;
-        if problem.is_settled(residual, target) || run.is_exhausted() {
-            return Ok(Some(residual));
-        }
-        if has_choices {
-            reduction =
-                if residual.span() < 1.5 * pace.span() { CALM_REDUCTION } else { REDUCTION };
-        }
+        correction.add_to(&mut iterate.values, task);
+        Ok((!is_stopped).then(|| rate.span()))
     }
-    Ok(None)
-}
 
-/// One step under the policy that `iterate` starts with.
-fn start(problem: Problem, iterate: &mut Iterate) -> Residual {
-    let Iterate { values, next, policy, .. } = iterate;
-    if largest(values) > 0.0 {
-        problem.follow(policy, values, next);
-    } else {
-        let reward = |&pair: &u32| *problem.rewards.get(pair as usize).unwrap_or(&0.0);
-        next.iter_mut().zip(&*policy).for_each(|(next, pair)| *next = reward(pair));
+    fn forcing(&self, is_stable: bool) -> f64 {
+        if self.has_choices { FORCING[usize::from(is_stable)] } else { 0.0 }
     }
-    Residual::between(&values[..policy.len()], &next[..policy.len()])
-        .merge(Residual::of_end(problem.rows))
+
+    fn rounding(&self, size: f64) -> f64 {
+        self.bellman.relative_rounding() * size + self.bellman.slack
+    }
 }

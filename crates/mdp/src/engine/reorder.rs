@@ -1,9 +1,11 @@
 //! Another numbering of the states, which suits sweeps in place better than the model's own.
 
-use super::{Iterate, NONE, Problem, Run};
+use super::Bellman;
 use crate::memory;
 use crate::model::Rows;
-use crate::team::Pieces;
+use crate::operator::Iterate;
+use crate::parts::Pieces;
+use crate::task::Task;
 
 pub struct Order {
     /// The old number of each new one.
@@ -20,16 +22,16 @@ impl Order {
         Self { states, places }
     }
 
-    /// The rows and rewards of `problem` in this order, padded to `width` outcomes unless that is 0.
+    /// The rows and rewards of `bellman` in this order, padded to `width` outcomes unless that is 0.
     /// A pair for which `repeats` gives more than 1 is scaled by that, and loses its self-loop.
     pub fn copy(
         &self,
-        problem: Problem,
+        bellman: Bellman,
         width: usize,
         repeats: impl Fn(usize, usize) -> f64 + Sync,
-        run: &Run,
+        task: &Task,
     ) -> (Rows, Vec<f64>) {
-        let old = problem.rows;
+        let old = bellman.rows;
         let mut rows = Rows::like(old, old.states(), old.pair_count(), 0);
         let mut end = 0;
         for (place, &state) in self.states.iter().enumerate() {
@@ -54,7 +56,7 @@ impl Order {
             let len = (rows.first_outcome[pairs.end] - rows.first_outcome[pairs.start]) as usize;
             (pieces.0.take(len), pieces.1.take(len), pieces.2.take(pairs.len()), states)
         });
-        run.team.map(parts, |(successors, probabilities, rewards, states)| {
+        task.pool.map(parts, |(successors, probabilities, rewards, states)| {
             // With the sources listed first, the processor can fetch several of them at once.
             let mut sources = Vec::with_capacity(rewards.len());
             for (place, &state) in states.clone().zip(&self.states[states]) {
@@ -66,13 +68,13 @@ impl Order {
                 sources.iter().zip(rewards).enumerate()
             {
                 if let Some(&(_, _, pair, (successors, chances))) = sources.get(index + 16) {
-                    memory::prefetch(problem.rewards.as_ptr().wrapping_add(pair));
+                    memory::prefetch(bellman.rewards.as_ptr().wrapping_add(pair));
                     memory::prefetch(successors.as_ptr());
                     memory::prefetch(chances.as_ptr());
                 }
                 let (repeats, end) = (repeats(state, pair), start + row.0.len().max(width));
                 let own_scale = if repeats > 1.0 { 0.0 } else { 1.0 };
-                *reward = problem.rewards[pair] * repeats;
+                *reward = bellman.rewards[pair] * repeats;
                 for (at, (&next, chance)) in (start..).zip(row.0.iter().zip(row.1)) {
                     successors[at] = self.places[next as usize];
                     probabilities[at] =
@@ -85,32 +87,21 @@ impl Order {
         (Rows { successors, probabilities, ..rows }, rewards)
     }
 
-    /// Lets `work` see `iterate` renumbered from the `old` rows to the `new`, in which each state
-    /// has the same pairs.
-    pub fn within<T>(
-        &self,
-        old: &Rows,
-        new: &Rows,
-        iterate: &mut Iterate,
-        work: impl FnOnce(&mut Iterate) -> T,
-    ) -> T {
+    /// Lets `work` see `iterate` in this order.
+    pub fn within<T>(&self, iterate: &mut Iterate, work: impl FnOnce(&mut Iterate) -> T) -> T {
         let mut inner = Iterate::new(memory::zeros(self.states.len()));
         inner.is_warm = iterate.is_warm;
-        carry((iterate, old), (&mut inner, new), &self.states);
+        carry(iterate, &mut inner, &self.states);
         let result = work(&mut inner);
-        carry((&inner, new), (iterate, old), &self.places[..self.states.len()]);
+        carry(&inner, iterate, &self.places[..self.states.len()]);
         result
     }
 }
 
 /// Gives each state of `to` what its entry of `sources` has in `from`.
-fn carry(from: (&Iterate, &Rows), to: (&mut Iterate, &Rows), sources: &[u32]) {
-    let ((from, from_rows), (to, to_rows)) = (from, to);
+fn carry(from: &Iterate, to: &mut Iterate, sources: &[u32]) {
     for (state, source) in sources.iter().map(|&source| source as usize).enumerate() {
         (to.values[state], to.next[state]) = (from.values[source], from.next[source]);
-        to.policy[state] = match from.policy[source] {
-            NONE => NONE,
-            pair => pair - from_rows.first_pair[source] + to_rows.first_pair[state],
-        };
+        to.policy[state] = from.policy[source];
     }
 }

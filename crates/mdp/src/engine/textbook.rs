@@ -1,69 +1,63 @@
-//! Value iteration and policy iteration, step for step as in Sutton and Barto's chapter 4.
+//! Value iteration in place and policy iteration, step for step as in Sutton and Barto's chapter 4.
 
-use super::linear::{Accuracy, Evaluator};
-use super::{Iterate, NONE, Problem, Residual, Run, largest};
-use crate::{Method, Result};
+use super::Bellman;
+use super::linear::{Evaluator, Tolerance};
+use crate::Result;
+use crate::operator::{Iterate, Residual, largest};
+use crate::task::Task;
 
-/// v ← max_a r + γPv, from the old values or, in place, from the newest.
-pub fn value_iteration(
-    problem: Problem,
+/// v ← max_a r + γPv, with each new value used at once.
+pub fn gauss_seidel(
+    bellman: Bellman,
     iterate: &mut Iterate,
     target: f64,
-    run: &mut Run,
+    task: &mut Task,
 ) -> Result<Residual> {
     loop {
-        if run.method == Method::InPlace {
-            let mut change = Residual::EMPTY;
-            for (state, choice) in iterate.policy.iter_mut().enumerate() {
-                let value;
-                (*choice, value) = problem.best(state, &iterate.values);
-                change.add(std::mem::replace(&mut iterate.values[state], value), value);
-            }
-            // Only the size of an in-place change says anything of the residual, not its span.
-            change = change.merge(Residual { low: 0.0, high: 0.0, size: 0.0 });
-            run.swept(problem.outcome_count(), change, problem.gamma)?;
-            run.record(&iterate.values, &iterate.policy)?;
-            if problem.is_settled(change, target) || run.is_exhausted() {
-                return run.aside(|run| problem.backup(iterate, run));
-            }
-        } else {
-            let residual = problem.backup(iterate, run)?;
-            run.record(&iterate.next, &iterate.policy)?;
-            if problem.is_settled(residual, target) || run.is_exhausted() {
-                return Ok(residual);
-            }
-            iterate.advance();
+        // Only the size of an in-place change says anything of the residual, not its span.
+        let mut change = Residual::empty(true);
+        for (state, choice) in iterate.policy.iter_mut().enumerate() {
+            let value;
+            (*choice, value) = bellman.best(state, &iterate.values);
+            change.add(std::mem::replace(&mut iterate.values[state], value), value);
+        }
+        task.swept(change, bellman.gamma);
+        task.worked(bellman.outcome_count())?;
+        task.record(&iterate.values, &iterate.policy)?;
+        if bellman.is_settled(change, target) || task.is_exhausted() {
+            return task.aside(|task| bellman.backup(iterate, task));
         }
     }
 }
 
 /// Evaluates the policy exactly and improves it, until it is stable.
 pub fn policy_iteration(
-    problem: Problem,
+    bellman: Bellman,
     iterate: &mut Iterate,
     target: f64,
-    run: &mut Run,
+    task: &mut Task,
 ) -> Result<Residual> {
-    let mut evaluator = Evaluator::new(problem, &iterate.policy);
+    let mut evaluator = Evaluator::new(bellman, &iterate.policy);
     let mut best_total = f64::NEG_INFINITY;
     let mut idle_rounds = 0;
     loop {
-        evaluator.evaluate(&mut iterate.policy, &mut iterate.values, Accuracy::Direct, run)?;
-        run.record(&iterate.values, &iterate.policy)?;
+        evaluator.evaluate(iterate, Tolerance::Direct, task)?;
+        task.record(&iterate.values, &iterate.policy)?;
         let evaluated = iterate.policy.clone();
-        let residual = problem.backup(iterate, run)?;
+        let residual = bellman.backup(iterate, task)?;
 
         // An action stays until another is clearly better, or ties would never let it end.
-        let margin = problem.noise(largest(&iterate.values)).max(target / 4.0);
-        let clearly_better = |&(state, &old): &(usize, &u32)| {
-            old != NONE && iterate.next[state] > problem.q(old as usize, &iterate.values) + margin
+        let margin = bellman.noise(largest(&iterate.values)).max(target / 4.0);
+        let clearly_better = |&(state, old): &(usize, usize)| {
+            iterate.next[state] > bellman.q(old, &iterate.values) + margin
         };
-        let changes: Vec<_> = evaluated.iter().enumerate().filter(clearly_better).collect();
+        let changes: Vec<_> =
+            bellman.rows.chosen_pairs(&evaluated).filter(clearly_better).collect();
         // The values rise with every change unless it is only their rounding that changes.
         let total: f64 = iterate.values.iter().sum();
         idle_rounds = if total > best_total { 0 } else { idle_rounds + 1 };
         best_total = best_total.max(total);
-        if changes.is_empty() || idle_rounds > 3 || run.is_exhausted() {
+        if changes.is_empty() || idle_rounds > 3 || task.is_exhausted() {
             return Ok(residual);
         }
         let greedy = std::mem::replace(&mut iterate.policy, evaluated.clone());

@@ -1,35 +1,29 @@
 //! Where value spreads outwards from a goal, the states are settled a few layers at a time, and
 //! nothing is spent ahead of the front or behind it. The result is a warm start, often a final one.
 
+use super::Bellman;
 use super::reorder::Order;
-use super::{Iterate, NONE, Problem, Run, largest};
 use crate::graph::{self, Layers, Reverse};
 use crate::model::Rows;
-use crate::{LIMIT, Method, Result};
+use crate::operator::{Iterate, NONE, largest};
+use crate::task::Task;
+use crate::{LIMIT, Result};
 
-/// Fewer layers than this are crossed by a handful of ordinary sweeps.
-const FEWEST_LAYERS: usize = 24;
 /// The layers ahead of the front whose values are guessed, and that a step back may reach.
 const HALO: usize = 2;
 /// A state ahead of the front is guessed to lie this many steps from its neighbour nearer the goal.
-/// Too low a value is mended at once, while too high a one lures the policy and lingers.
+/// Too low a value is corrected at once, while too high a one attracts the policy and decays slowly.
 const DETOUR: i32 = 16;
 /// The front leaves a layer behind after this many sweeps, settled or not.
 const WIDEST_FRONT: usize = 150;
 
-/// The layers around the goal if `method` asks for them or, under `auto`, if there are many and
-/// few steps lead far away from the goal.
-pub fn layers(problem: Problem, method: Method) -> Option<Layers> {
-    let rows = problem.rows;
-    let insist = method == Method::Wavefront;
-    if !insist && (method != Method::Auto || rows.dense || graph::drift(rows).is_some()) {
-        return None;
-    }
-    let goal = Some(goal(problem, insist)).filter(|goal| !goal.is_empty())?;
-    if !insist && is_near_most(rows, &goal) {
-        return None;
-    }
-    let layers = Reverse::new(rows).layers(goal.into_iter(), |_| true);
+/// The layers around a `goal` that is not empty.
+pub fn layers(bellman: Bellman, goal: &[u32]) -> Option<Layers> {
+    (!goal.is_empty()).then(|| Reverse::new(bellman.rows).layers(goal.iter().copied(), |_| true))
+}
+
+/// The share of the steps that lead further from the goal than the front can see, in a sample.
+pub fn share_of_far_steps(rows: &Rows, layers: &Layers) -> f64 {
     let (mut steps, mut far_steps) = (0, 0);
     for state in graph::sample(rows.states()).take(64).filter(|&state| layers.reaches(state)) {
         for &next in rows.neighbours(state) {
@@ -38,43 +32,17 @@ pub fn layers(problem: Problem, method: Method) -> Option<Layers> {
             far_steps += usize::from(far && layers.reaches(next as usize));
         }
     }
-    (insist || layers.starts.len() > FEWEST_LAYERS && far_steps * 50 <= steps).then_some(layers)
+    far_steps as f64 / f64::from(steps.max(1))
 }
 
-/// The layers around the goal, wherever the steps lead, if there are more than `fewest`.
-pub fn deep_layers(problem: Problem, fewest: usize) -> Option<Layers> {
-    let goal = Some(goal(problem, false)).filter(|goal| !goal.is_empty() && !problem.rows.dense)?;
-    let layers = Reverse::new(problem.rows).layers(goal.into_iter(), |_| true);
-    (layers.starts.len() > fewest).then_some(layers)
-}
-
-/// Whether short searches from a few states mostly find the `goal`, which is sorted. The layers
-/// are then likely to be few, and this is far cheaper than counting them.
-fn is_near_most(rows: &Rows, goal: &[u32]) -> bool {
-    let finds_goal = |start: usize| {
-        let mut reached = vec![start as u32];
-        for index in 0..rows.states() / 256 {
-            let Some(&state) = reached.get(index) else { break };
-            if goal.binary_search(&state).is_ok() {
-                return true;
-            }
-            if reached.len() < rows.states() / 256 && state != rows.end() {
-                reached.extend(rows.neighbours(state as usize));
-            }
-        }
-        false
-    };
-    graph::sample(rows.states()).take(16).filter(|&start| finds_goal(start)).count() >= 8
-}
-
-/// The few states whose reward stands out or, failing that, those where episodes end.
-fn goal(problem: Problem, insist: bool) -> Vec<u32> {
-    let rows = problem.rows;
-    let best_reward = |state| problem.rewards[rows.pairs(state)].iter().copied().reduce(f64::max);
+/// The states whose reward stands out, if they are so `few`; failing that, those where episodes end.
+pub fn goal(bellman: Bellman, few: usize) -> Vec<u32> {
+    let rows = bellman.rows;
+    let best_reward = |state| bellman.rewards[rows.pairs(state)].iter().copied().reduce(f64::max);
     let rewards = (0..rows.states()).map(|state| best_reward(state).unwrap_or(0.0));
     let (top, sum) = rewards.clone().fold((f64::MIN, 0.0), |(top, sum), r| (top.max(r), sum + r));
     let threshold = top.midpoint(sum / rows.states() as f64);
-    let few = if insist { rows.states() } else { rows.states() / 20 };
+
     let high = (0..).zip(rewards).filter(|&(_, reward)| reward > threshold).take(few + 1);
     let mut goal: Vec<u32> = high.map(|(state, _)| state).collect();
     if goal.is_empty() || goal.len() > few {
@@ -86,25 +54,26 @@ fn goal(problem: Problem, insist: bool) -> Vec<u32> {
 
 /// Brings the values of `iterate` near their end, layer by layer.
 pub fn settle(
-    problem: Problem,
+    bellman: Bellman,
     iterate: &mut Iterate,
     layers: &Layers,
     target: f64,
-    run: &mut Run,
+    task: &mut Task,
 ) -> Result<()> {
-    let Problem { rows, gamma, .. } = problem;
+    let Bellman { rows, gamma, .. } = bellman;
     // Rows of one length spare the processor a wrong guess at the end of each.
     let padded = rows.pair_count() * rows.longest;
-    let is_even = padded * 2 <= problem.outcome_count() * 3 && padded < LIMIT;
+    let is_even = padded * 2 <= bellman.outcome_count() * 3 && padded < LIMIT;
     // Repeating each pair until it leaves its state keeps the values, and reaches them sooner.
     let repeats = |state: usize, pair| {
         let waits = |(next, chance)| if next == state { chance } else { 0.0 };
         1.0 / (1.0 - gamma * rows.entries(pair).map(waits).sum::<f64>()).max(1e-30)
     };
     let order = Order::new(layers.all_states());
-    let (copy, rewards) = order.copy(problem, if is_even { rows.longest } else { 0 }, repeats, run);
-    order.within(rows, &copy, iterate, |Iterate { values, policy, .. }| {
-        advance(Problem::new(&copy, &rewards, gamma), values, policy, &layers.starts, target, run)
+    let (copy, rewards) =
+        order.copy(bellman, if is_even { rows.longest } else { 0 }, repeats, task);
+    order.within(iterate, |Iterate { values, policy, .. }| {
+        advance(Bellman::new(&copy, &rewards, gamma), values, policy, &layers.starts, target, task)
     })
 }
 
@@ -112,21 +81,21 @@ pub fn settle(
 /// tail that have settled. The states are numbered by layer, and `starts` tells where each begins.
 #[inline(never)]
 fn advance(
-    problem: Problem,
+    bellman: Bellman,
     values: &mut [f64],
     policy: &mut [u32],
     starts: &[usize],
     target: f64,
-    run: &mut Run,
+    task: &mut Task,
 ) -> Result<()> {
-    let (rows, layers) = (problem.rows, starts.len() - 1);
+    let (rows, layers) = (bellman.rows, starts.len() - 1);
     let start = |layer: usize| starts[layer.min(layers)];
-    let on_the_way: f64 = (0..DETOUR).map(|step| problem.gamma.powi(step)).sum();
-    let on_arrival = problem.gamma.powi(DETOUR);
+    let on_the_way: f64 = (0..DETOUR).map(|step| bellman.gamma.powi(step)).sum();
+    let on_arrival = bellman.gamma.powi(DETOUR);
     let mut tail = 0;
     for head in 1..layers + WIDEST_FRONT {
         for state in start(head)..start(head + HALO) {
-            let reward = problem.rewards[rows.pairs(state)].iter().copied().reduce(f64::max);
+            let reward = bellman.rewards[rows.pairs(state)].iter().copied().reduce(f64::max);
             if let Some((&nearest, reward)) = rows.neighbours(state).iter().min().zip(reward) {
                 let nearer = values[nearest as usize];
                 values[state] = nearer.min(on_the_way * reward + on_arrival * nearer);
@@ -134,7 +103,7 @@ fn advance(
         }
         let window = start(tail)..start(head);
         let size = largest(&values[start(tail)..start(tail + 1)]);
-        let negligible = target.max(problem.noise(size)) / 8.0;
+        let negligible = target.max(bellman.noise(size)) / 8.0;
         // Behind the head the policy seldom changes, so three sweeps in four only follow it there.
         let is_full = head % 4 == 1;
         let choosing = if is_full { 0 } else { start(head.saturating_sub(HALO)) };
@@ -142,18 +111,18 @@ fn advance(
         for state in window.clone() {
             let q;
             (policy[state], q) = match policy[state] {
-                pair if state < choosing && pair != NONE => {
-                    (pair, problem.q(pair as usize, values))
+                action if state < choosing && action != NONE => {
+                    (action, bellman.q(rows.pair(state, action), values))
                 }
-                _ => problem.best(state, values),
+                _ => bellman.best(state, values),
             };
             if state < first_moved && (q - values[state]).abs() > negligible {
                 first_moved = state;
             }
             values[state] = q;
         }
-        run.progress.share = (head as f64 / layers as f64).min(1.0);
-        run.worked(8 * window.len())?;
+        task.set_share((head as f64 / layers as f64).min(1.0));
+        task.worked(8 * window.len())?;
         if is_full && first_moved == start(layers) {
             break;
         } else if is_full {

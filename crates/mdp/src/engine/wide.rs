@@ -3,8 +3,8 @@
 
 use std::borrow::Cow;
 
-use super::ROUNDING;
 use crate::memory;
+use crate::operator::ROUNDING;
 
 /// The most words in a number: about 127 digits.
 pub const MOST_WORDS: usize = 8;

@@ -1,8 +1,8 @@
 //! A distribution over the states, carried forward by steps or through continuous time. Nothing is
 //! subtracted, so every entry keeps its digits.
 
-use crate::engine::Run;
 use crate::error::{Result, refuse};
+use crate::task::Task;
 use crate::{Mdp, Policy};
 
 /// So many expected jumps of the uniformised chain are taken at once; e^−x must not underflow.
@@ -27,7 +27,7 @@ impl Forward {
         self.going.iter().zip(&self.ended).map(|(going, ended)| going + ended)
     }
 
-    pub fn step(&mut self, mdp: &Mdp, policy: &Policy, run: &mut Run) -> Result<()> {
+    pub fn step(&mut self, mdp: &Mdp, policy: &Policy, task: &mut Task) -> Result<()> {
         for (state, mass) in self.going.iter_mut().map(std::mem::take).enumerate() {
             if mass > 0.0 && mdp.rows.is_terminal(state) {
                 self.ended[state] += mass;
@@ -38,7 +38,7 @@ impl Forward {
             }
         }
         std::mem::swap(&mut self.going, &mut self.spare);
-        run.worked(mdp.outcome_count())
+        task.worked(mdp.outcome_count())
     }
 }
 
@@ -92,7 +92,7 @@ impl<'a> Jumps<'a> {
     }
 
     /// Lets `time` pass, and returns the distribution then.
-    pub fn after(&mut self, time: f64, run: &mut Run) -> Result<Vec<f64>> {
+    pub fn after(&mut self, time: f64, task: &mut Task) -> Result<Vec<f64>> {
         let (mdp, expected) = (self.mdp, time / self.shortest);
         if expected > MOST_JUMPS {
             refuse!(
@@ -117,7 +117,7 @@ impl<'a> Jumps<'a> {
                 now = self.arrive(&arrivals, now);
                 count += 1.0;
                 chance *= mean / count;
-                run.worked(mdp.outcome_count())?;
+                task.worked(mdp.outcome_count())?;
             }
         }
         let (going, ended) = self.masses.split_at(mdp.pair_count());

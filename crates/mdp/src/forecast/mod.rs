@@ -9,10 +9,10 @@ use std::borrow::Cow;
 pub(crate) use forward::{Forward, Jumps};
 pub use simulation::{Simulation, Steps};
 
-use crate::engine::Run;
 use crate::error::{Error, Result, refuse};
 use crate::questions::{self, Figure};
 use crate::solve::Accuracy;
+use crate::task::Task;
 use crate::{Chain, Clock, Criterion, Mdp, Options, Policy, Solution, check_memory};
 
 /// A model under some policies, from its start.
@@ -33,6 +33,7 @@ impl<'a> Forecast<'a> {
         options: &'a Options,
     ) -> Result<Self> {
         policies.iter().try_for_each(|policy| policy.check_fits(mdp))?;
+        answer.check_fits(mdp)?;
         if ![1, answer.stages()].contains(&policies.len()) {
             refuse!("there are {} policies for {} stages", policies.len(), answer.stages());
         }
@@ -84,7 +85,7 @@ impl<'a> Forecast<'a> {
     /// continuous time, at those times. The default is the horizon. An episode that has ended rests
     /// where it ended. Each entry is right to [`Forecast::trace_bound`].
     pub fn trace(&self, steps: Option<usize>) -> Result<Vec<f64>> {
-        let (mdp, mut run) = (self.mdp, Run::new(self.options));
+        let (mdp, mut task) = (self.mdp, Task::new(self.options));
         let Some(steps) = self.steps(steps)? else { refuse!("give the number of steps to trace") };
         let entries = (steps as f64 + 1.0) * mdp.states().len() as f64;
         check_memory(8.0 * entries, || format!("a trace of {steps} steps"))?;
@@ -96,13 +97,13 @@ impl<'a> Forecast<'a> {
             let policy = self.policies[0].carried(mdp, &model)?;
             let mut jumps = Jumps::new(&model, &policy, &rows);
             for _ in 0..steps {
-                rows.extend(jumps.after(1.0, &mut run)?);
+                rows.extend(jumps.after(1.0, &mut task)?);
             }
             return Ok(rows);
         }
         let mut forward = Forward::new(rows.clone());
         self.each_step(steps, |_, model, policy| {
-            forward.step(model, policy, &mut run)?;
+            forward.step(model, policy, &mut task)?;
             rows.extend(forward.distribution());
             Ok(true)
         })?;
@@ -121,10 +122,10 @@ impl<'a> Forecast<'a> {
         let counts = match self.answer.horizon {
             Some(stages) => {
                 let (mut forward, mut counts) = (Forward::new(start), Vec::new());
-                let mut run = Run::new(self.options);
+                let mut task = Task::new(self.options);
                 self.each_step(stages, |_, model, policy| {
                     counts.extend(&forward.going);
-                    forward.step(model, policy, &mut run).map(|()| true)
+                    forward.step(model, policy, &mut task).map(|()| true)
                 })?;
                 counts
             }
@@ -132,7 +133,7 @@ impl<'a> Forecast<'a> {
                 return Chain::new(mdp, policy, self.options)?.decisions(&start);
             }
             None => {
-                let posed = self.answer.posed(mdp, 0);
+                let posed = self.answer.posed(mdp, 0)?;
                 Chain::new(&posed.model, policy, self.options)?.occupancy(&start, posed.gamma)?
             }
         };

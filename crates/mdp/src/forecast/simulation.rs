@@ -5,9 +5,9 @@ use valiter_env::{Random, Stream};
 
 use super::Forecast;
 use crate::chain::pick;
-use crate::engine::Run;
 use crate::error::{Result, refuse};
 use crate::questions::payoff::Payoff;
+use crate::task::Task;
 use crate::{Clock, Criterion, Mdp, Policy, check_memory};
 
 /// The episodes that share a random stream and a thread.
@@ -78,7 +78,7 @@ struct Episode {
     time: f64,
 }
 
-struct Batch {
+struct Cohort {
     random: Random,
     episodes: Vec<Episode>,
     /// The places of those that go on.
@@ -88,7 +88,7 @@ struct Batch {
 }
 
 /// What holds during one step.
-struct Rules<'a> {
+struct Sampler<'a> {
     mdp: &'a Mdp,
     policy: &'a Policy,
     gamma: f64,
@@ -108,7 +108,7 @@ impl Forecast<'_> {
         seed: u64,
         keeps_steps: bool,
     ) -> Result<Simulation> {
-        let (answer, steps, mut run) = (self.answer, self.steps(steps)?, Run::new(self.options));
+        let (answer, steps, mut task) = (self.answer, self.steps(steps)?, Task::new(self.options));
         if episodes == 0 || steps.is_some_and(|steps| steps > u32::MAX as usize) {
             refuse!("a simulation has 1 episode or more, each of at most {} steps", u32::MAX);
         } else if steps.is_none() && answer.criterion == Criterion::Average {
@@ -128,10 +128,10 @@ impl Forecast<'_> {
             }
             let rules = self.rules(mdp, policy, &names)?;
             let busy = batches.iter_mut().filter(|batch| !batch.going.is_empty());
-            run.team.map(Vec::from_iter(busy).into_iter(), |batch| batch.step(&rules, floor));
-            (rows, run.progress.share) =
-                (rows + going, step as f64 / steps.unwrap_or(usize::MAX) as f64);
-            run.worked(16 * going)?;
+            task.pool.map(Vec::from_iter(busy), |batch| batch.step(&rules, floor));
+            rows += going;
+            task.set_share(step as f64 / steps.unwrap_or(usize::MAX) as f64);
+            task.worked(16 * going)?;
             Ok(batches.iter().any(|batch| !batch.going.is_empty()))
         })?;
 
@@ -153,7 +153,7 @@ impl Forecast<'_> {
         Ok(found)
     }
 
-    fn batches(&self, episodes: usize, seed: u64, keeps_steps: bool) -> Vec<Batch> {
+    fn batches(&self, episodes: usize, seed: u64, keeps_steps: bool) -> Vec<Cohort> {
         let (mut below, mut seeds) = (self.mdp.start(), Stream::Sampling.of(seed));
         (1..below.len()).for_each(|state| below[state] += below[state - 1]);
         let batch = |first: usize| {
@@ -164,18 +164,23 @@ impl Forecast<'_> {
                 Episode { state, length: 0, discount: 1.0, earned: 0.0, time: 0.0 }
             };
             let (episodes, going) = ((0..count).map(begin).collect(), (0..count as u32).collect());
-            Batch { random, episodes, going, log: keeps_steps.then(Default::default) }
+            Cohort { random, episodes, going, log: keeps_steps.then(Default::default) }
         };
         (0..episodes).step_by(BATCH).map(batch).collect()
     }
 
-    fn rules<'m>(&self, mdp: &'m Mdp, policy: &'m Policy, measures: &[&str]) -> Result<Rules<'m>> {
+    fn rules<'m>(
+        &self,
+        mdp: &'m Mdp,
+        policy: &'m Policy,
+        measures: &[&str],
+    ) -> Result<Sampler<'m>> {
         let weighted = || Payoff::weighted(mdp, &self.answer.weights);
         let objective =
             if self.answer.reach.is_some() { Payoff::new(mdp, 0.0, []) } else { weighted() };
         let measures = measures.iter().map(|&name| Payoff::new(mdp, 0.0, [(name, 1.0)]));
         let (gamma, measures) = (self.answer.gamma, measures.collect::<Result<_>>()?);
-        Ok(Rules { mdp, policy, gamma, objective: objective?, worths: weighted()?, measures })
+        Ok(Sampler { mdp, policy, gamma, objective: objective?, worths: weighted()?, measures })
     }
 }
 
@@ -184,10 +189,10 @@ fn discounted(discount: f64, worth: f64) -> f64 {
     if worth.is_finite() { discount * worth } else { worth }
 }
 
-impl Batch {
+impl Cohort {
     /// An episode stops when its discount is no longer above `floor`.
-    fn step(&mut self, rules: &Rules, floor: f64) {
-        let (&Rules { mdp, policy, gamma, .. }, Self { random, episodes, going, log }) =
+    fn step(&mut self, rules: &Sampler, floor: f64) {
+        let (&Sampler { mdp, policy, gamma, .. }, Self { random, episodes, going, log }) =
             (rules, self);
         let clock = mdp.clock();
         going.retain(|&place| {

@@ -2,8 +2,9 @@
 
 use super::{Layers, Reverse, components, rises};
 use crate::Result;
-use crate::engine::{NONE, Run};
 use crate::model::Rows;
+use crate::operator::NONE;
+use crate::task::Task;
 
 /// The largest sets of states in which some policy stays for ever and visits every member.
 pub struct EndComponents {
@@ -17,13 +18,18 @@ pub struct EndComponents {
 
 impl EndComponents {
     /// The components that the `allowed` pairs form.
-    pub fn new(rows: &Rows, reverse: &Reverse, allowed: Vec<bool>, run: &mut Run) -> Result<Self> {
+    pub fn new(
+        rows: &Rows,
+        reverse: &Reverse,
+        allowed: Vec<bool>,
+        task: &mut Task,
+    ) -> Result<Self> {
         let mut pruner = Pruner::new(rows, reverse, allowed);
         let mut stuck: Vec<u32> =
             (0..=rows.end()).filter(|&s| pruner.moves[s as usize] == 0).collect();
         loop {
             pruner.abandon(&mut stuck);
-            run.worked(rows.probabilities.len())?;
+            task.worked(rows.probabilities.len())?;
             let inside = &pruner.allowed;
             let kept = |state| rows.pairs(state).filter(|&pair| inside[pair]);
             let (mut of, mut members, mut starts) =
@@ -85,59 +91,50 @@ pub fn always_ends(rows: &Rows, reverse: &Reverse) -> bool {
     !pruner.allowed.contains(&true)
 }
 
-/// The states from which some policy reaches `goal` with probability 1, and the pairs that keep
-/// that certainty.
-pub fn almost_surely(
-    rows: &Rows,
-    reverse: &Reverse,
-    goal: &[u32],
-    run: &mut Run,
-) -> Result<(Layers, Vec<bool>)> {
-    let layers = reverse.layers(goal.iter().copied(), |_| true);
-    let allowed = vec![true; rows.pair_count()];
-    if layers.order.len() == rows.states() && (layers.reaches(rows.states()) || !rows.ends) {
-        return Ok((layers, allowed));
-    }
-    let mut pruner = Pruner::new(rows, reverse, allowed);
-    // Having arrived, a state needs no way to move on.
-    goal.iter().for_each(|&state| pruner.moves[state as usize] = u32::MAX);
-    let (mut layers, mut abandoned) = (layers, vec![false; rows.states() + 1]);
-    loop {
-        let is_new = |&state: &u32| {
-            !layers.reaches(state as usize)
-                && !std::mem::replace(&mut abandoned[state as usize], true)
-        };
-        let mut lost: Vec<u32> = (0..=rows.end()).filter(is_new).collect();
-        if lost.is_empty() {
-            return Ok((layers, pruner.allowed));
-        }
-        pruner.abandon(&mut lost);
-        run.worked(rows.probabilities.len())?;
-        layers = reverse.layers(goal.iter().copied(), |pair| pruner.allowed[pair]);
+/// Where some policy reaches a goal with probability 1.
+pub struct AlmostSure {
+    /// Whether it does from each state, and from the end.
+    pub states: Vec<bool>,
+    /// The pairs that keep that certainty, for the states outside the goal.
+    pub pairs: Vec<bool>,
+    /// Such a policy, for those states.
+    policy: Vec<u32>,
+}
+
+impl AlmostSure {
+    /// Gives each of those states its action in `policy`.
+    pub fn steer(&self, policy: &mut [u32]) {
+        let choices = policy.iter_mut().zip(&self.policy).zip(&self.states);
+        choices.filter(|it| *it.1 && *it.0.1 != NONE).for_each(|((own, &sure), _)| *own = sure);
     }
 }
 
-/// Whether some policy reaches the first of the `possible` layers with probability 1 from each state.
-/// Where one does, `policy` becomes one.
-pub fn steer_surely(
+/// The goal is the first of the layers from which it is `possible` to reach it.
+pub fn almost_surely(
     rows: &Rows,
     reverse: &Reverse,
     possible: &Layers,
-    policy: &mut [u32],
-    run: &mut Run,
-) -> Result<Vec<bool>> {
-    let goal = &possible.order[..possible.starts.get(1).map_or(0, |&end| end)];
+    task: &mut Task,
+) -> Result<AlmostSure> {
+    let goal = (0..=rows.end()).filter(|&state| possible.depth[state as usize] == 0);
     let is_open = |state: &usize| possible.reaches(*state) && possible.depth[*state] > 0;
+    let mut policy = vec![NONE; rows.states()];
+    if possible.order.len() == rows.states() && (possible.reaches(rows.states()) || !rows.ends) {
+        possible.steer(rows, |_| true, &mut policy);
+        let (states, pairs) = (vec![true; rows.states() + 1], vec![true; rows.pair_count()]);
+        return Ok(AlmostSure { states, pairs, policy });
+    }
     let (allowed, moves) = (vec![false; rows.pair_count()], vec![0; rows.states() + 1]);
     let (mut pruner, mut lost) = (Pruner { reverse, allowed, moves }, Vec::new());
-    goal.iter().for_each(|&state| pruner.moves[state as usize] = u32::MAX);
+    // Having arrived, a state needs no way to move on.
+    goal.clone().for_each(|state| pruner.moves[state as usize] = u32::MAX);
     for state in (0..rows.states()).filter(is_open) {
         for pair in rows.pairs(state) {
             let next = rows.row(pair).0.iter().map(|&next| next as usize);
             let (stays, moves) = next.fold((true, false), |(stays, moves), next| {
                 (stays & possible.reaches(next), moves | (next != state))
             });
-            pruner.allowed[pair] = stays & moves;
+            pruner.allowed[pair] = stays;
             pruner.moves[state] += u32::from(stays & moves);
         }
         lost.extend((pruner.moves[state] == 0).then_some(state as u32));
@@ -145,19 +142,21 @@ pub fn steer_surely(
     let mut narrowed: Option<Layers> = None;
     loop {
         pruner.abandon(&mut lost);
-        run.worked(rows.probabilities.len())?;
+        task.worked(rows.probabilities.len())?;
         // If each state that is left can still come nearer, that spares another search.
         let layers = narrowed.as_ref().unwrap_or(possible);
         let left = (0..rows.states()).filter(|state| pruner.moves[*state] > 0 && is_open(state));
         let mut choices =
             left.clone().map(|state| (state, layers.nearer(rows, state, |it| pruner.allowed[it])));
-        if choices.all(|(state, pair)| pair.map(|pair| policy[state] = pair).is_some()) {
-            return Ok(pruner.moves.iter().map(|&moves| moves > 0).collect());
+        if choices.all(|(state, action)| action.map(|action| policy[state] = action).is_some()) {
+            let states = pruner.moves.iter().map(|&moves| moves > 0).collect();
+            return Ok(AlmostSure { states, pairs: pruner.allowed, policy });
         }
-        let layers =
-            narrowed.insert(reverse.layers(goal.iter().copied(), |pair| pruner.allowed[pair]));
-        for state in Vec::from_iter(left.filter(|&state| !layers.reaches(state))) {
-            rows.pairs(state).for_each(|pair| pruner.forbid(pair, &mut lost));
+        let layers = narrowed.insert(reverse.layers(goal.clone(), |pair| pruner.allowed[pair]));
+        lost.extend(left.filter(|&state| !layers.reaches(state)).map(|state| state as u32));
+        for state in lost.iter().map(|&state| state as usize) {
+            pruner.allowed[rows.pairs(state)].fill(false);
+            pruner.moves[state] = 0;
         }
     }
 }

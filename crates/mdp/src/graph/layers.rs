@@ -1,8 +1,8 @@
 //! Searching backwards: which states can reach a set, in how many steps, and by which action.
 
-use crate::engine::{NONE, first_best};
 use crate::memory;
 use crate::model::Rows;
+use crate::operator::{NONE, first_best};
 
 /// The pairs that lead to each state, and to the end.
 pub struct Reverse {
@@ -81,6 +81,10 @@ impl Reverse {
 }
 
 impl Layers {
+    pub fn count(&self) -> usize {
+        self.starts.len() - 1
+    }
+
     pub fn reaches(&self, state: usize) -> bool {
         self.depth[state] != NONE
     }
@@ -91,7 +95,7 @@ impl Layers {
         self.order.iter().copied().chain(rest).collect()
     }
 
-    /// Gives each state outside the goal the `allowed` pair that is likeliest to bring it nearer.
+    /// Gives each state outside the goal the action that is [`Layers::nearer`].
     pub fn steer(&self, rows: &Rows, allowed: impl Fn(usize) -> bool, policy: &mut [u32]) {
         for (state, choice) in policy.iter_mut().enumerate() {
             if self.reaches(state) && self.depth[state] > 0 {
@@ -100,7 +104,7 @@ impl Layers {
         }
     }
 
-    /// The `allowed` pair that is likeliest to bring `state` nearer, if any can.
+    /// The action with an `allowed` pair that is likeliest to bring `state` nearer, if any can.
     #[inline]
     pub fn nearer(
         &self,
@@ -111,7 +115,7 @@ impl Layers {
         let depth = self.depth[state];
         let nearer = |(next, chance): (usize, f64)| chance * f64::from(self.depth[next] < depth);
         let chance = |pair| if allowed(pair) { rows.entries(pair).map(nearer).sum() } else { 0.0 };
-        let (pair, chance) = first_best(rows.pairs(state), chance);
-        (chance > 0.0).then_some(pair)
+        let (action, chance) = first_best(rows.pairs(state), chance);
+        (chance > 0.0).then_some(action)
     }
 }

@@ -4,13 +4,15 @@
 mod doomed;
 mod ends;
 mod layers;
+mod shape;
 
 pub use doomed::{Doomed, doomed, unavoidable};
-pub use ends::{EndComponents, almost_surely, always_ends, steer_surely};
+pub use ends::{EndComponents, almost_surely, always_ends};
 pub use layers::{Layers, Reverse};
+pub use shape::*;
 
-use crate::engine::NONE;
 use crate::model::Rows;
+use crate::operator::NONE;
 use crate::{Result, memory};
 
 /// Hands each strongly connected component of `0..states` to `found`, after all that it leads to
@@ -102,115 +104,6 @@ pub fn grouped<T: bytemuck::Zeroable>(
     });
     starts.pop();
     (starts, placed)
-}
-
-/// A few hundred states, spread over the model with no period that a grid could share.
-pub fn sample(states: usize) -> impl Iterator<Item = usize> {
-    let states = states as u64;
-    let spread = move |index: u32| (u64::from(index.wrapping_mul(0x9E37_79B9)) * states) >> 32;
-    (0..states.min(256) as u32).map(move |index| spread(index) as usize)
-}
-
-/// Whether the numbers of the states say little about which are neighbours.
-pub fn is_scattered(rows: &Rows) -> bool {
-    is_scattered_by(rows, |state| state)
-}
-
-/// [`is_scattered`], were each state given another `number`.
-pub fn is_scattered_by(rows: &Rows, number: impl Fn(usize) -> usize) -> bool {
-    let reach = rows.states() / 32;
-    let (mut steps, mut near) = (0, 0);
-    for state in sample(rows.states()).take(rows.states() / 16) {
-        for &next in rows.neighbours(state).iter().take(64) {
-            let distance = number(state).abs_diff(number(next as usize));
-            steps += usize::from(distance > 0 && next != rows.end());
-            near += usize::from(distance > 0 && distance <= reach);
-        }
-    }
-    !rows.dense && rows.states() > 200 && near * 6 < steps
-}
-
-/// Whether short steps lead to lower numbers (`true`) or to higher, if nearly all go one way.
-pub fn drift(rows: &Rows) -> Option<bool> {
-    leaning(rows, 10.0)
-}
-
-/// Whether the states lie along a line, as the steps either are all short or go one way so many
-/// `times` more often than the other.
-pub fn is_line(rows: &Rows, times: f64) -> bool {
-    let reach = (rows.states() / 2).isqrt();
-    let is_short = |state: usize| {
-        let is_near = |&next: &u32| state.abs_diff(next as usize) <= reach || next == rows.end();
-        rows.neighbours(state).iter().take(256).all(is_near)
-    };
-    sample(rows.states()).take(16).all(is_short) || leaning(rows, times).is_some()
-}
-
-/// [`drift`], where one way must be so many `times` likelier than the other.
-fn leaning(rows: &Rows, times: f64) -> Option<bool> {
-    let reach = (rows.states() / 32).max(8);
-    let (mut down, mut up, mut all) = (0.0, 0.0, 0.0);
-    for state in sample(rows.states()).take(64).filter(|_| !rows.dense) {
-        let pairs = rows.pairs(state);
-        for pair in pairs.clone().step_by(pairs.len() / 4 + 1) {
-            all += 1.0;
-            for (next, chance) in rows.entries(pair).take(32) {
-                down += if next < state && state - next <= reach { chance } else { 0.0 };
-                up += if next > state && next - state <= reach { chance } else { 0.0 };
-            }
-        }
-    }
-    let (most, least) = if down > up { (down, up) } else { (up, down) };
-    (most > 0.1 * all && most > times * least).then_some(down > up)
-}
-
-/// Whether short walks under `policy` seldom come back to a state that they have left.
-pub fn flows(rows: &Rows, policy: &[u32]) -> bool {
-    let mut chance = 0.0_f64;
-    let mut comes_back = |start: usize| {
-        let mut path = vec![start];
-        for _ in 0..32 {
-            let state = path[path.len() - 1];
-            let Some(&pair) = policy.get(state).filter(|&&pair| pair != NONE) else { break };
-            chance = (chance + 0.618_034).fract();
-            let mut left = chance;
-            let is_drawn = |&(_, probability): &(usize, f64)| {
-                left -= probability;
-                left < 0.0
-            };
-            let next = rows.entries(pair as usize).find(is_drawn).map_or(state, |drawn| drawn.0);
-            if next != state && path.contains(&next) {
-                return true;
-            }
-            path.push(next);
-        }
-        false
-    };
-    sample(rows.states()).take(32).filter(|&start| comes_back(start)).count() < 4
-}
-
-/// Whether short steps nearly always lead to higher numbers.
-pub fn rises(rows: &Rows) -> bool {
-    drift(rows) == Some(false)
-}
-
-/// Whether a search from the first state comes to half of all, and so does one from the last that it
-/// found. Most models with several closed sets fail that.
-pub fn seems_connected(rows: &Rows) -> bool {
-    let farthest = |root: u32| {
-        let (mut is_seen, mut found) = (vec![false; rows.states() + 1], vec![root]);
-        for at in 0..=rows.states() / 2 {
-            let neighbours = rows.neighbours(*found.get(at)? as usize).iter();
-            found.extend(
-                neighbours.filter(|&&s| !std::mem::replace(&mut is_seen[s as usize], true)),
-            );
-            if found.len() > rows.states() / 2 + 1 {
-                break;
-            }
-        }
-        found.pop()
-    };
-    farthest(0).and_then(farthest).is_some()
 }
 
 /// All states in the order of a search along the transitions, which puts neighbours together.

@@ -10,7 +10,7 @@ use valiter_env::{Random, Stream};
 use super::Inference;
 use super::errors::{Linearised, Targets};
 use crate::error::{Error, Result};
-use crate::team::Team;
+use crate::parts::LazyPool;
 use crate::{Mdp, Options, Policy, Progress, Solution};
 
 /// An action that the whole log has fewer times than this is not chosen in a state where another
@@ -21,7 +21,7 @@ const WORK: usize = 50_000_000;
 const DRAWS: (usize, usize) = (40, 1000);
 
 /// The policy that is chosen, and what each pair had to give up for being seldom seen.
-pub struct Choice {
+pub struct CautiousPolicy {
     pub solution: Solution,
     penalties: Vec<f64>,
 }
@@ -41,7 +41,7 @@ pub struct Resampled {
 impl Inference<'_> {
     /// The best policy in the posterior's mean, once each pair has paid some of its standard error:
     /// nothing if it is its state's commonest, and up to 2¼ if it was seen once beside very many.
-    pub fn choose(&self, caution: f64) -> Result<Choice> {
+    pub fn choose(&self, caution: f64) -> Result<CautiousPolicy> {
         let (posterior, sign) = (&self.posterior, self.sign);
         let (model, counts) = (&posterior.mean, &posterior.counts);
         let first = self.answer(model, &[], &self.options)?;
@@ -78,7 +78,7 @@ impl Inference<'_> {
         let rewards = model.rewards.iter().zip(&penalties).map(|(reward, it)| reward - sign * it);
         let solution =
             self.answer(&model.with_rewards(rewards.collect()), &[], &self.near(&first))?;
-        Ok(Choice { solution, penalties })
+        Ok(CautiousPolicy { solution, penalties })
     }
 
     /// The options for a model whose values are near those that were `found`.
@@ -97,14 +97,14 @@ impl Inference<'_> {
     /// Makes `choice` again in each draw. `own` is its policy, linearised.
     pub fn resample(
         &self,
-        choice: &Choice,
+        choice: &CautiousPolicy,
         own: &Linearised,
         asked: &Options,
     ) -> Result<Resampled> {
         let work = self.posterior.mean.outcome_count() * choice.solution.stages();
         let draws = asked.log.draws.unwrap_or((WORK / work).clamp(DRAWS.0, DRAWS.1));
-        let (shared, seed) = (Draws::new(self, choice, own)?, asked.log.seed.unwrap_or(0));
-        let (team, batch) = (Team::new(asked.threads), (WORK / 50 / work).clamp(4, 100));
+        let (shared, seed) = (Resampling::new(self, choice, own)?, asked.log.seed.unwrap_or(0));
+        let (pool, batch) = (LazyPool::new(asked.threads), (WORK / 50 / work).clamp(4, 100));
         let (mut found, mut wins) = (Vec::new(), vec![0_u32; choice.solution.policy.len()]);
         for first in (0..draws).step_by(batch) {
             let progress = Progress {
@@ -115,7 +115,7 @@ impl Inference<'_> {
             if asked.watch.as_ref().is_some_and(|watch| !watch(progress)) {
                 return Err(Error::Interrupted);
             }
-            for draw in team.map(first..draws.min(first + batch), |at| {
+            for draw in pool.map(first..draws.min(first + batch), |at| {
                 shared.draw(&mut Stream::Environment(at).of(seed))
             }) {
                 let (score, optimism, is_best) = draw?;
@@ -144,9 +144,9 @@ impl Inference<'_> {
 }
 
 /// What all draws share.
-struct Draws<'a> {
+struct Resampling<'a> {
     inference: &'a Inference<'a>,
-    choice: &'a Choice,
+    choice: &'a CautiousPolicy,
     own: &'a Linearised,
     options: Options,
     /// What turns a value under those options into one under the criterion that was asked for.
@@ -157,8 +157,12 @@ struct Draws<'a> {
     own_seen: f64,
 }
 
-impl<'a> Draws<'a> {
-    fn new(inference: &'a Inference, choice: &'a Choice, own: &'a Linearised) -> Result<Self> {
+impl<'a> Resampling<'a> {
+    fn new(
+        inference: &'a Inference,
+        choice: &'a CautiousPolicy,
+        own: &'a Linearised,
+    ) -> Result<Self> {
         let (mean, found) = (&inference.posterior.mean, &choice.solution);
         let mut options = Options { threads: Some(1), watch: None, ..inference.near(found) };
         let mut scale = 1.0;
@@ -210,9 +214,9 @@ impl<'a> Draws<'a> {
 
         let mut is_best = Vec::with_capacity(found.policy.len());
         for stage in 0..found.stages() {
-            let q = found.q(&model, stage);
+            let q = found.q(&model, stage)?;
             let worth = |pair: usize| sign * q[pair] + choice.penalties[pair];
-            is_best.extend(choice.solution.policy_at(stage).iter().enumerate().map(
+            is_best.extend(choice.solution.policy_at(stage)?.iter().enumerate().map(
                 |(state, &action)| {
                     let Some(chosen) = mean.pair(state, action as usize) else { return false };
                     let mut rivals = mean.pairs(state).filter(|&pair| posterior.counts[pair] > 0.0);

@@ -77,7 +77,7 @@ fn later_values(found: &Solution) -> Vec<f64> {
     for stage in 0..found.stages() {
         let values = match found.horizon {
             None => &found.values[..],
-            Some(stages) if stage + 1 < stages => found.values_at(stage + 1),
+            Some(stages) if stage + 1 < stages => &found.values[(stage + 1) * states..][..states],
             Some(_) => found.final_values.as_deref().unwrap_or_default(),
         };
         let finite = later.iter_mut().zip(values).filter(|it| it.1.is_finite());

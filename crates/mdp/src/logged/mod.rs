@@ -12,27 +12,30 @@ mod prior;
 
 use std::borrow::Cow;
 
+use crate::declaration::declare;
 use crate::error::{Error, Result, refuse};
 use crate::questions::{self, Posed};
 use crate::solve::Accuracy;
 use crate::{Clock, Criterion, Mdp, Options, Policy, Solution};
-use choice::{Choice, Resampled};
+use choice::{CautiousPolicy, Resampled};
 use errors::Linearised;
 use posterior::Posterior;
 
-/// The settings that apply only to a model that [was counted from data](Mdp::is_observed).
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct LogOptions {
-    /// How often an interval is to hold the truth. The default is 0.9.
-    pub level: Option<f64>,
-    /// How much an action pays for having been seen seldom. The default is 1, and 0 is nothing.
-    pub caution: Option<f64>,
-    /// How many models to draw. The default is 1,000, and fewer for a large model.
-    pub draws: Option<usize>,
-    /// The seed of the draws. The default is 0.
-    pub seed: Option<u64>,
-    /// Take the counted model to be the truth, as plain counting does. Any model may be so taken.
-    pub as_exact: bool,
+declare! {
+    /// The settings that apply only to a model that [was counted from data](Mdp::is_observed).
+    #[derive(Clone, Copy, Debug, Default, PartialEq)]
+    struct LogOptions {
+        /// How often an interval is to hold the truth [default: 0.9]
+        level: Option<f64> => Logs "LEVEL",
+        /// How much an action pays for having been seen seldom; 0 is nothing [default: 1]
+        caution: Option<f64> => Logs "CAUTION",
+        /// How many models to draw [default: 1000, and fewer for a large model]
+        draws: Option<usize> => Logs "N",
+        /// The seed of those draws [default: 0]
+        seed: Option<u64> => Logs "SEED",
+        /// Take the counted model to be the truth, as plain counting does
+        as_exact: bool => Logs,
+    }
 }
 
 impl LogOptions {
@@ -164,7 +167,7 @@ pub(crate) fn answer(mdp: &Mdp, policies: &[Policy], asked: &Options) -> Result<
 }
 
 fn check(mdp: &Mdp, asked: &Options) -> Result<(Criterion, f64)> {
-    let (terms, LogOptions { level, caution, draws, .. }) = (asked.resolve(mdp)?, asked.log);
+    let (objective, LogOptions { level, caution, draws, .. }) = (asked.resolve(mdp)?, asked.log);
     let others = [
         ("weights", !asked.weights.is_empty()),
         ("limits", !asked.limits.is_empty()),
@@ -184,7 +187,7 @@ fn check(mdp: &Mdp, asked: &Options) -> Result<(Criterion, f64)> {
     } else if let Some(draws) = draws.filter(|draws| !(10..=10_000_000).contains(draws)) {
         refuse!("draws is {draws}; it must lie between 10 and ten million");
     }
-    Ok(terms)
+    Ok((objective.criterion(), objective.gamma()))
 }
 
 /// A value for each state and, if episodes end, for the end, by which the prior groups them.
@@ -231,7 +234,8 @@ impl Inference<'_> {
         let states = 0..model.states().len();
         let has_choice = states.clone().any(|state| model.pairs(state).len() > 1);
         let (caution, is_solving) = (asked.log.caution.unwrap_or(1.0), given.is_empty());
-        let of_choice = |choice: &Choice| Policy::from_stages(model, &choice.solution.policy);
+        let of_choice =
+            |choice: &CautiousPolicy| Policy::from_stages(model, &choice.solution.policy);
         let (choice, policies) = match is_solving {
             true => self
                 .choose(caution)

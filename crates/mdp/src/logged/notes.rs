@@ -34,9 +34,11 @@ pub fn of(mdp: &Mdp, solution: &Solution, uncertainty: &Uncertainty) -> Vec<Stri
             named(&thin)
         ));
     }
-    if !solution.policy.is_empty() {
+    if !solution.policy.is_empty()
+        && let Ok(choices) = solution.choices(mdp, 0)
+    {
         let samples = mdp.samples();
-        let mut favoured = solution.choices(mdp, 0).enumerate().filter_map(|(state, choice)| {
+        let mut favoured = choices.enumerate().filter_map(|(state, choice)| {
             let (action, _) = choice.next_best.filter(|next| next.1 < 0.0)?;
             Some((state, action, samples[mdp.pair(state, action)?].count)).filter(|it| it.2 > 0.0)
         });

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Mdp, Rows};
-use crate::engine::NONE;
 use crate::memory;
+use crate::operator::NONE;
 
 /// A pair of the new model: its state, its action, and the pair that it copies. [`NONE`] there makes
 /// a stand-in with an infinite reward, for a pair that is forbidden.

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::terminal::forbidding;
 use super::{Extra, Labels, Mdp, validate};
-use crate::{Result, Team, memory};
+use crate::parts::LazyPool;
+use crate::{Result, memory};
 
 /// A model's arrays, grouped by state and action but not yet checked.
 #[doc(hidden)]
@@ -34,8 +35,8 @@ pub struct Draft {
 #[doc(hidden)]
 impl Draft {
     /// Checks it and makes it a model, with no copy.
-    pub fn finish(self, team: &Team) -> Result<Mdp> {
-        validate::finish(self, team, |_| String::new())
+    pub fn finish(self, pool: &LazyPool) -> Result<Mdp> {
+        validate::finish(self, pool, |_| String::new())
     }
 
     pub fn new(states: Labels, actions: Labels, outcomes: usize, dense: bool) -> Self {

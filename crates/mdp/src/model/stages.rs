@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::terminal::forbidding;
 use super::{Builder, Extra, Mdp, Transition};
-use crate::engine::NONE;
 use crate::error::{Result, refuse};
 use crate::graph;
+use crate::operator::NONE;
 
 /// A century of hours.
 const MOST_STAGES: f64 = 1e6;

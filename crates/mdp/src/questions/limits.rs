@@ -4,9 +4,9 @@
 
 use super::simplex::Mixes;
 use super::{Figure, answer};
-use crate::engine::Run;
 use crate::error::{Result, refuse};
 use crate::solve::Accuracy;
+use crate::task::Task;
 use crate::{Criterion, Forecast, Mdp, Options, Policy, Solution};
 
 const MOST_LIMITS: usize = 100;
@@ -27,7 +27,7 @@ pub struct Limited {
 
 /// A deterministic policy, what it earns as a reward, and its total of each limited measure.
 #[derive(Clone)]
-struct Candidate {
+struct Vertex {
     actions: Vec<i64>,
     earns: Figure,
     uses: Vec<f64>,
@@ -46,7 +46,7 @@ struct Search<'a> {
 
 pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
     let search = Search::new(mdp, options)?;
-    let (mut prices, mut run) = (vec![0.0; search.limits.len()], Run::new(options));
+    let (mut prices, task) = (vec![0.0; search.limits.len()], Task::new(options));
     let mut best = search.best_at(&prices, true)?;
     let first = search.candidate(best.policy.clone())?;
     // With a little more of each limit, a tie between two prices goes to that of the next unit.
@@ -57,7 +57,7 @@ pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
     let mut mixes = Mixes::new(&eased, &first.uses, first.earns.value);
     let (mut pool, mut is_open) = (vec![first], !mixes.is_feasible());
     while is_open && pool.len() < MOST_POLICIES {
-        run.report()?;
+        task.report()?;
         prices = mixes.prices()[..eased.len()].iter().map(|price| price.max(0.0)).collect();
         best = search.best_at(&prices, mixes.is_feasible())?;
         is_open = pool.iter().all(|known| known.actions != best.policy);
@@ -86,12 +86,12 @@ pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
     let priced =
         |of: &dyn Fn(usize) -> f64| -> f64 { (0..uses.len()).map(|at| prices[at] * of(at)).sum() };
     let (own, relaxed) = (search.reward(&solution), search.reward(&best));
-    let ceiling = relaxed.value + relaxed.bound + priced(&|at| search.limits[at]);
+    let dual_bound = relaxed.value + relaxed.bound + priced(&|at| search.limits[at]);
     let overrun = priced(&|at| (uses[at].value + uses[at].bound - search.limits[at]).max(0.0));
     let rounding =
         8.0 * f64::EPSILON * (relaxed.value.abs() + priced(&|at| search.limits[at].abs()));
-    let gap = (ceiling - own.value).max(overrun) + rounding;
-    let blur = |(it, _): &(Candidate, f64)| it.earns.bound + priced(&|at| it.use_bounds[at]);
+    let gap = (dual_bound - own.value).max(overrun) + rounding;
+    let blur = |(it, _): &(Vertex, f64)| it.earns.bound + priced(&|at| it.use_bounds[at]);
     let blur = gap + own.bound + mix.iter().map(blur).fold(0.0, f64::max);
     let price = |at: usize| Figure { value: prices[at], bound: blur * mixes.leverage(at) };
     let limited = solution.limits.as_mut().expect("it was made under limits");
@@ -103,7 +103,7 @@ pub fn solve(mdp: &Mdp, options: &Options) -> Result<Solution> {
 
 impl<'a> Search<'a> {
     fn new(mdp: &'a Mdp, options: &Options) -> Result<Self> {
-        let (criterion, _) = options.resolve(mdp)?;
+        let criterion = options.resolve(mdp)?.criterion();
         if options.limits.len() > MOST_LIMITS {
             refuse!("there are {} limits; at most {MOST_LIMITS} are taken", options.limits.len());
         }
@@ -161,13 +161,13 @@ impl<'a> Search<'a> {
         self.measures.iter().map(total).collect()
     }
 
-    fn candidate(&self, actions: Vec<i64>) -> Result<Candidate> {
+    fn candidate(&self, actions: Vec<i64>) -> Result<Vertex> {
         let policies = Policy::from_stages(self.mdp, &actions)?;
         let options = Options { tol: None, ..self.options.clone().evaluating() };
         let earns = self.reward(&answer(self.mdp, &policies, &options, Accuracy::Fine)?);
         let (uses, use_bounds) =
             self.uses(&policies)?.iter().map(|it| (it.value, it.bound)).unzip();
-        Ok(Candidate { actions, earns, uses, use_bounds })
+        Ok(Vertex { actions, earns, uses, use_bounds })
     }
 
     /// For each stage and state, how often `actions` decide there for good, and on the way to that.
@@ -180,12 +180,12 @@ impl<'a> Search<'a> {
     /// bisection. Every policy between two that are best at the same price is best there too.
     fn adjacent(
         &self,
-        mix: &[(Candidate, f64)],
+        mix: &[(Vertex, f64)],
         best: &Solution,
         prices: &[f64],
-    ) -> Result<Option<Vec<(Candidate, f64)>>> {
+    ) -> Result<Option<Vec<(Vertex, f64)>>> {
         let (&[limit], [(one, _), (other, _)]) = (&self.limits[..], mix) else { return Ok(None) };
-        let differing = |ends: &[Candidate; 2]| {
+        let differing = |ends: &[Vertex; 2]| {
             Vec::from_iter(
                 (0..one.actions.len()).filter(|&at| ends[0].actions[at] != ends[1].actions[at]),
             )
@@ -200,7 +200,7 @@ impl<'a> Search<'a> {
             let unseen = (0..lasting.len()).filter(|&at| lasting[at] + passing[at] == 0.0);
             unseen.for_each(|at| end.actions[at] = best.policy[at]);
         }
-        let worth = |it: &Candidate| it.earns.value - prices[0] * it.uses[0];
+        let worth = |it: &Vertex| it.earns.value - prices[0] * it.uses[0];
         while let rows @ [_, _, ..] = &differing(&ends)[..] {
             let mut actions = ends[0].actions.clone();
             rows[..rows.len() / 2].iter().for_each(|&at| actions[at] = ends[1].actions[at]);
@@ -222,7 +222,7 @@ impl<'a> Search<'a> {
     /// Nothing if it is worth less than the mix, as when those settle in different states.
     fn randomised(
         &self,
-        mix: &[(Candidate, f64)],
+        mix: &[(Vertex, f64)],
         best: &Solution,
         limits: &[f64],
     ) -> Result<Option<(Solution, Vec<Figure>)>> {
@@ -264,7 +264,7 @@ impl<'a> Search<'a> {
         let uses = self.uses(&policies)?;
 
         // The counts of decisions are right to six digits, and so are the probabilities.
-        let misses = |found: Figure, of: &dyn Fn(&Candidate) -> f64, least: f64| {
+        let misses = |found: Figure, of: &dyn Fn(&Vertex) -> f64, least: f64| {
             let mean: f64 = mix.iter().map(|(it, share)| share * of(it)).sum();
             let spread: f64 = mix.iter().map(|(it, share)| share * (of(it) - mean).abs()).sum();
             let least = least.min(mean) - 1e-5 * spread - 10.0 * GRACE * mean.abs();
@@ -283,7 +283,7 @@ impl<'a> Search<'a> {
     }
 
     /// Says what can be had, given the `nearest` mix.
-    fn impossible(&self, nearest: &[(Candidate, f64)]) -> Result<Solution> {
+    fn impossible(&self, nearest: &[(Vertex, f64)]) -> Result<Solution> {
         // Rounded up, so that the figure can be given as a limit.
         let shown = |figure: f64| {
             let text =

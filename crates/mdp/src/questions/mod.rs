@@ -63,7 +63,7 @@ pub fn answer(
     options: &Options,
     accuracy: Accuracy,
 ) -> Result<Solution> {
-    let (criterion, gamma) = options.resolve(mdp)?;
+    let (criterion, gamma) = options.resolve(mdp).map(|it| (it.criterion(), it.gamma()))?;
     let (weights, reach) = (&options.weights[..], options.reach.as_ref());
     if weights.is_empty() && reach.is_none() && mdp.clock() == Clock::Steps && mdp.stages.is_none()
     {

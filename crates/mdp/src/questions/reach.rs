@@ -5,10 +5,12 @@ use std::borrow::Cow;
 
 use crate::criteria::total::Total;
 use crate::criteria::{Aim, Answer, Guess};
-use crate::engine::{Derived, NONE, Problem, ROUNDING, Run, first_best};
+use crate::engine::{Bellman, Derived};
 use crate::error::{Result, refuse};
 use crate::graph::{self, Reverse};
 use crate::model::Rows;
+use crate::operator::{NONE, ROUNDING, first_best};
+use crate::task::Task;
 use crate::{Labels, Mdp, Method, memory};
 
 /// Asks for the chance of being in one of the `goal` states, now or later, without first being in
@@ -60,27 +62,33 @@ impl Reach {
     }
 
     /// The greatest chances in `rows` or, with a `sign` of −1, the least, negated.
-    pub(crate) fn solve(&self, rows: &Rows, sign: f64, aim: Aim, run: &mut Run) -> Result<Answer> {
+    pub(crate) fn solve(
+        &self,
+        rows: &Rows,
+        sign: f64,
+        aim: Aim,
+        task: &mut Task,
+    ) -> Result<Answer> {
         let (is_goal, stops) = self.marks(rows.states());
-        let first = |state| rows.pairs(state).next().map_or(NONE, |pair| pair as u32);
+        let first = |state| rows.find_action(state, |_| true);
         let answer = Answer {
             values: memory::collect(is_goal.iter().map(|&it| if it { sign } else { 0.0 })),
             policy: memory::collect((0..rows.states()).map(first)),
             ..Answer::default()
         };
-        let mut chances = Chances { rows, sign, is_goal, stops, answer };
-        if !chances.in_one_pass(aim, run)? {
-            let open = chances.settle_certain(run)?;
+        let mut chances = Reachability { rows, sign, is_goal, stops, answer };
+        if !chances.in_one_pass(aim, task)? {
+            let open = chances.settle_certain(task)?;
             // Often every cycle lies among the states that are certain.
-            if !open.is_empty() && !chances.in_one_pass(aim, run)? {
-                chances.solve_rest(&graph::postorder(rows, &open), aim, run)?;
+            if !open.is_empty() && !chances.in_one_pass(aim, task)? {
+                chances.solve_rest(&graph::postorder(rows, &open), aim, task)?;
             }
         }
         Ok(chances.answer)
     }
 }
 
-struct Chances<'a> {
+struct Reachability<'a> {
     rows: &'a Rows,
     sign: f64,
     is_goal: Vec<bool>,
@@ -89,13 +97,13 @@ struct Chances<'a> {
     answer: Answer,
 }
 
-impl Chances<'_> {
+impl Reachability<'_> {
     /// Works out each state after all that it leads to. It gives up at the first cycle.
-    fn in_one_pass(&mut self, aim: Aim, run: &mut Run) -> Result<bool> {
+    fn in_one_pass(&mut self, aim: Aim, task: &mut Task) -> Result<bool> {
         let Self { rows, stops, answer: Answer { values, policy, own_errors, .. }, .. } = self;
         // Nothing is subtracted, so relative roundings only add up.
         let share = 2.0 * ROUNDING * (rows.probabilities.len() + 2 * rows.states()) as f64;
-        if run.method != Method::Auto || share >= aim.for_size(1.0) {
+        if task.method != Method::Auto || share >= aim.for_size(1.0) {
             return Ok(false);
         }
         let back_up = |members: &[u32]| {
@@ -109,7 +117,7 @@ impl Chances<'_> {
             if !stops[state] {
                 (policy[state], values[state]) = first_best(rows.pairs(state), on_leaving);
             }
-            run.worked(0)
+            task.worked(0)
         };
         let next =
             |state: usize| if stops[state] { &[] } else { rows.neighbours(state) }.iter().copied();
@@ -120,12 +128,13 @@ impl Chances<'_> {
             if is_exact { 0.0 } else { share * value.abs() + f64::MIN_POSITIVE }
         };
         *own_errors = memory::collect(values.iter().zip(&*stops).map(error));
-        run.reached = Method::InPlace;
+        task.explain(|| "one pass, as no cycle lies among the states that are in doubt".into());
+        task.reached = Method::InPlace;
         Ok(true)
     }
 
     /// Gives the states whose chance is 0 or 1 their values and actions, and returns the others.
-    fn settle_certain(&mut self, run: &mut Run) -> Result<Vec<u32>> {
+    fn settle_certain(&mut self, task: &mut Task) -> Result<Vec<u32>> {
         let Self { rows, sign, is_goal, stops, answer: Answer { values, policy, .. } } = self;
         let goal: Vec<u32> = (0..rows.end()).filter(|&state| is_goal[state as usize]).collect();
         let (reverse, mut open) = (Reverse::new(rows), Vec::new());
@@ -136,17 +145,18 @@ impl Chances<'_> {
         };
         if *sign > 0.0 {
             let possible = reverse.layers(goal.iter().copied(), goes_on);
-            let is_sure = graph::steer_surely(rows, &reverse, &possible, policy, run)?;
+            let sure = graph::almost_surely(rows, &reverse, &possible, task)?;
+            sure.steer(policy);
             (0..rows.states())
-                .for_each(|state| settle(state, possible.reaches(state), is_sure[state]));
+                .for_each(|state| settle(state, possible.reaches(state), sure.states[state]));
         } else {
             let is_forced = |pair, safe_pairs| safe_pairs == 0 && goes_on(pair);
             let forced = graph::unavoidable(rows, &reverse, goal, is_forced);
             let free = (0..=rows.end()).filter(|&state| !forced.states[state as usize]);
             let may_escape = reverse.layers(free, goes_on);
             for (state, choice) in policy.iter_mut().enumerate() {
-                let safe = rows.pairs(state).find(|&pair| !forced.pairs[pair]);
-                *choice = safe.map_or(*choice, |pair| pair as u32);
+                let safe = rows.find_action(state, |pair| !forced.pairs[pair]);
+                *choice = if safe == NONE { *choice } else { safe };
                 settle(state, forced.states[state], !may_escape.reaches(state));
             }
         }
@@ -156,11 +166,9 @@ impl Chances<'_> {
     }
 
     /// Solves the `open` states as a model of their own, given the values of the others.
-    fn solve_rest(&mut self, open: &[u32], aim: Aim, run: &mut Run) -> Result<()> {
+    fn solve_rest(&mut self, open: &[u32], aim: Aim, task: &mut Task) -> Result<()> {
         let (rows, sign, answer) = (self.rows, self.sign, &mut self.answer);
-        if open.is_empty() {
-            return Ok(());
-        }
+
         // One more state stands for all that are sure to arrive, and pays the prize.
         let (won, end) = (open.len() as u32, open.len() as u32 + 1);
         let mut places =
@@ -172,10 +180,9 @@ impl Chances<'_> {
             (count(&|it| rows.pairs(it).len()), count(&|it| rows.neighbours(it).len()));
         let (mut rest, nothing) =
             (Derived::new(rows, end as usize, pairs, outcomes), vec![0.0; rows.pair_count()]);
-        let source = Problem::new(rows, &nothing, 1.0);
-        for &state in open {
-            rows.pairs(state as usize)
-                .for_each(|pair| rest.copy(source, pair, |next| places[next as usize]));
+        let source = Bellman::new(rows, &nothing, 1.0);
+        for state in open.iter().map(|&state| state as usize) {
+            rest.copy(source, state, rows.pairs(state), |next| places[next as usize]);
             rest.rows.push_state();
         }
         rest.push([end].into_iter(), &[1.0], sign);
@@ -190,19 +197,22 @@ impl Chances<'_> {
         let (labels, aim) =
             (Labels::numbered(end as usize), Aim { start: &start[..end as usize], ..aim });
         let total = Total { states: &labels, aim, must_end: true, optimises: true };
-        let problem = rest.problem(source);
-        let guess =
-            if run.method == Method::Auto { first_sweeps(problem, run)? } else { Guess::default() };
+        let bellman = rest.bellman(source);
+        let guess = if task.method == Method::Auto {
+            first_sweeps(bellman, task)?
+        } else {
+            Guess::default()
+        };
         let found = match sign > 0.0 {
-            true => total.solve(problem, guess, run)?,
+            true => total.solve(bellman, guess, task)?,
             // Whoever could stay among these for ever would have a chance of 0.
-            false => total.always_ending(problem, guess, run)?,
+            false => total.always_ending(bellman, guess, task)?,
         };
         (answer.own_errors, answer.falls_short) =
             (memory::zeros(rows.states() + 1), found.falls_short);
         for (place, state) in open.iter().map(|&state| state as usize).enumerate() {
             answer.values[state] = sign * (sign * found.values[place]).clamp(0.0, 1.0);
-            answer.policy[state] = rest.source_pair(found.policy[place]);
+            answer.policy[state] = found.policy[place];
             answer.own_errors[state] = found.bound(place);
         }
         Ok(())
@@ -211,17 +221,17 @@ impl Chances<'_> {
 
 /// With a single prize, in the last state, a greedy first policy knows nothing. Sweeps in place
 /// carry the prize to the other states, and go on while they converge fast.
-fn first_sweeps(problem: Problem, run: &mut Run) -> Result<Guess> {
-    let won = problem.rows.states() - 1;
+fn first_sweeps(bellman: Bellman, task: &mut Task) -> Result<Guess> {
+    let won = bellman.rows.states() - 1;
     let (mut values, mut last) = (vec![0.0; won + 2], f64::INFINITY);
-    values[won] = problem.rewards[problem.rewards.len() - 1];
+    values[won] = bellman.rewards[bellman.rewards.len() - 1];
     for sweep in 0.. {
         let mut change = 0.0;
         for state in 0..won {
-            let (_, value) = problem.best(state, &values);
+            let (_, value) = bellman.best(state, &values);
             change += (value - std::mem::replace(&mut values[state], value)).abs();
         }
-        run.worked(problem.outcome_count())?;
+        task.worked(bellman.outcome_count())?;
         if change < 1e-15 || sweep >= 2 && change > 0.6 * last {
             break;
         }

@@ -5,9 +5,9 @@
 use std::collections::BTreeMap;
 
 use super::{Figure, answer};
-use crate::engine::Run;
 use crate::error::{Result, refuse};
 use crate::solve::Accuracy;
+use crate::task::Task;
 use crate::{Criterion, Mdp, Options, Policy, Solution};
 
 const MOST_BREAKPOINTS: usize = 100_000;
@@ -79,11 +79,11 @@ pub fn sensitivity(
     } else if options.log.apply(mdp.is_observed())? {
         refuse!("sensitivity is not available for a model from data");
     }
-    let (criterion, _) = options.reweighted(mdp, true, &[(measure, low)]).resolve(mdp)?;
+    let criterion = options.reweighted(mdp, true, &[(measure, low)]).resolve(mdp)?.criterion();
     let options = Options { must_end: criterion == Criterion::Total, tol: None, ..options.clone() };
     let first =
         answer(mdp, &[], &options.reweighted(mdp, true, &[(measure, low)]), Accuracy::Fine)?;
-    let (start, states, mut run) = (mdp.start(), mdp.states().len(), Run::new(&options));
+    let (start, states, task) = (mdp.start(), mdp.states().len(), Task::new(&options));
     let mut questions = [(true, 0.0), (false, 1.0)]
         .map(|(adds, weight)| options.reweighted(mdp, adds, &[(measure, weight)]).evaluating());
 
@@ -94,8 +94,8 @@ pub fn sensitivity(
     let (mut weight, mut earlier, mut rounds) =
         (Figure { value: low, bound: 0.0 }, BTreeMap::new(), 0);
     loop {
-        run.progress.share = (weight.value - low) / (high - low);
-        run.report()?;
+        task.set_share((weight.value - low) / (high - low));
+        task.report()?;
         let policies = Policy::from_stages(mdp, &actions)?;
         let own = answer(mdp, &policies, &questions[0], Accuracy::Fine)?;
         let rate = answer(mdp, &policies, &questions[1], Accuracy::Fine)?;
@@ -106,7 +106,7 @@ pub fn sensitivity(
                 weight.value
             );
         }
-        let crossings = crossings(mdp, &actions, [&own, &rate], weight.value);
+        let crossings = crossings(mdp, &actions, [&own, &rate], weight.value)?;
         let next = crossings.iter().map(|it| it.weight).min_by(|a, b| a.value.total_cmp(&b.value));
         let is_here =
             next.is_some_and(|next| next.value - next.bound <= weight.value + weight.bound);
@@ -161,11 +161,12 @@ fn crossings(
     actions: &[i64],
     evaluations: [&Solution; 2],
     weight: f64,
-) -> Vec<Crossing> {
+) -> Result<Vec<Crossing>> {
     let (states, sign) = (mdp.states().len(), if evaluations[0].minimize { -1.0 } else { 1.0 });
     let mut found = Vec::new();
     for stage in 0..evaluations[0].stages() {
-        let qs = evaluations.map(|it| it.q_with_bounds(mdp, stage));
+        let [own, measure] = evaluations.map(|it| it.q_with_bounds(mdp, stage));
+        let qs = [own?, measure?];
         let gains = evaluations.map(|it| it.later_gains(mdp));
         for state in 0..states {
             let row = stage * states + state;
@@ -207,5 +208,5 @@ fn crossings(
             }
         }
     }
-    found
+    Ok(found)
 }

@@ -265,12 +265,14 @@ fn finite_horizon() {
         for stage in (0..6).rev() {
             let case = format!("seed {seed}, stage {stage}");
             truth = best(&mdp, policies(&mdp).iter().map(|policy| back_up(policy, &truth)));
-            earned =
-                back_up(&Policy::from_actions(&mdp, solution.policy_at(stage)).unwrap(), &earned);
+            earned = back_up(
+                &Policy::from_actions(&mdp, solution.policy_at(stage).unwrap()).unwrap(),
+                &earned,
+            );
             of_mixed = back_up(&mixed, &of_mixed);
-            assert_within(solution.values_at(stage), &truth, solution.bound, &case);
-            assert_within(solution.values_at(stage), &earned, 2.0 * solution.bound, &case);
-            assert_within(evaluated.values_at(stage), &of_mixed, evaluated.bound, &case);
+            assert_within(solution.values_at(stage).unwrap(), &truth, solution.bound, &case);
+            assert_within(solution.values_at(stage).unwrap(), &earned, 2.0 * solution.bound, &case);
+            assert_within(evaluated.values_at(stage).unwrap(), &of_mixed, evaluated.bound, &case);
         }
     }
 }

@@ -302,7 +302,10 @@ fn a_final_value_can_forbid_ending_in_a_state() {
         ..Options::default()
     };
     let found = solve(&mdp, &ending(f64::NEG_INFINITY)).unwrap();
-    assert_eq!((found.values_at(0), found.policy_at(2)), (&[-6.0, 0.0][..], &[1, 0][..]));
+    assert_eq!(
+        (found.first_values(), found.policy_at(2).unwrap()),
+        (&[-6.0, 0.0][..], &[1, 0][..])
+    );
     assert!(found.bound < 1e-12);
     let refusal = solve(&mdp, &ending(f64::INFINITY)).unwrap_err();
     assert!(refusal.to_string().contains("endless gain"), "{refusal}");
@@ -323,4 +326,22 @@ fn a_terminal_worth_is_exact_and_enters_the_chain_equation() {
     assert_eq!(chain.rewards(), [0.3, 0.3, 120.1]);
     let worth = evaluate(&mdp, &policy, &options).unwrap();
     assert_eq!(chain.averages(&mdp.start(), &worth).unwrap().reward, 0.0);
+}
+
+#[test]
+fn an_answer_refuses_a_stage_or_a_model_that_it_is_not_for() {
+    let ring = |states| model(states, |state| vec![(1.0, vec![((state + 1) % states, 1.0)])]);
+    let (mdp, other) = (ring(3), ring(4));
+    let found = solve(&mdp, &Options { horizon: Some(2), ..Options::default() }).unwrap();
+    let late = "there is no stage 2; the answer has stages 0 to 1";
+    assert_eq!(found.values_at(2).unwrap_err().to_string(), late);
+    assert_eq!(found.policy_at(2).unwrap_err().to_string(), late);
+    let misfit = "the answer is for a model of 3 states, but this one has 4";
+    for (model, stage, cause) in [(&mdp, 2, late), (&other, 0, misfit)] {
+        for read in [Solution::q, Solution::q_bounds, Solution::advantages, Solution::probabilities]
+        {
+            assert_eq!(read(&found, model, stage).unwrap_err().to_string(), cause);
+        }
+        assert_eq!(found.choices(model, stage).err().unwrap().to_string(), cause);
+    }
 }

@@ -50,7 +50,7 @@ fn shapes(states: usize, seed: u64) -> Vec<(&'static str, Mdp)> {
 }
 
 /// The shapes that are `named`, or all if none is.
-fn shapes_among(states: usize, seed: u64, named: &[&str]) -> Vec<(&'static str, Mdp)> {
+pub fn shapes_among(states: usize, seed: u64, named: &[&str]) -> Vec<(&'static str, Mdp)> {
     let (mut rng, side) = (Rng::seed_from_u64(seed), states.isqrt());
     let (mut all, mut numbers) = (Vec::new(), Vec::from_iter(0..side * side));
     let last = numbers.len() - 1;
@@ -240,15 +240,17 @@ fn total_reward_solves_its_equations() {
 fn threads_change_no_bit() {
     for (name, mdp) in shapes_among(62_500, 4, &["random", "goal", "diffusion"]).into_iter().take(3)
     {
-        for (gamma, horizon) in [(0.9, None), (0.99, None), (0.99, Some(3))] {
+        for (gamma, horizon) in [(0.9, None), (0.99, None), (0.9999, None), (0.99, Some(3))] {
             let with = |threads| {
                 solve(&mdp, &Options { threads, horizon, ..Options::with_gamma(gamma) }).unwrap()
             };
-            let (one, all) = (with(Some(1)), with(None));
-            assert!(
-                one.values == all.values && one.policy == all.policy && one.bound == all.bound,
-                "{name}"
-            );
+            let one = with(Some(1));
+            for all in [with(None), with(Some(7))] {
+                assert!(
+                    one.values == all.values && one.policy == all.policy && one.bound == all.bound,
+                    "{name}"
+                );
+            }
         }
     }
 }
@@ -271,7 +273,7 @@ fn skipping_actions_changes_no_stage() {
             mdp.outcomes(pair).map(|o| o.probability * (o.reward + values[o.next as usize])).sum()
         };
         values = (0..300).map(|state| mdp.pairs(state).map(q).fold(f64::MIN, f64::max)).collect();
-        assert!(gap(found.values_at(stage), &values) <= 2.0 * found.bound);
+        assert!(gap(found.values_at(stage).unwrap(), &values) <= 2.0 * found.bound);
     }
 }
 

@@ -74,7 +74,7 @@ fn assert_proved(found: &Solution, truth: &[Exact], earned: &[Exact], case: &str
 /// actions lead to.
 #[track_caller]
 fn assert_digits(mdp: &Mdp, found: &Solution, truth: &[Exact], case: &str) {
-    let tied = found.choices(mdp, 0).enumerate().flat_map(|(state, choice)| {
+    let tied = found.choices(mdp, 0).unwrap().enumerate().flat_map(|(state, choice)| {
         let share = 1.0 / choice.tied.len() as f64;
         choice.tied.into_iter().map(move |action| (state, action as i64, share))
     });
@@ -174,9 +174,9 @@ fn finite_horizon() {
         let [mut truth, mut sizes] = [(); 2].map(|()| vec![exact(0.0); states + 1]);
         for stage in (0..4).rev() {
             truth = best(&mdp, processes.iter().map(|it| back_up(it, &truth, Exact::clone)));
-            let taken = Policy::from_actions(&mdp, found.policy_at(stage)).unwrap();
+            let taken = Policy::from_actions(&mdp, found.policy_at(stage).unwrap()).unwrap();
             sizes = back_up(&Process::new(&mdp, &taken), &sizes, Exact::abs);
-            for (state, &value) in found.values_at(stage).iter().enumerate() {
+            for (state, &value) in found.values_at(stage).unwrap().iter().enumerate() {
                 let bound = found.value_bound(stage * states + state);
                 assert!(distance(value, &truth[state]) <= bound, "{case}");
                 assert!(bound <= 1e-6 + 1e-13 * size(&sizes[state]), "{case}");

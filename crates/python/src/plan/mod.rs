@@ -12,7 +12,8 @@ use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1, PyReadonlyA
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use valiter::mdp::{self, Mdp, Options, Policy, Reach, Solution};
+use valiter::mdp::declaration::{Declaration, Place};
+use valiter::mdp::{self, LogOptions, Mdp, Options, Policy, Reach, Solution};
 use valiter::results;
 use valiter::synonyms::with_keywords;
 
@@ -131,43 +132,36 @@ pub(crate) fn options(settings: &Bound<'_, PyDict>) -> PyResult<Options> {
             items.map_err(|_| PyValueError::new_err("it must be a dict of measures and numbers"))
         };
         let mut set = || {
-            match key.as_str() {
-                "gamma" => options.gamma = value.extract()?,
-                "criterion" => {
-                    options.criterion = Some(value.extract::<&str>()?.parse().map_err(raise)?)
+            let find = |it: &Declaration| it.name == key;
+            let declared = match options.log.declared().iter().any(find) {
+                true => options.log.declared().into_iter().find(find),
+                false => options.declared().into_iter().find(find),
+            };
+            let Some(Declaration { field, value_name, .. }) = declared else {
+                let (own, for_logs) = (&mut Options::default(), &mut LogOptions::default());
+                let known = own.declared().into_iter().chain(for_logs.declared());
+                let known = Vec::from_iter(known.map(|it| it.name).chain(["avoid"]));
+                let advice = valiter::synonyms::advice(&key, known.into_iter());
+                return Err(PyValueError::new_err(format!("there is no such setting{advice}")));
+            };
+            match field {
+                Place::Switch(field) => *field = flag()?,
+                Place::Choice(field) => *field = Some(flag()?),
+                Place::Number(field) => *field = value.extract()?,
+                Place::Count(field) => *field = Some(count()? as usize),
+                Place::Whole(field) if value_name == "N" => *field = Some(count()?),
+                Place::Whole(field) => *field = value.extract()?,
+                Place::Criterion(field) => {
+                    *field = Some(value.extract::<&str>()?.parse().map_err(raise)?)
                 }
-                "horizon" => options.horizon = Some(count()? as usize),
-                "minimize" => options.minimize = Some(flag()?),
-                "tol" => options.tol = value.extract()?,
-                "method" => options.method = value.extract::<&str>()?.parse().map_err(raise)?,
-                "must_end" => options.must_end = flag()?,
-                "initial_values" => options.initial_values = floats()?,
-                "initial_policy" => {
-                    options.initial_policy = value.cast::<Policies>()?.get().0.first().cloned()
-                }
-                "final_values" => options.final_values = floats()?,
-                "weights" => options.weights = by_measure()?,
-                "limits" => options.limits = by_measure()?,
-                "reach" => {
+                Place::Method(field) => *field = value.extract::<&str>()?.parse().map_err(raise)?,
+                Place::ByMeasure(field) => *field = by_measure()?,
+                Place::Reach(field) => {
                     let (goal, avoid) = value.extract()?;
-                    options.reach = Some(Reach { goal, avoid })
+                    *field = Some(Reach { goal, avoid })
                 }
-                "temperature" => options.temperature = value.extract()?,
-                "level" => options.log.level = value.extract()?,
-                "caution" => options.log.caution = value.extract()?,
-                "draws" => options.log.draws = Some(count()? as usize),
-                "seed" => options.log.seed = value.extract()?,
-                "as_exact" => options.log.as_exact = flag()?,
-                "record" => options.record = flag()?,
-                "max_sweeps" => options.max_sweeps = Some(count()?),
-                "threads" => options.threads = Some(count()? as usize),
-                _ => {
-                    let known = "gamma criterion horizon minimize tol method must_end \
-                        initial_values initial_policy final_values record max_sweeps threads \
-                        weights limits reach avoid temperature level caution draws seed as_exact";
-                    let advice = valiter::synonyms::advice(&key, known.split_whitespace());
-                    return Err(PyValueError::new_err(format!("there is no such setting{advice}")));
-                }
+                Place::ByState(field) => *field = floats()?,
+                Place::Policy(field) => *field = value.cast::<Policies>()?.get().0.first().cloned(),
             }
             Ok(())
         };
@@ -221,11 +215,11 @@ impl PyAnswer {
         &self,
         py: Python<'py>,
         blank: f64,
-        stage: impl Fn(usize) -> Vec<f64>,
+        stage: impl Fn(usize) -> mdp::Result<Vec<f64>>,
     ) -> PyResult<Floats<'py>> {
         let (mdp, stages) = (&self.mdp, self.solution.stages());
         check_tables(mdp, 2 * stages)?;
-        let tables = (0..stages).map(|at| by_action(mdp, &stage(at), blank));
+        let tables = (0..stages).map(|at| by_action(mdp, &stage(at).map_err(raise)?, blank));
         Ok(tables.collect::<PyResult<Vec<_>>>()?.concat().into_pyarray(py))
     }
 }

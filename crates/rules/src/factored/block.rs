@@ -7,11 +7,11 @@
 use std::ops::Range;
 
 use pulp::{Simd, WithSimd};
-use valiter_mdp::arch;
+use valiter_parallel::arch;
 
 use super::SLACK;
 use super::index::Index;
-use super::matrix::Rows;
+use super::matrix::MatrixPart;
 use crate::numbering::Numbering;
 use crate::outcomes::value_at;
 
@@ -52,7 +52,7 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn new(mut rows: Rows, sharing: Sharing, sources: &Index, base: usize) -> Self {
+    pub fn new(mut rows: MatrixPart, sharing: Sharing, sources: &Index, base: usize) -> Self {
         let len = rows.ends.len();
         let longest = (0..len).map(|row| rows.row(row).0.len()).max().unwrap_or(0);
         let mut block = Self { rows: len, longest, ..Self::default() };
@@ -83,7 +83,7 @@ impl Block {
         Self { sources: sorted.into_iter().map(|column| column.0).collect(), columns, ..block }
     }
 
-    fn share(&mut self, rows: &Rows) {
+    fn share(&mut self, rows: &MatrixPart) {
         let terms = |row: u32| {
             let (columns, chances) = rows.row(row as usize);
             columns.iter().zip(chances).map(|(&column, chance)| (column, chance.to_bits()))
@@ -174,13 +174,13 @@ impl Block {
                     );
                 }
                 match source.get(column + lanes[0]..).and_then(<[f64]>::first_chunk) {
-                    Some(run) => *values = *run,
+                    Some(task) => *values = *task,
                     None => gather(lanes, column, values),
                 }
             }
         } else if 3 * count <= lanes.len() {
             // Whole vectors are copied. What one brings beyond its run, the next overwrites.
-            let starts: Vec<usize> = runs(lanes).flat_map(|run| run.step_by(NARROW)).collect();
+            let starts: Vec<usize> = runs(lanes).flat_map(|task| task.step_by(NARROW)).collect();
             for (at, &column) in self.sources.iter().enumerate() {
                 for &start in &starts {
                     let values = &mut inputs[at * L + start..][..NARROW];
@@ -188,7 +188,7 @@ impl Block {
                         .get(column + lanes[start]..)
                         .and_then(<[f64]>::first_chunk::<NARROW>)
                     {
-                        Some(run) => values.copy_from_slice(run),
+                        Some(task) => values.copy_from_slice(task),
                         None => gather(&lanes[start..], column, values),
                     }
                 }

@@ -1,12 +1,12 @@
 //! The last step of a backup: add the rewards to what each action expects, and take the best.
 
 use pulp::{Simd, WithSimd};
+use valiter_mdp::operator::NONE;
 
 use super::SLACK;
 use super::pass::Tile;
 use super::rewards::{Rewards, Term, add};
-use super::shared::Shared;
-use crate::operator::NONE;
+use super::shared::SharedSlice;
 
 /// Gives each state of `tile` its value, and returns one in which the rules are at fault, if any.
 /// No other thread may have the same states.
@@ -15,7 +15,7 @@ pub struct Choose<'a> {
     pub rewards: &'a Rewards,
     pub actions: usize,
     pub gamma: f64,
-    pub next: &'a Shared<'a, f64>,
+    pub next: &'a SharedSlice<'a, f64>,
 }
 
 impl Choose<'_> {
@@ -31,8 +31,8 @@ impl Choose<'_> {
     }
 
     /// Under the best actions, which go to `policy`.
-    pub fn best(self, policy: &Shared<u32>) -> Option<usize> {
-        if valiter_mdp::arch().dispatch(Best { choose: &self, policy }) {
+    pub fn best(self, policy: &SharedSlice<u32>) -> Option<usize> {
+        if valiter_parallel::arch().dispatch(Best { choose: &self, policy }) {
             return None;
         }
         self.find(|state, place| {
@@ -70,7 +70,7 @@ impl Choose<'_> {
 
     /// Writes the value and the action of `state`. Returns false if the value is NaN or ∞.
     #[inline(always)]
-    fn decide(&self, state: usize, q: f64, action: u32, policy: &Shared<u32>) -> bool {
+    fn decide(&self, state: usize, q: f64, action: u32, policy: &SharedSlice<u32>) -> bool {
         let value = self.finish(state, q);
         // SAFETY: each state is in one tile.
         unsafe { policy.write(state, &[if value == f64::NEG_INFINITY { NONE } else { action }]) };
@@ -88,7 +88,7 @@ pub fn ahead(states: &[usize], at: usize) -> Option<usize> {
 /// [`Choose::best`] on vectors. It says whether all that it met were numbers.
 struct Best<'a> {
     choose: &'a Choose<'a>,
-    policy: &'a Shared<'a, u32>,
+    policy: &'a SharedSlice<'a, u32>,
 }
 
 /// A term's entries from those of one state on, and its scale.

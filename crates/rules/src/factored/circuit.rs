@@ -10,15 +10,15 @@ use std::ops::Range;
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use valiter_mdp::{Result, check_memory};
+use valiter_mdp::{Result, Task, check_memory, ranges};
 
 use super::index::{Axis, volume};
-use super::matrix::{Matrix, Rows};
+use super::matrix::{Factor, MatrixPart};
 use super::{SLACK, check_entries};
 use crate::frame::{BATCH, Frame};
 use crate::numbering::Numbering;
+use crate::parts;
 use crate::program::Program;
-use crate::run::{Run, ranges};
 use crate::{Id, Op};
 
 /// The rows of a layer that one thread takes at a time.
@@ -38,7 +38,7 @@ pub struct Group {
 
 pub struct Circuit<'a> {
     program: &'a Program,
-    run: &'a Run,
+    task: &'a Task,
     targets: Vec<Id>,
     /// The nodes that have yet to be computed, in order.
     pending: Vec<Id>,
@@ -46,7 +46,7 @@ pub struct Circuit<'a> {
     limit: f64,
     pub sizes: Vec<usize>,
     pub groups: Vec<Group>,
-    pub layers: Vec<Matrix>,
+    pub layers: Vec<Factor>,
 }
 
 /// A layer that could come next.
@@ -60,11 +60,11 @@ struct Join {
 
 impl<'a> Circuit<'a> {
     /// The circuit for `targets`, with no layers yet.
-    pub fn new(program: &'a Program, targets: Vec<Id>, limit: f64, run: &'a Run) -> Result<Self> {
+    pub fn new(program: &'a Program, targets: Vec<Id>, limit: f64, task: &'a Task) -> Result<Self> {
         let pending = program.needed(targets.clone());
         let sizes = program.variables().map(|variable| variable.domain.len()).collect();
         let (groups, layers) = (Vec::new(), Vec::new());
-        let mut circuit = Self { program, run, targets, pending, limit, sizes, groups, layers };
+        let mut circuit = Self { program, task, targets, pending, limit, sizes, groups, layers };
         for (axis, variable) in program.variables().enumerate() {
             let Ok(at) = circuit.pending.binary_search(&variable.node) else { continue };
             circuit.pending.remove(at);
@@ -176,13 +176,13 @@ impl<'a> Circuit<'a> {
             }
         }
         let roundings = draw.map_or(0, |draw| self.program.width(draw) + 6);
-        self.layers.push(Matrix { inputs, outputs, rows, roundings });
+        self.layers.push(Factor { inputs, outputs, rows, roundings });
         Ok(None)
     }
 
     /// Runs all that `groups` and the `draw` make possible, on every combination of them. Returns
     /// the nodes that are needed afterwards, and the chances of the draw.
-    fn compute(&mut self, groups: &[Group], draw: Option<Id>) -> Result<(Columns, Rows)> {
+    fn compute(&mut self, groups: &[Group], draw: Option<Id>) -> Result<(Columns, MatrixPart)> {
         let (program, sizes) = (self.program, &self.sizes);
         let given: Vec<Id> = groups.iter().flat_map(|it| &it.columns).map(|it| it.0).collect();
         let mut known: Vec<bool> = program.depends.iter().map(|it| it.is_uniform()).collect();
@@ -215,20 +215,28 @@ impl<'a> Circuit<'a> {
                 stride *= sizes[group.axis];
             }
         };
-        let (mut columns, mut rows) = (vec![Vec::new(); kept.len()], Rows::default());
+        let (mut columns, mut rows) = (vec![Vec::new(); kept.len()], MatrixPart::default());
         if let Some(draw) = draw {
             let work = |part: Range<usize>| {
-                let (mut frame, mut rows) = (Frame::new(program), Rows::default());
+                let (mut frame, mut rows) = (Frame::new(program), MatrixPart::default());
                 load(&mut frame, part);
                 frame.draw(draw, &given, &mut rows.ends, &mut rows.chances);
                 frame.compute(&fresh);
                 (kept.iter().map(|&id| frame.column(id).to_vec()).collect::<Vec<_>>(), rows)
             };
-            self.run.stream(ranges(len as usize, 4 * BATCH / width), work, |(values, part)| {
-                columns.iter_mut().zip(values).for_each(|(column, values)| column.extend(values));
-                rows.append(&part);
-                Ok(())
-            })?;
+            parts::stream(
+                self.task,
+                ranges(len as usize, 4 * BATCH / width),
+                work,
+                |(values, part)| {
+                    columns
+                        .iter_mut()
+                        .zip(values)
+                        .for_each(|(column, values)| column.extend(values));
+                    rows.append(&part);
+                    Ok(())
+                },
+            )?;
         } else {
             columns.fill_with(|| valiter_memory::room(len as usize + SLACK));
             let rooms = columns.iter_mut().map(|it| &mut it.spare_capacity_mut()[..len as usize]);
@@ -236,7 +244,7 @@ impl<'a> Circuit<'a> {
             let parts = ranges(len as usize, PART).map(|part| {
                 (part, pieces.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
             });
-            self.run.map(parts, |(part, mut pieces)| {
+            parts::map(self.task, parts, |(part, mut pieces)| {
                 let mut frame = Frame::new(program);
                 for batch in ranges(part.len(), BATCH) {
                     load(&mut frame, part.start + batch.start..part.start + batch.end);

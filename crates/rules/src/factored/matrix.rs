@@ -2,22 +2,22 @@
 
 use std::ops::Range;
 
-use valiter_mdp::Result;
+use valiter_mdp::{Result, Task, ranges};
 
 use super::index::{Axis, Index, Layout, volume};
 use crate::outcomes::product;
-use crate::run::{Run, ranges};
+use crate::parts;
 
 /// Sparse rows. Entries stay in the order of the draws that made them.
 #[derive(Clone, Default)]
-pub struct Rows {
+pub struct MatrixPart {
     /// Where each row ends. Empty, with `chances`, if each has one certain entry.
     pub ends: Vec<u32>,
     pub columns: Vec<u32>,
     pub chances: Vec<f64>,
 }
 
-impl Rows {
+impl MatrixPart {
     pub fn is_certain(&self) -> bool {
         self.ends.is_empty()
     }
@@ -42,18 +42,18 @@ impl Rows {
 
 /// A row for each combination of `inputs`, and a column for each of `outputs`.
 #[derive(Clone)]
-pub struct Matrix {
+pub struct Factor {
     pub inputs: Vec<Axis>,
     pub outputs: Vec<Axis>,
-    pub rows: Rows,
+    pub rows: MatrixPart,
     /// The most roundings that went into one chance.
     pub roundings: usize,
 }
 
-impl Matrix {
+impl Factor {
     /// The matrix that changes no axis.
     pub fn identity() -> Self {
-        let rows = Rows { columns: vec![0], ..Rows::default() };
+        let rows = MatrixPart { columns: vec![0], ..MatrixPart::default() };
         Self { inputs: Vec::new(), outputs: Vec::new(), rows, roundings: 0 }
     }
 
@@ -72,13 +72,13 @@ pub struct Product {
     pub inputs: Vec<Axis>,
     pub outputs: Vec<Axis>,
     feeders: Vec<Feeder>,
-    last: Matrix,
+    last: Factor,
     /// What the inputs that `last` reads itself add to its row.
     direct: Index,
 }
 
 struct Feeder {
-    matrix: Matrix,
+    matrix: Factor,
     rows: Index,
     /// What each of its columns adds to the row of the last matrix, and to the product's column.
     columns: Vec<(u32, u32)>,
@@ -87,30 +87,30 @@ struct Feeder {
 impl Product {
     /// The product of `layers`, which are in the order of time. `rank` orders its inputs.
     pub fn of(
-        layers: Vec<Matrix>,
+        layers: Vec<Factor>,
         sizes: &[usize],
         rank: &dyn Fn(Axis) -> usize,
-        run: &Run,
+        task: &Task,
     ) -> Result<Self> {
-        let (mut factors, count) = (Vec::<Matrix>::new(), layers.len());
+        let (mut factors, count) = (Vec::<Factor>::new(), layers.len());
         for (at, layer) in layers.into_iter().enumerate() {
             let feeds =
-                |factor: &mut Matrix| factor.outputs.iter().any(|it| layer.inputs.contains(it));
-            let feeders: Vec<Matrix> = factors.extract_if(.., feeds).collect();
+                |factor: &mut Factor| factor.outputs.iter().any(|it| layer.inputs.contains(it));
+            let feeders: Vec<Factor> = factors.extract_if(.., feeds).collect();
             if at + 1 == count && factors.is_empty() {
                 return Ok(Self::new(feeders, layer, sizes, rank));
             }
             factors.push(match feeders.is_empty() {
                 true => layer,
-                false => Self::new(feeders, layer, sizes, rank).into_matrix(run)?,
+                false => Self::new(feeders, layer, sizes, rank).into_matrix(task)?,
             });
         }
-        Ok(Self::new(factors, Matrix::identity(), sizes, rank))
+        Ok(Self::new(factors, Factor::identity(), sizes, rank))
     }
 
     fn new(
-        feeders: Vec<Matrix>,
-        last: Matrix,
+        feeders: Vec<Factor>,
+        last: Factor,
         sizes: &[usize],
         rank: &dyn Fn(Axis) -> usize,
     ) -> Self {
@@ -122,7 +122,7 @@ impl Product {
         let outputs: Vec<Axis> = passing.chain(last.outputs.clone()).collect();
         let (last_rows, columns) =
             (Layout::dense(&last.inputs, sizes), Layout::dense(&outputs, sizes));
-        let feeder = |matrix: Matrix| {
+        let feeder = |matrix: Factor| {
             let [to_row, to_column] = [&last_rows, &columns].map(|layout| {
                 let index = layout.index(&matrix.outputs, sizes);
                 index.get(0..index.len()).into_iter().map(|offset| offset as u32)
@@ -131,7 +131,7 @@ impl Product {
             Feeder { rows, columns: to_row.zip(to_column).collect(), matrix }
         };
         let feeders = feeders.into_iter().map(feeder).collect();
-        debug_assert!(volume(&outputs, sizes) <= u32::MAX.into());
+        debug_assert!(volume(&outputs, sizes) <= f64::from(u32::MAX));
         Self { direct: last_rows.index(&inputs, sizes), inputs, outputs, feeders, last }
     }
 
@@ -141,7 +141,7 @@ impl Product {
 
     /// About how many terms go into a row.
     pub fn width(&self) -> f64 {
-        self.matrices().map(Matrix::width).product()
+        self.matrices().map(Factor::width).product()
     }
 
     /// The most roundings in a chance, if no row has more than so many `terms`.
@@ -150,7 +150,7 @@ impl Product {
     }
 
     /// Some of its rows, with entries of one column merged, and the most terms that went into one.
-    pub fn rows(&self, range: Range<usize>) -> (Rows, usize) {
+    pub fn rows(&self, range: Range<usize>) -> (MatrixPart, usize) {
         let feeder_rows: Vec<_> =
             self.feeders.iter().map(|it| it.rows.get(range.clone())).collect();
         let (mut merger, mut most_terms) = (Merger::default(), 0);
@@ -184,14 +184,15 @@ impl Product {
         (merger.rows, most_terms)
     }
 
-    fn matrices(&self) -> impl Iterator<Item = &Matrix> {
+    fn matrices(&self) -> impl Iterator<Item = &Factor> {
         self.feeders.iter().map(|feeder| &feeder.matrix).chain([&self.last])
     }
 
-    fn into_matrix(self, run: &Run) -> Result<Matrix> {
-        let (mut rows, mut most_terms) = (Rows::default(), 0);
+    fn into_matrix(self, task: &Task) -> Result<Factor> {
+        let (mut rows, mut most_terms) = (MatrixPart::default(), 0);
         let parts = ranges(self.len(), (32768.0 / self.width()) as usize);
-        run.stream(
+        parts::stream(
+            task,
             parts,
             |part| self.rows(part),
             |(part, terms)| {
@@ -203,15 +204,15 @@ impl Product {
         )?;
         let roundings = self.roundings(most_terms);
         if self.matrices().all(|matrix| matrix.rows.is_certain()) {
-            rows = Rows { columns: rows.columns, ..Rows::default() };
+            rows = MatrixPart { columns: rows.columns, ..MatrixPart::default() };
         }
-        Ok(Matrix { inputs: self.inputs, outputs: self.outputs, rows, roundings })
+        Ok(Factor { inputs: self.inputs, outputs: self.outputs, rows, roundings })
     }
 }
 
 /// Builds rows, adding up the entries that share a column.
 struct Merger {
-    rows: Rows,
+    rows: MatrixPart,
     /// Where the present row starts.
     start: usize,
     /// A hash table from columns to one more than their entry. What earlier rows left counts as free.
@@ -220,7 +221,7 @@ struct Merger {
 
 impl Default for Merger {
     fn default() -> Self {
-        Self { rows: Rows::default(), start: 0, slots: vec![0; 1024] }
+        Self { rows: MatrixPart::default(), start: 0, slots: vec![0; 1024] }
     }
 }
 

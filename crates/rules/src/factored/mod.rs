@@ -20,13 +20,14 @@ mod shared;
 
 use std::ops::Range;
 
-use valiter_mdp::Result;
+use valiter_mdp::operator::NONE;
+use valiter_mdp::{Result, Task, ranges};
 use valiter_memory::prefetch;
 
-use crate::operator::{Backup, NONE, Operator, Rounding};
+use crate::kernel::{Backup, Kernel, Rounding};
 use crate::outcomes::{offset, strides};
+use crate::parts::{self, CHUNK};
 use crate::program::Program;
-use crate::run::{CHUNK, Run, ranges};
 use crate::{Id, explain};
 use choose::Choose;
 use circuit::Circuit;
@@ -34,7 +35,7 @@ use index::{Axis, Index, Layout, volume};
 use pass::{Sides, Tile};
 use pipeline::Pipeline;
 use rewards::Rewards;
-use shared::Shared;
+use shared::SharedSlice;
 
 /// The spare entries after a table, so that a whole vector can be read from any place in it.
 const SLACK: usize = 8;
@@ -53,13 +54,13 @@ fn check_entries(entries: f64) -> Result<()> {
 pub struct Factored {
     program: Program,
     rewards: Rewards,
-    transition: Transition,
+    transition: Expectation,
     /// The sweeps that one transition will serve for.
     uses: f64,
 }
 
 /// What takes values to their expectation after each state and action.
-struct Transition {
+struct Expectation {
     pipeline: Pipeline,
     /// Where that is a small table, as it depends on only part of the state: the table, and where
     /// each state's row starts.
@@ -88,21 +89,21 @@ impl Inputs {
 impl Factored {
     /// For about so many sweeps. Refuses rules that need a layer of more than `limit` entries, or
     /// more memory than there is.
-    pub fn new(mut program: Program, uses: f64, limit: f64, run: &Run) -> Result<Self> {
+    pub fn new(mut program: Program, uses: f64, limit: f64, task: &Task) -> Result<Self> {
         if program.nodes.len() > MOST_NODES {
             refuse!("the rules are too long to analyse");
         }
-        let transition = Transition::new(&program, uses, limit, run)?;
+        let transition = Expectation::new(&program, uses, limit, task)?;
         // A table of rewards costs less than any other way to hold them.
         let pairs = program.rules.states().count() * program.rules.actions().count();
-        let rewards = Rewards::new(&mut program, limit.max(pairs), run)?;
+        let rewards = Rewards::new(&mut program, limit.max(pairs), task)?;
         Ok(Self { program, rewards, transition, uses })
     }
 }
 
-impl Transition {
-    fn new(program: &Program, uses: f64, limit: f64, run: &Run) -> Result<Self> {
-        let mut circuit = Circuit::new(program, program.destination().collect(), limit, run)?;
+impl Expectation {
+    fn new(program: &Program, uses: f64, limit: f64, task: &Task) -> Result<Self> {
+        let mut circuit = Circuit::new(program, program.destination().collect(), limit, task)?;
         circuit.finish()?;
         let Circuit { sizes, groups, layers, .. } = circuit;
         let (mut source, strides) = (Layout::default(), strides(program));
@@ -133,7 +134,7 @@ impl Transition {
             target: if is_small { &own } else { &variables },
             actions: (!is_small).then_some(actions),
         };
-        let pipeline = Pipeline::new(layers, sides, &sizes, uses, run)?;
+        let pipeline = Pipeline::new(layers, sides, &sizes, uses, task)?;
         let mut table = None;
         if is_small {
             table = Some((pipeline.room()?, Layout::dense(&own, &sizes).index(states, &sizes)));
@@ -146,27 +147,27 @@ impl Transition {
         &mut self,
         values: &[f64],
         cycles: usize,
-        run: &Run,
+        task: &Task,
         visit: impl Fn(Tile) -> R + Sync,
     ) -> Result<Vec<R>> {
         let Some((expected, places)) = &mut self.table else {
-            return self.pipeline.visit(values, run, visit);
+            return self.pipeline.visit(values, task, visit);
         };
-        self.pipeline.store(values, expected, run)?;
-        run.map(ranges(values.len(), (1 << 17) / cycles), |states| {
+        self.pipeline.store(values, expected, task)?;
+        parts::map(task, ranges(values.len(), (1 << 17) / cycles), |states| {
             let places = places.get(states.clone());
             visit(Tile { states: &Vec::from_iter(states), places: &places, expected })
         })
     }
 }
 
-impl Operator for Factored {
-    fn set_stage(&mut self, stage: usize, run: &Run) -> Result<()> {
+impl Kernel for Factored {
+    fn set_stage(&mut self, stage: usize, task: &Task) -> Result<()> {
         self.program.set_stage(stage);
         if self.transition.inputs.have_changed(&self.program) {
-            self.transition = Transition::new(&self.program, self.uses, f64::INFINITY, run)?;
+            self.transition = Expectation::new(&self.program, self.uses, f64::INFINITY, task)?;
         }
-        self.rewards.update(&self.program, run)
+        self.rewards.update(&self.program, task)
     }
 
     fn backup(
@@ -174,17 +175,17 @@ impl Operator for Factored {
         step: Backup,
         next: &mut [f64],
         policy: &mut [u32],
-        run: &Run,
+        task: &Task,
     ) -> Result<()> {
-        let (next, rewards) = (&Shared::new(next), &self.rewards);
+        let (next, rewards) = (&SharedSlice::new(next), &self.rewards);
         let (actions, gamma) = (self.program.rules.actions().len(), step.gamma);
         let faults = if step.is_given {
             let visit = |tile: Tile| Choose { tile, rewards, actions, gamma, next }.given(policy);
-            self.transition.visit(step.values, 8, run, visit)?
+            self.transition.visit(step.values, 8, task, visit)?
         } else {
-            let policy = Shared::new(policy);
+            let policy = SharedSlice::new(policy);
             let visit = |tile: Tile| Choose { tile, rewards, actions, gamma, next }.best(&policy);
-            self.transition.visit(step.values, 16 + actions, run, visit)?
+            self.transition.visit(step.values, 16 + actions, task, visit)?
         };
         faults
             .into_iter()
@@ -198,13 +199,14 @@ impl Operator for Factored {
         policy: &[u32],
         values: &[f64],
         next: &mut [f64],
-        run: &Run,
+        task: &Task,
     ) -> Result<()> {
         let mean = |expected: &[f64], place: usize, action: u32| {
             if action == NONE { 0.0 } else { expected[place + action as usize] }
         };
-        if let Transition { pipeline, table: Some((expected, places)), .. } = &mut self.transition {
-            pipeline.store(values, expected, run)?;
+        if let Expectation { pipeline, table: Some((expected, places)), .. } = &mut self.transition
+        {
+            pipeline.store(values, expected, task)?;
             let parts = next.chunks_mut(CHUNK).zip(ranges(values.len(), CHUNK));
             let gather = |(next, states): (&mut [f64], Range<usize>)| {
                 let chosen = places.get(states.clone()).into_iter().zip(&policy[states]);
@@ -212,9 +214,9 @@ impl Operator for Factored {
                     *next = mean(expected, place, action);
                 }
             };
-            return run.map(parts, gather).map(drop);
+            return parts::map(task, parts, gather).map(drop);
         }
-        let next = Shared::new(next);
+        let next = SharedSlice::new(next);
         let visit = |Tile { states, places, expected }: Tile| {
             for (at, (&state, &place)) in states.iter().zip(places).enumerate() {
                 if let Some(later) = choose::ahead(states, at) {
@@ -225,7 +227,7 @@ impl Operator for Factored {
                 unsafe { next.write(state, &[mean(expected, place, policy[state])]) };
             }
         };
-        self.transition.pipeline.visit(values, run, visit).map(drop)
+        self.transition.pipeline.visit(values, task, visit).map(drop)
     }
 
     fn rounding(&self) -> Rounding {

@@ -6,14 +6,14 @@ use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use valiter_mdp::Result;
+use valiter_mdp::{Result, Task, ranges};
 
 use super::block::{Block, Panel, Sharing, WIDE, runs};
 use super::index::{Axis, Index, Layout, volume};
 use super::matrix::Product;
-use super::shared::Shared;
+use super::shared::SharedSlice;
 use super::{SLACK, check_entries, plan};
-use crate::run::{Run, ranges};
+use crate::parts;
 
 /// The most rows in a block. More would share more terms, but leave the cache.
 const BLOCK_ROWS: usize = 512;
@@ -72,7 +72,7 @@ impl Pass {
         sides: Sides,
         sizes: &[usize],
         uses: f64,
-        run: &Run,
+        task: &Task,
     ) -> Result<Self> {
         let mut lanes = sides.target.to_vec();
         lanes.retain(|axis| !product.inputs.contains(axis));
@@ -106,7 +106,7 @@ impl Pass {
             blocks.push(block);
             check_entries(work as f64)
         };
-        run.stream(parts, |rows| block(rows, sharing), keep)?;
+        parts::stream(task, parts, |rows| block(rows, sharing), keep)?;
         let columns = blocks.iter().map(Block::columns).sum::<usize>() as f64;
         let target = Layout::dense(sides.target, sizes);
         let pass = Self {
@@ -131,7 +131,7 @@ impl Pass {
     }
 
     /// Writes the result to `target`.
-    pub fn store(&self, source: &[f64], target: &mut [f64], run: &Run) -> Result<()> {
+    pub fn store(&self, source: &[f64], target: &mut [f64], task: &Task) -> Result<()> {
         if let Some(copies) = &self.copies {
             for &[to, from, len] in copies {
                 match source.get(from..from + len) {
@@ -141,7 +141,7 @@ impl Pass {
             }
             return Ok(());
         }
-        let (target, lanes) = (Shared::new(target), self.lane_targets.len());
+        let (target, lanes) = (SharedSlice::new(target), self.lane_targets.len());
         let span =
             lanes.div_ceil(lanes.div_ceil(self.most_lanes())).next_multiple_of(WIDE).min(lanes);
         let blocks = PART_CYCLES / self.cost * (self.blocks.len() * lanes.div_ceil(span)) as f64;
@@ -160,7 +160,7 @@ impl Pass {
                 }
             })
         };
-        run.map(parts, work).map(drop)
+        parts::map(task, parts, work).map(drop)
     }
 
     /// Hands the result to `visit` piece by piece, without storing it. Its axes must be all the
@@ -168,7 +168,7 @@ impl Pass {
     pub fn visit<R: Send>(
         &self,
         source: &[f64],
-        run: &Run,
+        task: &Task,
         visit: impl Fn(Tile) -> R + Sync,
     ) -> Result<Vec<R>> {
         let (lanes, actions) = (self.lane_targets.len(), self.row_actions * self.lane_actions);
@@ -182,7 +182,7 @@ impl Pass {
         };
         let tiles = ranges(lanes, span * self.lane_actions)
             .flat_map(|lanes| (0..self.blocks.len()).map(move |block| (block, lanes.clone())));
-        run.map(tiles, |(block, lanes)| {
+        parts::map(task, tiles, |(block, lanes)| {
             self.with_scratch(|scratch| {
                 let stride = self.multiply(block, lanes, source, scratch);
                 let Scratch { panel, row_targets, lane_targets, expected, states, places, .. } =
@@ -302,14 +302,14 @@ fn scatter(
     mut write: impl FnMut(usize, &[f64]),
 ) {
     if let [lane] = lanes {
-        return runs(rows).for_each(|run| write(rows[run.start] + lane, &results[run]));
+        return runs(rows).for_each(|task| write(rows[task.start] + lane, &results[task]));
     }
     let runs: Vec<Range<usize>> = runs(lanes).collect();
     for (row, results) in rows.iter().zip(results.chunks(stride)) {
         if 4 * runs.len() > lanes.len() {
             lanes.iter().zip(results).for_each(|(lane, &result)| write(row + lane, &[result]));
         } else {
-            runs.iter().for_each(|run| write(row + lanes[run.start], &results[run.clone()]));
+            runs.iter().for_each(|task| write(row + lanes[task.start], &results[task.clone()]));
         }
     }
 }

@@ -2,13 +2,12 @@
 
 use std::cmp::Reverse;
 
-use valiter_mdp::{Result, check_memory};
+use valiter_mdp::{Result, Task, check_memory};
 
 use super::index::{Axis, Layout};
-use super::matrix::{Matrix, Product};
+use super::matrix::{Factor, Product};
 use super::pass::{Pass, Sides, Tile};
 use super::{SLACK, plan};
-use crate::run::Run;
 
 pub struct Pipeline {
     /// In the order in which they are applied, which is backwards in time.
@@ -20,11 +19,11 @@ pub struct Pipeline {
 impl Pipeline {
     /// From a table after the `layers` to one before them, about so many times.
     pub fn new(
-        layers: Vec<Matrix>,
+        layers: Vec<Factor>,
         sides: Sides,
         sizes: &[usize],
         uses: f64,
-        run: &Run,
+        task: &Task,
     ) -> Result<Self> {
         let mut layers = plan::order(layers, sizes);
         let (mut source, mut passes) = (sides.source.clone(), Vec::new());
@@ -34,7 +33,7 @@ impl Pipeline {
             // Rows that differ only in a variable are the likeliest to share terms, so those come last.
             let rank =
                 |axis: Axis| sides.target.iter().position(|&it| it == axis).map_or(0, |at| at + 1);
-            let product = Product::of(layers.split_off(cut.start), sizes, &rank, run)?;
+            let product = Product::of(layers.split_off(cut.start), sizes, &rank, task)?;
             let mut lanes = source.axes();
             lanes.retain(|axis| !product.outputs.contains(axis));
             // The last pass wants the actions side by side.
@@ -49,7 +48,7 @@ impl Pipeline {
                 Sides { source: &source, target, actions },
                 sizes,
                 uses,
-                run,
+                task,
             )?);
             source = Layout::dense(target, sizes);
         }
@@ -78,31 +77,31 @@ impl Pipeline {
         Ok(valiter_memory::zeros(len + SLACK))
     }
 
-    pub fn store(&mut self, source: &[f64], target: &mut [f64], run: &Run) -> Result<()> {
-        let (last, source) = self.advance(source, run)?;
-        last.store(source, target, run)
+    pub fn store(&mut self, source: &[f64], target: &mut [f64], task: &Task) -> Result<()> {
+        let (last, source) = self.advance(source, task)?;
+        last.store(source, target, task)
     }
 
     /// See [`Pass::visit`].
     pub fn visit<R: Send>(
         &mut self,
         source: &[f64],
-        run: &Run,
+        task: &Task,
         visit: impl Fn(Tile) -> R + Sync,
     ) -> Result<Vec<R>> {
-        let (last, source) = self.advance(source, run)?;
-        last.visit(source, run, visit)
+        let (last, source) = self.advance(source, task)?;
+        last.visit(source, task, visit)
     }
 
     /// Applies all passes but the last, and returns that with its source.
-    fn advance<'a>(&'a mut self, source: &'a [f64], run: &Run) -> Result<(&'a Pass, &'a [f64])> {
+    fn advance<'a>(&'a mut self, source: &'a [f64], task: &Task) -> Result<(&'a Pass, &'a [f64])> {
         let (last, earlier) = self.passes.split_last().expect("there is a pass");
         let [mut newest, mut other] = self.tables.each_mut();
         for (at, pass) in earlier.iter().enumerate() {
             if at > 0 {
                 std::mem::swap(&mut newest, &mut other);
             }
-            pass.store(if at == 0 { source } else { other }, newest, run)?;
+            pass.store(if at == 0 { source } else { other }, newest, task)?;
         }
         Ok((last, if earlier.is_empty() { source } else { newest }))
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::MOST_ENTRIES;
 use super::index::{Axis, volume};
-use super::matrix::Matrix;
+use super::matrix::Factor;
 
 /// Rough costs in processor cycles: of making one entry of a product; of applying an entry to a
 /// vector of eight lanes; and of reading or writing one entry of a table.
@@ -55,7 +55,7 @@ impl Lineage {
 }
 
 /// Puts `layers` in depth-first order, so that those that belong together are neighbours.
-pub fn order(layers: Vec<Matrix>, sizes: &[usize]) -> Vec<Matrix> {
+pub fn order(layers: Vec<Factor>, sizes: &[usize]) -> Vec<Factor> {
     let maker = |axis: &Axis| layers.iter().position(|layer| layer.outputs.contains(axis));
     let (mut lineages, mut feeders) = (Vec::<Lineage>::new(), Vec::new());
     for layer in &layers {
@@ -79,8 +79,8 @@ pub fn order(layers: Vec<Matrix>, sizes: &[usize]) -> Vec<Matrix> {
     fn visit(
         at: usize,
         feeders: &[Vec<usize>],
-        waiting: &mut [Option<Matrix>],
-        done: &mut Vec<Matrix>,
+        waiting: &mut [Option<Factor>],
+        done: &mut Vec<Factor>,
     ) {
         if let Some(layer) = waiting[at].take() {
             feeders[at].iter().for_each(|&feeder| visit(feeder, feeders, waiting, done));
@@ -93,7 +93,7 @@ pub fn order(layers: Vec<Matrix>, sizes: &[usize]) -> Vec<Matrix> {
 }
 
 /// The axes of the table before each of `layers`, and after the last, where they are `last`.
-pub fn tables(layers: &[Matrix], last: Vec<Axis>) -> Vec<Vec<Axis>> {
+pub fn tables(layers: &[Factor], last: Vec<Axis>) -> Vec<Vec<Axis>> {
     let mut tables = vec![last];
     for layer in layers.iter().rev() {
         let passing = tables[0].iter().filter(|axis| !layer.outputs.contains(axis));
@@ -103,7 +103,7 @@ pub fn tables(layers: &[Matrix], last: Vec<Axis>) -> Vec<Vec<Axis>> {
 }
 
 /// Cuts `layers` into the runs that are cheapest to build once and apply so many times.
-pub fn cut(layers: &[Matrix], last: Vec<Axis>, sizes: &[usize], uses: f64) -> Vec<Range<usize>> {
+pub fn cut(layers: &[Factor], last: Vec<Axis>, sizes: &[usize], uses: f64) -> Vec<Range<usize>> {
     let vast = VAST.max(8.0 * volume(&last, sizes));
     let tables = tables(layers, last);
     // The cheapest way through the first so many layers, and where its last run starts.

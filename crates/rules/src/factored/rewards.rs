@@ -1,16 +1,16 @@
 //! The expected reward, as a sum of tables over few variables each.
 
-use valiter_mdp::{Result, check_memory};
+use valiter_mdp::{Result, Task, check_memory};
 use valiter_memory::prefetch;
 
 use super::circuit::Circuit;
 use super::index::{Axis, Layout};
-use super::matrix::Matrix;
+use super::matrix::Factor;
 use super::pass::Sides;
 use super::pipeline::Pipeline;
 use super::{Inputs, SLACK};
+use crate::parts::{self, CHUNK};
 use crate::program::Program;
-use crate::run::{CHUNK, Run};
 use crate::{Id, Node, Op};
 
 /// A sum is taken apart into at most this many terms.
@@ -58,13 +58,13 @@ pub struct Rewards {
 
 impl Rewards {
     /// Adds nodes to `program`.
-    pub fn new(program: &mut Program, limit: f64, run: &Run) -> Result<Self> {
+    pub fn new(program: &mut Program, limit: f64, task: &Task) -> Result<Self> {
         let (mut rewards, states) = (Self::default(), program.rules.states().len());
         let before = program.nodes.len();
         let recipes = recipes(program);
         rewards.sums = program.nodes.len() - before + recipes.len();
         for recipe in recipes {
-            let term = Term::new(program, recipe, limit, run)?;
+            let term = Term::new(program, recipe, limit, task)?;
             if recipe.acts {
                 rewards.acting.push(term);
             } else if recipe.scale.is_some() || program.depends[recipe.node].stage {
@@ -73,7 +73,7 @@ impl Rewards {
                 if rewards.base.is_empty() {
                     rewards.base = valiter_memory::zeros(states);
                 }
-                run.map(rewards.base.chunks_mut(CHUNK).enumerate(), |(part, sums)| {
+                parts::map(task, rewards.base.chunks_mut(CHUNK).enumerate(), |(part, sums)| {
                     for (state, sum) in (part * CHUNK..).zip(sums) {
                         *sum = add(*sum, term.table[term.key(state)]);
                     }
@@ -86,10 +86,10 @@ impl Rewards {
     }
 
     /// Follows `program` to its present stage.
-    pub fn update(&mut self, program: &Program, run: &Run) -> Result<()> {
+    pub fn update(&mut self, program: &Program, task: &Task) -> Result<()> {
         for term in self.staged.iter_mut().chain(&mut self.acting) {
             if term.inputs.have_changed(program) {
-                *term = Term::new(program, term.recipe, f64::INFINITY, run)?;
+                *term = Term::new(program, term.recipe, f64::INFINITY, task)?;
             }
             term.scale = term.recipe.scale.map_or(1.0, |scale| program.uniform[scale]);
         }
@@ -135,25 +135,25 @@ pub fn add(one: f64, other: f64) -> f64 {
 }
 
 impl Term {
-    fn new(program: &Program, recipe: Recipe, limit: f64, run: &Run) -> Result<Self> {
+    fn new(program: &Program, recipe: Recipe, limit: f64, task: &Task) -> Result<Self> {
         let (states, variables) = (program.rules.states().0.len(), program.variables().count());
-        let mut circuit = Circuit::new(program, vec![recipe.node], limit, run)?;
+        let mut circuit = Circuit::new(program, vec![recipe.node], limit, task)?;
         let key_axes = circuit.summarize_state()?;
         let key_layers = std::mem::take(&mut circuit.layers);
         let (axes, values) = circuit.finish_as_table()?;
-        let (sizes, range) = (&circuit.sizes, run.range(&values)?);
+        let (sizes, range) = (&circuit.sizes, valiter_mdp::operator::vectors::range(task, &values));
         let actions = states..if recipe.acts { variables } else { states };
         let target: Vec<Axis> = key_axes.iter().copied().chain(actions).collect();
-        let (table, roundings) = expect(circuit.layers, &axes, values, &target, sizes, run)?;
+        let (table, roundings) = expect(circuit.layers, &axes, values, &target, sizes, task)?;
         let width = program.rules.actions().len();
         let can_close = recipe.acts && recipe.scale.is_none() && width >= MANY_ACTIONS;
         Ok(Self {
             open: if can_close {
-                open(&table[..table.len() - SLACK], width, run)?
+                open(&table[..table.len() - SLACK], width, task)?
             } else {
                 Vec::new()
             },
-            keys: keys(key_layers, &key_axes, states, sizes, run)?,
+            keys: keys(key_layers, &key_axes, states, sizes, task)?,
             scale: recipe.scale.map_or(1.0, |scale| program.uniform[scale]),
             inputs: Inputs::new(program, [recipe.node]),
             table,
@@ -175,42 +175,42 @@ impl Term {
 }
 
 /// For each row of `table`, the entries up to its last that is not −∞.
-fn open(table: &[f64], width: usize, run: &Run) -> Result<Vec<u32>> {
+fn open(table: &[f64], width: usize, task: &Task) -> Result<Vec<u32>> {
     let last = |row: &[f64]| row.iter().rposition(|&it| it != f64::NEG_INFINITY);
     let rows = |part: &[f64]| {
         Vec::from_iter(part.chunks(width).map(|row| last(row).map_or(0, |at| at as u32 + 1)))
     };
-    Ok(run.map(table.chunks(CHUNK.next_multiple_of(width)), rows)?.concat())
+    Ok(parts::map(task, table.chunks(CHUNK.next_multiple_of(width)), rows)?.concat())
 }
 
 /// The expectation of `values` over `axes`, as a table over the `target` axes before the `layers`,
 /// with [`SLACK`]; and the roundings in it.
 fn expect(
-    layers: Vec<Matrix>,
+    layers: Vec<Factor>,
     axes: &[Axis],
     mut values: Vec<f64>,
     target: &[Axis],
     sizes: &[usize],
-    run: &Run,
+    task: &Task,
 ) -> Result<(Vec<f64>, usize)> {
     if layers.is_empty() && axes == target {
         values.extend([0.0; SLACK]);
         return Ok((values, 0));
     }
     let sides = Sides { source: &Layout::dense(axes, sizes), target, actions: None };
-    let mut pipeline = Pipeline::new(layers, sides, sizes, 1.0, run)?;
+    let mut pipeline = Pipeline::new(layers, sides, sizes, 1.0, task)?;
     let mut table = pipeline.room()?;
-    pipeline.store(&values, &mut table, run)?;
+    pipeline.store(&values, &mut table, task)?;
     Ok((table, pipeline.roundings()))
 }
 
 /// For each state, the combination of `axes` that the certain `layers` lead to.
 fn keys(
-    layers: Vec<Matrix>,
+    layers: Vec<Factor>,
     axes: &[Axis],
     variables: usize,
     sizes: &[usize],
-    run: &Run,
+    task: &Task,
 ) -> Result<Vec<u32>> {
     if axes.is_empty() {
         return Ok(Vec::new());
@@ -219,11 +219,11 @@ fn keys(
     let mut read = super::plan::tables(&layers, axes.into()).swap_remove(0);
     read.sort_unstable();
     let numbers = (0..super::index::volume(axes, sizes) as u32).map(f64::from).collect();
-    let (table, _) = expect(layers, axes, numbers, &read, sizes, run)?;
+    let (table, _) = expect(layers, axes, numbers, &read, sizes, task)?;
     let places = Layout::dense(&read, sizes).index(&all, sizes);
     check_memory(4.0 * places.len() as f64, || "a term of the reward".into())?;
     let mut keys = valiter_memory::zeros(places.len());
-    run.map(keys.chunks_mut(CHUNK).enumerate(), |(part, keys)| {
+    parts::map(task, keys.chunks_mut(CHUNK).enumerate(), |(part, keys)| {
         let places = places.get(part * CHUNK..part * CHUNK + keys.len());
         keys.iter_mut().zip(places).for_each(|(key, place)| *key = table[place] as u32);
     })?;

@@ -1,10 +1,10 @@
 //! Asking a policy about every state, or following it through episodes.
 
 use valiter_env::{Action, Stream};
-use valiter_mdp::{Criterion, Labels, Options, Result, check_memory};
+use valiter_mdp::{Criterion, Labels, Options, Result, Task, check_memory, ranges};
 
 use super::Simulator;
-use crate::run::{Run, ranges};
+use crate::parts;
 
 /// The states that one thread asks about at a time.
 const PART: usize = 1 << 12;
@@ -70,7 +70,7 @@ pub fn tabulate<A: Actor>(
         }
         Ok(())
     };
-    Run::new(options).stream(policy.chunks_mut(PART).enumerate(), ask, |done| done)?;
+    parts::stream(&Task::new(options), policy.chunks_mut(PART).enumerate(), ask, |done| done)?;
     Ok(policy)
 }
 
@@ -105,7 +105,8 @@ pub fn simulate<A: Actor>(
     if options.final_values.is_some() {
         refuse!("a simulation takes no final_values; pay them in step, at the last stage");
     }
-    let (criterion, gamma) = options.resolve_for(&Labels::numbered(0), definition.gamma)?;
+    let objective = options.resolve_for(&Labels::numbered(0), definition.gamma)?;
+    let (criterion, gamma) = (objective.criterion(), objective.gamma());
     let (skipped, counted, weight) = match (criterion, definition.terminated) {
         (Criterion::Average, Some(_)) => {
             refuse!("these episodes end, so they have no long-run average")
@@ -153,10 +154,10 @@ pub fn simulate<A: Actor>(
         let (mut simulator, mut actor) = (simulator.clone(), actor()?);
         episodes.map(|it| play(it, &mut simulator, &mut actor)).collect::<Result<Vec<f64>>>()
     };
-    let (run, mut returns) = (Run::new(options), Vec::new());
+    let (task, mut returns) = (Task::new(options), Vec::new());
     let size = if criterion == Criterion::Total { 16 } else { PART / counted };
-    let parts = ranges(episodes, size)
-        .inspect(|it| run.estimate(f64::INFINITY, it.start as f64 / episodes as f64));
-    run.stream(parts, part, |own| own.map(|own| returns.extend(own)))?;
+    let parts =
+        ranges(episodes, size).inspect(|it| task.set_share(it.start as f64 / episodes as f64));
+    parts::stream(&task, parts, part, |own| own.map(|own| returns.extend(own)))?;
     Ok(Simulation { returns, criterion })
 }

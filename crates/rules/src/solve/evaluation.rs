@@ -1,11 +1,11 @@
 //! Roughly evaluating a policy: adding to some values the d of (I − γP) d = r, where r is their
 //! residual. Nothing here is trusted, as every bound comes from a later backup.
 
-use valiter_mdp::Result;
+use valiter_mdp::operator::Bicgstab;
+use valiter_mdp::operator::vectors::{self, PART, hull, range, serial_range, sum, update};
+use valiter_mdp::{Result, Task};
 
-use super::vectors::{self, sum, update};
-use crate::operator::Operator;
-use crate::run::{self, CHUNK, Run};
+use crate::kernel::Kernel;
 use crate::vectorized;
 
 /// Plain sweeps that leave more than this share of the residual each are slow.
@@ -14,28 +14,27 @@ const SLOW: f64 = 0.92;
 const TRIAL: usize = 12;
 /// The share of a step that a sweep takes, at first and once sweeps are slow. Damping breaks any
 /// period.
-const PACE: f64 = 0.9;
+const RELAXED: f64 = 0.9;
 const DAMPED: f64 = 0.75;
 /// The most sweeps under one policy.
 const MOST_SWEEPS: usize = 400;
 
 /// The Markov chain of a policy.
-pub struct Chain<'a> {
-    pub operator: &'a mut dyn Operator,
+pub struct PolicyChain<'a> {
+    pub kernel: &'a mut dyn Kernel,
     pub policy: &'a [u32],
     pub gamma: f64,
-    /// Whether a change that all states share counts for nothing, as no episode ends.
     pub is_relative: bool,
     /// The states that are worth −∞, and one that is not. They move as it does, and so stay out of
     /// every range.
-    pub doomed: (&'a [u32], usize),
-    pub run: &'a Run,
+    pub doomed: &'a (Vec<u32>, usize),
+    pub task: &'a Task,
 }
 
-impl Chain<'_> {
+impl PolicyChain<'_> {
     pub fn follow(&mut self, values: &[f64], next: &mut [f64]) -> Result<()> {
-        self.run.count_sweep();
-        self.operator.follow(self.policy, values, next, self.run)?;
+        self.task.count_sweep();
+        self.kernel.follow(self.policy, values, next, self.task)?;
         self.mask(next);
         Ok(())
     }
@@ -44,58 +43,57 @@ impl Chain<'_> {
         self.doomed.0.iter().for_each(|&state| entries[state as usize] = entries[self.doomed.1]);
     }
 
-    /// The width of the range of a residual, and the part of it that can be ignored.
-    pub fn measure(&self, (low, high): (f64, f64)) -> (f64, f64) {
-        if self.is_relative {
-            (high - low, low.midpoint(high))
-        } else {
-            (high.max(0.0) - low.min(0.0), 0.0)
-        }
-    }
-
     /// Sets `product` to (I − γP) `vector`, less what all its entries share.
     fn apply(&mut self, vector: &[f64], product: &mut [f64]) -> Result<()> {
         self.follow(vector, product)?;
         let (gamma, mut mean) = (self.gamma, 0.0);
         if self.is_relative {
-            mean = sum(self.run, vector, product, |own, next| own - gamma * next)?
+            mean = sum(self.task, vector, product, |own, next| own - gamma * next)
                 / vector.len() as f64;
         }
-        update(self.run, product, [vector], |next, [own]| own - gamma * next - mean)
+        update(self.task, product, [vector], |next, [own]| own - gamma * next - mean);
+        Ok(())
     }
 }
 
+/// The width of the range of a residual, and the part of it that can be ignored.
+pub fn measure(is_relative: bool, (low, high): (f64, f64)) -> (f64, f64) {
+    if is_relative { (high - low, low.midpoint(high)) } else { (high.max(0.0) - low.min(0.0), 0.0) }
+}
+
 /// Sweeps while that is fast, and turns to BiCGSTAB where it is not.
-pub struct Evaluator {
+#[derive(Default)]
+pub struct PartialEvaluation {
     next: Vec<f64>,
     krylov: Option<[Vec<f64>; 5]>,
     is_slow: bool,
-    /// The evaluations that are to go without BiCGSTAB, and how many its next failure will cost.
+    /// The evaluations that are to go without BiCGSTAB, and how many its last failure cost.
     rest: usize,
     penalty: usize,
 }
 
-impl Evaluator {
-    pub fn new(states: usize) -> Result<Self> {
-        let [next] = vectors::zeros(states)?;
-        Ok(Self { next, krylov: None, is_slow: false, rest: 0, penalty: 1 })
-    }
-
+impl PartialEvaluation {
     /// Goes without BiCGSTAB for a while, and each time for longer. Sweeps alone always converge.
     pub fn distrust_krylov(&mut self) {
-        (self.rest, self.penalty) = (self.penalty, 2 * self.penalty);
+        self.penalty = (2 * self.penalty).max(1);
+        self.rest = self.penalty;
     }
 
     /// Improves `values` until their `residual`, which is used up, is at most `goal` wide, or for
     /// some sweeps. Returns the width that it came to.
     pub fn improve(
         &mut self,
-        chain: &mut Chain,
+        chain: &mut PolicyChain,
         values: &mut [f64],
         residual: &mut [f64],
         goal: f64,
     ) -> Result<f64> {
-        let (mut width, mut shift) = chain.measure(chain.run.range(residual)?);
+        if self.next.is_empty() {
+            [self.next] = vectors::zeros(values.len())?;
+        }
+        chain.mask(residual);
+        let is_relative = chain.is_relative;
+        let (mut width, mut shift) = measure(is_relative, range(chain.task, residual));
         let mut widths = vec![width];
         self.rest = self.rest.saturating_sub(1);
         while width > goal && widths.len() <= MOST_SWEEPS {
@@ -105,17 +103,16 @@ impl Evaluator {
                 }
                 self.distrust_krylov();
                 self.rest += 1;
-                (_, shift) = chain.measure(chain.run.range(residual)?);
+                (_, shift) = measure(is_relative, range(chain.task, residual));
             }
             chain.follow(residual, &mut self.next)?;
-            let range = self.sweep(chain, values, residual, shift)?;
-            (width, shift) = chain.measure(range);
+            (width, shift) = measure(is_relative, self.sweep(chain, values, residual, shift));
             if let Some(earlier) = widths.iter().nth_back(TRIAL - 1) {
                 self.is_slow |= width > earlier * SLOW.powi(TRIAL as i32);
             }
             widths.push(width);
         }
-        update(chain.run, values, [residual], |value, [rest]| value + (rest - shift))?;
+        update(chain.task, values, [residual], |value, [rest]| value + (rest - shift));
         Ok(width)
     }
 
@@ -123,88 +120,67 @@ impl Evaluator {
     /// returns the range of the new residual.
     fn sweep(
         &self,
-        chain: &Chain,
+        chain: &PolicyChain,
         values: &mut [f64],
         residual: &mut [f64],
         shift: f64,
-    ) -> Result<(f64, f64)> {
-        let (pace, gamma) = (if self.is_slow { DAMPED } else { PACE }, chain.gamma);
+    ) -> (f64, f64) {
+        let (share, gamma) = (if self.is_slow { DAMPED } else { RELAXED }, chain.gamma);
         let parts =
-            values.chunks_mut(CHUNK).zip(residual.chunks_mut(CHUNK)).zip(self.next.chunks(CHUNK));
-        let ranges = chain.run.map(parts, |((values, residual), next)| {
+            values.chunks_mut(PART).zip(residual.chunks_mut(PART)).zip(self.next.chunks(PART));
+        hull(chain.task.pool.map(parts, |((values, residual), next)| {
             vectorized(
                 #[inline(always)]
                 || {
                     for ((value, rest), next) in values.iter_mut().zip(&mut *residual).zip(next) {
                         let step = *rest - shift;
-                        *value += pace * step;
-                        *rest = (1.0 - pace) * step + pace * gamma * (next - shift);
+                        *value += share * step;
+                        *rest = (1.0 - share) * step + share * gamma * (next - shift);
                     }
                 },
             );
-            run::range(residual)
-        });
-        ranges.map(run::span)
+            serial_range(residual)
+        }))
     }
 
-    /// Van der Vorst's method. If it does not narrow the residual, or there is no room for it, it
+    /// If it does not narrow the residual, or there is no room for it, it
     /// leaves `values` as they were and returns nothing.
     fn bicgstab(
         &mut self,
-        chain: &mut Chain,
+        chain: &mut PolicyChain,
         values: &mut [f64],
         residual: &mut [f64],
         (first_width, goal): (f64, f64),
     ) -> Result<Option<f64>> {
-        let (run, len) = (chain.run, values.len());
+        let (task, len, is_relative) = (chain.task, values.len(), chain.is_relative);
         if self.krylov.is_none() {
             self.krylov = vectors::zeros(len).ok();
         }
-        let Some([solution, r, direction, along, best]) = &mut self.krylov else { return Ok(None) };
-        let (bent, dot) = (&mut self.next, |a: &[f64], b: &[f64]| sum(run, a, b, |a, b| a * b));
-        // The residual is scaled to a width of 1, so that no square overflows or vanishes.
-        let mean = if chain.is_relative {
-            sum(run, residual, residual, |it, _| it)? / len as f64
-        } else {
-            0.0
-        };
-        update(run, residual, [], |rest, []| rest - mean)?;
-        let (shadow, scale) = (&*residual, first_width.recip());
-        update(run, r, [shadow], |_, [rest]| rest * scale)?;
-        update(run, direction, [r], |_, [r]| r)?;
-        solution.fill(0.0);
-        let (mut rho, mut least) = (dot(shadow, r)?, 1.0);
+        let Some([x, r, p, v, best]) = &mut self.krylov else { return Ok(None) };
+        let total = if chain.is_relative { sum(task, residual, residual, |it, _| it) } else { 0.0 };
+        update(task, residual, [], |rest, []| (rest - total / len as f64) / first_width);
+        let mut method = Bicgstab::new([&mut *residual, x, r, p, v, &mut self.next], task);
+        let mut least = 1.0;
+        let is_enough = |range| measure(is_relative, range).0 * first_width <= goal;
         for _ in 0..MOST_SWEEPS / 2 {
-            chain.apply(direction, along)?;
-            let alpha = rho / dot(shadow, along)?;
-            update(run, r, [along], |r, [along]| r - alpha * along)?;
-            chain.apply(r, bent)?;
-            let square = dot(bent, bent)?;
-            let omega = if square == 0.0 { 1.0 } else { dot(bent, r)? / square };
-            update(run, solution, [direction, r], |sum, [direction, r]| {
-                sum + alpha * direction + omega * r
-            })?;
-            update(run, r, [bent], |r, [bent]| r - omega * bent)?;
-            let (width, _) = chain.measure(run.range(r)?);
-            let last_rho = std::mem::replace(&mut rho, dot(shadow, r)?);
-            // The true residual drifts from `r` by rounding, in proportion to how large that grew.
-            if !(rho.is_finite() && width < 1e8) {
-                break;
-            }
-            if width < least {
+            let left = method.step(|from, to| chain.apply(from, to), is_enough, task)?;
+            // The true residual drifts from the method's by rounding, by how large that grew.
+            let Some(left) = left.filter(|&left| measure(is_relative, left).0 < 1e8) else { break };
+            if let (width, _) = measure(is_relative, left)
+                && width < least
+            {
                 least = width;
-                update(run, best, [solution], |_, [sum]| sum)?;
+                update(task, best, [method.x], |_, [x]| x);
             }
-            let beta = rho / last_rho * alpha / omega;
-            if width * first_width <= goal || !beta.is_finite() {
+            if is_enough(left) || method.has_broken_down {
                 break;
             }
-            update(run, direction, [r, along], |own, [r, along]| r + beta * (own - omega * along))?;
         }
         if least > 0.9 {
+            update(task, residual, [], |rest, []| rest * first_width);
             return Ok(None);
         }
-        update(run, values, [best], |value, [step]| value + step * first_width)?;
+        update(task, values, [best], |value, [step]| value + step * first_width);
         Ok(Some(least * first_width))
     }
 }

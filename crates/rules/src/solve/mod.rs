@@ -1,28 +1,26 @@
-//! Solving rules and evaluating policies in them, and judging the answer.
+//! Solving rules and evaluating policies in them, and checking the bound.
 
-mod choice;
 mod evaluation;
 mod horizon;
+mod operator;
+mod planner;
 mod policy;
 mod scales;
 mod stationary;
-mod vectors;
 
 use std::cell::LazyCell;
 
-use valiter_mdp::{self as mdp, Criterion, Error, Labels, Method, Options, Result, Solution};
+use valiter_mdp::operator::{DEFAULT_TOL, rounded_up};
+use valiter_mdp::{self as mdp, Error, Labels, Method, Objective, Options, Result, Solution, Task};
 
 use crate::Rules;
-use crate::operator::Operator;
+use crate::kernel::Kernel;
 use crate::program::Program;
-use crate::run::Run;
-use policy::{to_actions, to_index};
+use operator::RuleOperator;
+use policy::to_index;
 use scales::OwnBound;
-use stationary::{End, Found};
+use stationary::{Found, Stop};
 
-const DEFAULT_TOL: f64 = 1e-6;
-/// Covers the rounding of the few operations in a bound's own formula.
-const SAFETY: f64 = 1.0 + 1e-9;
 /// The cycles that are worth spending to make a few states' values right to more digits.
 const CHEAP: f64 = 2e9;
 
@@ -102,21 +100,25 @@ fn transformed(
         .iter()
         .any(|it| rules.measures().take(1).any(|own| own.eq_ignore_ascii_case(&it.0)));
     if unweighted.transforms_model() || changes_own && policy.is_none() {
-        return choice::on_matrix(&rules.to_mdp(options)?, policy, options);
+        return planner::on_matrix(&rules.to_mdp(options)?, policy, options);
     }
-    let weighted = |solution| Solution { weights: weights.clone(), ..solution };
-    match plain(&rules.with_weights(weights)?, &unweighted) {
-        Err(Error::Uncertified { message, best }) => {
-            Err(Error::Uncertified { message, best: Box::new(weighted(*best)) })
-        }
-        found => found.map(weighted),
-    }
+    let found = plain(&rules.with_weights(weights)?, &unweighted);
+    mdp::amended(found, |solution| solution.weights.clone_from(weights))
 }
 
 fn answer(call: Call) -> Result<Solution> {
-    let Call { rules, policy, options, .. } = call;
+    let mut task = Task::new(call.options);
+    mdp::amended(unexplained(&call, &mut task), |solution| {
+        solution
+            .notes
+            .splice(..0, task.take_notes(|task| format!("{} sweeps on the rules", task.sweeps())));
+    })
+}
+
+fn unexplained(call: &Call, task: &mut Task) -> Result<Solution> {
+    let Call { rules, policy, options, .. } = *call;
     if let Some(need) = call.need_of_matrix() {
-        return call.stored().map_err(|error| match (error, call.size()) {
+        return call.stored(&need, task).map_err(|error| match (error, call.size()) {
             (Error::Input(_), Ok(size)) if let Err(cause) = size.check() => {
                 Error::Input(format!("{need} needs the stored matrix, and {cause}"))
             }
@@ -127,10 +129,10 @@ fn answer(call: Call) -> Result<Solution> {
     let bytes = stages as f64 * states * if policy.is_none() { 16.0 } else { 8.0 };
     mdp::check_memory(bytes, || format!("a horizon of {stages}"))
         .or_else(|cause| refuse!("{cause}; keep only the policy, or write the stages to a file"))?;
-    let Some(operator) = call.operator(true)? else { return call.stored() };
-    match options.horizon {
-        Some(_) => call.by_stages(operator),
-        None => call.stationary(operator),
+    match (call.kernel(true, task)?, options.horizon) {
+        (None, _) => call.stored("a model that is small or has little structure", task),
+        (Some(kernel), Some(_)) => call.by_stages(kernel, task),
+        (Some(kernel), None) => call.stationary(kernel, task),
     }
 }
 
@@ -142,21 +144,24 @@ pub fn solve_stages(
     mut take: impl FnMut(Stage) -> Result<()>,
 ) -> Result<Solution> {
     let call = Call::new(rules, None, options, Backups::Auto)?;
-    if options.horizon.is_none() {
-        refuse!("there are stages only under a horizon");
-    }
-    let mut operator = call.operator(false)?.expect("the matrix was ruled out");
+
+    let task = &mut Task::new(options);
+    let kernel = call.kernel(false, task)?.expect("the matrix was ruled out");
     let (mut values, mut policy) = (Vec::new(), Vec::new());
-    let bound = call.induct(&mut *operator, &mut |found| {
+    let bound = call.induct(kernel, task, &mut |found| {
         if found.stage == 0 {
             (values, policy) =
                 (found.values.into(), found.policy.iter().map(|&it| to_index(it)).collect());
         }
         take(found)
     })?;
-    let first = call.solution(values, policy, None, bound);
+    let first = call.solution(values, policy, None, bound, task);
     let call = Call { backups: Backups::Factored, ..call };
-    call.judge(Solution { horizon: Some(1), final_values: None, ..first }, End::Rounding)
+    call.check_bound(
+        Solution { horizon: Some(1), final_values: None, ..first },
+        Stop::Rounding,
+        task,
+    )
 }
 
 /// One question about some rules.
@@ -167,11 +172,10 @@ struct Call<'a> {
     options: &'a Options,
     backups: Backups,
     centres: bool,
-    criterion: Criterion,
+    objective: Objective<'a>,
     gamma: f64,
     /// −1 where the rewards are costs.
     sign: f64,
-    run: Run,
 }
 
 impl<'a> Call<'a> {
@@ -183,8 +187,7 @@ impl<'a> Call<'a> {
     ) -> Result<Self> {
         let (states, _) = rules.sizes_to_solve()?;
         rules.check_horizon(options.horizon)?;
-        let (criterion, gamma) =
-            options.resolve_for(&Labels::numbered(states), rules.definition().gamma)?;
+        let objective = options.resolve_for(&Labels::numbered(states), rules.definition().gamma)?;
         let lengths = [Some(states), options.horizon.and_then(|stages| stages.checked_mul(states))];
         if let Some(policy) = policy.filter(|policy| !lengths.contains(&Some(policy.len()))) {
             refuse!("the policy has {} entries for {states} states", policy.len());
@@ -200,63 +203,51 @@ impl<'a> Call<'a> {
             options,
             backups,
             centres: true,
-            criterion,
-            gamma,
+            objective,
+            gamma: objective.gamma(),
             sign,
-            run: Run::new(options),
         })
     }
 
     fn induct(
         &self,
-        operator: &mut dyn Operator,
+        kernel: Box<dyn Kernel>,
+        task: &mut Task,
         take: &mut dyn FnMut(Stage) -> Result<()>,
     ) -> Result<(f64, Option<OwnBound>)> {
-        let Self { rules, gamma, sign, options, policy: given, .. } = *self;
-        let (stages, last) = (options.horizon.unwrap_or(1), options.final_values.as_deref());
-        let question = horizon::Question { rules, stages, gamma, sign, last, given };
-        let (bound, own) = horizon::solve(operator, question, take, &self.run)?;
+        let Objective::FiniteHorizon { stages, gamma, last, .. } = self.objective else {
+            refuse!("there are stages only under a horizon");
+        };
+        let mut operator = RuleOperator::new(self.rules, kernel, gamma, self.policy);
+        let (bound, own) = horizon::solve(&mut operator, (stages, last, self.sign), take, task)?;
         Ok((bound, (bound > DEFAULT_TOL && own.of(0.0) < bound / 1e3).then_some(own)))
     }
 
-    fn by_stages(&self, mut operator: Box<dyn Operator>) -> Result<Solution> {
+    fn by_stages(&self, kernel: Box<dyn Kernel>, task: &mut Task) -> Result<Solution> {
         let (states, stages) = (self.rules.states().len(), self.options.horizon.unwrap_or(1));
         let width = if self.policy.is_none() { states } else { 0 };
         let mut values: Vec<f64> = valiter_memory::zeros(stages * states);
         let mut actions: Vec<i64> = valiter_memory::zeros(stages * width);
-        let bound = self.induct(&mut *operator, &mut |found| {
+        let bound = self.induct(kernel, task, &mut |found| {
             values[found.stage * states..][..states].copy_from_slice(found.values);
             let row = actions[found.stage * width..][..width].iter_mut().zip(found.policy);
             row.for_each(|(slot, &action)| *slot = to_index(action));
             Ok(())
         })?;
-        drop(operator);
-        let solution = self.solution(values, actions, None, bound);
-        self.judge(solution, End::Rounding)
+        self.check_bound(self.solution(values, actions, None, bound, task), Stop::Rounding, task)
     }
 
-    fn stationary(&self, mut operator: Box<dyn Operator>) -> Result<Solution> {
-        let Self { rules, options, gamma, sign, .. } = *self;
-        if self.criterion == Criterion::Discounted && 1.0 - gamma < 4.0 * f64::EPSILON {
+    fn stationary(&self, kernel: Box<dyn Kernel>, task: &mut Task) -> Result<Solution> {
+        let Self { rules, gamma, sign, .. } = *self;
+        if gamma < 1.0 && 1.0 - gamma < 4.0 * f64::EPSILON {
             refuse!("gamma is too close to 1 for 64-bit numbers; use the average criterion");
         }
         // Once as much has been spent as the stored model would cost, its stronger methods take over.
         let stored_cost = LazyCell::new(|| self.stored_cost().unwrap_or(f64::INFINITY));
-        let question = stationary::Question {
-            rules,
-            options,
-            gamma,
-            guess: options
-                .initial_values
-                .as_ref()
-                .map(|all| all.iter().map(|it| sign * it).collect()),
-            given: self.policy.map(|policy| to_actions(rules, policy)).transpose()?,
-            centres: self.centres,
-            gives_way: &|spent| spent > 1e8 && spent > 2.0 * *stored_cost,
-        };
+        let gives_way = |spent| spent > 1e8 && spent > 2.0 * *stored_cost;
+        let operator = RuleOperator::new(rules, kernel, gamma, self.policy);
         let Found { mut values, policy, gain, bound, own_bound, end, is_centred } =
-            stationary::solve(&mut *operator, question, &self.run)?;
-        drop(operator);
+            stationary::solve(operator, self, gives_way, task)?;
         let own_gain =
             |gain: f64, value: &f64| sign * if value.is_finite() { gain } else { *value } + 0.0;
         let gain =
@@ -264,20 +255,20 @@ impl<'a> Call<'a> {
         values.iter_mut().for_each(|value| *value = sign * *value + 0.0);
         let chosen = if self.policy.is_none() { &policy[..] } else { &[] };
         let policy = valiter_memory::collect(chosen.iter().map(|&action| to_index(action)));
-        let mut solution = self.solution(values, policy, gain, (bound, own_bound));
+        let mut solution = self.solution(values, policy, gain, (bound, own_bound), task);
         if solution.gain.is_some()
             && self.centres
             && !is_centred
             && solution.values.iter().any(|it| it.is_finite())
         {
-            if end != End::Exhausted && self.stored_cost().is_some() {
-                return self.stored();
+            if end != Stop::Exhausted && self.stored_cost().is_some() {
+                return self.stored("centring this bias", task);
             }
             let note = "the policy has several closed classes, or settles slowly, so the values \
                  give the gain but may not have a stationary mean of 0";
             solution.notes.push(note.into());
         }
-        self.judge(solution, end)
+        self.check_bound(solution, end, task)
     }
 
     fn solution(
@@ -286,6 +277,7 @@ impl<'a> Call<'a> {
         policy: Vec<i64>,
         gain: Option<Vec<f64>>,
         (bound, own_bound): (f64, Option<OwnBound>),
+        task: &Task,
     ) -> Solution {
         Solution {
             value_bounds: match own_bound {
@@ -300,7 +292,7 @@ impl<'a> Call<'a> {
             policy,
             gain,
             bound,
-            criterion: self.criterion,
+            criterion: self.objective.criterion(),
             gamma: self.gamma,
             horizon: self.options.horizon,
             minimize: self.program.minimize,
@@ -308,9 +300,7 @@ impl<'a> Call<'a> {
                 Some(_) => "backward-induction",
                 None => Method::ModifiedPolicyIteration.name(),
             },
-            sweeps: self.run.sweeps(),
-            notes: Vec::new(),
-            history: Vec::new(),
+            sweeps: task.sweeps(),
             final_values: self.options.final_values.clone(),
             ..Solution::default()
         }
@@ -318,26 +308,25 @@ impl<'a> Call<'a> {
 
     /// Passes `solution` if its bound will do. If not, the stored model may do better: it gives
     /// each state a bound of its own, and has several gains.
-    fn judge(&self, mut solution: Solution, end: End) -> Result<Solution> {
+    fn check_bound(&self, mut solution: Solution, end: Stop, task: &mut Task) -> Result<Solution> {
         let (bound, tol) = (solution.bound, self.options.tol);
-        if end == End::Converged || tol.is_some_and(|tol| bound <= tol) {
+        if end == Stop::Converged || tol.is_some_and(|tol| bound <= tol) {
             return Ok(solution);
         }
-        let proven = solution.gain.as_ref().map_or(solution.values_at(0), |gain| &gain[..]);
+        let proven = solution.gain.as_ref().map_or(solution.first_values(), |gain| &gain[..]);
         let own_bound = |at| if solution.gain.is_some() { bound } else { solution.value_bound(at) };
         let blurred = (0..proven.len())
             .filter(|&at| proven[at] != 0.0 && proven[at].abs() < 1e4 * own_bound(at));
-        let is_all_there_is = end == End::Rounding && tol.is_none();
+        let is_all_there_is = end == Stop::Rounding && tol.is_none();
         let is_usable = is_all_there_is && blurred.clone().all(|at| own_bound(at) <= DEFAULT_TOL);
         let blurred = blurred.count();
         let is_urgent = !is_usable || 2 * blurred > proven.len();
-        let may_do_better = end != End::Exhausted && (is_urgent || blurred > 0);
+        let may_do_better = end != Stop::Exhausted && (is_urgent || blurred > 0);
         if may_do_better && self.stored_cost().is_some_and(|cost| is_urgent || cost <= CHEAP) {
             drop(solution);
-            return self.stored();
+            return self.stored("a better bound", task);
         }
-        // Rounded up, so that the figure can be given as `tol`.
-        let reached = format!("{:.1e}", bound * 1.06);
+        let reached = rounded_up(bound);
         let message = match end {
             // Backward induction rounds each value by its own size, whatever the bound can show.
             _ if is_usable || is_all_there_is && solution.horizon.is_some() => {
@@ -348,11 +337,11 @@ impl<'a> Call<'a> {
                 }
                 return Ok(solution);
             }
-            End::Exhausted => format!(
+            Stop::Exhausted => format!(
                 "only a bound of {reached} was proved in {} sweeps; raise max_sweeps, or leave it out",
                 solution.sweeps
             ),
-            End::Stalled => format!(
+            Stop::Stalled => format!(
                 "the gain is known only to within {reached}: it differs from state to state, or the \
                  process settles very slowly, and the model is too large to store; use a discount, \
                  or make a parameter of any variable that never changes"

@@ -1,40 +1,20 @@
-//! Discounted and average reward, by modified policy iteration.
-//!
-//! The bound comes from the range of the last backup's residual Tv − v, widened by its rounding:
-//! MacQueen's under a discount, and Odoni's for the gain. The manual's page on bounds has both.
+//! Discounted and average reward: when to stop modified policy iteration, and what it has proved.
 
-use valiter_mdp::{Options, Result};
+use valiter_mdp::operator::vectors::{self, PART, magnitude, range, update};
+use valiter_mdp::operator::{
+    DEFAULT_TOL, Interval, Iterate, NONE, Operator, ROUNDING, modified_policy_iteration,
+};
+use valiter_mdp::{Result, Task};
 
-use super::evaluation::{Chain, Evaluator};
-use super::policy::{check_policy, mend_policy};
+use super::Call;
+use super::evaluation::measure;
+use super::operator::RuleOperator;
+use super::policy::to_actions;
 use super::scales::{self, OwnBound};
-use super::vectors::{self, update};
-use super::{DEFAULT_TOL, SAFETY};
 use crate::Rules;
-use crate::operator::{Backup, NONE, Operator, ROUNDING};
-use crate::run::{self, CHUNK, Run, magnitude};
 
-/// A policy is followed until the residual has shrunk to this share, times the cost of a sweep
-/// under it as a share of a backup's ...
-const REDUCTION: f64 = 1.5;
-/// ... and times this, if the last backup found next to nothing to improve.
-const CALM: f64 = 0.25;
 /// BiCGSTAB is rested after so many backups without a narrower residual.
 const MOST_IDLE_BACKUPS: usize = 12;
-
-pub struct Question<'a> {
-    pub rules: &'a Rules,
-    pub options: &'a Options,
-    /// 1 for the average criterion.
-    pub gamma: f64,
-    pub guess: Option<Vec<f64>>,
-    /// The policy to evaluate, if any.
-    pub given: Option<Vec<u32>>,
-    /// Whether to give the bias a stationary mean of 0.
-    pub centres: bool,
-    /// Asked between rounds whether another method had better take over.
-    pub gives_way: &'a dyn Fn(f64) -> bool,
-}
 
 pub struct Found {
     pub values: Vec<f64>,
@@ -43,14 +23,14 @@ pub struct Found {
     pub bound: f64,
     /// Each state's own, if that one is of no use to some.
     pub own_bound: Option<OwnBound>,
-    pub end: End,
+    pub end: Stop,
     /// Whether the bias has been given a stationary mean of 0.
     pub is_centred: bool,
 }
 
 /// Why the iteration ended.
 #[derive(Clone, Copy, PartialEq)]
-pub enum End {
+pub enum Stop {
     Converged,
     Rounding,
     Stalled,
@@ -58,223 +38,178 @@ pub enum End {
     GaveWay,
 }
 
-/// What a backup found.
-pub struct Residual {
-    pub range: (f64, f64),
-    /// The largest finite magnitude, before or after.
-    size: f64,
-    /// Whether some state has just turned out to be worth −∞.
-    has_doomed: bool,
-}
-
-pub fn solve(operator: &mut dyn Operator, question: Question, run: &Run) -> Result<Found> {
-    let Question { rules, options, gamma, guess, given, centres, gives_way } = question;
-    let (states, is_average) = (rules.states().len(), gamma == 1.0);
-    let (is_given, is_relative) = (given.is_some(), rules.definition().terminated.is_none());
-    let [mut values, mut residual] = vectors::zeros(states)?;
-    let mut policy = given.unwrap_or_else(|| valiter_memory::zeros(states));
-    if is_given {
-        check_policy(operator, rules, &mut policy, run)?;
+/// `gives_way` is asked between rounds, with the cycles so far, whether another method had better
+/// take over.
+pub fn solve(
+    mut operator: RuleOperator,
+    &Call { rules, options, gamma, sign, centres, .. }: &Call,
+    gives_way: impl Fn(f64) -> bool,
+    task: &mut Task,
+) -> Result<Found> {
+    let (mut iterate, is_average) = (operator.start()?, gamma == 1.0);
+    if let Some(given) = operator.given {
+        iterate.policy = to_actions(rules, given)?;
+        operator.check_policy(&mut iterate.policy, task)?;
     }
-    if let Some(guess) = guess {
-        update(run, &mut values, [&guess], |_, [it]| if it.abs() < 1e200 { it } else { 0.0 })?;
+    if let Some(guess) = &options.initial_values {
+        let usable = |_, [it]: [f64; 1]| if it.abs() < 1e200 { sign * it } else { 0.0 };
+        update(task, &mut iterate.values, [guess], usable);
+        operator.remove_level(&mut iterate.values, task);
     }
-    let mut evaluator = Evaluator::new(states)?;
-    let (mut doomed, mut live) = (Vec::new(), 0);
-    let mut pace = Pace::new(rules);
-    let mut evaluated = 0.0;
-    let (end, mut bound, shift, aim) = loop {
-        if is_relative {
-            // Rounding grows with the size of the values, and their common level does not matter.
-            let (low, high) = run.range(&values)?;
-            let level = if low > 0.0 { low } else { high.min(0.0) };
-            if level.is_finite() && level.abs() > high - low {
-                update(run, &mut values, [], |value, []| value - level)?;
+    let (first, mut history) = (operator.backup(&mut iterate, task)?, BoundHistory::new(rules));
+    let (mut end, mut bound, mut shift, mut aim) = (None, 0.0, 0.0, 0.0);
+    modified_policy_iteration(
+        &mut operator,
+        &mut iterate,
+        first,
+        task,
+        |this, it, residual, task| {
+            if this.has_infinities && note_doomed(this, it) {
+                // The next backup shows whom that dooms in turn.
+                (bound, shift) = (0.0, 0.0);
+                return (this.doomed.0.len() < it.values.len()).then_some(f64::INFINITY);
             }
-        }
-        run.count_sweep();
-        let step = Backup { gamma: gamma.max(f64::MIN_POSITIVE), values: &values, is_given };
-        operator.backup(step, &mut residual, &mut policy, run)?;
-        let Residual { range: (mut low, mut high), size, has_doomed } =
-            subtract(&mut values, &mut residual, run)?;
-        if has_doomed {
-            doomed =
-                (0..states as u32).filter(|&state| values[state as usize].is_infinite()).collect();
-            match values.iter().position(|value| value.is_finite()) {
-                Some(state) => live = state,
-                None => break (End::Converged, 0.0, 0.0, 0.0),
+            let noise = this.rounding(residual.size) + 2.0 * ROUNDING * residual.size;
+            let (truth, reach, size) = match is_average {
+                true => (Interval::odoni(residual, noise), 1.0, 0.0),
+                false => (
+                    Interval::macqueen(residual, noise, gamma),
+                    gamma / (1.0 - gamma),
+                    residual.size,
+                ),
+            };
+            let spread =
+                if this.is_relative { residual.span() / 2.0 } else { residual.magnitude() };
+            (shift, bound) =
+                if this.is_relative { truth.middle(size) } else { (0.0, truth.magnitude()) };
+            aim = match options.tol {
+                Some(tol) => tol,
+                None if is_average => DEFAULT_TOL * (shift.abs() / 2.0).min(1.0),
+                None if bound > DEFAULT_TOL => DEFAULT_TOL,
+                None => DEFAULT_TOL * (least_magnitude(&it.next, shift, task) / 2.0).min(1.0),
+            };
+            if history.observe(bound, aim, task) {
+                this.evaluation.distrust_krylov();
             }
-            continue;
-        }
-        if !is_relative {
-            (low, high) = (low.min(0.0), high.max(0.0));
-        }
-        let noise = operator.rounding().noise(size) + 2.0 * ROUNDING * size;
-        // The truth lies within `reach` times the residual of the backed-up values.
-        let reach = if is_average { 1.0 } else { gamma / (1.0 - gamma) };
-        let (shift, spread) = match is_relative {
-            true => (reach * low.midpoint(high), (high - low) / 2.0),
-            false => (0.0, magnitude((low, high))),
-        };
-        let rounding = 8.0 * ROUNDING * (shift.abs() + if is_average { 0.0 } else { size });
-        let bound = (reach * spread + (reach + 1.0) * noise + rounding) * SAFETY;
-        let aim = match options.tol {
-            Some(tol) => tol,
-            None if is_average => DEFAULT_TOL * (shift.abs() / 2.0).min(1.0),
-            None if bound > DEFAULT_TOL => DEFAULT_TOL,
-            None => DEFAULT_TOL * (least_magnitude(&values, &residual, shift, run)? / 2.0).min(1.0),
-        };
-        let is_idle = pace.observe(bound, aim, run);
-        let end = match () {
-            _ if bound <= aim => Some(End::Converged),
-            _ if spread <= noise / 4.0 || gamma == 0.0 => Some(End::Rounding),
-            _ if run.sweeps() >= options.max_sweeps.unwrap_or(1_000_000) => Some(End::Exhausted),
-            _ if pace.has_stalled(run) && is_average => Some(End::Stalled),
-            _ if pace.idle_backups > 2 && spread <= 4.0 * noise => Some(End::Rounding),
-            _ if gives_way(run.sweeps() as f64 * operator.cost()) => Some(End::GaveWay),
-            _ => None,
-        };
-        if let Some(end) = end {
-            break (end, bound, shift, aim.max(bound));
-        }
-        if is_idle {
-            evaluator.distrust_krylov();
-        }
+            end = match () {
+                _ if bound <= aim => Some(Stop::Converged),
+                _ if spread <= noise / 4.0 || gamma == 0.0 => Some(Stop::Rounding),
+                _ if task.is_exhausted() => Some(Stop::Exhausted),
+                _ if history.has_stalled(task) && is_average => Some(Stop::Stalled),
+                _ if history.idle_backups > 2 && spread <= 4.0 * noise => Some(Stop::Rounding),
+                _ if gives_way(task.sweeps() as f64 * this.kernel.cost()) => Some(Stop::GaveWay),
+                _ => None,
+            };
+            let enough = if this.is_relative { 1.4 } else { 0.7 } * (aim / reach - noise);
+            end.is_none().then_some(enough.max(noise / 8.0))
+        },
+    )?;
 
-        let width = high - low;
-        let calm = if width < 1.5 * evaluated || is_given { CALM } else { 1.0 };
-        let reduction = REDUCTION * calm * (operator.follow_cost() / operator.cost()).max(0.02);
-        let enough = if is_relative { 1.4 } else { 0.7 } * (aim / reach - noise);
-        let goal = (reduction * width).max(enough).max(noise / 8.0);
-        let mut chain =
-            Chain { operator, policy: &policy, gamma, is_relative, doomed: (&doomed, live), run };
-        chain.mask(&mut residual);
-        evaluated = evaluator.improve(&mut chain, &mut values, &mut residual, goal)?;
-    };
-
-    let (mut is_centred, mut own_bound) = (false, None);
+    let (end, mut is_centred, mut own_bound) = (end.unwrap_or(Stop::Converged), false, None);
+    let doomed = operator.doomed.0.len();
     if !is_average {
-        update(run, &mut values, [&residual], |value, [rest]| value + rest + shift)?;
-        let (low, high) = run.range(&values)?;
-        let is_lopsided = -low > 1e6 * operator.rounding().upside(high.abs());
-        if end == End::Rounding && options.tol.is_none() && bound > DEFAULT_TOL && is_lopsided {
-            let question = (gamma, DEFAULT_TOL / 4.0, is_given);
-            let own = scales::refine(operator, question, &mut values, &mut policy, run)?;
-            (bound, own_bound) = (own.of(magnitude(run.range(&values)?)), Some(own));
+        update(task, &mut iterate.values, [&iterate.next], |_, [next]| next + shift);
+        let (low, high) = range(task, &iterate.values);
+        let is_lopsided = -low > 1e6 * operator.kernel.rounding().upside(high.abs());
+        if end == Stop::Rounding && options.tol.is_none() && bound > DEFAULT_TOL && is_lopsided {
+            let own = scales::refine(&mut operator, &mut iterate, DEFAULT_TOL / 4.0, task)?;
+            (bound, own_bound) = (own.of(magnitude(range(task, &iterate.values))), Some(own));
         }
-    } else if centres && matches!(end, End::Converged | End::Rounding) && doomed.len() < states {
-        let mut chain =
-            Chain { operator, policy: &policy, gamma, is_relative, doomed: (&doomed, live), run };
-        is_centred = centre(&mut chain, &mut evaluator, &mut values, &mut residual, aim)?;
+    } else if centres
+        && matches!(end, Stop::Converged | Stop::Rounding)
+        && doomed < iterate.values.len()
+    {
+        is_centred = centre(&mut operator, &mut iterate, aim.max(bound), task)?;
     }
-    if !is_given && !doomed.is_empty() {
-        mend_policy(operator, &mut policy, run)?;
+    let Iterate { values, mut policy, .. } = iterate;
+    if operator.given.is_none() && doomed > 0 {
+        operator.complete_policy(&mut policy, task)?;
     }
-    debug_assert!(!doomed.is_empty() || !policy.contains(&NONE));
-    Ok(Found {
-        values,
-        policy,
-        gain: is_average.then_some(shift),
-        bound,
-        own_bound,
-        end,
-        is_centred,
-    })
+    debug_assert!(doomed > 0 || !policy.contains(&NONE));
+    let gain = is_average.then_some(shift);
+    Ok(Found { values, policy, gain, bound, own_bound, end, is_centred })
 }
 
-/// Turns the backed-up values in `next` into the residual. A state that has become −∞ becomes so
-/// in `values`, and has a residual of 0 that is left out of the range.
-pub fn subtract(values: &mut [f64], next: &mut [f64], run: &Run) -> Result<Residual> {
-    let parts =
-        run.map(values.chunks_mut(CHUNK).zip(next.chunks_mut(CHUNK)), |(values, next)| {
-            let size = magnitude(run::range(values)).max(magnitude(run::range(next)));
-            let mut is_finite = true;
-            for (next, value) in next.iter_mut().zip(&*values) {
-                *next -= value;
-                is_finite &= next.is_finite();
-            }
-            let (range, mut has_doomed) = (run::range(next), false);
-            if !is_finite {
-                for (rest, value) in next.iter_mut().zip(values).filter(|it| !it.0.is_finite()) {
-                    has_doomed |= value.is_finite();
-                    (*rest, *value) = (0.0, f64::NEG_INFINITY);
-                }
-            }
-            Residual { range, size, has_doomed }
-        })?;
-    Ok(Residual {
-        range: run::span(parts.iter().map(|part| part.range)),
-        size: parts.iter().map(|part| part.size).fold(0.0, f64::max),
-        has_doomed: parts.iter().any(|part| part.has_doomed),
-    })
+/// Makes each value −∞ whose backup is, and returns whether any of those is new.
+fn note_doomed(operator: &mut RuleOperator, Iterate { values, next, .. }: &mut Iterate) -> bool {
+    let ((doomed, live), mut is_new) = (&mut operator.doomed, false);
+    for (state, (value, next)) in values.iter_mut().zip(next).enumerate() {
+        if next.is_finite() {
+            *live = state;
+        } else if std::mem::replace(value, *next).is_finite() {
+            doomed.push(state as u32);
+            is_new = true;
+        }
+    }
+    is_new
 }
 
 /// The least magnitude, other than 0, that the answer would have.
-fn least_magnitude(values: &[f64], residual: &[f64], shift: f64, run: &Run) -> Result<f64> {
-    let parts = run.map(values.chunks(CHUNK).zip(residual.chunks(CHUNK)), |(values, residual)| {
-        let sizes = values.iter().zip(residual).map(|(value, rest)| (value + rest + shift).abs());
+fn least_magnitude(values: &[f64], shift: f64, task: &Task) -> f64 {
+    let parts = task.pool.map(values.chunks(PART), |values| {
+        let sizes = values.iter().map(|value| (value + shift).abs());
         sizes.filter(|&size| size > 0.0).fold(f64::INFINITY, f64::min)
     });
-    Ok(parts?.into_iter().fold(f64::INFINITY, f64::min))
+    parts.into_iter().fold(f64::INFINITY, f64::min)
 }
 
-/// Takes from `bias` its stationary mean, which is the gain of the chain that has it as its reward.
+/// Takes from the bias its stationary mean, which is the gain of the chain that has it as its reward.
 /// Returns false if there is no one such gain, or it is not found within `aim` soon.
 fn centre(
-    chain: &mut Chain,
-    evaluator: &mut Evaluator,
-    bias: &mut [f64],
-    residual: &mut [f64],
+    operator: &mut RuleOperator,
+    iterate: &mut Iterate,
     aim: f64,
+    task: &Task,
 ) -> Result<bool> {
-    let ([mut sums], run) = (vectors::zeros(bias.len())?, chain.run);
-    let aim = aim.max(1e-11 * magnitude(run.range(bias)?));
+    let Iterate { values: bias, next: residual, policy, .. } = iterate;
+    let ([mut sums], (mut chain, evaluation)) =
+        (vectors::zeros(bias.len())?, operator.chain(policy, task));
+    let (aim, mut last_width) = (aim.max(1e-11 * magnitude(range(task, bias))), f64::INFINITY);
     residual.fill(0.0);
-    let mut last_width = f64::INFINITY;
     loop {
-        update(run, residual, [bias, &sums], |next, [own, sum]| own + next - sum)?;
+        update(task, residual, [bias, &sums], |next, [own, sum]| own + next - sum);
         chain.mask(residual);
-        let (width, mean) = chain.measure(run.range(residual)?);
+        let (width, mean) = measure(chain.is_relative, range(task, residual));
         if width <= 2.0 * aim || width > 0.9 * last_width {
-            update(run, bias, [], |own, []| own - mean)?;
+            update(task, bias, [], |own, []| own - mean);
             return Ok(width <= 20.0 * aim);
         }
         last_width = width;
-        evaluator.improve(chain, &mut sums, residual, 1.8 * aim)?;
+        evaluation.improve(&mut chain, &mut sums, residual, 1.8 * aim)?;
         chain.follow(&sums, residual)?;
     }
 }
 
 /// How the bound falls.
-struct Pace {
+struct BoundHistory {
     first: Option<f64>,
     least: f64,
     /// The backups and the sweep at which it last fell by a hundredth.
     idle_backups: usize,
     fell_at: u64,
-    /// The sweeps in which news can be expected to cross the model.
-    patience: u64,
+    /// The sweeps in which a change can be expected to cross the model.
+    crossing: u64,
 }
 
-impl Pace {
+impl BoundHistory {
     fn new(rules: &Rules) -> Self {
         let diameter: usize = rules.states().0.iter().map(|variable| variable.domain.len()).sum();
-        let patience = 2000 + 20 * diameter as u64;
-        Self { first: None, least: f64::INFINITY, idle_backups: 0, fell_at: 0, patience }
+        let crossing = 2000 + 20 * diameter as u64;
+        Self { first: None, least: f64::INFINITY, idle_backups: 0, fell_at: 0, crossing }
     }
 
     /// Returns whether another stretch of backups has gone by without progress.
-    fn observe(&mut self, bound: f64, aim: f64, run: &Run) -> bool {
+    fn observe(&mut self, bound: f64, aim: f64, task: &Task) -> bool {
         let first = *self.first.get_or_insert(bound);
         self.idle_backups += 1;
         if bound < 0.99 * self.least {
-            (self.least, self.idle_backups, self.fell_at) = (bound, 0, run.sweeps());
+            (self.least, self.idle_backups, self.fell_at) = (bound, 0, task.sweeps());
         }
-        run.estimate(bound, ((first / self.least).ln() / (first / aim).ln()).clamp(0.0, 1.0));
+        task.estimate(bound, [first, self.least, aim]);
         self.idle_backups % MOST_IDLE_BACKUPS == MOST_IDLE_BACKUPS - 1
     }
 
-    fn has_stalled(&self, run: &Run) -> bool {
-        run.sweeps() - self.fell_at > self.patience.max(self.fell_at)
+    fn has_stalled(&self, task: &Task) -> bool {
+        task.sweeps() - self.fell_at > self.crossing.max(self.fell_at)
     }
 }

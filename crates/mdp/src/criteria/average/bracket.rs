@@ -3,10 +3,10 @@
 
 use crate::criteria::aim::{self, Aim, FINEST};
 use crate::criteria::precise;
-use crate::engine::{
-    self, Baseline, Iterate, NONE, Problem, ROUNDING, Run, WideValues, larger, largest,
-};
+use crate::engine::{self, Baseline, Bellman, WideValues};
 use crate::model::Rows;
+use crate::operator::{Iterate, NONE, ROUNDING, larger, largest};
+use crate::task::Task;
 use crate::{Method, Result, chain, memory};
 
 /// 1 − γ in the first round. A smaller one would cost digits, and a larger one rounds.
@@ -18,7 +18,7 @@ pub const NARROWEST: f64 = 32.0 * ROUNDING;
 
 /// A potential, and what it proves of the optimal gain and of the gain of `policy`.
 pub struct Bracket<'a> {
-    problem: Problem<'a>,
+    bellman: Bellman<'a>,
     pub low: f64,
     pub high: f64,
     pub potential: WideValues,
@@ -29,27 +29,27 @@ pub struct Bracket<'a> {
 }
 
 impl<'a> Bracket<'a> {
-    pub fn new(problem: Problem<'a>) -> Self {
+    pub fn new(bellman: Bellman<'a>) -> Self {
         Self {
-            problem,
+            bellman,
             low: f64::NEG_INFINITY,
             high: f64::INFINITY,
-            potential: memory::zeros::<f64>(problem.rows.states() + 1).into(),
-            policy: problem.best_rewarded(),
+            potential: memory::zeros::<f64>(bellman.rows.states() + 1).into(),
+            policy: bellman.best_rewarded(),
             advantages: Vec::new(),
-            leak: FIRST_LEAK.max(1e3 * problem.rows.defect),
+            leak: FIRST_LEAK.max(1e3 * bellman.rows.defect),
         }
     }
 
     /// Starts from `potential`, for a bracket of about this `width`.
     pub fn warm(
-        problem: Problem<'a>,
+        bellman: Bellman<'a>,
         potential: WideValues,
         width: f64,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<Self> {
-        let mut bracket = Self { potential, ..Self::new(problem) };
-        bracket.measure(width, run).map(|()| bracket)
+        let mut bracket = Self { potential, ..Self::new(bellman) };
+        bracket.measure(width, task).map(|()| bracket)
     }
 
     pub fn width(&self) -> f64 {
@@ -57,30 +57,23 @@ impl<'a> Bracket<'a> {
     }
 
     /// No optimal gain is above this, if the process never ends.
-    pub fn ceiling(&self) -> f64 {
-        self.high.min(self.problem.rewards.iter().copied().fold(f64::MIN, larger))
+    pub fn upper(&self) -> f64 {
+        self.high.min(self.bellman.rewards.iter().copied().fold(f64::MIN, larger))
     }
 
     /// The rewards that the policy keeps earning.
     pub fn recurrent_rewards(&self) -> Result<Vec<f64>> {
-        let Problem { rows, rewards, .. } = self.problem;
-        let pairs =
-            |state: usize| Some(self.policy[state] as usize).filter(|&it| it != NONE as usize);
-        let closed =
-            chain::closed_sets(rows, |state| pairs(state).map_or(&[], |pair| rows.row(pair).0))?;
-        Ok(closed
-            .iter()
-            .flatten()
-            .filter_map(|&s| pairs(s as usize))
-            .map(|it| rewards[it])
-            .collect())
+        let Bellman { rows, rewards, .. } = self.bellman;
+        let closed = chain::closed_sets(rows, |state| rows.chosen_successors(&self.policy, state))?;
+        let pairs = closed.iter().flatten().filter_map(|&s| rows.chosen(&self.policy, s as usize));
+        Ok(pairs.map(|pair| rewards[pair]).collect())
     }
 
     /// The width that `aim` allows, as far as the present one lets one tell.
     pub fn allowed(&self, aim: Aim) -> Result<f64> {
-        let (rewards, proved) = (self.problem.rewards, self.low.max(-self.high));
+        let (rewards, proved) = (self.bellman.rewards, self.low.max(-self.high));
         let width = if self.width().is_infinite() {
-            aim.expected(self.problem, &self.policy, 0.5)
+            aim.expected(self.bellman, &self.policy, 0.5)
         } else if proved > 0.0 || aim.share.is_infinite() {
             aim.for_size(proved).max(NARROWEST * proved)
         } else {
@@ -98,24 +91,24 @@ impl<'a> Bracket<'a> {
 
     /// Improves the potential until the bracket is as narrow as `aim` allows, or stops narrowing.
     /// Returns whether it got there.
-    pub fn narrow(&mut self, aim: Aim, run: &mut Run) -> Result<bool> {
-        let least_leak = 1e-14_f64.max(16.0 * self.problem.rows.defect);
+    pub fn narrow(&mut self, aim: Aim, task: &mut Task) -> Result<bool> {
+        let least_leak = 1e-14_f64.max(16.0 * self.bellman.rows.defect);
         // A round that moves the potential by a vast amount leaves that amount's rounding, so
         // elimination gets a few tries.
         let (mut stalls, most_stalls) = (0, if self.can_end() { 1 } else { 5 });
         loop {
             let (before, allowed) = (self.width(), self.allowed(aim)?);
-            if before <= allowed || run.is_exhausted() || stalls == most_stalls {
+            if before <= allowed || task.is_exhausted() || stalls == most_stalls {
                 return Ok(before <= allowed);
             }
             if stalls > 0 {
-                if !self.eliminate(allowed, run)? {
+                if !self.eliminate(allowed, task)? {
                     return Ok(false);
                 }
                 stalls += usize::from(self.width() >= before / 2.0);
                 continue;
             }
-            self.round(allowed, run)?;
+            self.round(allowed, task)?;
             let is_stalled = self.width() >= before / 2.0;
             stalls += usize::from(is_stalled && self.leak == least_leak);
             if self.width() >= before / 100.0 {
@@ -125,13 +118,12 @@ impl<'a> Bracket<'a> {
     }
 
     fn mean_reward(&self) -> f64 {
-        let rewards =
-            self.policy.iter().filter_map(|&pair| self.problem.rewards.get(pair as usize));
-        rewards.map(|reward| reward.abs()).sum::<f64>() / self.policy.len() as f64
+        self.bellman.chosen_rewards(&self.policy).map(f64::abs).sum::<f64>()
+            / self.policy.len() as f64
     }
 
     fn can_end(&self) -> bool {
-        self.problem.rows.ends || self.policy.contains(&NONE)
+        self.bellman.rows.ends || self.policy.contains(&NONE)
     }
 
     /// The advantages less the gain, whose values are what the potential lacks.
@@ -142,14 +134,15 @@ impl<'a> Bracket<'a> {
 
     /// Adds to the potential the slightly discounted value of its advantages. Unlike relative value
     /// iteration, this is untroubled by periods and by slow mixing.
-    pub fn round(&mut self, width: f64, run: &mut Run) -> Result<()> {
-        let (rows, is_first) = (self.problem.rows, self.advantages.is_empty());
+    pub fn round(&mut self, width: f64, task: &mut Task) -> Result<()> {
+        let (rows, is_first) = (self.bellman.rows, self.advantages.is_empty());
         let surplus = self.surplus();
         // Plain sweeps would oscillate on a cycle, unless each step may also stay put.
-        let sweeps = matches!(run.method, Method::ValueIteration | Method::ModifiedPolicyIteration);
+        let sweeps =
+            matches!(task.method, Method::ValueIteration | Method::ModifiedPolicyIteration);
         let lazy = sweeps.then(|| lazy(rows));
-        let rewards = if is_first { self.problem.rewards } else { &surplus };
-        let discounted = Problem::new(lazy.as_ref().unwrap_or(rows), rewards, 1.0 - self.leak);
+        let rewards = if is_first { self.bellman.rewards } else { &surplus };
+        let discounted = Bellman::new(lazy.as_ref().unwrap_or(rows), rewards, 1.0 - self.leak);
         let mut iterate = Iterate::new(self.policy.clone());
         iterate.is_warm = !is_first;
         // The gain adds up to values so large that a finer residual is mostly their rounding.
@@ -159,7 +152,7 @@ impl<'a> Bracket<'a> {
         } else {
             0.0
         });
-        engine::converge(discounted, &mut iterate, target, run)?;
+        engine::converge(discounted, &mut iterate, target, task)?;
 
         let steps = &mut iterate.values[..rows.states()];
         let level =
@@ -171,44 +164,44 @@ impl<'a> Bracket<'a> {
         } else {
             self.potential.add(&iterate.values.into());
         }
-        self.measure(width, run)
+        self.measure(width, task)
     }
 
     /// A round for a process that takes too long to settle for the engine, if it can be had.
-    fn eliminate(&mut self, width: f64, run: &mut Run) -> Result<bool> {
+    fn eliminate(&mut self, width: f64, task: &mut Task) -> Result<bool> {
         let (surplus, mut policy) = (self.surplus(), self.policy.clone());
-        let (problem, aim) = (self.problem.with_rewards(&surplus), width / LEAST_LEAK / 4.0);
-        let Some((steps, ..)) = precise::solve(problem, LEAST_LEAK, &mut policy, aim, run)? else {
+        let (bellman, aim) = (self.bellman.with_rewards(&surplus), width / LEAST_LEAK / 4.0);
+        let Some((steps, ..)) = precise::solve(bellman, LEAST_LEAK, &mut policy, aim, task)? else {
             return Ok(false);
         };
         self.potential.add(&steps.less_first());
-        (self.policy, run.reached) = (policy, Method::PolicyIteration);
-        self.measure(width, run).map(|()| true)
+        (self.policy, task.reached) = (policy, Method::PolicyIteration);
+        self.measure(width, task).map(|()| true)
     }
 
     /// Sets the bracket from the potential. An action that stays within it, or within `width`, is
     /// kept, for the discount that chose it preferred earning sooner, which the gain cannot see.
-    fn measure(&mut self, width: f64, run: &mut Run) -> Result<()> {
-        let rows = self.problem.rows;
+    fn measure(&mut self, width: f64, task: &mut Task) -> Result<()> {
+        let rows = self.bellman.rows;
         let (advantages, error) =
-            Baseline::new(self.problem, &self.potential).advantages(width / 16.0, run);
-        let best = Problem::new(rows, &advantages, 0.0).best_rewarded();
-        let of = |pair: u32| *advantages.get(pair as usize).unwrap_or(&0.0);
-        let ended = if rows.ends { 0.0 } else { of(best[0]) };
-        let range = best.iter().map(|&pair| of(pair));
+            Baseline::new(self.bellman, &self.potential).advantages(width / 16.0, task);
+        let best = Bellman::new(rows, &advantages, 0.0).best_rewarded();
+        let of = |state, action| *advantages.get(rows.pair(state, action)).unwrap_or(&0.0);
+        let ended = if rows.ends { 0.0 } else { of(0, best[0]) };
+        let range = best.iter().enumerate().map(|(state, &action)| of(state, action));
         let (low, high) = range.fold((ended, ended), |(low, high), it| (it.min(low), it.max(high)));
         if !(0.0..1e300).contains(&(high - low)) {
             return Err(crate::Error::overflow());
         }
         let (enough, mut least) = (low.min(high - width / 2.0), low);
-        for (kept, best) in self.policy.iter_mut().zip(best) {
-            *kept = if of(*kept) >= enough { *kept } else { best };
-            least = least.min(of(*kept));
+        for (state, (kept, best)) in self.policy.iter_mut().zip(best).enumerate() {
+            *kept = if of(state, *kept) >= enough { *kept } else { best };
+            least = least.min(of(state, *kept));
         }
         let blur = |advantage: f64| error + 6.0 * ROUNDING * advantage.abs() + f64::MIN_POSITIVE;
         (self.low, self.high) = (least - blur(least), high + blur(high));
         self.advantages = advantages;
-        run.worked(4 * self.problem.outcome_count())
+        task.worked(4 * self.bellman.outcome_count())
     }
 }
 

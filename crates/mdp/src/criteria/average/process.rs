@@ -7,16 +7,18 @@ use super::transient::{STEPS, Transient};
 use crate::chain::Shares;
 use crate::criteria::Answer;
 use crate::criteria::aim::{Aim, USEFUL};
-use crate::engine::{Derived, Problem, ROUNDING, Run, Sum, WideValues, largest};
+use crate::engine::{Bellman, Derived, Sum, WideValues};
 use crate::model::Rows;
+use crate::operator::{ROUNDING, largest};
+use crate::task::Task;
 use crate::{Result, chain, memory};
 
 /// `potential` is a guess at the bias.
 pub fn gain_and_bias(
-    process: Problem,
+    process: Bellman,
     potential: Option<&[f64]>,
     aim: Aim,
-    run: &mut Run,
+    task: &mut Task,
 ) -> Result<(Answer, Answer)> {
     let (rows, states) = (process.rows, process.rows.states());
     let blank = || Answer {
@@ -30,19 +32,20 @@ pub fn gain_and_bias(
 
     let closed = chain::closed_sets(rows, |state| rows.neighbours(state))?;
     let (mut is_recurrent, mut places) = (vec![false; states], memory::zeros(states + 1));
-    let began = run.sweeps;
+    let began = task.sweeps();
     for members in &closed {
         members.iter().for_each(|&state| is_recurrent[state as usize] = true);
         if rows.is_terminal(members[0] as usize) {
             continue;
         }
         let part = Derived::of_class(process, members, &mut places);
-        let mut class = part.as_ref().map_or(process, |part| part.problem(process));
+        let mut class = part.as_ref().map_or(process, |part| part.bellman(process));
         class.mixture.iter_mut().for_each(|mixture| mixture.part = Some((members, &places)));
         let guess =
             potential.map(|all| members.iter().map(|&s| all[s as usize]).chain([0.0]).collect());
-        let found = run
-            .alongside(began, |run| Class::solve(class, guess, states, aim.part(0.1), fine, run))?;
+        let found = task.alongside(began, |task| {
+            RecurrentClass::solve(class, guess, states, aim.part(0.1), fine, task)
+        })?;
         gain.falls_short |= found.falls_short;
         for (&state, (height, error)) in members.iter().zip(found.bias) {
             let state = state as usize;
@@ -59,7 +62,7 @@ pub fn gain_and_bias(
             }
         } else {
             let slow = Aim { start: aim.start, ..fine.part(1.0 / STEPS) };
-            transient.extend(&mut gain, |_| (0.0, 0.0), None::<fn(_) -> _>, slow, run)?;
+            transient.extend(&mut gain, |_| (0.0, 0.0), None::<fn(_) -> _>, slow, task)?;
             // No gain lies beyond the rewards, even if nothing else could be proved.
             let most = largest(process.rewards) + process.slack;
             gain.values.iter_mut().for_each(|gain| *gain = gain.clamp(-most, most));
@@ -74,7 +77,7 @@ pub fn gain_and_bias(
             let level = bias.values[class[0] as usize] - heights[class[0] as usize];
             move |state: usize| heights[state] + level
         });
-        run.aside(|run| transient.extend(&mut bias, surplus, guess, fine, run))?;
+        task.aside(|task| transient.extend(&mut bias, surplus, guess, fine, task))?;
     }
     let size = largest(&bias.values) + largest(process.rewards);
     bias.falls_short = largest(&bias.own_errors) > aim.tol.max(USEFUL * size);
@@ -82,21 +85,21 @@ pub fn gain_and_bias(
 }
 
 /// What a recurrent class earns. Each figure comes with its error.
-struct Class {
+struct RecurrentClass {
     gain: (f64, f64),
     bias: Vec<(f64, f64)>,
     falls_short: bool,
 }
 
-impl Class {
+impl RecurrentClass {
     /// The gain's error adds up on the way into the class too, which `states` steps are left for.
     fn solve(
-        class: Problem,
+        class: Bellman,
         guess: Option<Vec<f64>>,
         states: usize,
         for_gain: Aim,
         for_bias: Aim,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<Self> {
         let (count, rewards) = (class.rows.states(), class.rewards);
         let (least, most) =
@@ -108,7 +111,7 @@ impl Class {
                 falls_short: false,
             });
         }
-        let shares = run.aside(|run| chain::cheap_stationary(class.rows, run))?;
+        let shares = task.aside(|task| chain::cheap_stationary(class.rows, task))?;
         // Without the shares, two more brackets stand in for them.
         let (pin, share) = match &shares {
             Some(shares) => {
@@ -116,7 +119,7 @@ impl Class {
             }
             None => (likely_state(class.rows), Aim { tol: 0.5, share: 1.0, start: &[] }),
         };
-        let steps = run.aside(|run| steps_to(pin, share, class, run))?;
+        let steps = task.aside(|task| steps_to(pin, share, class, task))?;
 
         // The residual adds up over the steps to the pinned state.
         let longest = Some(largest(&steps)).filter(|it| it.is_finite()).unwrap_or(0.0);
@@ -124,14 +127,14 @@ impl Class {
             / 4.0
             / longest.max(states as f64);
         let mut bracket = match guess {
-            Some(potential) => Bracket::warm(class, potential.into(), width, run)?,
+            Some(potential) => Bracket::warm(class, potential.into(), width, task)?,
             None => Bracket::new(class),
         };
         let finest = Aim { tol: for_gain.tol.min(width), ..for_gain };
-        if run.method == crate::Method::Auto {
-            bracket.narrow(finest, run)?;
-        } else if bracket.narrow(for_gain, run)? {
-            run.aside(|run| bracket.narrow(finest, run))?;
+        if task.method == crate::Method::Auto {
+            bracket.narrow(finest, task)?;
+        } else if bracket.narrow(for_gain, task)? {
+            task.aside(|task| bracket.narrow(finest, task))?;
         }
         let (gain, width) = (bracket.low.midpoint(bracket.high), bracket.width());
         let falls_short = width > bracket.allowed(for_gain)?.max(USEFUL * gain.abs());
@@ -145,7 +148,7 @@ impl Class {
         let (centre, error) = match shares {
             Some(shares) => Shares { relative: shares.relative + distortion, ..shares }
                 .mean(bias.iter().copied()),
-            None => run.aside(|run| long_run_mean(&bias, distortion, class, for_bias, run))?,
+            None => task.aside(|task| long_run_mean(&bias, distortion, class, for_bias, task))?,
         };
         bias.iter_mut().for_each(|entry| *entry = (entry.0 - centre, entry.1 + error));
         Ok(Self { gain: (gain, width / 2.0), bias, falls_short })
@@ -167,13 +170,13 @@ fn difference(potential: &WideValues, state: usize, other: usize) -> (f64, f64) 
 fn long_run_mean(
     figures: &[(f64, f64)],
     distortion: f64,
-    class: Problem,
+    class: Bellman,
     aim: Aim,
-    run: &mut Run,
+    task: &mut Task,
 ) -> Result<(f64, f64)> {
     let (rewards, errors): (Vec<f64>, Vec<f64>) = figures.iter().copied().unzip();
     let (mut bracket, size) = (Bracket::new(class.with_rewards(&rewards)), largest(&rewards));
-    bracket.narrow(Aim::within(aim.for_size(size).max(NARROWEST * size)), run)?;
+    bracket.narrow(Aim::within(aim.for_size(size).max(NARROWEST * size)), task)?;
     let error = bracket.width() / 2.0 + largest(&errors) + (distortion + ROUNDING) * size;
     Ok((bracket.low.midpoint(bracket.high), error))
 }
@@ -193,11 +196,11 @@ fn likely_state(rows: &Rows) -> usize {
 
 /// No less than the expected steps from each state to `pin`. If visits to it are the only reward, a
 /// potential rises by about its share of the time with every other step. `aim` is for that share.
-fn steps_to(pin: usize, aim: Aim, class: Problem, run: &mut Run) -> Result<Vec<f64>> {
+fn steps_to(pin: usize, aim: Aim, class: Bellman, task: &mut Task) -> Result<Vec<f64>> {
     let mut visits = vec![0.0; class.rows.states()];
     visits[pin] = 1.0;
     let mut bracket = Bracket::new(class.with_rewards(&visits));
-    bracket.narrow(aim, run)?;
+    bracket.narrow(aim, task)?;
     let steps = |state| {
         let (rise, error) = difference(&bracket.potential, pin, state);
         if bracket.low > 0.0 { 1.01 * (rise + error) / bracket.low } else { f64::INFINITY }

@@ -2,7 +2,9 @@
 //! which ends with one more step on arriving in a class.
 
 use crate::criteria::{Aim, Answer, Guess, certify};
-use crate::engine::{Derived, NONE, Problem, Run};
+use crate::engine::{Bellman, Derived};
+use crate::operator::NONE;
+use crate::task::Task;
 use crate::{Result, memory};
 
 /// A guess at the steps that a transient state takes to settle.
@@ -18,7 +20,7 @@ pub struct Transient<'a> {
 }
 
 impl<'a> Transient<'a> {
-    pub fn new(process: Problem, is_recurrent: &'a [bool]) -> Self {
+    pub fn new(process: Bellman, is_recurrent: &'a [bool]) -> Self {
         let (rows, mut places) = (process.rows, memory::zeros::<u32>(is_recurrent.len() + 1));
         for state in (0..rows.states()).filter(|&state| !is_recurrent[state]) {
             places[state] = NONE;
@@ -33,7 +35,7 @@ impl<'a> Transient<'a> {
         for &state in &members {
             match is_recurrent[state] {
                 true => stopped.push([end].into_iter(), &[1.0], 0.0),
-                false => stopped.copy(process, rows.pairs(state).start, |to| places[to as usize]),
+                false => stopped.copy(process, state, rows.pairs(state), |to| places[to as usize]),
             }
             stopped.rows.push_state();
         }
@@ -49,7 +51,7 @@ impl<'a> Transient<'a> {
         reward: impl Fn(usize) -> (f64, f64),
         guess: Option<impl Fn(usize) -> f64>,
         aim: Aim,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<()> {
         let (rows, members) = (&self.stopped.rows, self.members.iter().copied());
         // The largest error of a step on the way, and of an arrival.
@@ -65,11 +67,11 @@ impl<'a> Transient<'a> {
         let mut columns = (memory::room(rows.states()), memory::room(rows.states()));
         columns.extend(members.clone().map(paid));
         let (rewards, errors): (Vec<f64>, Vec<f64>) = columns;
-        let problem = Problem { always_ends: true, ..Problem::new(rows, &rewards, 1.0) };
+        let bellman = Bellman { always_ends: true, ..Bellman::new(rows, &rewards, 1.0) };
         let from = |values: Option<Vec<f64>>| Guess {
             is_warm: values.is_some(),
             values,
-            policy: Some(memory::collect(0..rows.end())),
+            policy: Some(memory::zeros(rows.states())),
         };
         let start = Vec::from_iter(members.clone().filter_map(|s| aim.start.get(s).copied()));
         let (aim, mut steps) = (Aim { start: &start, ..aim }, STEPS);
@@ -79,17 +81,17 @@ impl<'a> Transient<'a> {
                     .map(|at| self.members.get(at).map_or(0.0, |&state| guess(state))),
             )
         });
-        let found = certify::solve(problem, from(guess), aim, &mut steps, run)?;
+        let found = certify::solve(bellman, from(guess), aim, &mut steps, task)?;
 
         // The errors add up as rewards do. Mostly the largest, taken at every step, is small enough.
         let crude = 1.01 * (most[0] * steps + most[1]);
         let mut inherited = None;
         if (crude + found.error).is_finite()
-            && crude > 10.0 * found.error.max(aim.allowed(problem, &found.values, crude)?)
+            && crude > 10.0 * found.error.max(aim.allowed(bellman, &found.values, crude)?)
         {
             let rough = Aim { tol: found.error.max(aim.tol), share: 0.1, ..aim };
-            let adding = problem.with_rewards(&errors);
-            inherited = Some(certify::solve(adding, from(None), rough, &mut steps, run)?);
+            let adding = bellman.with_rewards(&errors);
+            inherited = Some(certify::solve(adding, from(None), rough, &mut steps, task)?);
         }
         for (at, state) in members.enumerate().filter(|(_, state)| !self.is_recurrent[*state]) {
             let own = inherited.as_ref().map_or(crude, |it| 1.01 * (it.values[at] + it.bound(at)));

@@ -1,7 +1,7 @@
 //! Gaussian elimination within a band, in the form of Grassmann, Taksar and Heyman. Each pivot is
 //! a sum of probabilities and never a difference, so tiny leaks keep their digits.
 
-use crate::engine::Run;
+use crate::task::Task;
 use crate::{Result, memory};
 
 /// How far below and above the diagonal the transitions lie.
@@ -20,11 +20,14 @@ pub struct Band {
 }
 
 impl Widths {
+    pub fn merge(self, other: Self) -> Self {
+        Self { below: self.below.max(other.below), above: self.above.max(other.above) }
+    }
+
     /// Widened to hold the entry in `row` and `column`.
     #[inline(always)]
     pub fn holding(self, row: usize, column: usize) -> Self {
-        let (below, above) = (row.saturating_sub(column), column.saturating_sub(row));
-        Self { below: self.below.max(below), above: self.above.max(above) }
+        self.merge(Self { below: row.saturating_sub(column), above: column.saturating_sub(row) })
     }
 
     /// The cost of eliminating `states`, in passes over their `outcomes`; infinite if the band
@@ -62,7 +65,7 @@ impl Band {
     }
 
     /// Cuts out each state, last first: those that led to it go straight to where it leads.
-    fn eliminate(&mut self, run: &mut Run) -> Result<()> {
+    fn eliminate(&mut self, task: &mut Task) -> Result<()> {
         let Widths { below, above } = self.widths;
         for state in (0..self.leaks.len()).rev() {
             let (first, leak) = (state.saturating_sub(below), self.leaks[state]);
@@ -80,14 +83,14 @@ impl Band {
                     self.leaks[from] += share * leak;
                 }
             }
-            run.worked(below * above / 4)?;
+            task.worked(below * above / 4)?;
         }
         Ok(())
     }
 
     /// Replaces `vector` by the x for which x = `vector` + Px.
-    pub fn solve(mut self, vector: &mut [f64], run: &mut Run) -> Result<()> {
-        self.eliminate(run)?;
+    pub fn solve(mut self, vector: &mut [f64], task: &mut Task) -> Result<()> {
+        self.eliminate(task)?;
         let Widths { below, above } = self.widths;
         let states = vector.len();
         let sum = |from: usize, to: std::ops::Range<usize>, vector: &[f64]| -> f64 {

@@ -12,7 +12,8 @@ use faer::{Accum, MatMut, Par};
 
 use super::fronts::{Front, Fronts};
 use crate::engine::wide::{MOST_WORDS, Sum, WideValues, difference};
-use crate::engine::{ROUNDING, Run};
+use crate::operator::ROUNDING;
+use crate::task::Task;
 use crate::{Result, graph, memory};
 
 /// The multiplications that are affordable where nothing else will do: a few seconds, and more than
@@ -47,7 +48,7 @@ impl Elimination {
         moves: impl Iterator<Item = Move> + Clone,
         most_work: f64,
         earlier: Option<Self>,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<Option<Self>> {
         let moves = moves.filter(|(from, to, _)| from != to);
         let links =
@@ -55,8 +56,8 @@ impl Elimination {
         let (fronts, factors) = match earlier.filter(|it| it.fronts.hold(size, links.clone())) {
             Some(Self { fronts, factors, .. }) => (fronts, factors),
             None => {
-                let Some(fronts) = Fronts::new(size, links, most_work, run)? else {
-                    run.is_too_large |= most_work == MOST_WORK;
+                let Some(fronts) = Fronts::new(size, links, most_work, task)? else {
+                    task.is_too_large |= most_work == MOST_WORK;
                     return Ok(None);
                 };
                 let entries = fronts.list.last().map_or(0, |front| front.factors.end);
@@ -72,13 +73,18 @@ impl Elimination {
         // sums of products with one factor from each row, so that counts twice (O'Cinneide, 1993).
         let distortion = 16.0 * ROUNDING * (factors.len() + moves.len()) as f64;
         let mut found = Self { fronts, factors, pivots: vec![0.0; size], distortion };
-        found.factorise(|index| &moves[starts[index] as usize..starts[index + 1] as usize], run)?;
+        found
+            .factorise(|index| &moves[starts[index] as usize..starts[index + 1] as usize], task)?;
         // Only a chain that is never left has a last pivot of 0.
         Ok(found.pivots[..size - 1].iter().all(|&pivot| pivot >= LEAST_PIVOT).then_some(found))
     }
 
     /// `moves` gives those that each front is the first to meet, by place.
-    fn factorise<'a>(&mut self, moves: impl Fn(usize) -> &'a [Move], run: &mut Run) -> Result<()> {
+    fn factorise<'a>(
+        &mut self,
+        moves: impl Fn(usize) -> &'a [Move],
+        task: &mut Task,
+    ) -> Result<()> {
         let (fronts, size) = (&self.fronts, self.pivots.len());
         let mut handed: Vec<Vec<(&Front, Vec<f64>)>> = vec![Vec::new(); fronts.list.len()];
         let (mut local, mut matrix, mut columns) = (vec![0; size + 1], Vec::new(), Vec::new());
@@ -103,7 +109,7 @@ impl Elimination {
             }
             for first in (0..count).step_by(PANEL) {
                 let panel = first..count.min(first + PANEL);
-                run.worked(panel.len() * (width - first).pow(2) / 16)?;
+                task.worked(panel.len() * (width - first).pow(2) / 16)?;
                 eliminate(&mut matrix, width, panel, &mut self.pivots[front.own.clone()]);
             }
             let (rows, inflows) = self.factors[front.factors.clone()].split_at_mut(count * width);
@@ -122,12 +128,12 @@ impl Elimination {
         Ok(())
     }
 
-    fn parts(&self) -> impl DoubleEndedIterator<Item = Part<'_>> {
+    fn parts(&self) -> impl DoubleEndedIterator<Item = FrontFactors<'_>> {
         self.fronts.list.iter().map(|front| {
             let (own, members) = (front.own.clone(), self.fronts.members(front));
             let (rows, inflows) =
                 self.factors[front.factors.clone()].split_at(own.len() * (members.len() + 1));
-            Part { own, members, rows, inflows }
+            FrontFactors { own, members, rows, inflows }
         })
     }
 
@@ -259,14 +265,14 @@ impl Elimination {
 }
 
 /// One front's part of the factors.
-struct Part<'a> {
+struct FrontFactors<'a> {
     own: Range<usize>,
     members: &'a [u32],
     rows: &'a [f64],
     inflows: &'a [f64],
 }
 
-impl Part<'_> {
+impl FrontFactors<'_> {
     fn later(&self) -> &[u32] {
         &self.members[self.own.len()..]
     }

@@ -11,7 +11,7 @@ use faer::sparse::SymbolicSparseColMatRef;
 use faer::sparse::linalg::SupernodalThreshold;
 use faer::sparse::linalg::cholesky::{self, CholeskySymbolicParams, SymbolicCholeskyRaw};
 
-use crate::engine::Run;
+use crate::task::Task;
 use crate::{Result, graph, memory};
 
 pub struct Fronts {
@@ -40,11 +40,11 @@ impl Fronts {
         size: usize,
         links: impl Iterator<Item = (u32, u32)> + Clone,
         most_work: f64,
-        run: &mut Run,
+        task: &mut Task,
     ) -> Result<Option<Self>> {
         let (starts, rows) = graph::grouped(size, links.map(|(a, b)| (a.max(b), a.min(b))));
         let plan = move || Self::of_pattern(&starts, &rows, most_work);
-        Ok(if size < 20_000 { plan() } else { interruptibly(plan, run)?.flatten() })
+        Ok(if size < 20_000 { plan() } else { interruptibly(plan, task)?.flatten() })
     }
 
     fn of_pattern(starts: &[u32], rows: &[u32], most_work: f64) -> Option<Self> {
@@ -117,13 +117,13 @@ impl Fronts {
 /// Runs `work`, which cannot be stopped, on a thread that an interrupted caller leaves behind.
 fn interruptibly<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
-    run: &mut Run,
+    task: &mut Task,
 ) -> Result<Option<T>> {
     let (sender, receiver) = mpsc::channel();
     std::thread::spawn(move || sender.send(work()).is_ok());
     loop {
         match receiver.recv_timeout(Duration::from_millis(50)) {
-            Err(RecvTimeoutError::Timeout) => run.report()?,
+            Err(RecvTimeoutError::Timeout) => task.report()?,
             outcome => return Ok(outcome.ok()),
         }
     }

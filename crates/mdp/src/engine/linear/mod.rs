@@ -3,20 +3,23 @@
 //! a substitution.
 
 mod band;
-mod bicgstab;
-mod block;
+mod component;
+mod csr;
 mod elimination;
 mod fronts;
+mod preconditioned;
 
-use super::{NONE, Problem, Run};
+use super::Bellman;
+use crate::operator::{Iterate, NONE};
+use crate::task::Task;
 use crate::{Result, graph};
-use band::{Band, Widths};
-use block::Block;
+
+use component::Component;
 pub use elimination::{Elimination, MOST_WORK};
 
 /// How well to solve.
 #[derive(Clone, Copy)]
-pub enum Accuracy {
+pub enum Tolerance {
     /// By factorising or, where the factors would fill in, by iterating to the last digit.
     Direct,
     /// Until the residual is this `share` of what it was, or is below `floor`.
@@ -24,10 +27,10 @@ pub enum Accuracy {
 }
 
 pub struct Evaluator<'a> {
-    problem: Problem<'a>,
+    bellman: Bellman<'a>,
     /// Without a discount, the last policy that was sure to end.
     proper: Option<Vec<u32>>,
-    block: Block,
+    component: Component,
     /// All states that act, once a policy has shown that one component leads to nearly all.
     whole: Vec<u32>,
     /// The size from which a component is suspected of that.
@@ -37,43 +40,42 @@ pub struct Evaluator<'a> {
 
 impl<'a> Evaluator<'a> {
     /// Without a discount, `policy` must be sure to end.
-    pub fn new(problem: Problem<'a>, policy: &[u32]) -> Self {
-        let proper = problem.may_not_end().then(|| policy.to_vec());
-        let rises = graph::rises(problem.rows);
-        let large = problem.rows.states() / 8 + 16;
-        Self { problem, proper, block: Block::default(), whole: Vec::new(), large, rises }
+    pub fn new(bellman: Bellman<'a>, policy: &[u32]) -> Self {
+        let proper = bellman.may_not_end().then(|| policy.to_vec());
+        let rises = graph::rises(bellman.rows);
+        let large = (bellman.rows.states() / 8).max(2048);
+        Self { bellman, proper, component: Component::default(), whole: Vec::new(), large, rises }
     }
 
     /// An evaluator for rows that are not distributions, with nothing to repair.
-    pub fn transposed(problem: Problem<'a>) -> Self {
-        Self { proper: None, block: Block::transposed(), ..Self::new(problem, &[]) }
+    pub fn transposed(bellman: Bellman<'a>) -> Self {
+        Self { proper: None, component: Component::transposed(), ..Self::new(bellman, &[]) }
     }
 
-    /// Moves `values` to those of `policy`. Where that would never end, it is first mended.
+    /// Moves the values of `iterate` to those of its policy, which is first made proper.
     pub fn evaluate(
         &mut self,
-        policy: &mut [u32],
-        values: &mut [f64],
-        accuracy: Accuracy,
-        run: &mut Run,
+        iterate: &mut Iterate,
+        goal: Tolerance,
+        task: &mut Task,
     ) -> Result<()> {
-        self.mend(policy)?;
-        self.solve(policy, values, accuracy, run)
+        self.make_proper(&mut iterate.policy)?;
+        self.solve(&iterate.policy, &mut iterate.values, goal, task)
     }
 
-    /// [`Evaluator::evaluate`], for a policy that needs no mending.
+    /// [`Evaluator::evaluate`], for a policy that is sure to end.
     pub fn solve(
         &mut self,
         policy: &[u32],
         values: &mut [f64],
-        accuracy: Accuracy,
-        run: &mut Run,
+        tolerance: Tolerance,
+        task: &mut Task,
     ) -> Result<()> {
-        let problem = self.problem;
-        let (states, next) = (policy.len(), successors(problem, policy));
+        let bellman = self.bellman;
+        let (states, next) = (policy.len(), |state| bellman.rows.chosen_successors(policy, state));
         while self.whole.is_empty() {
             let may_merge =
-                !self.block.is_transposed && matches!(accuracy, Accuracy::Within { .. });
+                !self.component.is_transposed && matches!(tolerance, Tolerance::Within { .. });
             let most = if may_merge { self.large } else { usize::MAX };
             let large = graph::components_up_to(
                 most,
@@ -85,10 +87,13 @@ impl<'a> Evaluator<'a> {
                     match *members {
                         [state] if policy[state as usize] == NONE => {}
                         [state] => {
-                            let (state, pair) = (state as usize, policy[state as usize] as usize);
-                            values[state] = problem.on_leaving(state, pair, values);
+                            let (state, action) = (state as usize, policy[state as usize]);
+                            values[state] =
+                                bellman.on_leaving(state, bellman.rows.pair(state, action), values);
                         }
-                        _ => self.block.solve(problem, policy, members, values, accuracy, run)?,
+                        _ => self
+                            .component
+                            .solve(bellman, policy, members, values, tolerance, task)?,
                     }
                     Ok(())
                 },
@@ -96,23 +101,23 @@ impl<'a> Evaluator<'a> {
             let Some(member) = large else { return Ok(()) };
             // Searching by breadth is far cheaper, and shows whether there is much to split off.
             self.large = self.large.max(states / 8 * 7);
-            if graph::search(states, [member].into_iter(), &next).len() > self.large {
+            if graph::search(states, [member].into_iter(), next).len() > self.large {
                 self.whole.extend((0..).zip(policy).filter(|it| *it.1 != NONE).map(|it| it.0));
             }
         }
-        self.block.solve(problem, policy, &self.whole, values, accuracy, run)
+        self.component.solve(bellman, policy, &self.whole, values, tolerance, task)
     }
 
     /// Returns the states that cannot reach the end to the last policy that could. They then
     /// follow it until the end or until a state that was left alone, so the result ends too.
-    pub fn mend(&mut self, policy: &mut [u32]) -> Result<()> {
+    pub fn make_proper(&mut self, policy: &mut [u32]) -> Result<()> {
         let Some(proper) = self.proper.as_mut().filter(|proper| **proper != policy) else {
             return Ok(());
         };
         let mut ends = vec![false; policy.len() + 1];
         ends[policy.len()] = true;
-        let next = successors(self.problem, policy);
-        let each_next = |state| next(state).iter().copied();
+        let rows = self.bellman.rows;
+        let each_next = |state| rows.chosen_successors(policy, state).iter().copied();
         graph::components(policy.len(), self.rises, each_next, |members| {
             let leaves = |&state: &u32| {
                 policy[state as usize] == NONE
@@ -123,18 +128,10 @@ impl<'a> Evaluator<'a> {
             }
             Ok(())
         })?;
-        drop(next);
+
         for ((choice, proper), ends) in policy.iter_mut().zip(proper).zip(ends) {
             if ends { *proper = *choice } else { *choice = *proper }
         }
         Ok(())
-    }
-}
-
-fn successors<'a>(problem: Problem<'a>, policy: &'a [u32]) -> impl Fn(usize) -> &'a [u32] {
-    #[inline(always)]
-    move |state| match policy[state] {
-        NONE => &[][..],
-        pair => problem.rows.row(pair as usize).0,
     }
 }

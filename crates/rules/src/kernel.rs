@@ -1,33 +1,31 @@
-//! What the solvers need of a model.
+//! A way to apply the rules to a vector of values.
 
-use valiter_mdp::Result;
+use valiter_mdp::operator::ROUNDING;
+use valiter_mdp::{Result, Task};
 
-use crate::run::Run;
-
-/// The action of a state that has none, or none that avoids such a state.
-pub const NONE: u32 = u32::MAX;
-
-/// The most that rounding changes the result of one operation, as a share of it.
-pub const ROUNDING: f64 = f64::EPSILON / 2.0;
-
-/// The Bellman operator of a model whose rewards are maximised. Values may be −∞.
-pub trait Operator {
+/// Rewards are maximised. Values may be −∞.
+pub trait Kernel {
     /// Takes on the rules of `stage`.
-    fn set_stage(&mut self, stage: usize, run: &Run) -> Result<()>;
+    fn set_stage(&mut self, stage: usize, task: &Task) -> Result<()>;
 
     /// Sets `next` to the largest of r + γ P `values` over the allowed actions, and `policy` to the
-    /// first action that gives it. If the policy `is_given`, only its own actions are considered.
+    /// first action that gives it, or none for −∞. If the policy `is_given`, only its actions count.
     fn backup(
         &mut self,
         step: Backup,
         next: &mut [f64],
         policy: &mut [u32],
-        run: &Run,
+        task: &Task,
     ) -> Result<()>;
 
-    /// Sets `next` to P `values` under `policy`, and to 0 where that is [`NONE`].
-    fn follow(&mut self, policy: &[u32], values: &[f64], next: &mut [f64], run: &Run)
-    -> Result<()>;
+    /// Sets `next` to P `values` under `policy`, and to 0 where that has no action.
+    fn follow(
+        &mut self,
+        policy: &[u32],
+        values: &[f64],
+        next: &mut [f64],
+        task: &Task,
+    ) -> Result<()>;
 
     /// That of the last backup, against the model whose chances sum to exactly 1.
     fn rounding(&self) -> Rounding;

@@ -1,28 +1,29 @@
-//! The rows of one policy in single precision, sixteen states abreast. A sweep then has sixteen
-//! sums under way at once and no row's end to guess, and reads a fraction of the model's bytes.
+//! The rows of one policy in single precision, as a sliced ELLPACK matrix (Monakov and others, 2010).
+//! Each of sixteen SIMD lanes has a state, so a sweep has no row's end to guess, and reads a fraction
+//! of the model's bytes.
 
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::bellman::larger;
-use super::{NONE, Problem, Residual};
+use super::Bellman;
 use crate::memory;
+use crate::operator::{NONE, Residual, larger};
 
 pub const LANES: usize = 16;
 /// A number for each state of a group.
-pub type Abreast = [f32; LANES];
+pub type Lanes = [f32; LANES];
 
 /// A smaller chance would make subnormal products, which some processors are very slow at.
 const NEGLIGIBLE: f64 = 1e-15;
 
-/// Some groups of states. A slot holds one outcome of each row of a group.
-pub struct Lanes {
+/// Some slices, each a group of states. A slot holds one outcome of each row of a group.
+pub struct SlicedEll {
     pub groups: Range<usize>,
     /// The adopted pairs of each group.
     pairs: Vec<[u32; LANES]>,
-    spans: Vec<Span>,
+    layouts: Vec<Slots>,
     /// Each slot's chances times γ; 0 for a row that has run out.
-    chances: Vec<Abreast>,
+    chances: Vec<Lanes>,
     successors: Vec<[u32; LANES]>,
     /// Each slot's first successor if the others follow it, as they often do on a grid, or [`NONE`].
     runs: Vec<u32>,
@@ -30,7 +31,7 @@ pub struct Lanes {
 
 /// The slots of a group.
 #[derive(Clone, Default)]
-struct Span {
+struct Slots {
     used: Range<u32>,
     /// How far `used` may reach without moving.
     limit: u32,
@@ -38,18 +39,26 @@ struct Span {
     apart: u16,
 }
 
-impl Lanes {
+impl SlicedEll {
     pub fn new(groups: Range<usize>) -> Self {
-        let (pairs, spans) =
-            (vec![[NONE; LANES]; groups.len()], vec![Span::default(); groups.len()]);
-        Self { groups, pairs, spans, chances: Vec::new(), successors: Vec::new(), runs: Vec::new() }
+        let (pairs, layouts) =
+            (vec![[NONE; LANES]; groups.len()], vec![Slots::default(); groups.len()]);
+        Self {
+            groups,
+            pairs,
+            layouts,
+            chances: Vec::new(),
+            successors: Vec::new(),
+            runs: Vec::new(),
+        }
     }
 
     /// Copies the rows in which `policy`, which covers all states, differs from the last one.
-    pub fn adopt(&mut self, problem: Problem, policy: &[u32]) {
-        let rows = problem.rows;
+    pub fn adopt(&mut self, bellman: Bellman, policy: &[u32]) {
+        let rows = bellman.rows;
         let outcomes = |pair: u32| if pair == NONE { 0..0 } else { rows.outcomes(pair as usize) };
-        let pairs_of = |group: usize| abreast(problem, group, NONE, |state| policy[state]);
+        let pair_of = |state: usize| rows.first_pair[state].saturating_add(policy[state]);
+        let pairs_of = |group: usize| by_lane(bellman, group, NONE, pair_of);
         let lengths = |pairs: &[u32; LANES]| from_fn(|lane| outcomes(pairs[lane]).len() as u32);
         let width = |lengths| if rows.dense { 0 } else { cheapest_width(lengths) };
         if self.runs.capacity() == 0 {
@@ -59,35 +68,36 @@ impl Lanes {
             (self.chances, self.successors) = (memory::room(room), memory::room(room));
             self.runs = memory::room(room);
         }
-        for ((group, adopted), span) in
-            self.groups.clone().zip(&mut self.pairs).zip(&mut self.spans)
+        for ((group, adopted), layout) in
+            self.groups.clone().zip(&mut self.pairs).zip(&mut self.layouts)
         {
             let pairs = pairs_of(group);
             if pairs == *adopted {
                 continue;
             }
             let lengths = lengths(&pairs);
-            let (width, old_width) = (width(lengths), span.used.len() as u32);
-            span.apart = marked(|lane| lengths[lane] > width);
-            if span.used.start + width > span.limit {
-                span.used.start = self.runs.len() as u32;
-                span.limit = span.used.start + width;
-                self.chances.resize(span.limit as usize, [0.0; LANES]);
-                self.successors.resize(span.limit as usize, [0; LANES]);
-                self.runs.resize(span.limit as usize, NONE);
+            let (width, old_width) = (width(lengths), layout.used.len() as u32);
+            layout.apart = marked(|lane| lengths[lane] > width);
+            if layout.used.start + width > layout.limit {
+                layout.used.start = self.runs.len() as u32;
+                layout.limit = layout.used.start + width;
+                self.chances.resize(layout.limit as usize, [0.0; LANES]);
+                self.successors.resize(layout.limit as usize, [0; LANES]);
+                self.runs.resize(layout.limit as usize, NONE);
             }
-            span.used.end = span.used.start + width;
-            let slots = span.used.start as usize..span.used.end as usize;
+            layout.used.end = layout.used.start + width;
+            let slots = layout.used.start as usize..layout.used.end as usize;
             let (chances, successors) =
                 (&mut self.chances[slots.clone()], &mut self.successors[slots.clone()]);
             let changed = marked(|lane| width != old_width || pairs[lane] != adopted[lane]);
             for lane in lanes(if width > 0 { changed } else { 0 }) {
-                rows.prefetch(policy.get(group * LANES + lane..).unwrap_or(&[]));
+                let state = group * LANES + lane;
+                rows.prefetch(|steps| Some(rows.pair(state + steps, *policy.get(state + steps)?)));
                 let row = outcomes(if lengths[lane] > width { NONE } else { pairs[lane] });
                 let (filled, spare) = chances.split_at_mut(row.len());
                 let row = rows.successors[row.clone()].iter().zip(&rows.probabilities[row]);
                 for (slot, (&next, &chance)) in successors.iter_mut().zip(filled).zip(row) {
-                    let chance = if chance > NEGLIGIBLE { problem.gamma * chance } else { 0.0 };
+                    let chance = if chance > NEGLIGIBLE { bellman.gamma * chance } else { 0.0 };
                     (slot.0[lane], slot.1[lane]) = (next, chance as f32);
                 }
                 spare.iter_mut().for_each(|chances| chances[lane] = 0.0);
@@ -104,21 +114,21 @@ impl Lanes {
     #[inline(never)]
     pub fn sweep(
         &self,
-        problem: Problem,
-        given: &[Abreast],
-        old: &[Abreast],
-        new: &mut [Abreast],
+        bellman: Bellman,
+        given: &[Lanes],
+        old: &[Lanes],
+        new: &mut [Lanes],
     ) -> Residual {
         // Processors without this feature may have a slow gather, or one slowed against a leak.
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx512bf16")
-            && let Some(simd) = pulp::x86::V4::try_new()
+            && let pulp::Arch::V4(simd) = valiter_parallel::arch()
         {
             return simd.vectorize(
                 #[inline(always)]
                 || {
                     self.sweep_by(
-                        problem,
+                        bellman,
                         given,
                         old,
                         new,
@@ -130,26 +140,26 @@ impl Lanes {
         }
         crate::vectorized(
             #[inline(always)]
-            || self.sweep_by(problem, given, old, new, gather),
+            || self.sweep_by(bellman, given, old, new, gather),
         )
     }
 
     #[inline(always)]
     fn sweep_by(
         &self,
-        problem: Problem,
-        given: &[Abreast],
-        old: &[Abreast],
-        new: &mut [Abreast],
-        gather: impl Fn(&[f32], &[u32; LANES]) -> Abreast,
+        bellman: Bellman,
+        given: &[Lanes],
+        old: &[Lanes],
+        new: &mut [Lanes],
+        gather: impl Fn(&[f32], &[u32; LANES]) -> Lanes,
     ) -> Residual {
         let groups = given[self.groups.clone()].iter().zip(&old[self.groups.clone()]).zip(new);
         let values = old.as_flattened();
         let [mut falls, mut rises, mut sizes] = [[f32::NEG_INFINITY; LANES]; 3];
-        for ((span, pairs), ((&given, &value), new)) in
-            self.spans.iter().zip(&self.pairs).zip(groups)
+        for ((layout, pairs), ((&given, &value), new)) in
+            self.layouts.iter().zip(&self.pairs).zip(groups)
         {
-            let slots = span.used.start as usize..span.used.end as usize;
+            let slots = layout.used.start as usize..layout.used.end as usize;
             let mut sums = [0.0; LANES];
             let (runs, chances) = (&self.runs[slots.clone()], &self.chances[slots.clone()]);
             for ((&run, chances), successors) in
@@ -163,10 +173,10 @@ impl Lanes {
                     sums[lane] += chances[lane] * found[lane];
                 }
             }
-            let rest = if span.apart == 0 {
+            let rest = if layout.apart == 0 {
                 given
             } else {
-                with_rows(given, problem, pairs, span.apart, values)
+                with_rows(given, bellman, pairs, layout.apart, values)
             };
             for lane in 0..LANES {
                 sums[lane] += rest[lane];
@@ -183,7 +193,7 @@ impl Lanes {
 }
 
 #[inline(always)]
-fn gather(values: &[f32], places: &[u32; LANES]) -> Abreast {
+fn gather(values: &[f32], places: &[u32; LANES]) -> Lanes {
     // No place is past `last`, but saying so spares a branch for each.
     let (last, mut found) = (values.len().checked_sub(1).expect("there is a state"), [0.0; LANES]);
     for lane in 0..LANES {
@@ -194,8 +204,9 @@ fn gather(values: &[f32], places: &[u32; LANES]) -> Abreast {
 
 /// [`gather`] in one instruction, which makes whole solves about an eighth faster.
 #[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
 #[inline(always)]
-fn gather_at_once(simd: pulp::x86::V4, values: &[f32], places: &[u32; LANES]) -> Abreast {
+fn gather_at_once(simd: pulp::x86::V4, values: &[f32], places: &[u32; LANES]) -> Lanes {
     let last = values.len().checked_sub(1).expect("there is a state").min(i32::MAX as usize);
     let places = simd.min_u32x16(pulp::cast(*places), simd.splat_u32x16(last as u32));
     // SAFETY: `simd` shows that the processor has the instruction, and each place is in `values`.
@@ -207,14 +218,14 @@ fn gather_at_once(simd: pulp::x86::V4, values: &[f32], places: &[u32; LANES]) ->
 /// `sums`, plus the step from each of the `apart` lanes.
 #[inline(never)]
 fn with_rows(
-    mut sums: Abreast,
-    problem: Problem,
+    mut sums: Lanes,
+    bellman: Bellman,
     pairs: &[u32; LANES],
     apart: u16,
     values: &[f32],
-) -> Abreast {
+) -> Lanes {
     for lane in lanes(apart) {
-        sums[lane] += (problem.gamma * problem.rows.expect(pairs[lane] as usize, values)) as f32;
+        sums[lane] += (bellman.gamma * bellman.rows.expect(pairs[lane] as usize, values)) as f32;
     }
     sums
 }
@@ -252,17 +263,17 @@ fn lanes(mut bits: u16) -> impl Iterator<Item = usize> {
 /// What `of` gives for each state of a group. The lanes past the last state stand for the end, and
 /// are `idle`, if there is one; otherwise they repeat the last state, so that they widen no range.
 #[inline(always)]
-pub fn abreast<T: Copy>(
-    problem: Problem,
+pub fn by_lane<T: Copy>(
+    bellman: Bellman,
     group: usize,
     idle: T,
     of: impl Fn(usize) -> T,
 ) -> [T; LANES] {
-    let (first, states) = (group * LANES, problem.rows.states());
+    let (first, states) = (group * LANES, bellman.rows.states());
     if first + LANES <= states {
         return from_fn(|lane| of(first + lane));
     }
-    let spare = if problem.rows.ends { idle } else { of(states - 1) };
+    let spare = if bellman.rows.ends { idle } else { of(states - 1) };
     from_fn(|lane| if first + lane < states { of(first + lane) } else { spare })
 }
 
@@ -293,23 +304,23 @@ mod tests {
                 }
             }
             let mdp = builder.build().unwrap();
-            let (problem, groups) =
-                (Problem::new(&mdp.rows, &mdp.rewards, 0.5), states / LANES + 1);
+            let (bellman, groups) =
+                (Bellman::new(&mdp.rows, &mdp.rewards, 0.5), states / LANES + 1);
             let mut values: Vec<f64> = (0..states).map(|_| rng.random()).collect();
             values.push(0.0);
-            let group = |group| abreast(problem, group, 0.0, |state| values[state] as f32);
-            let (old, mut lanes) = (Vec::from_iter((0..groups).map(group)), Lanes::new(0..groups));
+            let group = |group| by_lane(bellman, group, 0.0, |state| values[state] as f32);
+            let (old, mut lanes) =
+                (Vec::from_iter((0..groups).map(group)), SlicedEll::new(0..groups));
             for actions in [0..1, 0..3, 2..3, 1..2, 0..2, 0..1] {
-                let mut pair = |state| (3 * state + rng.random_range(actions.clone())) as u32;
-                let policy: Vec<u32> = (0..states).map(&mut pair).collect();
-                lanes.adopt(problem, &policy);
+                let policy = Vec::from_iter((0..states).map(|_| rng.random_range(actions.clone())));
+                lanes.adopt(bellman, &policy);
                 let [mut new, mut plain] = [old.clone(), old.clone()];
-                let met = lanes.sweep(problem, &old, &old, &mut new);
-                lanes.sweep_by(problem, &old, &old, &mut plain, gather);
+                let met = lanes.sweep(bellman, &old, &old, &mut new);
+                lanes.sweep_by(bellman, &old, &old, &mut plain, gather);
                 assert_eq!(new, plain);
-                let mut steps = Residual::of_end(problem.rows);
-                for (state, &pair) in policy.iter().enumerate() {
-                    let step = problem.q(pair as usize, &values);
+                let mut steps = Residual::empty(bellman.rows.ends);
+                for (state, pair) in bellman.rows.chosen_pairs(&policy) {
+                    let step = bellman.q(pair, &values);
                     let found = f64::from(new.as_flattened()[state]);
                     assert!((found - values[state] - step).abs() < 1e-5, "{state} of {states}");
                     steps.add(0.0, step);
