@@ -8,3 +8,4 @@ mod long_run;
 mod oracle;
 mod scales;
 mod small;
+mod work;
