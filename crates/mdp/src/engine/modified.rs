@@ -28,7 +28,7 @@ pub struct StoredOperator<'a> {
     has_choices: bool,
     extrapolates: bool,
     pub rate: Rate,
-    /// Asked after each sweep under a policy whether to give up.
+    /// Asked before and between the sweeps under a policy whether to give up.
     pub stops: Option<&'a mut dyn FnMut(&Rate) -> bool>,
 }
 
@@ -100,7 +100,7 @@ impl Operator for StoredOperator<'_> {
         rate.begin_policy(residual.span());
         correction.begin(iterate, residual, task);
         // The sweeps under this policy since extrapolation began.
-        let (mut since, mut is_stopped) = (0, false);
+        let (mut since, mut is_stopped) = (0, self.stops.as_mut().is_some_and(|stops| stops(rate)));
         let most_sweeps = MOST_SWEEPS[usize::from(!self.has_choices)];
         while rate.span() > goal && rate.sweeps() < most_sweeps && !is_stopped {
             if self.extrapolates && since % PERIOD == 0 {
@@ -113,7 +113,7 @@ impl Operator for StoredOperator<'_> {
                 break;
             }
             // An Anderson step widens the span for a few sweeps, so the rate shows only before one.
-            if rate.sweeps() >= 2 && (since <= PERIOD || since % PERIOD == 0) {
+            if since <= PERIOD || since % PERIOD == 0 {
                 is_stopped = self.stops.as_mut().is_some_and(|stops| stops(rate));
                 self.extrapolates |= rate.sweeps_left() > FEW_SWEEPS;
             }

@@ -209,16 +209,12 @@ fn costs(bellman: Bellman) -> (f64, usize, bool) {
     // How much likelier a step one way must be than a step back, for a drift to make a line. Giving
     // up the threads takes more, and more yet where the discount alone would soon end step 2.
     let is_short = KRYLOV * (1.0 - bellman.gamma) > REDUCTION;
-    if graph::is_line(
-        rows,
-        if !is_large {
-            5.0
-        } else if is_short {
-            50.0
-        } else {
-            10.0
-        },
-    ) {
+    let odds = match (is_large, is_short) {
+        (false, _) => 5.0,
+        (true, false) => 10.0,
+        (true, true) => 50.0,
+    };
+    if graph::is_line(rows, odds) {
         let cost = if is_large { ALONG_A_LINE * (outcomes / rows.states()) as f64 } else { 0.0 };
         (cost.min(KRYLOV), TRIAL, true)
     } else if bellman.has_choices() {

@@ -32,9 +32,13 @@ impl Rate {
         self.spans.len() - 1 - self.start
     }
 
-    /// At the pace of the later half of the sweeps under the present policy.
+    /// At the pace of the later half of the sweeps under the present policy; 0 before two.
     pub fn sweeps_left(&self) -> f64 {
-        self.sweeps_left_at_pace_of((self.sweeps() / 2).max(2))
+        if self.sweeps() < 2 {
+            0.0
+        } else {
+            self.sweeps_left_at_pace_of((self.sweeps() / 2).max(2))
+        }
     }
 
     /// At the pace of the last `sweeps`, under any policies; 0 until there are so many.

@@ -37,18 +37,9 @@ impl<'a> RuleOperator<'a> {
         gamma: f64,
         given: Option<&'a [i64]>,
     ) -> Self {
-        let (is_relative, evaluation) =
-            (rules.definition().terminated.is_none(), PartialEvaluation::default());
-        Self {
-            rules,
-            kernel,
-            gamma,
-            given,
-            is_relative,
-            has_infinities: false,
-            doomed: (Vec::new(), 0),
-            evaluation,
-        }
+        let is_relative = rules.definition().terminated.is_none();
+        let (has_infinities, doomed, evaluation) = Default::default();
+        Self { rules, kernel, gamma, given, is_relative, has_infinities, doomed, evaluation }
     }
 
     /// Values of 0. Rules keep no entry for the end.
@@ -81,12 +72,8 @@ impl<'a> RuleOperator<'a> {
 
 /// Turns the backup in `next` into the residual, which is 0 for a state that is worth −∞.
 pub fn subtract(values: &[f64], next: &mut [f64], task: &Task) {
-    update(
-        task,
-        next,
-        [values],
-        |next, [value]| if value.is_finite() { next - value } else { 0.0 },
-    );
+    let rest = |next, [value]: [f64; 1]| if value.is_finite() { next - value } else { 0.0 };
+    update(task, next, [values], rest);
 }
 
 impl Operator for RuleOperator<'_> {

@@ -2,7 +2,7 @@
 
 use valiter_mdp::operator::vectors::{self, PART, magnitude, range, update};
 use valiter_mdp::operator::{
-    DEFAULT_TOL, Interval, Iterate, NONE, Operator, ROUNDING, modified_policy_iteration,
+    DEFAULT_TOL, Interval, Iterate, NONE, Operator, ROUNDING, Residual, modified_policy_iteration,
 };
 use valiter_mdp::{Result, Task};
 
@@ -58,55 +58,48 @@ pub fn solve(
     }
     let (first, mut history) = (operator.backup(&mut iterate, task)?, BoundHistory::new(rules));
     let (mut end, mut bound, mut shift, mut aim) = (None, 0.0, 0.0, 0.0);
-    modified_policy_iteration(
-        &mut operator,
-        &mut iterate,
-        first,
-        task,
-        |this, it, residual, task| {
-            if this.has_infinities && note_doomed(this, it) {
-                // The next backup shows whom that dooms in turn.
-                (bound, shift) = (0.0, 0.0);
-                return (this.doomed.0.len() < it.values.len()).then_some(f64::INFINITY);
-            }
-            let noise = this.rounding(residual.size) + 2.0 * ROUNDING * residual.size;
-            let (truth, reach, size) = match is_average {
-                true => (Interval::odoni(residual, noise), 1.0, 0.0),
-                false => (
-                    Interval::macqueen(residual, noise, gamma),
-                    gamma / (1.0 - gamma),
-                    residual.size,
-                ),
-            };
-            let spread =
-                if this.is_relative { residual.span() / 2.0 } else { residual.magnitude() };
-            (shift, bound) =
-                if this.is_relative { truth.middle(size) } else { (0.0, truth.magnitude()) };
-            aim = match options.tol {
-                Some(tol) => tol,
-                None if is_average => DEFAULT_TOL * (shift.abs() / 2.0).min(1.0),
-                None if bound > DEFAULT_TOL => DEFAULT_TOL,
-                None => DEFAULT_TOL * (least_magnitude(&it.next, shift, task) / 2.0).min(1.0),
-            };
-            if history.observe(bound, aim, task) {
-                this.evaluation.distrust_krylov();
-            }
-            end = match () {
-                _ if bound <= aim => Some(Stop::Converged),
-                _ if spread <= noise / 4.0 || gamma == 0.0 => Some(Stop::Rounding),
-                _ if task.is_exhausted() => Some(Stop::Exhausted),
-                _ if history.has_stalled(task) && is_average => Some(Stop::Stalled),
-                _ if history.idle_backups > 2 && spread <= 4.0 * noise => Some(Stop::Rounding),
-                _ if gives_way(task.sweeps() as f64 * this.kernel.cost()) => Some(Stop::GaveWay),
-                _ => None,
-            };
-            let enough = if this.is_relative { 1.4 } else { 0.7 } * (aim / reach - noise);
-            end.is_none().then_some(enough.max(noise / 8.0))
-        },
-    )?;
+    // The truth lies within this many times the residual of the backed-up values.
+    let reach = if is_average { 1.0 } else { gamma / (1.0 - gamma) };
+    let wanted = |this: &mut RuleOperator, it: &mut Iterate, residual: Residual, task: &Task| {
+        if this.has_infinities && note_doomed(this, it) {
+            // The next backup shows whom that dooms in turn.
+            (bound, shift) = (0.0, 0.0);
+            return (this.doomed.0.len() < it.values.len()).then_some(f64::INFINITY);
+        }
+        let noise = this.rounding(residual.size) + 2.0 * ROUNDING * residual.size;
+        let (truth, size) = match is_average {
+            true => (Interval::odoni(residual, noise), 0.0),
+            false => (Interval::macqueen(residual, noise, gamma), residual.size),
+        };
+        let spread = if this.is_relative { residual.span() / 2.0 } else { residual.magnitude() };
+        (shift, bound) =
+            if this.is_relative { truth.middle(size) } else { (0.0, truth.magnitude()) };
+        aim = match options.tol {
+            Some(tol) => tol,
+            None if is_average => DEFAULT_TOL * (shift.abs() / 2.0).min(1.0),
+            None if bound > DEFAULT_TOL => DEFAULT_TOL,
+            None => DEFAULT_TOL * (least_magnitude(&it.next, shift, task) / 2.0).min(1.0),
+        };
+        if history.observe(bound, aim, task) {
+            this.evaluation.distrust_krylov();
+        }
+        end = match () {
+            _ if bound <= aim => Some(Stop::Converged),
+            _ if spread <= noise / 4.0 || gamma == 0.0 => Some(Stop::Rounding),
+            _ if task.is_exhausted() => Some(Stop::Exhausted),
+            _ if history.has_stalled(task) && is_average => Some(Stop::Stalled),
+            _ if history.idle_backups > 2 && spread <= 4.0 * noise => Some(Stop::Rounding),
+            _ if gives_way(task.sweeps() as f64 * this.kernel.cost()) => Some(Stop::GaveWay),
+            _ => None,
+        };
+        let enough = if this.is_relative { 1.4 } else { 0.7 } * (aim / reach - noise);
+        end.is_none().then_some(enough.max(noise / 8.0))
+    };
+    modified_policy_iteration(&mut operator, &mut iterate, first, task, wanted)?;
 
     let (end, mut is_centred, mut own_bound) = (end.unwrap_or(Stop::Converged), false, None);
     let doomed = operator.doomed.0.len();
+    let centres = centres && doomed < iterate.values.len();
     if !is_average {
         update(task, &mut iterate.values, [&iterate.next], |_, [next]| next + shift);
         let (low, high) = range(task, &iterate.values);
@@ -115,10 +108,7 @@ pub fn solve(
             let own = scales::refine(&mut operator, &mut iterate, DEFAULT_TOL / 4.0, task)?;
             (bound, own_bound) = (own.of(magnitude(range(task, &iterate.values))), Some(own));
         }
-    } else if centres
-        && matches!(end, Stop::Converged | Stop::Rounding)
-        && doomed < iterate.values.len()
-    {
+    } else if centres && matches!(end, Stop::Converged | Stop::Rounding) {
         is_centred = centre(&mut operator, &mut iterate, aim.max(bound), task)?;
     }
     let Iterate { values, mut policy, .. } = iterate;
