@@ -70,22 +70,37 @@ impl Rows {
     /// Sets `row` to what `environment` shows now.
     #[inline]
     pub fn read(&mut self, row: usize, environment: &impl Environment) -> Result<()> {
-        let observation = environment.observation();
-        if observation.len() != self.width {
-            let (name, found, width) = (&environment.spec().name, observation.len(), self.width);
-            return Err(Error::Invalid(format!(
-                "the environment {name} returned an observation of {found} numbers, but its space has {width}"
-            )));
-        }
-        copy(observation, &mut self.observations[row * self.width..][..self.width]);
-        if self.mask_width > 0 {
-            let mask = &mut self.masks[row * self.mask_width..][..self.mask_width];
-            let legal = environment.legal();
-            mask.fill(legal.is_none());
-            legal.into_iter().flatten().for_each(|&action| mask[action as usize] = true);
-        }
-        Ok(())
+        read(environment, self.row_mut(row))
     }
+
+    /// Every row's observation and mask, to write.
+    pub(crate) fn rows_mut(&mut self) -> impl Iterator<Item = (&mut [f32], &mut [bool])> {
+        let masks = self.masks.chunks_exact_mut(self.mask_width.max(1));
+        let masks = masks.chain(std::iter::repeat_with(Default::default));
+        self.observations.chunks_exact_mut(self.width.max(1)).zip(masks)
+    }
+}
+
+/// Sets a `row` and its `mask` to what `environment` shows now.
+#[inline]
+pub(crate) fn read(
+    environment: &impl Environment,
+    (row, mask): (&mut [f32], &mut [bool]),
+) -> Result<()> {
+    let observation = environment.observation();
+    if observation.len() != row.len() {
+        let (name, found, width) = (&environment.spec().name, observation.len(), row.len());
+        return Err(Error::Invalid(format!(
+            "the environment {name} returned an observation of {found} numbers, but its space has {width}"
+        )));
+    }
+    copy(observation, row);
+    if !mask.is_empty() {
+        let legal = environment.legal();
+        mask.fill(legal.is_none());
+        legal.into_iter().flatten().for_each(|&action| mask[action as usize] = true);
+    }
+    Ok(())
 }
 
 /// What the last step of each copy came to.

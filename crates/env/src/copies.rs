@@ -1,15 +1,29 @@
 //! Single environments as a vector environment.
 
+use std::time::{Duration, Instant};
+
+use valiter_parallel::{map, threads};
+
+use crate::batch::read;
 use crate::{
     Action, Archive, Environment, Episodes, Error, Random, Result, Rows, Space, Spec, Tally,
     Transitions, VectorEnvironment,
 };
+
+/// The stepping for which a thread is worth asking, given that its rows must then change caches.
+const GRAIN: Duration = Duration::from_micros(10);
+/// How often steps that seem too short for threads are timed again.
+const TIMED: u32 = 256;
 
 /// Copies of one environment, each with its own stream, which are reset in the step that ends them.
 pub struct Copies {
     copies: Vec<Episodes<Box<dyn Environment>>>,
     spec: Spec,
     action_width: usize,
+    is_independent: bool,
+    /// How long a step of all took the last two times, in one thread's time, and the steps since.
+    durations: [Duration; 2],
+    untimed: u32,
 }
 
 impl Copies {
@@ -36,7 +50,38 @@ impl Copies {
             }
             copies.push(Episodes::new(environment, random(copy), limit)?);
         }
-        Ok(Self { copies, action_width: spec.actions.width(), spec })
+        let is_independent =
+            copies.len() > 1 && copies.iter().all(|it| it.environment().is_independent());
+        let (action_width, durations) = (spec.actions.width(), Default::default());
+        Ok(Self { copies, action_width, spec, is_independent, durations, untimed: 0 })
+    }
+
+    /// Steps the copies on the threads that pay, if they may be, and returns whether it did. Each has
+    /// its own stream, so the clock that this goes by changes no result.
+    fn step_apart<'a>(
+        &mut self,
+        actions: impl Iterator<Item = Action<'a>>,
+        last: &mut Transitions,
+    ) -> Result<bool> {
+        let grains =
+            self.durations[0].min(self.durations[1]).as_nanos() as u64 / GRAIN.as_nanos() as u64;
+        self.untimed = (self.untimed + 1) % TIMED;
+        if !self.is_independent || grains < 2 && self.untimed > 2 || threads() == 1 {
+            return Ok(false);
+        }
+        let size = self.copies.len().div_ceil(threads().min(grains.max(1) as usize));
+        let results = last.steps.iter_mut().zip(last.successors.rows_mut());
+        let mut work: Vec<_> = self.copies.iter_mut().zip(actions).zip(results).collect();
+        let durations = map(work.chunks_mut(size), |part| {
+            let began = Instant::now();
+            for ((copy, action), (step, (row, mask))) in part {
+                **step = copy.step(*action)?;
+                read(copy.environment(), (row, mask))?;
+            }
+            Ok(began.elapsed())
+        });
+        self.durations = [self.durations[1], durations.into_iter().sum::<Result<_>>()?];
+        Ok(true)
     }
 }
 
@@ -71,9 +116,12 @@ impl VectorEnvironment for Copies {
                 .zip(actions.clone())
                 .try_for_each(|(copy, action)| copy.announce(action))?;
         }
+        let has_stepped = self.step_apart(actions.clone(), last)?;
         for (index, (copy, action)) in self.copies.iter_mut().zip(actions).enumerate() {
-            last.steps[index] = copy.step(action)?;
-            last.successors.read(index, copy.environment())?;
+            if !has_stepped {
+                last.steps[index] = copy.step(action)?;
+                last.successors.read(index, copy.environment())?;
+            }
             if last.steps[index].status.is_over() {
                 last.recent.record(copy)?;
                 copy.restart()?;
@@ -154,6 +202,28 @@ mod tests {
         assert_eq!(batch.successors().observation(0), [2.0]);
         assert_eq!(batch.current().observation(0), [0.0]);
         assert_eq!(batch.take_tally(), Tally { episodes: 2, reward: 6.0, steps: 4 });
+    }
+
+    #[test]
+    fn many_copies_step_alike_on_any_number_of_threads() {
+        let [one, many] = [1, 16].map(|threads| {
+            let spec = Spec::new("counter", Space::discrete(9), Space::discrete(2)).limited_to(5);
+            let counter = |copy| {
+                Box::new(Counter { spec: spec.clone(), count: [0.0], reward: f64::from(copy) }) as _
+            };
+            let random = |copy| Stream::Environment(copy).of(0);
+            let copies = Copies::new((0..20_000).map(counter).collect(), random, None).unwrap();
+            let mut batch = Batch::new(Box::new(copies), Recent::new(100, 0));
+            valiter_parallel::Pool::new(Some(threads)).install(|| {
+                for time in 0..12 {
+                    batch
+                        .step(&Vec::from_iter((0..20_000).map(|copy| f32::from(copy % 7 == time))))
+                        .unwrap();
+                }
+            });
+            (batch.current().clone(), batch.successors().clone(), batch.take_tally())
+        });
+        assert!(one == many);
     }
 
     #[test]

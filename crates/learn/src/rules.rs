@@ -1,5 +1,7 @@
 //! Update rules, as functions of numbers (Sutton and Barto 2018, chapters 6, 7 and 12).
 
+use std::ops::{Add, Mul};
+
 use valiter_env::Status;
 
 /// The weight of the successor's value in a target. Termination zeroes it; a time limit does not.
@@ -9,9 +11,10 @@ pub fn discount(gamma: f64, status: Status) -> f64 {
 }
 
 /// R + discount × ahead. With v(S') ahead it is the target of TD, with q(S', A') of SARSA, with the
-/// policy's mean of q(S', ·) of expected SARSA, and with its maximum of Q-learning.
+/// policy's mean of q(S', ·) of expected SARSA, and with its maximum of Q-learning. With later rewards
+/// ahead it makes the n-step return, backwards in a window of steps or forwards in a replay memory.
 #[inline(always)]
-pub fn target(reward: f64, discount: f64, ahead: f64) -> f64 {
+pub fn target<T: Add<Output = T> + Mul<Output = T>>(reward: T, discount: T, ahead: T) -> T {
     reward + discount * ahead
 }
 

@@ -29,6 +29,15 @@ impl Aligned {
         numbers.truncate(start + padded(length));
         Self { numbers, start }
     }
+
+    /// Its first `length` numbers, or as many zeros if it had to grow.
+    #[inline]
+    pub(crate) fn at_least(&mut self, length: usize) -> &mut [f32] {
+        if self.len() < length {
+            *self = Self::zeros(length);
+        }
+        &mut self[..length]
+    }
 }
 
 impl Clone for Aligned {

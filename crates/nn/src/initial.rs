@@ -27,7 +27,9 @@ impl Network {
         }
         for (layer, (inputs, outputs)) in shape.layers().enumerate() {
             let (weights, bias) = (network.weight_places(layer), network.bias_places(layer));
+            let [gains, _] = network.norm_places(layer);
             let parameters = network.parameters_mut();
+            parameters[gains].fill(1.0);
             match initial {
                 Initial::Uniform => {
                     let bound = (inputs as f32).sqrt().recip();

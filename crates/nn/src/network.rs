@@ -1,26 +1,42 @@
 //! Networks, and backpropagation through them.
 
-use crate::aligned::padded;
-use crate::convolution::Windows;
-use crate::kernels::{dot, vectorized};
-use crate::layer::{Layer, Layout, add};
-use crate::{Aligned, Input, Pass, Shape};
+use std::ops::Range;
+use std::sync::Arc;
+
+use valiter_parallel::vectorized;
+
+use crate::aligned::{LINE, padded};
+use crate::kernels::View;
+use crate::layers::{Dense, Layer, LayerNorm, Layout, Operands, Windows};
+use crate::shards::{TOUCH, by_rows};
+use crate::{Activation, Aligned, Input, Pass, Shape};
 
 /// The parameters of a network, in one slice that includes padding. The padding is 0, and its
 /// gradient too.
 #[derive(Clone, Debug)]
 pub struct Network {
     shape: Shape,
-    pub(crate) layers: Vec<Layer>,
-    /// For the first layers, which are convolutions.
-    pub(crate) windows: Vec<Windows>,
+    stages: Vec<Stage>,
+    /// The distance between two rows of the input, and then of each stage's output.
+    steps: Vec<usize>,
+    /// The weights of each convolution and dense layer, which are what callers count as layers.
+    weights: Vec<Dense>,
     parameters: Aligned,
+}
+
+/// A layer in its place.
+#[derive(Clone, Debug)]
+struct Stage {
+    layer: Arc<dyn Layer>,
+    parameters: Range<usize>,
+    activation: Option<Activation>,
 }
 
 impl Network {
     /// A network whose parameters are all 0.
     pub fn zeros(shape: Shape) -> Self {
-        let (mut layers, mut start, images) = (Vec::new(), 0, shape.images());
+        let (mut stages, mut steps, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut start, images, first_dense) = (0, shape.images(), shape.convolutions.len());
         for (index, (inputs, outputs)) in shape.layers().enumerate() {
             let layout = match shape.input {
                 Input::OneHot { active, .. } if index == 0 => Layout::Lookup(active),
@@ -30,18 +46,37 @@ impl Network {
             let inputs = sources(&shape, index).map_or(inputs, |(channels, beside)| {
                 (inputs - beside) / channels * padded(channels) + beside
             });
-            layers.push(Layer { inputs, outputs, layout, start });
-            start = layers[index].end();
+            let (dense, step) = (Dense { inputs, outputs, layout, start }, padded(outputs));
+            let mut push = |layer: Arc<dyn Layer>, count, activation| {
+                stages.push(Stage { layer, parameters: start..start + count, activation });
+                start += count;
+            };
+            let activation = (index < shape.last()).then_some(shape.activation);
+            if let Some(&convolution) = shape.convolutions.get(index) {
+                let mut windows = Windows::new(dense, convolution, images[index]);
+                // The rows that convolutions begin and end with hold the numbers beside the image too.
+                steps.extend((index == 0).then(|| padded(shape.input.width())));
+                if index + 1 == first_dense {
+                    windows.step += padded(shape.input.beside_image());
+                }
+                steps.push(windows.step);
+                push(Arc::new(windows), dense.bias() + step, activation);
+            } else {
+                let is_normalized = shape.layer_norm && index < shape.last();
+                steps.extend((index == 0).then(|| dense.input_step()).into_iter().chain([step]));
+                push(Arc::new(dense), dense.bias() + step, activation.filter(|_| !is_normalized));
+                if is_normalized {
+                    steps.push(step);
+                    push(Arc::new(LayerNorm::new(outputs)), 2 * step, activation);
+                }
+            }
+            weights.push(dense);
         }
-        let mut windows: Vec<_> = (layers.iter().zip(&shape.convolutions).zip(images))
-            .map(|((&layer, &convolution), image)| Windows::new(layer, convolution, image))
-            .collect();
-        // The rows that the convolutions begin and end with hold the numbers beside the image too.
-        if let Some(last) = windows.len().checked_sub(1) {
-            windows[0].steps.0 = padded(shape.input.width());
-            windows[last].steps.1 = layers[last + 1].input_step();
-        }
-        Self { parameters: Aligned::zeros(start + shape.extras), shape, layers, windows }
+        Self { parameters: Aligned::zeros(start + shape.extras), shape, stages, steps, weights }
+    }
+
+    pub(crate) fn steps(&self) -> &[usize] {
+        &self.steps
     }
 
     /// Its sizes.
@@ -65,7 +100,7 @@ impl Network {
     /// Where a layer's weights lie among the parameters, in PyTorch's order: output by output, and
     /// over an image channel by channel.
     pub fn weight_places(&self, layer: usize) -> impl Iterator<Item = usize> + use<> {
-        let (sources, layer) = (sources(&self.shape, layer), self.layers[layer]);
+        let (sources, layer) = (sources(&self.shape, layer), self.weights[layer]);
         let (channels, depth, beside) =
             sources.map_or((1, 1, 0), |(channels, beside)| (channels, padded(channels), beside));
         let pixels = layer.inputs - beside;
@@ -76,20 +111,29 @@ impl Network {
     }
 
     /// Where a layer's bias lies. A layer that reads one-hot input has none.
-    pub fn bias_places(&self, layer: usize) -> std::ops::Range<usize> {
-        let layer = self.layers[layer];
+    pub fn bias_places(&self, layer: usize) -> Range<usize> {
+        let layer = self.weights[layer];
         let count = if matches!(layer.layout, Layout::Lookup(_)) { 0 } else { layer.outputs };
-        layer.bias()..layer.bias() + count
+        layer.start + layer.bias()..layer.start + layer.bias() + count
+    }
+
+    /// Where the gains and the biases of a layer's normalisation lie, if it has one.
+    pub fn norm_places(&self, layer: usize) -> [Range<usize>; 2] {
+        let is_hidden = (self.shape.convolutions.len()..self.shape.last()).contains(&layer);
+        let layer = self.weights[layer];
+        let count = if self.shape.layer_norm && is_hidden { layer.outputs } else { 0 };
+        let first = |after| layer.start + layer.bias() + after * padded(count);
+        [first(1)..first(1) + count, first(2)..first(2) + count]
     }
 
     /// How many of the parameters come before those of `layer`.
     pub fn parameters_before(&self, layer: usize) -> usize {
-        self.layers[layer].start
+        self.weights[layer].start
     }
 
     /// Where the extra parameters lie.
     #[inline]
-    pub fn extra_places(&self) -> std::ops::Range<usize> {
+    pub fn extra_places(&self) -> Range<usize> {
         let start = self.parameters.len() - padded(self.shape.extras);
         start..start + self.shape.extras
     }
@@ -102,33 +146,40 @@ impl Network {
 
     /// Moves each parameter a share `tau` of the way to that of `other`: Polyak averaging.
     pub fn move_towards(&mut self, other: &Self, tau: f32) {
-        let pairs = self.parameters.iter_mut().zip(other.parameters());
-        vectorized(
-            #[inline(always)]
-            || pairs.for_each(|(old, new)| *old += tau * (new - *old)),
-        );
+        let lines = (self.parameters.len() / LINE, LINE);
+        by_rows(&mut self.parameters, lines, LINE * TOUCH, |lines, own| {
+            let pairs = own.iter_mut().zip(&other.parameters[lines.start * LINE..]);
+            vectorized(
+                #[inline(always)]
+                || pairs.for_each(|(old, new)| *old += tau * (new - *old)),
+            );
+        });
     }
 
-    /// A place near the middle of the parameters where two threads can divide a gradient.
-    pub fn middle(&self) -> usize {
-        let wish = self.extra_places().start / 2;
-        self.layers.iter().rfind(|layer| layer.start <= wish).map_or(0, |layer| layer.cut(wish))
+    /// What a `stage` works on, given the `values` of a pass.
+    #[inline]
+    fn operands<'a>(
+        &'a self,
+        stage: usize,
+        values: &'a [Aligned],
+        (rows, bf16): (usize, bool),
+    ) -> Operands<'a> {
+        let parameters = &self.parameters[self.stages[stage].parameters.clone()];
+        Operands { parameters, inputs: View::new(&values[stage], rows, self.steps[stage]), bf16 }
     }
 
     /// Computes the outputs for the first `rows` inputs of `pass`.
     pub fn forward(&self, pass: &mut Pass, rows: usize) {
-        pass.rows = rows;
-        for (index, layer) in self.layers.iter().enumerate() {
+        (pass.rows, pass.is_carried_back) = (rows, false);
+        for (index, Stage { layer, activation, .. }) in self.stages.iter().enumerate() {
             let (before, after) = pass.values.split_at_mut(index + 1);
-            let (sides, activation) = ((&*before[index], &mut *after[0]), self.shape.activation);
-            if let Some(windows) = self.windows.get(index) {
-                windows.forward(&self.parameters, rows, sides, activation, &mut pass.room);
-                if index + 1 == self.windows.len() {
-                    self.bypass(rows, &before[0], &mut after[0]);
-                }
-            } else {
-                let activation = (index + 1 < self.layers.len()).then_some(activation);
-                layer.forward(&self.parameters, rows, sides, activation);
+            layer.forward(
+                self.operands(index, before, (rows, pass.bf16)),
+                *activation,
+                &mut after[0],
+            );
+            if index + 1 == self.shape.convolutions.len() {
+                self.bypass(rows, &before[0], &mut after[0]);
             }
         }
     }
@@ -137,7 +188,7 @@ impl Network {
     fn bypass(&self, rows: usize, inputs: &[f32], made: &mut [f32]) {
         let Input::Mixed { image, numbers } = self.shape.input else { return };
         let (dense, inputs) =
-            (self.layers[self.windows.len()], inputs.chunks_exact(self.windows[0].steps.0));
+            (self.weights[self.shape.convolutions.len()], inputs.chunks_exact(self.steps[0]));
         for (input, made) in inputs.zip(made.chunks_exact_mut(dense.input_step())).take(rows) {
             made[dense.inputs - numbers..dense.inputs]
                 .copy_from_slice(&input[image.size()..][..numbers]);
@@ -151,63 +202,66 @@ impl Network {
         pass.output(0)
     }
 
-    /// Carries the loss's derivatives, set through [`Pass::delta`], back to every layer.
-    pub fn backward(&self, pass: &mut Pass) {
-        self.backward_to(0, pass);
+    /// From the loss's derivatives by the outputs, set through [`Pass::delta`], writes its `gradient`
+    /// summed over the rows, or `adds` it. The padding and the extra parameters are left alone.
+    pub fn backward(&self, pass: &mut Pass, gradient: &mut [f32], adds: bool) {
+        for (index, Stage { layer, parameters, .. }) in self.stages.iter().enumerate().rev() {
+            let of = self.operands(index, &pass.values, (pass.rows, pass.bf16));
+            let deltas = View::new(&pass.deltas[index], pass.rows, self.steps[index + 1]);
+            layer.gradient(of, deltas, &mut gradient[parameters.clone()], adds);
+            if index > 0 && !pass.is_carried_back {
+                self.carry_back(index, pass);
+            }
+        }
+    }
+
+    /// Does half the work of [`backward`](Self::backward) early. That is linear in each row's deltas,
+    /// so they need be known only up to a [factor](Pass::scale_deltas).
+    pub fn carry_deltas_back(&self, pass: &mut Pass) {
+        (1..self.stages.len()).rev().for_each(|index| self.carry_back(index, pass));
+        pass.is_carried_back = true;
     }
 
     /// In place of [`backward`](Self::backward), writes the loss's derivatives by the last `count`
-    /// numbers of each row of input, which must be neither one-hot nor part of an image.
+    /// numbers of each row of input, which must be neither one-hot nor part of an image. It spends
+    /// nothing on rows whose deltas are all 0, and leaves the hidden values of no use.
     pub fn input_gradient(&self, pass: &mut Pass, count: usize, gradient: &mut [f32]) {
-        let index = self.windows.len();
-        self.backward_to(index, pass);
-        let (layer, rows) = (self.layers[index], gradient.chunks_exact_mut(count).take(pass.rows));
-        for (slopes, deltas) in rows.zip(pass.deltas[index].chunks_exact(layer.output_step())) {
-            for (slope, input) in slopes.iter_mut().zip(layer.inputs - count..) {
-                let weight = |output| self.parameters[layer.weight(output, input)];
-                *slope = match layer.layout {
-                    Layout::Wide => {
-                        dot(deltas, &self.parameters[layer.weight(0, input)..][..deltas.len()])
-                    }
-                    _ => (0..layer.outputs).map(|output| deltas[output] * weight(output)).sum(),
-                };
-            }
+        let (first, last, rows) = (self.shape.convolutions.len(), self.stages.len(), pass.rows);
+        let deltas = pass.deltas[last - 1].chunks_exact(self.steps[last]).take(rows);
+        let counts =
+            |deltas: &[f32]| deltas[..self.shape.outputs].iter().any(|&delta| delta != 0.0);
+        let kept: Vec<_> = (0..).zip(deltas).filter(|it| counts(it.1)).map(|it| it.0).collect();
+        // The rows that count take the places of those in front that do not.
+        let (front, back) = kept.split_at(kept.partition_point(|&row| row < kept.len()));
+        let mut front = front.iter().copied().peekable();
+        let holes = (0..kept.len()).filter(|row| front.next_if_eq(row).is_none());
+        let moves: Vec<(usize, usize)> = holes.zip(back.iter().copied()).collect();
+        let hidden = pass.values[first + 1..last].iter_mut().chain(pass.deltas.last_mut());
+        for (values, &step) in hidden.zip(&self.steps[first + 1..]) {
+            moves.iter().for_each(|&(to, from)| {
+                values.copy_within(from * step..(from + 1) * step, to * step)
+            });
         }
+        pass.rows = kept.len();
+        (first + 1..last).rev().for_each(|index| self.carry_back(index, pass));
+        let of = self.operands(first, &pass.values, (pass.rows, pass.bf16));
+        let deltas = View::new(&pass.deltas[first], pass.rows, self.steps[first + 1]);
+        self.weights[first].last_slopes(of, deltas, count, gradient);
+        gradient[kept.len() * count..rows * count].fill(0.0);
+        for (to, from) in moves {
+            gradient.copy_within(to * count..(to + 1) * count, from * count);
+            gradient[to * count..][..count].fill(0.0);
+        }
+        pass.rows = rows;
     }
 
-    /// Sets the deltas of the layer `first` and of those after it.
-    fn backward_to(&self, first: usize, pass: &mut Pass) {
-        let Pass { rows, values, deltas, scratch, room, .. } = pass;
-        for (index, layer) in self.layers.iter().enumerate().rev() {
-            let ((before, after), windows) = (deltas.split_at_mut(index), self.windows.get(index));
-            if let Some(windows) = windows {
-                windows.gradient(*rows, (&values[index], &after[0]), room);
-            }
-            let Some(earlier) = before[first..].last_mut() else { return };
-            let inputs = (self.shape.activation, &*values[index]);
-            let deltas = (&*after[0], &mut **earlier);
-            match windows {
-                Some(windows) => windows.backward(&self.parameters, *rows, inputs, deltas, room),
-                None => layer.backward(&self.parameters, *rows, inputs, deltas, scratch),
-            }
-        }
-    }
-
-    /// After [`backward`](Self::backward), writes the gradient summed over the rows, or adds it.
-    /// `gradient` starts at parameter `from`, which is 0 or the [`middle`](Self::middle), and ends
-    /// at the middle or the end. The extra parameters are left to the caller.
-    pub fn gradient(&self, pass: &Pass, from: usize, gradient: &mut [f32], accumulate: bool) {
-        if let Some(summed) = pass.room.gradient.get(from..).filter(|rest| !rest.is_empty()) {
-            let length = summed.len().min(gradient.len());
-            if !accumulate {
-                gradient[..length].fill(0.0);
-            }
-            add(gradient, summed);
-        }
-        for (index, layer) in self.layers.iter().enumerate().skip(self.windows.len()).rev() {
-            let sides = (&*pass.values[index], &*pass.deltas[index]);
-            layer.gradient(pass.rows, sides, from..from + gradient.len(), gradient, accumulate);
-        }
+    /// Sets the deltas of the stage before `index` from its own.
+    fn carry_back(&self, index: usize, pass: &mut Pass) {
+        let of = self.operands(index, &pass.values, (pass.rows, pass.bf16));
+        let (before, after) = pass.deltas.split_at_mut(index);
+        let deltas = View::new(&after[0], pass.rows, self.steps[index + 1]);
+        let (activation, earlier) = (self.stages[index - 1].activation, &mut before[index - 1]);
+        self.stages[index].layer.backward(of, deltas, activation, earlier);
     }
 }
 

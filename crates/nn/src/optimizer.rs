@@ -1,9 +1,11 @@
 //! Gradient descent, with PyTorch's formulas and constants.
 
 use serde::{Deserialize, Serialize};
+use valiter_parallel::{map, vectorized};
 
 use crate::Aligned;
-use crate::kernels::vectorized;
+use crate::aligned::LINE;
+use crate::shards::{TOUCH, cuts, take};
 
 /// Moments decay towards denormal numbers, which are slow. Below this they stop.
 const TINY: f32 = 1e-30;
@@ -11,7 +13,7 @@ const TINY: f32 = 1e-30;
 /// A rule that turns gradients into steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Method {
+pub enum OptimizerKind {
     /// Kingma and Ba (2015), with β = (0.9, 0.999).
     #[default]
     Adam,
@@ -43,7 +45,7 @@ pub fn clipping(squares: f32, most: f64) -> f32 {
 /// An optimiser's memory for one slice of parameters.
 #[derive(Clone, Debug)]
 pub struct Optimizer {
-    method: Method,
+    kind: OptimizerKind,
     epsilon: f32,
     means: Aligned,
     squares: Aligned,
@@ -51,13 +53,13 @@ pub struct Optimizer {
 
 impl Optimizer {
     /// An optimiser for `length` parameters. `epsilon` is added to the root that it divides by.
-    pub fn new(method: Method, epsilon: f32, length: usize) -> Self {
-        let means = Aligned::zeros(if method == Method::Adam { length } else { 0 });
-        let mut squares = Aligned::zeros(if method == Method::Sgd { 0 } else { length });
-        if method == Method::RmspropTf {
+    pub fn new(kind: OptimizerKind, epsilon: f32, length: usize) -> Self {
+        let means = Aligned::zeros(if kind == OptimizerKind::Adam { length } else { 0 });
+        let mut squares = Aligned::zeros(if kind == OptimizerKind::Sgd { 0 } else { length });
+        if kind == OptimizerKind::RmspropTf {
             squares.fill(1.0);
         }
-        Self { method, epsilon, means, squares }
+        Self { kind, epsilon, means, squares }
     }
 
     /// Its memory, for a checkpoint.
@@ -67,28 +69,38 @@ impl Optimizer {
 
     /// Moves `parameters` against `gradient`.
     pub fn step(&mut self, parameters: &mut [f32], gradient: &[f32], update: Update) {
-        let Update { count, rate, scale } = update;
-        let (method, epsilon) = (self.method, self.epsilon);
-        let (means, squares) = (&mut *self.means, &mut *self.squares);
+        let (mut parameters, mut means, mut squares) =
+            (parameters, &mut *self.means, &mut *self.squares);
+        let parts = cuts(parameters.len(), LINE, 2 * TOUCH).map(|cut| {
+            let state = [&mut parameters, &mut means, &mut squares];
+            (state.map(|numbers| take(numbers, cut.len())), &gradient[cut])
+        });
+        map(parts, |(state, gradient)| self.kind.step(state, gradient, self.epsilon, update));
+    }
+}
+
+impl OptimizerKind {
+    fn step(self, state: [&mut [f32]; 3], gradient: &[f32], epsilon: f32, update: Update) {
+        let (Update { count, rate, scale }, [parameters, means, squares]) = (update, state);
         vectorized(
             #[inline(always)]
             move || {
                 let pairs = parameters.iter_mut().zip(gradient.iter().map(|slope| slope * scale));
-                match method {
-                    Method::Sgd => pairs.for_each(|(weight, slope)| *weight -= rate * slope),
-                    Method::Rmsprop => {
+                match self {
+                    Self::Sgd => pairs.for_each(|(weight, slope)| *weight -= rate * slope),
+                    Self::Rmsprop => {
                         for ((weight, slope), square) in pairs.zip(squares) {
                             *square = at_least_tiny(0.99 * *square + 0.01 * slope * slope);
                             *weight -= rate * slope / (square.sqrt() + epsilon);
                         }
                     }
-                    Method::RmspropTf => {
+                    Self::RmspropTf => {
                         for ((weight, slope), square) in pairs.zip(squares) {
                             *square = at_least_tiny(0.99 * *square + 0.01 * slope * slope);
                             *weight -= rate * slope / (*square + epsilon).sqrt();
                         }
                     }
-                    Method::Adam => {
+                    Self::Adam => {
                         let unbias =
                             |decay: f64| 1.0 - (decay.ln() * (count.min(1 << 16) + 1) as f64).exp();
                         let root = unbias(0.999).sqrt() as f32;
@@ -116,20 +128,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_steady_gradient_moves_each_method_by_its_closed_form() {
+    fn a_steady_gradient_moves_each_optimizer_by_its_closed_form() {
         let rmsprop: f32 = (1..=5).map(|step| (1.0 - 0.99f32.powi(step)).sqrt().recip()).sum();
         let from_one: f32 = (1..=5).map(|step| 3.0 / (9.0 - 8.0 * 0.99f32.powi(step)).sqrt()).sum();
-        for (method, steps) in [
-            (Method::Sgd, 15.0),
-            (Method::Adam, 5.0),
-            (Method::Rmsprop, rmsprop),
-            (Method::RmspropTf, from_one),
+        for (kind, steps) in [
+            (OptimizerKind::Sgd, 15.0),
+            (OptimizerKind::Adam, 5.0),
+            (OptimizerKind::Rmsprop, rmsprop),
+            (OptimizerKind::RmspropTf, from_one),
         ] {
-            let (mut optimizer, mut weights) = (Optimizer::new(method, 1e-8, 2), [0.0; 2]);
+            let (mut optimizer, mut weights) = (Optimizer::new(kind, 1e-8, 2), [0.0; 2]);
             for count in 0..5 {
                 optimizer.step(&mut weights, &[6.0, 0.0], Update { count, rate: 0.1, scale: 0.5 });
             }
-            assert!((weights[0] + 0.1 * steps).abs() < 1e-4, "{method:?}: {weights:?}");
+            assert!((weights[0] + 0.1 * steps).abs() < 1e-4, "{kind:?}: {weights:?}");
             assert_eq!(weights[1], 0.0);
         }
     }

@@ -2,10 +2,11 @@
 
 use std::slice::{ChunksExact, ChunksExactMut};
 
+use valiter_parallel::vectorized;
+
 use crate::aligned::{LINE, padded};
-use crate::convolution::Room;
-use crate::kernels::{bf16, scale_rows, vectorized};
-use crate::layer::{Layer, PANEL};
+use crate::kernels::{bf16, scale_rows};
+use crate::shards::{TOUCH, by_rows};
 use crate::{Aligned, Network};
 
 /// Room for a batch on its way through networks of one shape.
@@ -16,8 +17,9 @@ pub struct Pass {
     pub(crate) values: Vec<Aligned>,
     /// The loss's derivative by each layer's output before its activation.
     pub(crate) deltas: Vec<Aligned>,
-    pub(crate) scratch: Aligned,
-    pub(crate) room: Room,
+    pub(crate) bf16: bool,
+    /// Whether the deltas of the hidden layers are set already.
+    pub(crate) is_carried_back: bool,
     /// The width and the step of a row of input.
     input: (usize, usize),
     output: (usize, usize),
@@ -26,28 +28,39 @@ pub struct Pass {
 impl Pass {
     /// Room for `rows` rows.
     pub fn new(network: &Network, rows: usize) -> Self {
-        let (shape, Network { layers, windows, .. }) = (network.shape(), network);
-        let dense = &layers[windows.len()..];
-        let first = windows.first().map_or(layers[0].input_step(), |first| first.steps.0);
-        let steps =
-            windows.iter().map(|one| one.steps.1).chain(dense.iter().map(Layer::output_step));
-        let room = |step| Aligned::zeros(rows * step);
-        let widest = layers[1..].iter().map(Layer::output_step).max().unwrap_or(0);
+        let (shape, steps) = (network.shape(), network.steps());
+        let room = |step: &usize| Aligned::zeros(rows * step);
         Self {
             rows: 0,
-            values: [first].into_iter().chain(steps.clone()).map(room).collect(),
-            deltas: steps.map(room).collect(),
-            scratch: Aligned::zeros(PANEL * widest),
-            room: Room::new(windows),
-            input: (shape.input.width(), first),
+            values: steps.iter().map(room).collect(),
+            deltas: steps[1..].iter().map(room).collect(),
+            bf16: false,
+            is_carried_back: false,
+            input: (shape.input.width(), steps[0]),
             output: (shape.outputs, padded(shape.outputs)),
         }
     }
 
-    /// With `wanted`, its convolutions multiply in bf16 if the processor can. Sums stay in f32.
-    pub fn with_bf16(mut self, wanted: bool) -> Self {
-        self.room.rounded = wanted && bf16::is_available();
-        self
+    /// With `wanted`, its convolutions and wide dense layers multiply in bf16 if the processor can.
+    /// Sums stay in f32.
+    pub fn with_bf16(self, wanted: bool) -> Self {
+        Self { bf16: wanted && bf16::is_available(), ..self }
+    }
+
+    /// The rows that it has room for.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.values[self.deltas.len()].len() / self.output.1
+    }
+
+    /// Has `write` fill each of the first `rows` of input, on as many threads as pay.
+    #[inline]
+    pub fn fill(&mut self, rows: usize, write: impl Fn(usize, &mut [f32]) + Sync) {
+        let (width, step) = self.input;
+        by_rows(&mut self.values[0], (rows, step), step * TOUCH, |rows, inputs| {
+            rows.zip(inputs.chunks_exact_mut(step))
+                .for_each(|(row, it)| write(row, &mut it[..width]));
+        });
     }
 
     /// One row of input, to fill.
@@ -68,16 +81,10 @@ impl Pass {
         &mut self.values[self.deltas.len()][row * self.output.1..][..self.output.0]
     }
 
-    /// Every row of input, to fill. Padding follows each, and must stay 0.
+    /// One row of input as it stands.
     #[inline]
-    pub fn inputs(&mut self) -> ChunksExactMut<'_, f32> {
-        self.values[0].chunks_exact_mut(self.input.1)
-    }
-
-    /// Every row of input as it stands, without padding.
-    #[inline]
-    pub fn filled_inputs(&self) -> impl Iterator<Item = &[f32]> {
-        self.values[0].chunks_exact(self.input.1).map(|row| &row[..self.input.0])
+    pub fn filled_input(&self, row: usize) -> &[f32] {
+        &self.values[0][row * self.input.1..][..self.input.0]
     }
 
     /// Replaces each dense input x of the first `rows` by (x − shift) × scale, within ±`most`.
@@ -92,7 +99,7 @@ impl Pass {
         vectorized(
             #[inline(always)]
             || {
-                for input in self.inputs().take(rows) {
+                for input in self.values[0].chunks_exact_mut(self.input.1).take(rows) {
                     for (line, (shift, scale)) in
                         input.as_chunks_mut::<LINE>().0.iter_mut().zip(maps.clone())
                     {
@@ -125,17 +132,16 @@ impl Pass {
         let rows = self.values[last + 1]
             .chunks_exact_mut(step)
             .zip(self.deltas[last].chunks_exact_mut(step));
-        rows.map(move |(output, delta)| (&mut output[..width], &mut delta[..width]))
+        rows.take(self.rows).map(move |(output, delta)| (&mut output[..width], &mut delta[..width]))
     }
 
-    /// After the way back, multiplies each row's deltas in the hidden layers by its factor. It comes
-    /// too late for convolutions.
-    pub fn scale_hidden_deltas(&mut self, factors: &[f32]) {
-        let Some((last, hidden)) = self.deltas.split_last_mut() else { return };
-        let room = last.len() / self.output.1;
-        for layer in hidden {
-            let width = layer.len() / room;
-            scale_rows(layer, width, factors);
+    /// Multiplies each row's deltas by its factor, as far back as they have been carried.
+    pub fn scale_deltas(&mut self, factors: &[f32]) {
+        let (rows, first) =
+            (self.capacity(), if self.is_carried_back { 0 } else { self.deltas.len() - 1 });
+        for deltas in &mut self.deltas[first..] {
+            let step = deltas.len() / rows;
+            scale_rows(deltas, step, factors);
         }
     }
 

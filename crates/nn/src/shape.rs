@@ -121,6 +121,9 @@ pub struct Shape {
     pub hidden: Vec<usize>,
     /// The function after each layer but the last.
     pub activation: Activation,
+    /// Whether each dense hidden layer is normalised before its activation.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub layer_norm: bool,
     /// The numbers it returns.
     pub outputs: usize,
     /// Parameters that no layer uses, such as a Gaussian policy's log standard deviations.
@@ -192,7 +195,9 @@ impl Shape {
     pub fn units(&self) -> usize {
         let made = self.images().into_iter().skip(1);
         let made = made.map(|image| Image { channels: image.channels.max(16), ..image }.size());
-        let dense = self.hidden.iter().copied().chain([self.input.width(), self.outputs, 32]);
+        let hidden =
+            self.hidden.iter().map(|width| width.saturating_mul(1 + usize::from(self.layer_norm)));
+        let dense = hidden.chain([self.input.width(), self.outputs, 32]);
         made.chain(dense).fold(0, usize::saturating_add)
     }
 }

@@ -2,7 +2,11 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
-use valiter_nn::{Activation, Convolution, Image, Initial, Input, Network, Pass, Shape};
+use valiter_nn::{
+    Activation, Convolution, Image, Initial, Input, Network, Optimizer, OptimizerKind, Pass, Shape,
+    Trainer, Update,
+};
+use valiter_parallel::Pool;
 
 /// The entries of `image`, channel by channel, that a filter covers at each of its places.
 fn windows(Convolution { kernel, stride, .. }: Convolution, image: Image) -> Vec<Vec<usize>> {
@@ -39,9 +43,20 @@ fn random_shape(seed: u64, random: &mut Random) -> Shape {
         convolutions: (0..count).map(convolution).collect(),
         hidden: (0..seed % 3).map(|_| random.random_range(1..140)).collect(),
         activation: [Activation::Relu, Activation::Tanh][seed as usize % 2],
+        layer_norm: seed % 5 < 2,
         outputs: random.random_range(1..20),
         extras: 0,
     }
+}
+
+fn random_network(shape: &Shape, random: &mut Random) -> Network {
+    let mut network = Network::new(shape.clone(), Initial::Uniform, random);
+    for layer in 0..=shape.last() {
+        for place in network.norm_places(layer).into_iter().flatten() {
+            network.parameters_mut()[place] += random.random_range(-0.5..0.5);
+        }
+    }
+    network
 }
 
 /// Fills the first `rows` inputs and deltas of `pass`, and returns them.
@@ -90,6 +105,12 @@ fn plain(network: &Network, parameters: &[f64], input: &[f32]) -> Vec<f64> {
                     parameters[at] * values[window[index % inputs]];
             }
         }
+        let [gains, biases] = network.norm_places(layer);
+        let mean = sums.iter().sum::<f64>() / outputs as f64;
+        let variance = sums.iter().map(|sum| (sum - mean).powi(2)).sum::<f64>() / outputs as f64;
+        for ((sum, gain), bias) in sums.iter_mut().zip(gains).zip(biases) {
+            *sum = (*sum - mean) / (variance + 1e-5).sqrt() * parameters[gain] + parameters[bias];
+        }
         let activate = |sum: f64| match shape.activation {
             _ if layer == shape.last() => sum,
             Activation::Relu => sum.max(0.0),
@@ -106,9 +127,13 @@ fn the_gradient_of_the_last_inputs_matches_too() {
         let random = &mut Random::seed_from_u64(seed);
         let shape = Shape { activation: Activation::Tanh, ..random_shape(seed, random) };
         let shape = Shape { input: shape.input.followed_by(2), ..shape };
-        let network = Network::new(shape.clone(), Initial::Uniform, random);
-        let (mut pass, mut slopes) = (Pass::new(&network, 3), [0.0; 6]);
-        let batch = random_batch(&shape, &mut pass, 3, random);
+        let network = random_network(&shape, random);
+        let (mut pass, mut slopes) = (Pass::new(&network, 3), [f32::NAN; 6]);
+        let mut batch = random_batch(&shape, &mut pass, 3, random);
+        for row in (0..3).filter(|row| seed >> row & 1 == 1) {
+            pass.delta(row).fill(0.0);
+            batch[row].1.fill(0.0);
+        }
         network.forward(&mut pass, 3);
         network.input_gradient(&mut pass, 2, &mut slopes);
         let parameters: Vec<f64> = network.parameters().iter().map(|&w| w.into()).collect();
@@ -120,7 +145,7 @@ fn the_gradient_of_the_last_inputs_matches_too() {
                 let outputs = plain(&network, &parameters, &input);
                 outputs.iter().zip(deltas).map(|(output, &delta)| output * f64::from(delta)).sum()
             };
-            let truth = (loss(0.01) - loss(-0.01)) / 0.02;
+            let truth = (loss(0.001) - loss(-0.001)) / 0.002;
             assert!((f64::from(slope) - truth).abs() < 1e-3, "{slope} for {truth} in {shape:?}");
         }
     }
@@ -131,12 +156,11 @@ fn outputs_and_gradients_match_for_every_layout() {
     for seed in 0..216 {
         let random = &mut Random::seed_from_u64(seed);
         let shape = random_shape(seed, random);
-        let network = Network::new(shape.clone(), Initial::Uniform, random);
+        let network = random_network(&shape, random);
         let rows = random.random_range(1..20);
         let mut pass = Pass::new(&network, rows + 1);
         let batch = random_batch(&shape, &mut pass, rows, random);
         network.forward(&mut pass, rows);
-        network.backward(&mut pass);
         let mut parameters: Vec<f64> = network.parameters().iter().map(|&w| w.into()).collect();
         for (row, (input, _)) in batch.iter().enumerate() {
             for (&ours, truth) in pass.output(row).iter().zip(plain(&network, &parameters, input)) {
@@ -144,12 +168,11 @@ fn outputs_and_gradients_match_for_every_layout() {
             }
         }
 
-        // Written in two halves, then added whole: twice the gradient.
-        let mut gradient = vec![f32::NAN; parameters.len()];
-        let (low, high) = gradient.split_at_mut(network.middle());
-        network.gradient(&pass, 0, low, false);
-        network.gradient(&pass, network.middle(), high, false);
-        network.gradient(&pass, 0, &mut gradient, true);
+        // Written over an earlier one, then added: twice the gradient.
+        let mut gradient = vec![0.0; parameters.len()];
+        for adds in [true, false, true] {
+            network.backward(&mut pass, &mut gradient, adds);
+        }
         let loss = |parameters: &[f64]| -> f64 {
             let terms = batch
                 .iter()
@@ -162,6 +185,7 @@ fn outputs_and_gradients_match_for_every_layout() {
             for places in [
                 network.weight_places(layer).collect::<Vec<_>>(),
                 network.bias_places(layer).collect(),
+                network.norm_places(layer).into_iter().flatten().collect(),
             ] {
                 places.iter().for_each(|&place| padding[place] = 0.0);
                 for &place in places.iter().rev().step_by(places.len() / 7 + 1) {
@@ -183,10 +207,11 @@ fn bf16_and_the_blocks_of_large_layers_change_only_the_rounding() {
         let random = &mut Random::seed_from_u64(seed);
         let mut shape = Shape { activation: Activation::Tanh, ..random_shape(seed, random) };
         if seed % 45 == 0 {
-            shape.hidden = vec![500, 300];
+            shape.hidden = vec![501, 299, 110];
         }
-        let network = Network::new(shape.clone(), Initial::Uniform, random);
-        let (mut pass, rows) = (Pass::new(&network, 6), random.random_range(1..6));
+        let network = random_network(&shape, random);
+        let (mut pass, rows) = (Pass::new(&network, 40), random.random_range(1..6));
+        let rows = if seed % 45 == 0 { rows + 33 } else { rows };
         let batch = random_batch(&shape, &mut pass, rows, random);
         let parameters: Vec<f64> = network.parameters().iter().map(|&w| w.into()).collect();
         let [exact, rounded] = [false, true].map(|bf16| {
@@ -198,8 +223,7 @@ fn bf16_and_the_blocks_of_large_layers_change_only_the_rounding() {
             {
                 assert!((f64::from(ours) - truth).abs() < if bf16 { 1e-2 } else { 1e-5 });
             }
-            network.backward(&mut pass);
-            network.gradient(&pass, 0, &mut gradient, false);
+            network.backward(&mut pass, &mut gradient, false);
             gradient
         });
         for layer in 0..=shape.last() {
@@ -215,12 +239,52 @@ fn bf16_and_the_blocks_of_large_layers_change_only_the_rounding() {
 }
 
 #[test]
+fn no_bit_depends_on_the_number_of_threads() {
+    let image = Image { channels: 3, height: 30, width: 30 };
+    let convolution = |filters, kernel, stride| Convolution { filters, kernel, stride };
+    let convolutions = vec![convolution(20, 4, 2), convolution(32, 3, 1)];
+    for (seed, (input, convolutions, hidden, rows)) in (0..).zip(
+        [
+            (Input::Dense(23), vec![], vec![256, 256], 301),
+            (Input::Dense(131), vec![], vec![600, 300], 37),
+            (Input::Mixed { image, numbers: 5 }, convolutions, vec![100], 33),
+        ]
+        .iter()
+        .flat_map(|case| [case.clone(), case.clone()]),
+    ) {
+        let random = &mut Random::seed_from_u64(seed);
+        let (activation, layer_norm) = (Activation::Tanh, seed % 2 == 0);
+        let shape =
+            Shape { input, convolutions, hidden, activation, layer_norm, outputs: 3, extras: 0 };
+        let network = random_network(&shape, random);
+        let mut pass = Pass::new(&network, rows).with_bf16(seed % 2 == 1);
+        random_batch(&shape, &mut pass, rows, random);
+        let [one, others @ ..] = [1, 2, 3, 16].map(|threads| {
+            let optimizer = Optimizer::new(OptimizerKind::Adam, 1e-8, network.parameters().len());
+            let mut trainer = Trainer::new(network.clone(), pass.clone(), optimizer);
+            let mut slopes = vec![0.0; 2 * rows];
+            Pool::new(Some(threads)).install(|| {
+                trainer.network.forward(&mut trainer.pass, rows);
+                let scale = trainer.backward().recip();
+                trainer.step(Update { count: 0, rate: 0.1, scale });
+                trainer.network.move_towards(&network, 0.5);
+                trainer.network.forward(&mut trainer.pass, rows);
+                trainer.network.input_gradient(&mut trainer.pass, 2, &mut slopes);
+            });
+            [&*trainer.gradient, trainer.network.parameters(), &slopes].concat()
+        });
+        assert!(others.iter().all(|other| *other == one), "{shape:?}");
+    }
+}
+
+#[test]
 fn orthogonal_weights_keep_lengths() {
     let shape = Shape {
         input: Input::Dense(5),
         convolutions: vec![],
         hidden: vec![],
         activation: Activation::Relu,
+        layer_norm: false,
         outputs: 70,
         extras: 0,
     };

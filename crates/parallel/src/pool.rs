@@ -81,6 +81,14 @@ pub fn threads() -> usize {
     TEAM.get().size
 }
 
+/// Runs `work` with at most so many of the [`threads`], as a small job should.
+#[inline]
+pub fn at_most<R>(threads: usize, work: impl FnOnce() -> R) -> R {
+    let team = TEAM.get();
+    let outcome = Team { size: threads.clamp(1, team.size), ..team }.lead(work);
+    outcome.unwrap_or_else(|panic| resume_unwind(panic))
+}
+
 impl Pool {
     /// A pool of `threads` threads, or of one for each core. It costs nothing until it is used.
     pub fn new(threads: Option<usize>) -> Self {
@@ -143,22 +151,15 @@ pub fn map<P: Send, R: Send>(
     parts: impl IntoIterator<Item = P>,
     work: impl Fn(P) -> R + Sync,
 ) -> Vec<R> {
-    struct Part<P, R>(UnsafeCell<(Option<P>, Option<R>)>);
-    // SAFETY: only the thread that has claimed a part touches it.
-    unsafe impl<P: Send, R: Send> Sync for Part<P, R> {}
-
     let parts = parts.into_iter();
     if parts.size_hint().1.is_some_and(|most| most < 2) || threads() == 1 {
         return parts.map(work).collect();
     }
-    let parts: Vec<_> = parts.map(|part| Part(UnsafeCell::new((Some(part), None)))).collect();
+    let parts: Vec<_> = parts.map(Part::new).collect();
     let all = &parts[..];
-    TEAM.get().run(all.len(), &move |index| {
-        // SAFETY: `run` gives out each index once.
-        let (part, result) = unsafe { &mut *all[index].0.get() };
-        *result = part.take().map(&work);
-    });
-    parts.into_iter().filter_map(|part| part.0.into_inner().1).collect()
+    // SAFETY: `run` gives out each index once.
+    TEAM.get().run(all.len(), &move |index| unsafe { all[index].run(&work) });
+    parts.into_iter().filter_map(Part::result).collect()
 }
 
 /// Runs two different functions as the parts of a [`map`].
@@ -170,13 +171,36 @@ pub fn join<A: Send, B: Send>(
     if threads() == 1 {
         return (first(), second());
     }
-    let (mut first, mut second) = (Padded((Some(first), None)), Padded((Some(second), None)));
-    let tasks: [&mut (dyn FnMut() + Send); 2] =
-        [&mut || first.0.1 = first.0.0.take().map(|task| task()), &mut || {
-            second.0.1 = second.0.0.take().map(|task| task())
-        }];
-    map(tasks, |task| task());
-    first.0.1.zip(second.0.1).expect("both have run")
+    let (first, second) = (Padded(Part::new(first)), Padded(Part::new(second)));
+    // SAFETY: `run` gives out each index once.
+    TEAM.get().run(2, &|index| unsafe {
+        if index == 0 { first.0.run(|task| task()) } else { second.0.run(|task| task()) }
+    });
+    first.0.result().zip(second.0.result()).expect("both have run")
+}
+
+/// A part of a job, and then its result.
+struct Part<P, R>(UnsafeCell<(Option<P>, Option<R>)>);
+
+// SAFETY: only the thread that has claimed a part touches it.
+unsafe impl<P: Send, R: Send> Sync for Part<P, R> {}
+
+impl<P, R> Part<P, R> {
+    fn new(part: P) -> Self {
+        Self(UnsafeCell::new((Some(part), None)))
+    }
+
+    /// # Safety
+    /// No other thread calls it on this part.
+    unsafe fn run(&self, work: impl FnOnce(P) -> R) {
+        // SAFETY: as the caller vouches.
+        let (part, result) = unsafe { &mut *self.0.get() };
+        *result = part.take().map(work);
+    }
+
+    fn result(self) -> Option<R> {
+        self.0.into_inner().1
+    }
 }
 
 impl Team {

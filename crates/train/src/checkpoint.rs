@@ -1,4 +1,4 @@
-//! `checkpoint.bin`: a mark, a version, the run's state as plain numbers, and a CRC-32 of it all.
+//! `checkpoint.bin`: a mark, a version, the run's state as an [`Archive`], and a CRC-32 of it all.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
@@ -43,8 +43,7 @@ pub fn read(path: &Path, persist: impl FnOnce(&mut Archive<'_>) -> Result<()>) -
     let refuse =
         |error: io::Error| Error::Input(format!("cannot resume from {}: {error}", path.display()));
     let (version, mut body) = verified(path).map_err(refuse)?;
-    let mut archive = Archive::restoring(&mut body);
-    archive.version = version;
+    let mut archive = Archive::restoring_version(&mut body, version);
     persist(&mut archive)?;
     archive.finish().map_err(refuse)?;
     if body.limit() == 0 {

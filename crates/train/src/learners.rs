@@ -2,7 +2,7 @@
 
 use valiter_env::{Environment, Environments, Spec};
 use valiter_learn::classical::{self, Given, Names, Numbered, Plan, Prediction};
-use valiter_learn::{Algorithm, Continuous, Dqn, Learner, PolicyGradient, Settings};
+use valiter_learn::{Algorithm, Continuous, Dqn, Family, Learner, PolicyGradient, Settings};
 use valiter_mdp::{Mdp, Policy, Simulator};
 
 use super::evaluation::{Evaluator, Rollouts};
@@ -25,11 +25,19 @@ type Started = (Spec, Box<dyn Learner>);
 
 pub fn build(config: &Config, problem: &Problem, attachments: &Attachments) -> Result<Components> {
     let &Config { algorithm, ref settings, .. } = config;
-    let (spec, mut learner) = match problem {
-        _ if !algorithm.is_classical() => neural(algorithm, settings, problem)?,
-        Problem::Model { name, mdp, .. } => on_model(algorithm, settings, name, mdp)?,
-        _ => on_environment(algorithm, settings, problem)?,
-    };
+    let (spec, mut learner) = match algorithm.family() {
+        Family::Prediction | Family::Control => match problem {
+            Problem::Model { name, mdp, .. } => on_model(algorithm, settings, name, mdp),
+            _ => on_environment(algorithm, settings, problem),
+        },
+        Family::Dqn => neural(settings, problem, |copies| Dqn::new(copies, settings)),
+        Family::PolicyGradient => {
+            neural(settings, problem, |copies| PolicyGradient::new(algorithm, copies, settings))
+        }
+        Family::Continuous => {
+            neural(settings, problem, |copies| Continuous::new(algorithm, copies, settings))
+        }
+    }?;
     if let Some(agent) = attachments.agent()? {
         attachments::start_from(agent, &spec, &mut *learner)
             .map_err(|error| error.within(&format!("cannot start from {}", settings.init)))?;
@@ -59,20 +67,18 @@ pub fn build(config: &Config, problem: &Problem, attachments: &Attachments) -> R
     Ok(Components { spec, learner, evaluator, keeps_best: !algorithm.is_classical() })
 }
 
-fn neural(algorithm: Algorithm, settings: &Settings, problem: &Problem) -> Result<Started> {
+fn neural<L: Learner + 'static>(
+    settings: &Settings,
+    problem: &Problem,
+    start: impl FnOnce(Environments) -> valiter_learn::Result<L>,
+) -> Result<Started> {
     let environments = match problem.copies() {
         // REINFORCE takes one copy.
         Some(_) if settings.n_envs == 0 => Environments::Single(vec![problem.open_one(settings)?]),
         _ => problem.open_copies(settings, settings.n_envs.max(1))?,
     };
     let spec = environments.spec().clone().stacking(settings.frame_stack);
-    Ok(match algorithm {
-        Algorithm::Dqn => (spec, Box::new(Dqn::new(environments, settings)?)),
-        Algorithm::Sac | Algorithm::Td3 => {
-            (spec, Box::new(Continuous::new(algorithm, environments, settings)?))
-        }
-        _ => (spec, Box::new(PolicyGradient::new(algorithm, environments, settings)?)),
-    })
+    Ok((spec, Box::new(start(environments)?)))
 }
 
 fn on_environment(algorithm: Algorithm, settings: &Settings, problem: &Problem) -> Result<Started> {

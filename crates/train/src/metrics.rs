@@ -85,12 +85,10 @@ impl Metrics {
 
     /// Saves or restores it. Stored columns are matched by name.
     pub(super) fn persist(&mut self, archive: &mut Archive<'_>) {
-        let is_known =
-            |name: &&str| archive.version > 1 || FIRST_COLUMNS.split(' ').any(|it| it == *name);
-        let mut text =
-            Vec::from_iter(self.names.iter().copied().filter(is_known)).join(",").into_bytes();
-        if archive.version > 1 {
-            archive.vector(&mut text);
+        let mut text = self.names.join(",").into_bytes();
+        if !archive.optional("columns", |archive| archive.vector(&mut text)) {
+            let is_known = |name: &&str| FIRST_COLUMNS.split(' ').any(|it| it == *name);
+            text = Vec::from_iter(self.names.iter().copied().filter(is_known)).join(",").into();
         }
         archive.vector(&mut self.numbers);
         if archive.is_restoring() {

@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use valiter_env::{Action, Archive, Environment, Episodes, Random, Recent, Space, Status, Tally};
-use valiter_nn::kernels::vectorized;
+use valiter_parallel::vectorized;
 
 use super::credit::{Lesson, Reach, Visits};
 use super::learned::Evaluated;

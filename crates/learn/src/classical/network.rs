@@ -2,7 +2,7 @@
 
 use valiter_env::{Archive, Random, Space};
 use valiter_nn::kernels::dot;
-use valiter_nn::{Initial, Method, Network, Optimizer, Pass, Update};
+use valiter_nn::{Initial, Network, Optimizer, OptimizerKind, Pass, Update};
 
 use super::{Estimate, Estimator};
 use crate::neural::{self, Encoder};
@@ -35,7 +35,7 @@ impl Neural {
         let biases = network.bias_places(settings.net_arch.len());
         network.parameters_mut()[biases].fill(initial as f32);
         let (pass, gradient) = (Pass::new(&network, 1), vec![0.0; network.parameters().len()]);
-        let descent = Optimizer::new(Method::Sgd, 0.0, gradient.len());
+        let descent = Optimizer::new(OptimizerKind::Sgd, 0.0, gradient.len());
         Ok(Self { encoder, network, pass, gradient, row: vec![0.0; columns], descent })
     }
 
@@ -45,8 +45,7 @@ impl Neural {
         let delta = self.pass.delta(0);
         delta.fill(0.0);
         delta[column] = 1.0;
-        self.network.backward(&mut self.pass);
-        self.network.gradient(&self.pass, 0, &mut self.gradient, false);
+        self.network.backward(&mut self.pass, &mut self.gradient, false);
         value.into()
     }
 }

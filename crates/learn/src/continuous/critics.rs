@@ -1,154 +1,154 @@
-//! Two critics Q(S, A), each with a target network and a thread (Fujimoto et al. 2018).
+//! Two critics Q(S, A), each with a target network (Fujimoto et al. 2018).
 //!
 //! Each minimises ½ (Q(S, A) − R − γ (min Q⁻(S', A') + bonus))², where the rule chooses A'.
 
 use valiter_env::{Archive, copy};
-use valiter_nn::{Network, Pair, Pass, Update};
+use valiter_nn::{Network, Pass, Trainer, Update};
+use valiter_parallel::map;
 
 use super::ADVICE;
-use crate::neural::{self, Trainee};
 use crate::off_policy::Minibatch;
-use crate::{Result, Settings, rules};
+use crate::settings::CriticSettings;
+use crate::{Result, Settings, neural};
 
 pub struct Critics {
-    pub both: [Critic; 2],
+    pub all: Vec<QCritic>,
+    settings: CriticSettings,
     /// The numbers in an action.
     width: usize,
     taken: Vec<f32>,
     targets: Vec<f32>,
+    /// The lowest value of each row, as last asked for, and its slope by each entry of the action.
+    pub values: Vec<f32>,
+    pub slopes: Vec<f32>,
 }
 
-#[repr(align(128))]
-pub struct Critic {
-    pub trainee: Trainee,
+pub struct QCritic {
+    pub trainer: Trainer,
     pub target: Network,
-    /// Each row's value, as last asked for.
-    pub values: Vec<f32>,
-    /// The slope of that value by each entry of the action.
-    pub slopes: Vec<f32>,
+    values: Vec<f32>,
+    slopes: Vec<f32>,
     errors: Vec<f32>,
 }
 
-/// Some rows of a minibatch as critics read them: inputs of the actor's, and an action for each.
-pub type Pairs<'a> = (&'a Pass, &'a [f32]);
+/// The rows of a minibatch as critics read them: inputs of the actor's, and an action for each.
+pub type StateActions<'a> = (&'a Pass, &'a [f32]);
 
 impl Critics {
-    pub fn new(networks: [Network; 2], width: usize, settings: &Settings) -> Self {
-        let rows = settings.batch_size;
-        let critic = |network: Network| Critic {
+    pub fn new(
+        networks: impl IntoIterator<Item = Network>,
+        width: usize,
+        settings: &Settings,
+    ) -> Self {
+        let (values, slopes) =
+            (vec![0.0; settings.batch_size], vec![0.0; settings.batch_size * width]);
+        let critic = |network: Network| QCritic {
             target: network.clone(),
-            trainee: Trainee::new(network, rows, settings),
-            values: vec![0.0; rows],
-            slopes: vec![0.0; rows * width],
-            errors: vec![0.0; rows],
+            trainer: neural::trainer(network, values.len(), settings),
+            values: values.clone(),
+            slopes: slopes.clone(),
+            errors: values.clone(),
         };
-        Self {
-            both: networks.map(critic),
-            width,
-            taken: vec![0.0; rows * width],
-            targets: vec![0.0; rows],
-        }
+        let (all, taken, targets) =
+            (networks.into_iter().map(critic).collect(), slopes.clone(), values.clone());
+        Self { all, settings: settings.into(), width, taken, targets, values, slopes }
     }
 
-    /// Sets the targets, from the successors with their actions, and each row's `bonus`.
-    pub fn aim(
-        &mut self,
-        pair: &mut Pair,
-        minibatch: Minibatch<'_>,
-        ahead: Pairs<'_>,
-        bonus: impl Fn(usize) -> f32,
-    ) {
-        let [first, second] = &mut self.both;
-        pair.join(|| first.evaluate(true, ahead), || second.evaluate(true, ahead));
-        let per_unit = minibatch.unit.recip();
-        let (largest, actions) =
-            (minibatch.settings.largest_reward(), self.taken.chunks_exact_mut(self.width));
-        for (row, (&(slot, _), taken)) in minibatch.picks.iter().zip(actions).enumerate() {
-            let transition = minibatch.replay.get(slot);
-            let reward = (f64::from(transition.reward) * per_unit).clamp(-largest, largest);
-            let ahead = first.values[row].min(second.values[row]) + bonus(row);
-            self.targets[row] =
-                rules::target(reward, transition.discount.into(), ahead.into()) as f32;
-            copy(transition.continuous_action(), taken);
-        }
-    }
-
-    /// Takes step number `count` towards the targets, from the `observations`, and returns the mean
-    /// loss. Then each critic does what is `next`, on its own thread, given its number.
+    /// Takes step number `count` from the `observations`, towards the targets that follow from the
+    /// successors `ahead` and each row's `bonus`. Returns the mean loss.
     pub fn fit(
         &mut self,
-        pair: &mut Pair,
         (minibatch, count): (Minibatch<'_>, u64),
         observations: &Pass,
-        next: impl Fn(&mut Critic, usize) + Sync,
+        ahead: StateActions<'_>,
+        bonus: impl Fn(usize) -> f32,
     ) -> Result<f32> {
-        let update = super::update(count, minibatch);
-        let update = Update { rate: update.rate * minibatch.settings.critic_rate as f32, ..update };
-        let (taken, targets) = ((observations, &self.taken[..]), &self.targets);
-        let work = |critic: &mut Critic, number| {
-            let loss = critic.differentiate(taken, targets, minibatch.picks);
-            neural::ensure_finite(critic.trainee.squares(), minibatch.steps, ADVICE)?;
-            critic.trainee.step(Some(update));
-            next(critic, number);
-            Result::Ok(loss)
-        };
-        let [first, second] = &mut self.both;
-        let losses = pair.join(|| work(first, 0), || work(second, 1));
-        Ok(0.5 * (losses.0? + losses.1?))
+        map(&mut self.all, |critic| critic.evaluate(true, ahead));
+        for (row, ((step, _), taken)) in
+            minibatch.iter().zip(self.taken.chunks_exact_mut(self.width)).enumerate()
+        {
+            self.targets[row] = minibatch.target(&step, lowest(&self.all, row).1 + bonus(row));
+            copy(step.continuous_action(), taken);
+        }
+
+        let (update, share) = (minibatch.update(count), (self.targets.len() as f32).recip());
+        let update = Update { rate: update.rate * self.settings.critic_rate as f32, ..update };
+        let losses = map(&mut self.all, |critic| {
+            critic.evaluate(false, (observations, &self.taken));
+            let mut loss = 0.0;
+            for (row, (&(_, weight), delta)) in
+                minibatch.picks.iter().zip(critic.trainer.pass.deltas()).enumerate()
+            {
+                let error = critic.values[row] - self.targets[row];
+                (critic.errors[row], delta[0]) = (error, weight * share * error);
+                loss += 0.5 * weight * share * error * error;
+            }
+            neural::ensure_finite(critic.trainer.backward(), minibatch.steps, ADVICE)?;
+            critic.trainer.step(update);
+            Ok(loss)
+        });
+        Ok(losses.into_iter().sum::<Result<f32>>()? / self.all.len() as f32)
     }
 
-    /// The mean size of each row's two TD errors.
+    /// Sets the `values` and the `slopes` of the `chosen` actions, by the lowest of the first `count`
+    /// critics. Each row goes back through that critic alone.
+    pub fn differentiate_actions(&mut self, count: usize, chosen: StateActions<'_>) {
+        let (critics, width) = (&mut self.all[..count], self.width);
+        map(&mut *critics, |critic| critic.evaluate(false, chosen));
+        let lowest: Vec<_> = (0..self.values.len()).map(|row| lowest(critics, row)).collect();
+        map(critics.iter_mut().enumerate(), |(index, critic)| {
+            let Trainer { network, pass, .. } = &mut critic.trainer;
+            pass.deltas().zip(&lowest).for_each(|(delta, it)| delta[0] = f32::from(it.0 == index));
+            network.input_gradient(pass, width, &mut critic.slopes);
+        });
+        for (row, ((index, value), slopes)) in
+            lowest.into_iter().zip(self.slopes.chunks_exact_mut(width)).enumerate()
+        {
+            self.values[row] = value;
+            copy(&critics[index].slopes[row * width..][..width], slopes);
+        }
+    }
+
+    /// Moves the target networks a share τ of the way, and returns τ.
+    pub fn refresh(&mut self) -> f32 {
+        let tau = self.settings.tau as f32;
+        map(&mut self.all, |critic| critic.target.move_towards(&critic.trainer.network, tau));
+        tau
+    }
+
+    /// The mean size of each row's TD errors.
     pub fn errors(&self) -> impl Iterator<Item = f32> {
-        let [first, second] = &self.both;
-        first.errors.iter().zip(&second.errors).map(|(one, other)| 0.5 * (one.abs() + other.abs()))
+        let sum = |row: usize| self.all.iter().map(|it| it.errors[row].abs()).sum::<f32>();
+        (0..self.values.len()).map(move |row| sum(row) / self.all.len() as f32)
     }
 
     pub fn persist(&mut self, archive: &mut Archive<'_>) {
-        for critic in &mut self.both {
-            critic.trainee.persist(archive);
-            archive.slice(critic.target.parameters_mut());
+        for critic in &mut self.all {
+            neural::persist(&mut critic.trainer, "critic", archive);
+            archive.section("target", |archive| archive.slice(critic.target.parameters_mut()));
         }
     }
 }
 
-impl Critic {
-    /// Sets the `values` of these pairs, by the `target` network or the learning one.
-    fn evaluate(&mut self, target: bool, (observations, actions): Pairs<'_>) {
-        let (Trainee { network, pass, .. }, rows) = (&mut self.trainee, self.values.len());
-        let pairs = observations.filled_inputs().zip(actions.chunks_exact(actions.len() / rows));
-        for ((observation, action), input) in pairs.zip(pass.inputs()) {
-            let (seen, rest) = input.split_at_mut(observation.len());
-            copy(observation, seen);
-            copy(action, &mut rest[..action.len()]);
-        }
+/// The first of the `critics` with the lowest value for a row, and that value.
+#[inline]
+fn lowest(critics: &[QCritic], row: usize) -> (usize, f32) {
+    let values = critics.iter().map(|critic| critic.values[row]).enumerate();
+    let lower = |a: (usize, f32), b: (usize, f32)| std::hint::select_unpredictable(b.1 < a.1, b, a);
+    values.reduce(lower).unwrap_or_default()
+}
+
+impl QCritic {
+    /// Sets the `values` of these rows, by the `target` network or the learning one.
+    fn evaluate(&mut self, target: bool, (observations, actions): StateActions<'_>) {
+        let (Trainer { network, pass, .. }, rows) = (&mut self.trainer, self.values.len());
+        let width = actions.len() / rows;
+        pass.fill(rows, |row, input| {
+            let (seen, action) = input.split_at_mut(input.len() - width);
+            copy(observations.filled_input(row), seen);
+            copy(&actions[row * width..][..width], action);
+        });
         if target { &self.target } else { &*network }.forward(pass, rows);
         self.values.iter_mut().zip(pass.outputs()).for_each(|(value, output)| *value = output[0]);
-    }
-
-    fn differentiate(&mut self, taken: Pairs<'_>, targets: &[f32], picks: &[(usize, f32)]) -> f32 {
-        self.evaluate(false, taken);
-        let (share, mut loss) = ((picks.len() as f32).recip(), 0.0);
-        for (row, (&(_, weight), delta)) in picks.iter().zip(self.trainee.pass.deltas()).enumerate()
-        {
-            let error = self.values[row] - targets[row];
-            (self.errors[row], delta[0]) = (error, weight * share * error);
-            loss += 0.5 * weight * share * error * error;
-        }
-        self.trainee.backpropagate(0);
-        loss
-    }
-
-    /// Sets the `values` and the `slopes` of the actor's own actions.
-    pub fn advise(&mut self, chosen: Pairs<'_>) {
-        self.evaluate(false, chosen);
-        let (Trainee { network, pass, .. }, width) =
-            (&mut self.trainee, self.slopes.len() / self.values.len());
-        pass.deltas().for_each(|delta| delta[0] = 1.0);
-        network.input_gradient(pass, width, &mut self.slopes);
-    }
-
-    /// Moves the target network a share `tau` of the way.
-    pub fn refresh(&mut self, tau: f64) {
-        self.target.move_towards(&self.trainee.network, tau as f32);
     }
 }

@@ -12,10 +12,10 @@ mod td3;
 mod tests;
 
 use valiter_env::{Archive, Environments, Random, Stream};
-use valiter_nn::{Pair, Pass, Update};
+use valiter_nn::{Pass, Shape, Trainer};
 
-use crate::neural::{self, Encoder, Trainee, load_matching, load_values};
-use crate::off_policy::{Experience, Method, Minibatch, OffPolicy};
+use crate::neural::{self, Encoder, load_matching, load_values};
+use crate::off_policy::{Experience, Minibatch, OffPolicy, UpdateRule};
 use crate::{Algorithm, Error, Figures, Policy, Result, Settings, Stored};
 use critics::Critics;
 use noise::Noise;
@@ -24,8 +24,6 @@ use policy::{Bounds, Description, Spread};
 use sac::Sac;
 use td3::Td3;
 
-/// Multiplications in a minibatch's forward pass from which a second thread pays.
-const WORTH_TWO: usize = 100_000;
 const ADVICE: &str = "Lower learning_rate, or set normalize_rewards";
 
 /// A SAC or TD3 learner.
@@ -50,10 +48,9 @@ enum Rule {
 /// What both rules update.
 struct Networks {
     /// Its pass holds a minibatch's observations, and `ahead` the successors.
-    actor: Trainee,
+    actor: Trainer,
     ahead: Pass,
     critics: Critics,
-    pair: Pair,
     /// The updates so far.
     count: u64,
 }
@@ -61,16 +58,10 @@ struct Networks {
 impl Networks {
     /// Takes the actor's step number `count`, from the deltas in its pass.
     fn step_actor(&mut self, count: u64, minibatch: Minibatch<'_>) -> Result<()> {
-        self.actor.backpropagate(0);
-        neural::ensure_finite(self.actor.squares(), minibatch.steps, ADVICE)?;
-        self.actor.step(Some(update(count, minibatch)));
+        neural::ensure_finite(self.actor.backward(), minibatch.steps, ADVICE)?;
+        self.actor.step(minibatch.update(count));
         Ok(())
     }
-}
-
-/// An optimiser's step number `count`.
-fn update(count: u64, minibatch: Minibatch<'_>) -> Update {
-    Update { count, rate: minibatch.settings.learning_rate_at(minibatch.steps) as f32, scale: 1.0 }
 }
 
 impl Continuous {
@@ -96,8 +87,12 @@ impl Continuous {
         let encoder = Encoder::fitting(&spec.observations, settings)?.written_out();
         let batch = neural::batch(environments, settings, None)?;
         let (input, copies) = (encoder.input(), batch.copies());
-        let (width, rows, is_sac) =
-            (spec.actions.width(), settings.batch_size, algorithm == Algorithm::Sac);
+        let (width, rows) = (spec.actions.width(), settings.batch_size);
+        let is_sac = match algorithm {
+            Algorithm::Sac => true,
+            Algorithm::Td3 => false,
+            other => return Err(Error::Input(format!("{} is neither sac nor td3", other.name()))),
+        };
         let actor = neural::shape(
             settings,
             input,
@@ -105,7 +100,8 @@ impl Continuous {
             2 * rows + copies,
         )?;
         let critic = neural::critic_shape(settings, input.followed_by(width), 1, 4 * rows)?;
-        let pair = neural::pair(settings, rows * critic.multiplications() >= WORTH_TWO);
+        let critic = Shape { layer_norm: settings.layer_norm, ..critic };
+        let work = rows * (4 * actor.multiplications() + 11 * critic.multiplications());
 
         let random = &mut Stream::Weights.of(settings.seed);
         let actor = neural::network(settings, actor, 0.01, random);
@@ -114,47 +110,45 @@ impl Continuous {
             true => Rule::Sac(Sac::new(settings, width, random).into()),
             false => Rule::Td3(Td3::new(settings, &actor, random).into()),
         };
-        let method = ActorCritics {
+        let rule = ActorCritics {
             rule,
             bounds,
             noise: Noise::new(settings.noise_color, copies * width, random),
-            acting: Pass::new(&actor, copies).with_bf16(settings.bf16),
+            acting: neural::pass(&actor, copies, settings),
             losses: Default::default(),
             networks: Networks {
-                ahead: Pass::new(&actor, rows).with_bf16(settings.bf16),
-                actor: Trainee::new(actor, rows, settings),
+                ahead: neural::pass(&actor, rows, settings),
+                actor: neural::trainer(actor, rows, settings),
                 critics: Critics::new(critics, width, settings),
-                pair,
                 count: 0,
             },
         };
-        Ok(Self::of(Experience::new(batch, encoder, settings, true)?, method))
+        Ok(Self::of(Experience::new(batch, encoder, settings, true)?, rule, work, settings))
     }
 }
 
 impl ActorCritics {
-    fn spread(&self, settings: &Settings) -> Spread {
+    fn spread(&self) -> Spread {
         match &self.rule {
             Rule::Sac(sac) => Spread::Learned { temperature: sac.temperature().into() },
-            Rule::Td3(_) => Spread::Fixed(settings.noise_std as f32),
+            Rule::Td3(td3) => Spread::Fixed(td3.settings.noise_std as f32),
         }
     }
 }
 
-impl Method for ActorCritics {
+impl UpdateRule for ActorCritics {
     fn act(&mut self, experience: &Experience, random: &mut Random, actions: &mut [f32]) {
         self.noise.draw(random, actions);
         if experience.is_warming_up() {
             return actions.iter_mut().for_each(|normal| *normal = noise::uniform(*normal));
         }
-        let (Experience { batch, encoder, settings, .. }, copies) =
-            (experience, experience.batch.copies());
+        let (Experience { batch, encoder, .. }, copies) = (experience, experience.batch.copies());
         (0..copies).for_each(|copy| {
             encoder.encode(batch.current().observation(copy), self.acting.input(copy))
         });
         self.networks.actor.network.forward(&mut self.acting, copies);
         for (copy, action) in actions.chunks_exact_mut(actions.len() / copies).enumerate() {
-            self.spread(settings).act(self.acting.output(copy), action);
+            self.spread().act(self.acting.output(copy), action);
         }
     }
 
@@ -193,14 +187,14 @@ impl Method for ActorCritics {
             return refuse("sac and td3 can go on only with their own policies");
         }
         let Description { actor: shape, critic, unit, spread } = stored.describe()?;
-        let Networks { actor: Trainee { network: actor, .. }, critics, .. } = &mut self.networks;
+        let Networks { actor: Trainer { network: actor, .. }, critics, .. } = &mut self.networks;
         experience.encoder.start_from(stored)?;
         experience.scale.start_at(unit);
         let factor = unit / experience.scale.unit();
         match (&mut self.rule, spread) {
             (Rule::Sac(sac), Spread::Learned { temperature }) => {
                 load_matching(stored, ("actor", &shape), actor)?;
-                sac.start_at(temperature * factor, &experience.settings);
+                sac.start_at(temperature * factor);
             }
             (Rule::Td3(td3), Spread::Fixed(_)) => {
                 load_matching(stored, ("actor", &shape), actor)?;
@@ -208,18 +202,18 @@ impl Method for ActorCritics {
             }
             _ => return refuse("sac and td3 cannot go on with each other's policies"),
         }
-        for (name, own) in policy::CRITICS.into_iter().zip(&mut critics.both) {
-            load_values(stored, (name, &critic), factor, &mut own.trainee.network)?;
-            own.target.clone_from(&own.trainee.network);
+        for (name, own) in policy::CRITICS.into_iter().zip(&mut critics.all) {
+            load_values(stored, (name, &critic), factor, &mut own.trainer.network)?;
+            own.target.clone_from(&own.trainer.network);
         }
         Ok(())
     }
 
-    fn policy(&self, Experience { settings, encoder, scale, .. }: &Experience) -> Box<dyn Policy> {
+    fn policy(&self, Experience { encoder, scale, .. }: &Experience) -> Box<dyn Policy> {
         let Networks { actor, critics, .. } = &self.networks;
-        let [first, second] = critics.both.each_ref().map(|critic| &critic.trainee.network);
+        let [first, second] = [0, 1].map(|at| &critics.all[at].trainer.network);
         let networks = [&actor.network, first, second].map(|it| encoder.network_for_policy(it));
-        let (unit, spread) = (scale.unit(), self.spread(settings));
+        let (unit, spread) = (scale.unit(), self.spread());
         Box::new(SquashedPolicy::new(
             encoder.for_policy(),
             networks,
@@ -233,12 +227,12 @@ impl Method for ActorCritics {
         streams.iter_mut().for_each(|stream| archive.random(stream));
         archive.value(&mut self.losses);
         archive.value(&mut self.networks.count);
-        self.noise.persist(archive);
-        self.networks.actor.persist(archive);
+        archive.section("noise", |archive| self.noise.persist(archive));
+        neural::persist(&mut self.networks.actor, "actor", archive);
         self.networks.critics.persist(archive);
         match &mut self.rule {
-            Rule::Sac(sac) => sac.persist(archive),
-            Rule::Td3(td3) => td3.persist(archive),
+            Rule::Sac(sac) => archive.section("sac", |archive| sac.persist(archive)),
+            Rule::Td3(td3) => archive.section("td3", |archive| td3.persist(archive)),
         }
     }
 }

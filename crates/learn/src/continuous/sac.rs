@@ -11,11 +11,13 @@ use rand_distr::StandardNormal;
 use valiter_env::{Archive, Random};
 use valiter_nn::kernels::{exp, ln};
 use valiter_nn::{Aligned, Optimizer, Pass};
+use valiter_parallel::join;
 
+use super::Networks;
 use super::policy::LOG_STD;
-use super::{Networks, update};
 use crate::neural::{self, HALF_LOG_TAU};
-use crate::off_policy::Minibatch;
+use crate::off_policy::{Minibatch, Side};
+use crate::settings::SacSettings;
 use crate::{Figures, Result, Settings};
 
 /// Keeps the logarithm of tanh's slope finite.
@@ -30,6 +32,7 @@ pub struct Sac {
     /// None if α is fixed.
     optimizer: Option<Optimizer>,
     target_entropy: f32,
+    settings: SacSettings,
     /// The sum of the entropies since the last report, and their count.
     entropies: [f64; 2],
 }
@@ -106,6 +109,7 @@ impl Sac {
                 .target_entropy
                 .number()
                 .map_or(-(width as f32), |it| it as f32),
+            settings: settings.into(),
             entropies: [0.0; 2],
         }
     }
@@ -114,9 +118,9 @@ impl Sac {
         self.log_temperature[0].exp()
     }
 
-    /// Goes on from a stored policy's `temperature`, unless the `settings` fix another.
-    pub fn start_at(&mut self, temperature: f64, settings: &Settings) {
-        if settings.ent_coef.is_auto() && temperature > 0.0 {
+    /// Goes on from a stored policy's `temperature`, unless the settings fix another.
+    pub fn start_at(&mut self, temperature: f64) {
+        if self.optimizer.is_some() && temperature > 0.0 {
             self.log_temperature[0] = temperature.ln() as f32;
         }
     }
@@ -129,45 +133,44 @@ impl Sac {
     ) -> Result<[f32; 2]> {
         let (temperature, rows, count) =
             (self.temperature(), minibatch.picks.len(), networks.count);
-        let (Networks { actor, ahead, critics, pair, .. }, [here, there]) =
+        let (Networks { actor, ahead, critics, .. }, [here, there]) =
             (&mut *networks, &mut self.draws);
-        let Settings { tau, target_update_interval, policy_delay, .. } = *minibatch.settings;
+        let SacSettings { target_update_interval, policy_delay } = self.settings;
         let is_actors_turn = (count + 1).is_multiple_of(policy_delay);
-        let draw = |pass: &mut Pass, successors, draws: &mut Draws| {
-            minibatch.encode(minibatch.picks, successors, pass);
-            if successors || is_actors_turn {
+        let draw = |side, pass: &mut Pass, draws: &mut Draws| {
+            minibatch.encode(side, pass);
+            if side == Side::Successors || is_actors_turn {
                 actor.network.forward(pass, rows);
                 draws.draw(pass);
             }
         };
-        pair.join(|| draw(&mut actor.pass, false, here), || draw(ahead, true, there));
+        join(
+            || draw(Side::Observations, &mut actor.pass, here),
+            || draw(Side::Successors, ahead, there),
+        );
 
-        critics.aim(pair, minibatch, (ahead, &there.actions), |row| -temperature * there.logs[row]);
-        let critic_loss = critics.fit(pair, (minibatch, count), &actor.pass, |critic, _| {
-            if is_actors_turn {
-                critic.advise((&actor.pass, &here.actions));
-            }
-            if count.is_multiple_of(target_update_interval) {
-                critic.refresh(tau);
-            }
-        })?;
+        let bonus = |row: usize| -temperature * there.logs[row];
+        let critic_loss =
+            critics.fit((minibatch, count), &actor.pass, (ahead, &there.actions), bonus)?;
+        if count.is_multiple_of(target_update_interval) {
+            critics.refresh();
+        }
         if !is_actors_turn {
             return Ok([critic_loss, f32::NAN]);
         }
 
+        critics.differentiate_actions(critics.all.len(), (&actor.pass, &here.actions));
         let count = count / policy_delay;
         let (width, share, mut loss) = (here.actions.len() / rows, (rows as f32).recip(), 0.0);
-        let [first, second] = &critics.both;
         for (row, (outputs, deltas)) in actor.pass.ends().enumerate() {
-            let lower = if first.values[row] <= second.values[row] { first } else { second };
-            loss += share * (temperature * here.logs[row] - lower.values[row]);
+            loss += share * (temperature * here.logs[row] - critics.values[row]);
             for entry in 0..width {
                 let at = row * width + entry;
                 let (action, offset) = (here.actions[at], here.offsets[at]);
                 // By u = μ + σε, where log π = −ε²/2 − log σ − log tanh′(u) + a constant.
                 let squash = 1.0 - action * action;
                 let slope =
-                    squash * (2.0 * temperature * action / (squash + FLOOR) - lower.slopes[at]);
+                    squash * (2.0 * temperature * action / (squash + FLOOR) - critics.slopes[at]);
                 let is_free = (LOG_STD[0]..=LOG_STD[1]).contains(&outputs[width + entry]);
                 deltas[entry] = share * slope;
                 deltas[width + entry] =
@@ -180,7 +183,7 @@ impl Sac {
         self.entropies = [self.entropies[0] + f64::from(entropy), self.entropies[1] + 1.0];
         if let Some(optimizer) = &mut self.optimizer {
             self.slope[0] = entropy - self.target_entropy;
-            optimizer.step(&mut self.log_temperature, &self.slope, update(count, minibatch));
+            optimizer.step(&mut self.log_temperature, &self.slope, minibatch.update(count));
         }
         Ok([critic_loss, loss])
     }

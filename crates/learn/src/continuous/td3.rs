@@ -10,12 +10,15 @@ use rand_distr::StandardNormal;
 use valiter_env::{Archive, Random};
 use valiter_nn::kernels::tanh;
 use valiter_nn::{Network, Pass};
+use valiter_parallel::join;
 
 use super::Networks;
-use crate::off_policy::Minibatch;
+use crate::off_policy::{Minibatch, Side};
+use crate::settings::Td3Settings;
 use crate::{Result, Settings};
 
 pub struct Td3 {
+    pub settings: Td3Settings,
     /// The actor's target network.
     pub target: Network,
     pub(super) random: Random,
@@ -36,7 +39,12 @@ fn choose(actor: &Network, pass: &mut Pass, actions: &mut [f32]) {
 impl Td3 {
     pub fn new(settings: &Settings, actor: &Network, random: &mut Random) -> Self {
         let actions = [(); 2].map(|()| vec![0.0; settings.batch_size * actor.shape().outputs]);
-        Self { target: actor.clone(), random: Random::from_rng(random), actions }
+        Self {
+            settings: settings.into(),
+            target: actor.clone(),
+            random: Random::from_rng(random),
+            actions,
+        }
     }
 
     /// Makes one update, and returns the critics' loss and the actor's, which is NaN if it waited.
@@ -45,21 +53,21 @@ impl Td3 {
         networks: &mut Networks,
         minibatch: Minibatch<'_>,
     ) -> Result<[f32; 2]> {
-        let Settings { tau, policy_delay, target_policy_noise, target_noise_clip, .. } =
-            *minibatch.settings;
+        let Td3Settings { policy_delay, target_policy_noise, target_noise_clip, .. } =
+            self.settings;
         let (spread, clip) = (target_policy_noise as f32, target_noise_clip as f32);
-        let (count, Self { target, random, actions: [here, there] }) = (networks.count, self);
-        let Networks { actor, ahead, critics, pair, .. } = &mut *networks;
+        let (count, Self { target, random, actions: [here, there], .. }) = (networks.count, self);
+        let Networks { actor, ahead, critics, .. } = &mut *networks;
         let is_actors_turn = (count + 1).is_multiple_of(policy_delay);
-        pair.join(
+        join(
             || {
-                minibatch.encode(minibatch.picks, false, &mut actor.pass);
+                minibatch.encode(Side::Observations, &mut actor.pass);
                 if is_actors_turn {
                     choose(&actor.network, &mut actor.pass, here);
                 }
             },
             || {
-                minibatch.encode(minibatch.picks, true, ahead);
+                minibatch.encode(Side::Successors, ahead);
                 choose(target, ahead, there);
                 for action in there.iter_mut() {
                     let noise = spread * random.sample::<f32, _>(StandardNormal);
@@ -68,28 +76,20 @@ impl Td3 {
             },
         );
 
-        critics.aim(pair, minibatch, (ahead, there), |_| 0.0);
-        let critic_loss =
-            critics.fit(pair, (minibatch, count), &actor.pass, |critic, number| {
-                if is_actors_turn {
-                    if number == 0 {
-                        critic.advise((&actor.pass, here));
-                    }
-                    critic.refresh(tau);
-                }
-            })?;
+        let critic_loss = critics.fit((minibatch, count), &actor.pass, (ahead, there), |_| 0.0)?;
         if !is_actors_turn {
             return Ok([critic_loss, f32::NAN]);
         }
 
-        let (first, share) = (&critics.both[0], (minibatch.picks.len() as f32).recip());
+        critics.differentiate_actions(1, (&actor.pass, here));
+        let share = (minibatch.picks.len() as f32).recip();
         let deltas = actor.pass.ends().flat_map(|(_, deltas)| deltas);
-        for ((delta, action), slope) in deltas.zip(&*here).zip(&first.slopes) {
+        for ((delta, action), slope) in deltas.zip(&*here).zip(&critics.slopes) {
             *delta = -share * slope * (1.0 - action * action);
         }
-        let loss = -share * first.values.iter().sum::<f32>();
+        let loss = -share * critics.values.iter().sum::<f32>();
         networks.step_actor(count / policy_delay, minibatch)?;
-        target.move_towards(&networks.actor.network, tau as f32);
+        target.move_towards(&networks.actor.network, networks.critics.refresh());
         Ok([critic_loss, loss])
     }
 

@@ -21,9 +21,9 @@ fn the_gradients_are_the_slopes_of_the_losses() {
                 .unwrap();
         learner.advance(100, &AtomicBool::new(false)).unwrap();
         let picks: Vec<_> = (0..40).map(|slot| (slot, 0.5 + slot as f32 / 100.0)).collect();
-        let (minibatch, method) = (learner.experience.minibatch(&picks), &mut learner.method);
+        let (minibatch, method) = (learner.experience.minibatch(&picks), &mut learner.rule);
         // A change of the lower critic would be a kink in the loss, so one is made clearly lower.
-        let second = &mut method.networks.critics.both[1].trainee.network;
+        let second = &mut method.networks.critics.all[1].trainer.network;
         let bias = second.bias_places(1).start;
         second.parameters_mut()[bias] -= 3.0;
         let losses = |ActorCritics { networks, rule, .. }: &mut ActorCritics| match rule {
@@ -38,17 +38,17 @@ fn the_gradients_are_the_slopes_of_the_losses() {
                 td3.update(networks, minibatch).unwrap()
             }
         };
-        let trainee =
-            |method: &mut ActorCritics, at: usize, change: &mut dyn FnMut(&mut Trainee)| match at {
+        let trainer =
+            |method: &mut ActorCritics, at: usize, change: &mut dyn FnMut(&mut Trainer)| match at {
                 2 => change(&mut method.networks.actor),
-                _ => change(&mut method.networks.critics.both[at].trainee),
+                _ => change(&mut method.networks.critics.all[at].trainer),
             };
         for at in 0..3 {
             losses(method);
             let mut gradient = Vec::new();
-            trainee(method, at, &mut |trainee| gradient = trainee.gradient.to_vec());
+            trainer(method, at, &mut |trainer| gradient = trainer.gradient.to_vec());
             check_slopes(&gradient, |place, step| {
-                trainee(method, at, &mut |trainee| trainee.network.parameters_mut()[place] += step);
+                trainer(method, at, &mut |trainer| trainer.network.parameters_mut()[place] += step);
                 if at == 2 { losses(method)[1] } else { 2.0 * losses(method)[0] }
             });
         }

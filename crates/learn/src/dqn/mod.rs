@@ -4,35 +4,50 @@
 //! where w⁻ is a copy of w that is refreshed now and then. The options are double Q-learning (van
 //! Hasselt et al. 2016), dueling outputs, n-step targets and prioritised replay.
 
-mod loss;
 #[cfg(test)]
 mod tests;
-mod update;
 
 use std::f32::consts::SQRT_2;
 
 use valiter_env::{Archive, Environments, Random, Space, Stream};
-use valiter_nn::{Network, Pass};
+use valiter_nn::{Network, Pass, Shape, Trainer, Update, clipping};
+use valiter_parallel::join;
 
-use crate::neural::{self, Encoder, NeuralPolicy, Reading, Transfer, Values};
-use crate::off_policy::{Experience, Method, Minibatch, OffPolicy};
-use crate::{Error, Figures, Policy, Result, Settings, Stored, greedy};
-use loss::q_values;
-use update::Updater;
+use crate::neural::{self, Encoder, NeuralPolicy, Reading, Transfer, Values, combine_dueling};
+use crate::off_policy::{Experience, Minibatch, OffPolicy, Side, UpdateRule};
+use crate::settings::{DqnSettings, Exploration};
+use crate::{Error, Figures, Policy, Result, Settings, Stored, greedy, rules};
+
+/// The multiplications of an update, below which its layers stay on one thread.
+const SMALL: usize = 4 << 20;
+const ADVICE: &str = "Function approximation, bootstrapping and off-policy data (the deadly triad) \
+    can do this together; lower learning_rate, or refresh the target network less often";
 
 /// A DQN learner.
 pub type Dqn = OffPolicy<QNetwork>;
 
 /// Action values, and what it takes to learn them.
 pub struct QNetwork {
-    network: Network,
+    settings: DqnSettings,
+    exploration: Exploration,
+    /// Its pass holds a minibatch's observations, and `ahead` the successors.
+    online: Trainer,
     target: Option<Network>,
-    updater: Updater,
-    /// How many updates the target network has seen.
+    ahead: Pass,
+    acting: Pass,
+    /// Double DQN's action at each successor.
+    choices: Vec<Option<usize>>,
+    targets: Vec<f32>,
+    errors: Vec<f32>,
+    /// The loss's derivative by each Q(S, A).
+    slopes: Vec<f32>,
+    /// Whether no layer is worth sharing, so that the way back is best begun while the targets come.
+    is_small: bool,
+    /// The updates so far, and how many of them the target network has seen.
+    updates: u64,
     refreshed: u64,
     /// The sum and the number of losses since the last report.
     losses: [f64; 2],
-    acting: Pass,
 }
 
 impl Dqn {
@@ -53,34 +68,109 @@ impl Dqn {
         let encoder = Encoder::fitting(&spec.observations, settings)?;
         let batch = neural::batch(environments, settings, None)?;
         let experience = Experience::new(batch, encoder, settings, settings.replay)?;
-        let (Experience { batch_size, updates, .. }, copies) =
-            (&experience, experience.batch.copies());
-        let outputs = count + usize::from(settings.dueling);
-        let shape =
-            neural::shape(settings, experience.encoder.input(), outputs, batch_size + copies)?;
+        let (rows, copies) = (experience.batch_size, experience.batch.copies());
+        let (input, outputs) = (experience.encoder.input(), count + usize::from(settings.dueling));
+        let shape = neural::shape(settings, input, outputs, 2 * rows + copies)?;
+        let shape = Shape { layer_norm: settings.layer_norm, ..shape };
+        let work = 4 * rows * shape.multiplications();
         let network =
             neural::network(settings, shape, SQRT_2, &mut Stream::Weights.of(settings.seed));
-        let method = QNetwork {
+        let rule = QNetwork {
+            settings: settings.into(),
+            exploration: settings.into(),
             target: settings.target_network.then(|| network.clone()),
-            updater: Updater::new(&network, settings, *batch_size, *updates),
+            ahead: neural::pass(&network, rows, settings),
+            acting: neural::pass(&network, copies, settings),
+            online: neural::trainer(network, rows, settings),
+            choices: vec![None; rows],
+            targets: vec![0.0; rows],
+            errors: vec![0.0; rows],
+            slopes: vec![0.0; rows],
+            is_small: work < SMALL,
+            updates: 0,
             refreshed: 0,
             losses: [0.0; 2],
-            acting: Pass::new(&network, copies).with_bf16(settings.bf16),
-            network,
         };
-        Ok(Self::of(experience, method))
+        Ok(Self::of(experience, rule, work, settings))
     }
 }
 
-fn epsilon(experience: &Experience) -> f64 {
-    if experience.is_warming_up() { 1.0 } else { experience.settings.epsilon_at(experience.steps) }
+/// The action values in one row of `outputs`. Call it once for a row.
+#[inline(always)]
+fn q_values(outputs: &mut [f32], dueling: bool) -> &[f32] {
+    if dueling { combine_dueling(outputs) } else { outputs }
 }
 
-impl Method for QNetwork {
+impl QNetwork {
+    fn epsilon(&self, experience: &Experience) -> f64 {
+        if experience.is_warming_up() {
+            1.0
+        } else {
+            self.exploration.epsilon(experience.progress())
+        }
+    }
+
+    /// Computes the loss's gradient. Returns the loss and the gradient's sum of squares.
+    fn differentiate(&mut self, minibatch: Minibatch<'_>) -> (f32, f32) {
+        let Self { online, target, ahead, choices, targets, errors, slopes, .. } = self;
+        let is_small = self.is_small;
+        let (DqnSettings { double, dueling, .. }, network) = (self.settings, &online.network);
+        if double {
+            minibatch.forward(network, Side::Successors, ahead);
+            for (((step, _), (outputs, _)), choice) in
+                minibatch.iter().zip(ahead.ends()).zip(&mut *choices)
+            {
+                let values = q_values(outputs, dueling);
+                *choice = greedy::best(values, step.legal(values.len()));
+            }
+        }
+        // Q(S, A) and its derivative by the outputs.
+        let estimate = || {
+            minibatch.forward(network, Side::Observations, &mut online.pass);
+            online.pass.clear_deltas();
+            for (((step, _), (outputs, deltas)), error) in
+                minibatch.iter().zip(online.pass.ends()).zip(&mut *errors)
+            {
+                *error = q_values(outputs, dueling)[step.action];
+                if dueling {
+                    let actions = deltas.len() - 1;
+                    deltas.fill(-(actions as f32).recip());
+                    deltas[actions] = 1.0;
+                }
+                deltas[step.action] += 1.0;
+            }
+            if is_small {
+                network.carry_deltas_back(&mut online.pass);
+            }
+        };
+        join(estimate, || {
+            minibatch.forward(target.as_ref().unwrap_or(network), Side::Successors, ahead);
+            for (row, ((step, _), (outputs, _))) in minibatch.iter().zip(ahead.ends()).enumerate() {
+                let values = q_values(outputs, dueling);
+                let value = match double {
+                    true => choices[row].map_or(0.0, |action| values[action]),
+                    false => step.highest(values),
+                };
+                targets[row] = minibatch.target(&step, value);
+            }
+        });
+
+        let (share, mut total) = ((minibatch.picks.len() as f32).recip(), 0.0);
+        for (row, &(_, weight)) in minibatch.picks.iter().enumerate() {
+            errors[row] -= targets[row];
+            let (loss, slope) = rules::huber(errors[row], self.settings.loss.huber_delta());
+            (slopes[row], total) = (slope * weight * share, total + weight * loss);
+        }
+        online.pass.scale_deltas(slopes);
+        (total / minibatch.picks.len() as f32, online.backward())
+    }
+}
+
+impl UpdateRule for QNetwork {
     fn act(&mut self, experience: &Experience, random: &mut Random, actions: &mut [f32]) {
         let (epsilon, current, dueling) =
-            (epsilon(experience), experience.batch.current(), experience.settings.dueling);
-        let count = self.network.shape().outputs - usize::from(dueling);
+            (self.epsilon(experience), experience.batch.current(), self.settings.dueling);
+        let count = self.online.network.shape().outputs - usize::from(dueling);
         let legal = |copy| greedy::legal(count, current.mask(copy));
         // Only the copies that do not explore need the network. They are marked with -1.
         let mut rows = 0;
@@ -92,7 +182,7 @@ impl Method for QNetwork {
                 (*action, rows) = (-1.0, rows + 1);
             }
         }
-        self.network.forward(&mut self.acting, rows);
+        self.online.network.forward(&mut self.acting, rows);
         let waiting = actions.iter_mut().enumerate().filter(|(_, action)| **action < 0.0);
         for (row, (copy, action)) in waiting.enumerate() {
             let values = q_values(self.acting.output_mut(row), dueling);
@@ -100,55 +190,51 @@ impl Method for QNetwork {
         }
     }
 
-    fn after_step(&mut self, Experience { settings, batch, steps, .. }: &Experience) {
-        let is_due = steps % settings.target_update_interval < batch.copies() as u64;
+    fn after_step(&mut self, Experience { batch, steps, .. }: &Experience) {
+        let is_due = steps % self.settings.target_update_interval < batch.copies() as u64;
         let Some(target) = self.target.as_mut().filter(|_| is_due) else { return };
-        if settings.tau < 1.0 {
-            target.move_towards(&self.network, settings.tau as f32);
-        } else if self.refreshed != self.updater.count {
-            target.parameters_mut().copy_from_slice(self.network.parameters());
+        if self.settings.tau < 1.0 {
+            target.move_towards(&self.online.network, self.settings.tau as f32);
+        } else if self.refreshed != self.updates {
+            target.parameters_mut().copy_from_slice(self.online.network.parameters());
         }
-        self.refreshed = self.updater.count;
-    }
-
-    fn begin(&mut self) {
-        self.updater.begin(&self.network, self.target.as_ref());
+        self.refreshed = self.updates;
     }
 
     fn update(&mut self, minibatch: Minibatch<'_>) -> Result<()> {
-        let loss = self.updater.step(&mut self.network, self.target.as_ref(), minibatch)?;
+        let (loss, squares) = self.differentiate(minibatch);
+        neural::ensure_finite(squares, minibatch.steps, ADVICE)?;
+        let scale = clipping(squares, self.settings.max_grad_norm);
+        self.online.step(Update { scale, ..minibatch.update(self.updates) });
+        self.updates += 1;
         self.losses = [self.losses[0] + f64::from(loss), self.losses[1] + 1.0];
         Ok(())
     }
 
     fn errors(&self) -> impl Iterator<Item = f32> {
-        self.updater.errors()
-    }
-
-    fn end(&mut self) {
-        self.updater.end(&mut self.network);
+        self.errors.iter().copied()
     }
 
     fn report(&mut self, experience: &Experience) -> Figures {
         let [total, count] = std::mem::take(&mut self.losses);
-        vec![("loss", total / count), ("epsilon", epsilon(experience))]
+        vec![("loss", total / count), ("epsilon", self.epsilon(experience))]
     }
 
     fn start_from(&mut self, stored: &Stored, experience: &mut Experience) -> Result<()> {
         let transfer = Transfer::new(stored, false, &mut experience.encoder)?;
-        transfer.values(&mut self.network, &mut experience.scale)?;
-        self.target.iter_mut().for_each(|target| target.clone_from(&self.network));
+        transfer.values(&mut self.online.network, &mut experience.scale)?;
+        self.target.iter_mut().for_each(|target| target.clone_from(&self.online.network));
         Ok(())
     }
 
-    fn policy(&self, Experience { settings, encoder, scale, .. }: &Experience) -> Box<dyn Policy> {
-        let reading = if settings.dueling { Reading::Dueling } else { Reading::Actions };
-        let network = encoder.network_for_policy(&self.network);
+    fn policy(&self, Experience { encoder, scale, .. }: &Experience) -> Box<dyn Policy> {
+        let reading = if self.settings.dueling { Reading::Dueling } else { Reading::Actions };
+        let network = encoder.network_for_policy(&self.online.network);
         Box::new(NeuralPolicy {
             encoder: encoder.for_policy(),
             actor: None,
             values: Some(Values::new(network, reading, scale.unit())),
-            epsilon: settings.exploration_final_eps,
+            epsilon: self.exploration.exploration_final_eps,
         })
     }
 
@@ -156,9 +242,14 @@ impl Method for QNetwork {
         archive.value(&mut self.refreshed);
         archive.value(&mut self.losses);
         streams.iter_mut().for_each(|stream| archive.random(stream));
-        for network in self.target.iter_mut().chain([&mut self.network]) {
-            archive.slice(network.parameters_mut());
-        }
-        self.updater.persist(&self.network, archive);
+        archive.section("networks", |archive| {
+            for network in self.target.iter_mut().chain([&mut self.online.network]) {
+                archive.slice(network.parameters_mut());
+            }
+        });
+        archive.section("optimizer", |archive| {
+            archive.value(&mut self.updates);
+            self.online.optimizer.moments().into_iter().for_each(|moments| archive.slice(moments));
+        });
     }
 }

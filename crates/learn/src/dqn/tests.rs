@@ -6,7 +6,6 @@ use crate::neural::testing::{check_slopes, noise, settings};
 
 #[test]
 fn the_gradient_is_the_slope_of_the_loss_under_every_option() {
-    // Whole or with the targets apart, then cut in two by rows, then by units.
     for (option, widths) in
         (0..12).zip([vec![64, 64], vec![130, 130, 20], vec![150, 150]].iter().cycle())
     {
@@ -16,11 +15,11 @@ fn the_gradient_is_the_slope_of_the_loss_under_every_option() {
             net_arch = widths double = double dueling = dueling n_steps = 3 batch_size = 61
             replay = true target_network = true tau = 1.0 buffer_size = 100 gradient_steps = 4 learning_starts = 200 train_freq = 1 target_update_interval = 1
         });
-        settings.seed = option;
+        (settings.seed, settings.layer_norm) = (option, option >= 8);
         let mut dqn = Dqn::new(noise(&Space::discrete(3), 2), &settings).unwrap();
         dqn.advance(200, &AtomicBool::new(false)).unwrap();
         let picks: Vec<_> = (0..61).map(|slot| (slot, 0.5 + slot as f32 / 100.0)).collect();
-        let QNetwork { network, updater, .. } = &mut dqn.method;
+        let network = &mut dqn.rule.online.network;
         // A flip of double DQN's choice would be a jump in the loss, so the choice is made clear.
         let bias = network.bias_places(settings.net_arch.len());
         network.parameters_mut()[bias][..3].copy_from_slice(&[0.0, 3.0, 6.0]);
@@ -29,13 +28,13 @@ fn the_gradient_is_the_slope_of_the_loss_under_every_option() {
             valiter_nn::Initial::Uniform,
             &mut Stream::Weights.of(99),
         );
-        let minibatch = Minibatch { unit: 2.0, ..dqn.experience.minibatch(&picks) };
-        updater.begin(network, Some(&target));
-        updater.differentiate((network, Some(&target)), minibatch);
-        check_slopes(&updater.gradient(network), |place, step| {
-            network.parameters_mut()[place] += step;
-            updater.begin(network, Some(&target));
-            updater.differentiate((network, Some(&target)), minibatch).0
+        dqn.rule.target = Some(target);
+        let mut minibatch = dqn.experience.minibatch(&picks);
+        minibatch.per_unit = 0.5;
+        dqn.rule.differentiate(minibatch);
+        check_slopes(&dqn.rule.online.gradient.clone(), |place, step| {
+            dqn.rule.online.network.parameters_mut()[place] += step;
+            dqn.rule.differentiate(minibatch).0
         });
     }
 }

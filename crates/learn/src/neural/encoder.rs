@@ -225,22 +225,18 @@ impl Encoder {
         }
     }
 
-    /// Writes the first inputs of `pass`. Normalising them afterwards lets it use whole vectors.
+    /// Writes the first `rows` inputs of `pass`. Normalising them afterwards lets it use whole vectors.
     #[inline(always)]
     pub fn encode_all<'a>(
         &self,
-        observations: impl ExactSizeIterator<Item = &'a [f32]>,
+        rows: usize,
+        observation: impl Fn(usize) -> &'a [f32] + Sync,
         pass: &mut Pass,
     ) {
-        let (rows, width) = (observations.len(), self.input.width());
-        let pairs = observations.zip(pass.inputs());
         if !self.all_real {
-            return pairs
-                .for_each(|(observation, input)| self.encode(observation, &mut input[..width]));
+            return pass.fill(rows, |row, input| self.encode(observation(row), input));
         }
-        for (observation, input) in pairs {
-            valiter_env::copy(observation, &mut input[..width]);
-        }
+        pass.fill(rows, |row, input| valiter_env::copy(observation(row), input));
         if let Some(Statistics { shifts, scales, .. }) = &self.statistics {
             pass.standardize_inputs(rows, shifts, scales, CLIP);
         }

@@ -1,7 +1,7 @@
 //! From a network's outputs to a distribution over actions. A head owns no weights.
 
 use valiter_env::{Entry, Random, Space};
-use valiter_nn::{Network, Pass};
+use valiter_nn::Pass;
 
 use super::gaussian::Gaussian;
 use super::softmax::Softmax;
@@ -47,19 +47,18 @@ impl Head {
         }
     }
 
-    /// Runs `network` on the first `rows` inputs of `pass`, and takes in their distributions.
+    /// Takes in the distributions of the first `rows` outputs of `pass`, and the network's `extras`.
     #[inline]
     pub fn read<'a>(
         &mut self,
-        network: &Network,
-        pass: &mut Pass,
+        pass: &Pass,
         rows: usize,
+        extras: &[f32],
         mask: impl Fn(usize) -> Option<&'a [bool]>,
     ) {
-        network.forward(pass, rows);
         match self {
             Self::Softmax(heads) => heads.iter_mut().for_each(|head| head.read(pass, rows, &mask)),
-            Self::Gaussian(gaussian) => gaussian.read(pass, rows, network.extras()),
+            Self::Gaussian(gaussian) => gaussian.read(pass, rows, extras),
         }
     }
 

@@ -11,13 +11,15 @@ mod softmax;
 mod storage;
 #[cfg(test)]
 pub(crate) mod testing;
-mod trainee;
 mod transfer;
+
+use std::sync::Arc;
 
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
-use valiter_env::{Batch, Copies, Environments, Random, Stream};
-use valiter_nn::{Convolution, Initial, Input, Network, Optimizer, Shape};
+use valiter_env::{Archive, Batch, Copies, Environments, Random, Stream};
+use valiter_nn::{Convolution, Initial, Input, Network, Optimizer, Pass, Shape, Trainer};
+use valiter_parallel::Pool;
 
 pub use encoder::{CLIP, Encoder};
 pub(crate) use gaussian::HALF_LOG_TAU;
@@ -27,7 +29,6 @@ pub use picture::Picture;
 pub(crate) use policy::{Actor, NeuralPolicy, Reading, Values, combine_dueling};
 pub(crate) use reward_scale::RewardScale;
 pub use storage::{load_network, restore_network, store_network};
-pub(crate) use trainee::Trainee;
 pub(crate) use transfer::{Transfer, load_matching, load_values, network_settings, settings_of};
 
 use crate::settings::CriticWidths;
@@ -41,7 +42,8 @@ pub fn shape(settings: &Settings, input: Input, outputs: usize, rows: usize) -> 
     let convolution =
         |sizes: &Vec<_>| Convolution { filters: sizes[0], kernel: sizes[1], stride: sizes[2] };
     let convolutions = settings.convolutions.iter().map(convolution).collect();
-    let shape = Shape { input, convolutions, hidden, activation, outputs, extras: 0 };
+    let shape =
+        Shape { input, convolutions, hidden, activation, layer_norm: false, outputs, extras: 0 };
     for (index, (layer, image)) in shape.convolutions.iter().zip(shape.images()).enumerate() {
         if layer.of(image).size() == 0 {
             return Err(Error::Input(format!(
@@ -146,9 +148,34 @@ pub(crate) fn optimizer(settings: &Settings, length: usize) -> Optimizer {
     Optimizer::new(settings.optimizer, settings.optimizer_epsilon as f32, length)
 }
 
-/// Two threads if `settings` allow them and the work is `worthwhile`.
-pub(crate) fn pair(settings: &Settings, worthwhile: bool) -> valiter_nn::Pair {
-    valiter_nn::Pair::new(if worthwhile && settings.threads != 1 { 2 } else { 1 })
+/// Room for `rows` rows in a `network` that learns.
+pub(crate) fn pass(network: &Network, rows: usize, settings: &Settings) -> Pass {
+    Pass::new(network, rows).with_bf16(settings.bf16)
+}
+
+/// A `network` with what it takes to train it on `rows` rows at a time.
+pub(crate) fn trainer(network: Network, rows: usize, settings: &Settings) -> Trainer {
+    let pass = pass(&network, rows, settings);
+    let optimizer = optimizer(settings, network.parameters().len());
+    Trainer::new(network, pass, optimizer)
+}
+
+/// Saves or restores a trainer's weights and optimiser, as the section of this `name`.
+pub(crate) fn persist(trainer: &mut Trainer, name: &str, archive: &mut Archive<'_>) {
+    archive.section(name, |archive| {
+        archive.slice(trainer.network.parameters_mut());
+        trainer.optimizer.moments().into_iter().for_each(|moments| archive.slice(moments));
+    });
+}
+
+/// The threads that `settings` allow. They end with the learner.
+pub(crate) fn pool(settings: &Settings) -> Arc<Pool> {
+    Pool::new(Some(settings.threads).filter(|&threads| threads > 0)).into()
+}
+
+/// The threads that pay for an update of so many `multiplications`: one for about 5 µs.
+pub(crate) fn threads_that_pay(multiplications: usize) -> usize {
+    multiplications / 560_000
 }
 
 /// Stops the run if a gradient's sum of `squares` is not finite, before it spoils the weights.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use valiter_env::Space;
 use valiter_nn::Image;
-use valiter_nn::kernels::vectorized;
+use valiter_parallel::vectorized;
 
 /// The shortest side of an array that is taken for an image without being told.
 const SHORTEST_SIDE: usize = 5;

@@ -114,7 +114,8 @@ impl NeuralPolicy {
     ) -> Option<impl Iterator<Item = f32>> {
         let Actor { network, pass, head } = self.actor.as_mut()?;
         self.encoder.encode(observation, pass.input(0));
-        head.read(network, pass, 1, |_| mask);
+        network.forward(pass, 1);
+        head.read(pass, 1, network.extras(), |_| mask);
         head.probabilities()
     }
 }
@@ -129,11 +130,11 @@ impl Policy for NeuralPolicy {
     ) {
         if let Some(Actor { network, pass, head }) = &mut self.actor {
             self.encoder.encode(observation, pass.input(0));
+            network.forward(pass, 1);
             if let Some(random) = random {
-                head.read(network, pass, 1, |_| mask);
+                head.read(pass, 1, network.extras(), |_| mask);
                 head.sample(0, random, action);
             } else {
-                network.forward(pass, 1);
                 head.mode(pass.output(0), mask, action);
             }
             head.confine(action);

@@ -12,6 +12,9 @@ fn arrays(name: &str, network: &Network) -> Vec<(String, Vec<usize>, Vec<usize>)
         let (weights, bias) = (network.weight_places(layer), network.bias_places(layer));
         arrays.push((format!("{name}.{layer}.weight"), shape, weights.collect()));
         arrays.push((format!("{name}.{layer}.bias"), vec![outputs], bias.collect()));
+        for (part, places) in ["weight", "bias"].into_iter().zip(network.norm_places(layer)) {
+            arrays.push((format!("{name}.{layer}.norm.{part}"), vec![outputs], places.collect()));
+        }
     }
     let extras = network.extra_places();
     arrays.push((format!("{name}.log_std"), vec![extras.len()], extras.collect()));

@@ -38,6 +38,7 @@ pub fn network_settings(stored: &Stored, shape: &Shape, critic: Option<(&Shape, 
         ("net_arch", list(&shape.hidden[features..])),
         ("critic_net_arch", widths.map_or("same".into(), |hidden| list(&hidden[features..]))),
         ("activation", Value::try_from(shape.activation).expect("a word")),
+        ("layer_norm", critic.is_some_and(|(critic, _)| critic.layer_norm).into()),
         ("normalize_observations", Encoder::normalizes(stored).into()),
         // A stored policy reads images so, whatever it learned with.
         ("image_scale", "bound".into()),
@@ -116,6 +117,7 @@ pub fn load_matching(
             format!("has the convolutions {:?}", Vec::from_iter(layers)),
             format!("has the hidden layers {:?}", shape.hidden),
             format!("has the activation {:?}", shape.activation).to_lowercase(),
+            format!("has layer_norm = {}", shape.layer_norm),
             format!("has {} outputs", shape.outputs),
         ]
     };

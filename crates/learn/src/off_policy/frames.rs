@@ -5,7 +5,7 @@
 //! assumes nothing: an episode's final observation comes back as exactly as any other.
 
 use valiter_env::Archive;
-use valiter_nn::kernels::vectorized;
+use valiter_parallel::vectorized;
 
 use crate::Result;
 use crate::neural::{Picture, grow};

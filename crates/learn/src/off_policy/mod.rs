@@ -1,22 +1,25 @@
 //! The one driver of the off-policy learners: act, remember, and learn from minibatches of the past.
 //!
-//! [`Experience`] is where minibatches come from, and a [`Method`] is what is done with one.
+//! [`Experience`] is where minibatches come from, and an [`UpdateRule`] is what is done with one.
 
 mod frames;
 mod priorities;
 mod replay;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use valiter_env::{Archive, Batch, Random, Recent, Rows, Space, Stream, Tally};
-use valiter_nn::Pass;
+use valiter_nn::{Network, Pass, Update};
+use valiter_parallel::{Pool, at_most};
 
-use crate::neural::{Encoder, RewardScale};
-use crate::{Figures, Learner, Policy, Result, Settings, Stored};
+use crate::neural::{self, Encoder, RewardScale};
+use crate::settings::{Pace, ReplaySettings, RewardSettings};
+use crate::{Figures, Learner, Policy, Result, Settings, Stored, rules};
 pub use replay::{Replay, Transition};
 
 /// How an off-policy learner acts, and what it does with a minibatch.
-pub trait Method: Send {
+pub trait UpdateRule: Send {
     /// Writes each copy's action, as the memory is to hold it.
     fn act(&mut self, experience: &Experience, random: &mut Random, actions: &mut [f32]);
 
@@ -26,17 +29,11 @@ pub trait Method: Send {
     /// Comes after each step of all copies.
     fn after_step(&mut self, _experience: &Experience) {}
 
-    /// Comes before a series of updates.
-    fn begin(&mut self) {}
-
     /// Makes one update.
     fn update(&mut self, minibatch: Minibatch<'_>) -> Result<()>;
 
     /// The TD errors of the last update, in the order of its picks. More may follow them.
     fn errors(&self) -> impl Iterator<Item = f32>;
-
-    /// Comes after a series of updates.
-    fn end(&mut self) {}
 
     /// Its figures since the last call.
     fn report(&mut self, experience: &Experience) -> Figures;
@@ -53,7 +50,9 @@ pub trait Method: Send {
 
 /// The environments, and all that they have shown.
 pub struct Experience {
-    pub settings: Settings,
+    settings: ReplaySettings,
+    pace: Pace,
+    rewards: RewardSettings,
     pub batch: Batch,
     pub encoder: Encoder,
     pub scale: RewardScale,
@@ -64,6 +63,8 @@ pub struct Experience {
     pub updates: u64,
     /// Whether minibatches are drawn from the memory, and are not all of the last round.
     draws: bool,
+    /// The steps of random actions. A policy that the run started from knows better.
+    warm_up: u64,
 }
 
 impl Experience {
@@ -73,7 +74,10 @@ impl Experience {
         let (capacity, batch_size) =
             if draws { (settings.buffer_size, settings.batch_size) } else { (round, round) };
         Ok(Self {
-            settings: settings.clone(),
+            settings: settings.into(),
+            pace: settings.into(),
+            rewards: settings.into(),
+            warm_up: if settings.init.is_empty() { settings.learning_starts } else { 0 },
             replay: Replay::new(&batch, settings, &encoder, capacity)?,
             scale: RewardScale::new(settings, batch.copies()),
             batch,
@@ -85,54 +89,97 @@ impl Experience {
         })
     }
 
-    /// Whether actions are still random. A policy that the run started from knows better.
+    /// Whether actions are still random.
     #[inline]
     pub fn is_warming_up(&self) -> bool {
-        self.steps < self.settings.learning_starts && self.settings.init.is_empty()
+        self.steps < self.warm_up
+    }
+
+    /// The share of the run that is over.
+    #[inline]
+    pub fn progress(&self) -> f64 {
+        self.pace.progress(self.steps)
     }
 
     /// The minibatch of these `picks`.
     #[inline]
     pub fn minibatch<'a>(&'a self, picks: &'a [(usize, f32)]) -> Minibatch<'a> {
-        let Self { settings, encoder, replay, steps, .. } = self;
-        Minibatch { settings, encoder, replay, picks, unit: self.scale.unit(), steps: *steps }
+        let &Self { ref replay, ref encoder, steps, rewards, .. } = self;
+        let (per_unit, rate) =
+            (self.scale.unit().recip(), self.pace.learning_rate_at(steps) as f32);
+        Minibatch { replay, encoder, picks, steps, per_unit, largest: rewards.largest(), rate }
     }
 }
 
 /// What an update reads.
 #[derive(Clone, Copy)]
 pub struct Minibatch<'a> {
-    pub settings: &'a Settings,
-    pub encoder: &'a Encoder,
-    pub replay: &'a Replay,
+    replay: &'a Replay,
+    encoder: &'a Encoder,
     /// Slots of the replay memory, each with its weight.
     pub picks: &'a [(usize, f32)],
-    /// The reward that counts as 1.
-    pub unit: f64,
     pub steps: u64,
+    /// What rewards are multiplied by, and their largest size after that.
+    pub per_unit: f64,
+    largest: f64,
+    rate: f32,
 }
 
-impl Minibatch<'_> {
-    /// Writes the inputs of `pass` for some of the `picks`: their observations, or their `successors`.
+/// Where a transition begins, or where it leads.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Observations,
+    Successors,
+}
+
+impl<'a> Minibatch<'a> {
+    /// Each transition, with its weight.
     #[inline]
-    pub fn encode(&self, picks: &[(usize, f32)], successors: bool, pass: &mut Pass) {
-        let observations = picks.iter().map(|&(slot, _)| {
-            let Transition { observation, successor, .. } = self.replay.get(slot);
-            if successors { successor } else { observation }
-        });
-        match &self.replay.frames {
-            Some(frames) => observations.zip(pass.inputs()).for_each(|(observation, input)| {
-                frames.encode(observation, self.encoder.channel_factors(), input)
+    pub fn iter(self) -> impl Iterator<Item = (Transition<'a>, f32)> {
+        self.picks.iter().map(move |&(slot, weight)| (self.replay.get(slot), weight))
+    }
+
+    /// R + γⁿ × the `value` of a transition's successor.
+    #[inline(always)]
+    pub fn target(&self, step: &Transition<'_>, value: f32) -> f32 {
+        let reward = (f64::from(step.reward) * self.per_unit).clamp(-self.largest, self.largest);
+        rules::target(reward, step.discount.into(), value.into()) as f32
+    }
+
+    /// An optimiser's step number `count`.
+    pub fn update(&self, count: u64) -> Update {
+        Update { count, rate: self.rate, scale: 1.0 }
+    }
+
+    /// Writes one `side` of each transition to the inputs of `pass`.
+    pub fn encode(&self, side: Side, pass: &mut Pass) {
+        let (Self { replay, encoder, .. }, rows) = (self, self.picks.len());
+        let observation = |row: usize| {
+            let Transition { observation, successor, .. } = replay.get(self.picks[row].0);
+            if side == Side::Successors { successor } else { observation }
+        };
+        match &replay.frames {
+            Some(frames) => pass.fill(rows, |row, input| {
+                frames.encode(observation(row), encoder.channel_factors(), input)
             }),
-            None => self.encoder.encode_all(observations, pass),
+            None => encoder.encode_all(rows, observation, pass),
         }
+    }
+
+    /// Computes the outputs of `network` there.
+    pub fn forward(&self, network: &Network, side: Side, pass: &mut Pass) {
+        self.encode(side, pass);
+        network.forward(pass, self.picks.len());
     }
 }
 
 /// An off-policy learner.
-pub struct OffPolicy<M> {
+pub struct OffPolicy<R> {
     pub(crate) experience: Experience,
-    pub(crate) method: M,
+    pub(crate) rule: R,
+    pool: Arc<Pool>,
+    /// How many of its threads an update is worth.
+    threads: usize,
     /// For exploration, and for sampling.
     streams: [Random; 2],
     /// The updates to make before the next step.
@@ -143,13 +190,20 @@ pub struct OffPolicy<M> {
     picks: Vec<(usize, f32)>,
 }
 
-impl<M: Method> OffPolicy<M> {
-    pub(crate) fn of(experience: Experience, method: M) -> Self {
+impl<R: UpdateRule> OffPolicy<R> {
+    /// A learner whose updates take so many `multiplications`.
+    pub(crate) fn of(
+        experience: Experience,
+        rule: R,
+        multiplications: usize,
+        settings: &Settings,
+    ) -> Self {
         let (spec, copies) = (experience.batch.spec(), experience.batch.copies());
         Self {
-            method,
-            streams: [Stream::Exploration, Stream::Sampling]
-                .map(|it| it.of(experience.settings.seed)),
+            rule,
+            pool: neural::pool(settings),
+            threads: neural::threads_that_pay(multiplications),
+            streams: [Stream::Exploration, Stream::Sampling].map(|it| it.of(settings.seed)),
             due: 0,
             before: Rows::new(spec, copies),
             actions: [(); 2].map(|()| vec![0.0; copies * spec.actions.width()]),
@@ -160,22 +214,22 @@ impl<M: Method> OffPolicy<M> {
 
     /// Takes one step in each copy.
     fn collect(&mut self) -> Result<()> {
-        let Self { experience, method, before, actions: [chosen, taken], streams, due, .. } = self;
+        let Self { experience, rule, before, actions: [chosen, taken], streams, due, .. } = self;
         let (copies, current) = (experience.batch.copies(), experience.batch.current());
         experience.encoder.observe(current, copies);
         (0..copies).for_each(|copy| before.copy(copy, current, copy));
-        method.act(experience, &mut streams[0], chosen);
+        rule.act(experience, &mut streams[0], chosen);
         valiter_env::copy(chosen, taken);
-        method.confine(taken);
+        rule.confine(taken);
 
         let Experience { batch, scale, replay, steps, .. } = experience;
         batch.step(taken)?;
         scale.observe(batch);
         replay.record(before, chosen, batch)?;
         *steps += copies as u64;
-        method.after_step(experience);
+        rule.after_step(experience);
 
-        let Settings { train_freq, learning_starts, .. } = experience.settings;
+        let ReplaySettings { train_freq, learning_starts, .. } = experience.settings;
         let is_round = experience.steps.is_multiple_of((train_freq * copies) as u64);
         if is_round && experience.steps > learning_starts && experience.replay.len() > 0 {
             *due = experience.updates;
@@ -183,46 +237,37 @@ impl<M: Method> OffPolicy<M> {
         Ok(())
     }
 
-    /// Makes the updates that are due, and at least one.
-    fn learn(&mut self, pause: &AtomicBool) -> Result<()> {
-        self.method.begin();
-        let mut outcome = self.update();
-        while outcome.is_ok() && self.due > 0 && !pause.load(Ordering::Relaxed) {
-            outcome = self.update();
-        }
-        self.method.end();
-        outcome
-    }
-
     fn update(&mut self) -> Result<()> {
-        let Experience { settings, replay, steps, draws, .. } = &mut self.experience;
+        let Experience { settings, pace, replay, steps, draws, .. } = &mut self.experience;
         let picks = if *draws {
             let first = settings.prioritized_beta;
-            let beta = first + (1.0 - first) * settings.progress(*steps);
+            let beta = first + (1.0 - first) * pace.progress(*steps);
             replay.sample(&mut self.streams[1], beta, &mut self.picks);
             &self.picks
         } else {
             self.picks.iter_mut().enumerate().for_each(|(slot, pick)| pick.0 = slot);
             &self.picks[..replay.len()]
         };
-        self.method.update(self.experience.minibatch(picks))?;
+        at_most(self.threads, || self.rule.update(self.experience.minibatch(picks)))?;
         if let Some(priorities) = &mut self.experience.replay.priorities {
-            priorities.update(picks, self.method.errors());
+            priorities.update(picks, self.rule.errors());
         }
         self.due -= 1;
         Ok(())
     }
 }
 
-impl<M: Method> Learner for OffPolicy<M> {
+impl<R: UpdateRule> Learner for OffPolicy<R> {
     fn advance(&mut self, until: u64, pause: &AtomicBool) -> Result<bool> {
-        while self.due > 0 || self.experience.steps < until {
-            if pause.load(Ordering::Relaxed) {
-                return Ok(false);
+        self.pool.clone().install(|| {
+            while self.due > 0 || self.experience.steps < until {
+                if pause.load(Ordering::Relaxed) {
+                    return Ok(false);
+                }
+                if self.due > 0 { self.update()? } else { self.collect()? }
             }
-            if self.due > 0 { self.learn(pause)? } else { self.collect()? }
-        }
-        Ok(true)
+            Ok(true)
+        })
     }
 
     fn steps(&self) -> u64 {
@@ -230,7 +275,7 @@ impl<M: Method> Learner for OffPolicy<M> {
     }
 
     fn report(&mut self) -> (Tally, Figures) {
-        (self.experience.batch.take_tally(), self.method.report(&self.experience))
+        (self.experience.batch.take_tally(), self.rule.report(&self.experience))
     }
 
     fn recent(&mut self) -> &mut Recent {
@@ -238,22 +283,22 @@ impl<M: Method> Learner for OffPolicy<M> {
     }
 
     fn start_from(&mut self, stored: &Stored, _: &Space) -> Result<()> {
-        self.method.start_from(stored, &mut self.experience)
+        self.rule.start_from(stored, &mut self.experience)
     }
 
     fn policy(&self) -> Box<dyn Policy> {
-        self.method.policy(&self.experience)
+        self.rule.policy(&self.experience)
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<bool> {
         let Experience { batch, encoder, scale, replay, steps, .. } = &mut self.experience;
         archive.value(steps);
         archive.value(&mut self.due);
-        self.method.persist(archive, &mut self.streams);
-        encoder.persist(archive);
-        scale.persist(archive);
-        replay.persist(archive);
-        let kept = batch.persist(archive)?;
+        archive.section("update", |archive| self.rule.persist(archive, &mut self.streams));
+        archive.section("observation scale", |archive| encoder.persist(archive));
+        archive.section("reward scale", |archive| scale.persist(archive));
+        archive.section("replay", |archive| replay.persist(archive));
+        let kept = archive.section("environments", |archive| batch.persist(archive))?;
         if !kept {
             replay.cut();
         }

@@ -142,7 +142,7 @@ impl Replay {
                 copy(action, &mut growing[start + self.step - self.reals..]);
             }
             for row in growing.chunks_exact_mut(self.step) {
-                row[REWARD] += row[DISCOUNT] * step.reward as f32;
+                row[REWARD] = rules::target(row[REWARD], row[DISCOUNT], step.reward as f32);
                 row[DISCOUNT] *= rules::discount(self.gamma, step.status) as f32;
                 let (successor, words) = row[HEADER + self.width..].split_at_mut(self.width);
                 copy(to, successor);

@@ -1,10 +1,11 @@
 //! Acting in the environments, and writing the rollout.
 
 use valiter_env::{Archive, Batch, Random, Rows, Status, Stream};
+use valiter_nn::Trainer;
 
-use super::networks::{CHUNK, gather};
+use super::losses::{CHUNK, forward};
 use super::rollout::{Record, Rollout, Samples};
-use crate::neural::{Encoder, Head, RewardScale, Trainee};
+use crate::neural::{Encoder, Head, RewardScale};
 use crate::settings::Criterion;
 use crate::{Error, Result, Settings};
 
@@ -64,10 +65,10 @@ impl Collector {
     }
 
     /// Takes one step in each copy.
-    pub fn step(&mut self, actor: &mut Trainee, head: &mut Head) -> Result<()> {
+    pub fn step(&mut self, actor: &mut Trainer, head: &mut Head) -> Result<()> {
         let copies = self.batch.copies();
-        gather(&self.next, 0..copies, &mut actor.pass);
-        head.read(&actor.network, &mut actor.pass, copies, |copy| self.next.mask(copy));
+        forward(&actor.network, &self.next, 0..copies, &mut actor.pass);
+        head.read(&actor.pass, copies, actor.network.extras(), |copy| self.next.mask(copy));
         for (copy, bound) in self.bound.iter_mut().enumerate() {
             if std::mem::take(bound) == 0 {
                 head.sample(copy, &mut self.exploration, self.next.action_mut(copy));
@@ -129,12 +130,12 @@ impl Collector {
     }
 
     /// Draws an action at each successor on the frontier. Those that can will really be taken.
-    pub fn choose_ahead(&mut self, actor: &mut Trainee, head: &mut Head) {
+    pub fn choose_ahead(&mut self, actor: &mut Trainer, head: &mut Head) {
         let Rollout { records, frontier, owners, .. } = &mut self.rollout;
         for (chunk, owners) in owners.chunks(CHUNK).enumerate() {
             let first = chunk * CHUNK;
-            gather(frontier, first..first + owners.len(), &mut actor.pass);
-            head.read(&actor.network, &mut actor.pass, owners.len(), |row| {
+            forward(&actor.network, frontier, first..first + owners.len(), &mut actor.pass);
+            head.read(&actor.pass, owners.len(), actor.network.extras(), |row| {
                 frontier.mask(first + row)
             });
             for (row, &owner) in owners.iter().enumerate() {
@@ -166,15 +167,17 @@ impl Collector {
     }
 
     pub fn persist(&mut self, archive: &mut Archive<'_>) -> Result<bool> {
-        self.encoder.persist(archive);
-        self.scale.persist(archive);
-        self.rollout.persist(archive);
-        self.next.persist(archive);
-        archive.value(&mut self.episodes);
-        archive.random(&mut self.exploration);
-        archive.slice(&mut self.bound);
-        archive.slice(&mut self.fading);
-        Ok(self.batch.persist(archive)?)
+        archive.section("observation scale", |archive| self.encoder.persist(archive));
+        archive.section("reward scale", |archive| self.scale.persist(archive));
+        archive.section("rollout", |archive| {
+            self.rollout.persist(archive);
+            self.next.persist(archive);
+            archive.value(&mut self.episodes);
+            archive.random(&mut self.exploration);
+            archive.slice(&mut self.bound);
+            archive.slice(&mut self.fading);
+        });
+        Ok(archive.section("environments", |archive| self.batch.persist(archive))?)
     }
 }
 

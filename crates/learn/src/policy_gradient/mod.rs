@@ -9,47 +9,52 @@
 
 mod collector;
 mod control;
-mod networks;
+mod losses;
 mod rollout;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rand::seq::SliceRandom;
 use valiter_env::{Archive, Environments, Random, Recent, Space, Stream, Tally};
-use valiter_nn::{Pair, Pass, Shape, Update, clipping};
+use valiter_nn::{Shape, Trainer, Update, clipping};
+use valiter_parallel::{Pool, at_most, join, map};
 
-use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Trainee, Transfer, Values};
-use crate::settings::{Criterion, Critic, Estimator};
+use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Transfer, Values};
+use crate::settings::{
+    Criterion, Critic, Estimator, GradientSettings, Pace, RewardSettings, RolloutLength, Variant,
+};
 use crate::{Algorithm, Error, Figures, Learner, Policy, Result, Settings, Stored};
 use collector::Collector;
 use control::{EntropyBonus, StepControl};
-use networks::{CHUNK, Objective, Outcome, appraise};
+use losses::{ActorLoss, Baseline, CHUNK, LossFigures};
 use rollout::{Returns, Spread};
 
-/// Multiplications in a minibatch's forward pass from which a second thread pays.
-const WORTH_TWO: usize = 250_000;
 /// The steps without an end after which REINFORCE gives up waiting for one.
 const LONGEST_EPISODE: usize = 1 << 20;
 /// Where steps weigh γᵗ, an episode without a time limit is cut once that falls to this.
 const NEGLIGIBLE: f64 = 1e-4;
-
-/// The actor's step and the critic's.
-type Steps = [Option<Update>; 2];
+const ADVICE: &str = "Lower learning_rate, or set normalize_rewards";
 
 /// A REINFORCE, actor-critic, A2C or PPO learner.
 pub struct PolicyGradient {
-    algorithm: Algorithm,
-    settings: Settings,
+    variant: Variant,
+    settings: GradientSettings,
+    pace: Pace,
+    rewards: RewardSettings,
+    /// Whether a stored policy's standard deviations give way to those of the settings.
+    has_own_deviations: bool,
     collector: Collector,
-    actor: Trainee,
+    actor: Trainer,
     head: Head,
-    /// With a second pass, for the other thread.
-    critic: Option<(Trainee, Pass)>,
+    critic: Option<Baseline>,
     /// How many of their first parameters the two networks keep equal.
     shared: usize,
-    pair: Pair,
+    pool: Arc<Pool>,
+    /// How many of its threads an update is worth.
+    threads: usize,
     sampling: Random,
     steps: u64,
     updates: u64,
@@ -74,6 +79,7 @@ impl PolicyGradient {
         environments: impl Into<Environments>,
         settings: &Settings,
     ) -> Result<Self> {
+        let variant = Variant::new(algorithm, settings)?;
         let fades = settings.discount_gradient && settings.criterion == Criterion::Discounted;
         let horizon =
             (fades && settings.gamma < 1.0).then(|| NEGLIGIBLE.log(settings.gamma) as u64 + 1);
@@ -98,11 +104,11 @@ impl PolicyGradient {
         };
 
         let random = &mut Stream::Weights.of(settings.seed);
-        let mut trainee = |shape, last_gain| {
+        let mut trainer = |shape, last_gain| {
             let network = neural::network(settings, shape, last_gain, random);
-            Trainee::new(network, rows, settings)
+            neural::trainer(network, rows, settings)
         };
-        let mut actor = trainee(shape.clone(), 0.01);
+        let mut actor = trainer(shape.clone(), 0.01);
         let mut head = Head::new(&spec.actions, rows)?;
         if let Head::Gaussian(gaussian) = &mut head {
             gaussian.prepare(settings, &mut actor.network)?;
@@ -115,31 +121,33 @@ impl PolicyGradient {
         }
         let critic_shape = neural::critic_shape(settings, encoder.input(), values, 4 * rows)?;
         let critic = (settings.estimator == Estimator::Baseline).then(|| {
-            let mut critic = trainee(critic_shape, 1.0);
+            let mut critic = trainer(critic_shape, 1.0);
             critic.network.parameters_mut()[..shared]
                 .copy_from_slice(&actor.network.parameters()[..shared]);
-            let spare = critic.pass.clone();
-            (critic, spare)
+            Baseline { trainer: critic, is_primed: false, spare: Vec::new() }
         });
 
-        let minibatch = match algorithm {
-            Algorithm::Ppo => settings.batch_size.min(rollout),
-            Algorithm::Reinforce => CHUNK,
-            _ => rollout,
+        let minibatch = match variant.length {
+            RolloutLength::Episodes(_) => CHUNK,
+            RolloutLength::Steps(_) => {
+                variant.ppo.map_or(rollout, |ppo| ppo.batch_size.min(rollout))
+            }
         };
+        let passes = if critic.is_some() { 5 } else { 3 };
         Ok(Self {
-            algorithm,
-            settings: settings.clone(),
+            variant,
+            settings: settings.into(),
+            pace: settings.into(),
+            rewards: settings.into(),
+            has_own_deviations: !settings.log_std_init.numbers().is_empty(),
             collector: Collector::new(batch, encoder, settings),
             step_control: StepControl::new(),
             entropy_bonus: EntropyBonus::new(settings, matches!(head, Head::Softmax(_))),
             actor,
             head,
             shared,
-            pair: neural::pair(
-                settings,
-                critic.is_some() && minibatch * shape.multiplications() >= WORTH_TWO,
-            ),
+            pool: neural::pool(settings),
+            threads: neural::threads_that_pay(passes * minibatch * shape.multiplications()),
             critic,
             sampling: Stream::Sampling.of(settings.seed),
             steps: 0,
@@ -154,10 +162,15 @@ impl PolicyGradient {
         })
     }
 
+    fn needs_whole_episodes(&self) -> bool {
+        matches!(self.variant.length, RolloutLength::Episodes(_))
+    }
+
     fn collect(&mut self) -> Result<()> {
+        let is_open_ended = self.needs_whole_episodes();
         let (inputs, width) =
             (&mut self.collector.rollout.samples.inputs, self.collector.encoder.input().width());
-        if self.algorithm == Algorithm::Reinforce && inputs.len() + width > inputs.capacity() {
+        if is_open_ended && inputs.len() + width > inputs.capacity() {
             let more = inputs.len() / 2 + width;
             neural::grow(
                 inputs,
@@ -169,20 +182,22 @@ impl PolicyGradient {
         self.collector.step(&mut self.actor, &mut self.head)?;
         let Collector { batch, rollout, episodes, .. } = &self.collector;
         self.steps += batch.copies() as u64;
-        let full = if self.algorithm == Algorithm::Reinforce {
-            if rollout.len() >= LONGEST_EPISODE * (episodes + 1)
-                && batch.spec().max_episode_steps.is_none()
-            {
-                return Err(Error::Input(format!(
-                    "reinforce learns from whole episodes, but one of {} passed {LONGEST_EPISODE} steps; set max_episode_steps",
-                    batch.spec().name
-                )));
+        let full = match self.variant.length {
+            RolloutLength::Episodes(count) => {
+                if rollout.len() >= LONGEST_EPISODE * (episodes + 1)
+                    && batch.spec().max_episode_steps.is_none()
+                {
+                    return Err(Error::Input(format!(
+                        "reinforce learns from whole episodes, but one of {} passed {LONGEST_EPISODE} steps; set max_episode_steps",
+                        batch.spec().name
+                    )));
+                }
+                *episodes == count
             }
-            *episodes == self.settings.n_episodes
-        } else {
             // A run that ends within a rollout still learns from it.
-            rollout.len() == self.settings.n_steps * batch.copies()
-                || self.steps >= self.settings.steps
+            RolloutLength::Steps(count) => {
+                rollout.len() == count * batch.copies() || self.steps >= self.pace.steps
+            }
         };
         if full {
             self.estimate();
@@ -205,27 +220,19 @@ impl PolicyGradient {
         let Collector { rollout, scale, batch, .. } = &mut self.collector;
         self.values.clear();
         self.values.resize(rollout.len() + rollout.owners.len(), 0.0);
-        if let Some((Trainee { network, pass, primed, .. }, spare)) = &mut self.critic {
+        if let Some(critic) = &mut self.critic {
             let (values, ahead) = self.values.split_at_mut(rollout.len());
-            // A short rollout stays with the thread that has the critic in its cache.
-            let half = if values.len() > CHUNK { values.len() / 2 } else { 0 };
-            *primed =
-                half == 0 && self.order.len() == values.len() && self.algorithm != Algorithm::Ppo;
-            let (early, late) = values.split_at_mut(half);
-            self.pair.join(
-                || appraise(network, spare, &rollout.samples, 0, early),
-                || {
-                    appraise(network, pass, &rollout.frontier, 0, ahead);
-                    appraise(network, pass, &rollout.samples, half, late);
-                },
-            );
+            critic.evaluate(&rollout.frontier, ahead);
+            critic.evaluate(&rollout.samples, values);
+            let is_whole = self.variant.ppo.is_none() && self.order.len() == values.len();
+            critic.is_primed = is_whole && values.len() <= CHUNK;
         }
         let settings = &self.settings;
         let returns = Returns {
             gamma: if settings.criterion == Criterion::Average { 1.0 } else { settings.gamma },
-            lambda: if self.algorithm == Algorithm::Reinforce { 1.0 } else { settings.gae_lambda },
+            lambda: self.variant.lambda,
             unit: scale.unit(),
-            largest: settings.largest_reward(),
+            largest: self.rewards.largest(),
             average_reward: self.average_reward,
         };
         let error = rollout.estimate(batch.copies(), &self.values, &returns);
@@ -245,85 +252,44 @@ impl PolicyGradient {
         if settings.estimator == Estimator::Trajectory {
             rollout.credit_whole_episodes();
         }
-        self.epochs_due = settings.n_epochs.max(1);
+        self.epochs_due = self.variant.ppo.map_or(1, |ppo| ppo.n_epochs.max(1));
     }
 
-    /// Takes the `steps` that the last gradients call for, then computes those of the next
-    /// minibatch. Doing both at once saves a hand-over between the threads.
-    fn differentiate(&mut self, steps: Steps) -> (Outcome, Outcome) {
-        let (settings, rollout) = (&self.settings, &self.collector.rollout);
-        let ppo = self.algorithm == Algorithm::Ppo;
-        let count = self.order.len();
-        let size = if ppo { settings.batch_size } else { count };
+    /// Computes the actor's gradient and the critic's on the next minibatch.
+    fn differentiate(&mut self) -> (LossFigures, LossFigures) {
+        let (rollout, ppo, count) = (&self.collector.rollout, self.variant.ppo, self.order.len());
+        let size = ppo.map_or(count, |ppo| ppo.batch_size);
         if self.used == 0 && size < count {
             self.order.shuffle(&mut self.sampling);
         }
         let picks = &self.order[self.used..count.min(self.used + size)];
         self.used += picks.len();
-        let clip = settings.clip_range
-            * settings.clip_range_schedule.factor(settings.progress(self.steps));
-        let objective = Objective {
-            clip: ppo.then_some(clip as f32),
+        let progress = self.pace.progress(self.steps);
+        let loss = ActorLoss {
+            clip: ppo.map(|ppo| (ppo.clip_range * ppo.clip_range_schedule.factor(progress)) as f32),
             entropy: self.entropy_bonus.weight() as f32,
-            normalize: settings.normalize_advantage,
-            samples: if self.algorithm == Algorithm::Reinforce {
-                settings.n_episodes
-            } else {
-                picks.len()
+            normalize: self.settings.normalize_advantage,
+            samples: match self.variant.length {
+                RolloutLength::Episodes(count) => count,
+                RolloutLength::Steps(_) => picks.len(),
             },
         };
-        let (critic, weight) = (self.critic.as_mut(), settings.vf_coef as f32);
-        self.pair.join(
-            || {
-                self.actor.step(steps[0]).differentiate_actor(
-                    &mut self.head,
-                    rollout,
-                    picks,
-                    objective,
-                )
-            },
-            move || {
-                critic
-                    .map(|(critic, _)| {
-                        critic.step(steps[1]).differentiate_critic(rollout, picks, weight)
-                    })
-                    .unwrap_or_default()
-            },
-        )
+        let mut actor = || loss.differentiate(&mut self.actor, &mut self.head, rollout, picks);
+        let Some(critic) = &mut self.critic else { return (actor(), LossFigures::default()) };
+        join(actor, || critic.differentiate(rollout, picks, self.settings.vf_coef as f32))
     }
 
-    /// Makes the updates that are due, and at least one.
-    fn learn(&mut self, pause: &AtomicBool) -> Result<()> {
-        let mut steps = self.update([None; 2])?;
-        while self.epochs_due > 0 && !pause.load(Ordering::Relaxed) {
-            steps = self.update(steps)?;
-        }
-        let critic = self.critic.as_mut();
-        self.pair.join(
-            || self.actor.step(steps[0]),
-            move || critic.map(|(critic, _)| critic.step(steps[1])),
-        );
-        Ok(())
-    }
-
-    /// Goes through one minibatch, and returns the steps that it calls for.
-    fn update(&mut self, earlier: Steps) -> Result<Steps> {
-        let (actor, critic) = self.differentiate(earlier);
-        let settings = &self.settings;
+    /// Learns from one minibatch.
+    fn update(&mut self) -> Result<()> {
+        let (actor, critic) = self.differentiate();
         let squares = match &mut self.critic {
-            Some((critic, _)) if self.shared > 0 => self.actor.share_gradient(critic, self.shared),
+            Some(critic) if self.shared > 0 => {
+                self.actor.share_gradient(&mut critic.trainer, self.shared)
+            }
             _ => actor.squares + critic.squares,
         };
-        neural::ensure_finite(
-            squares,
-            self.steps,
-            "Lower learning_rate, or set normalize_rewards",
-        )?;
-        let rate = settings.learning_rate_at(self.steps) as f32;
-        let scale = clipping(squares, settings.max_grad_norm);
-        let [update, theirs] = [self.step_control.factor(), settings.critic_rate]
-            .map(|factor| Update { count: self.updates, rate: rate * factor as f32, scale });
-        self.entropy_bonus.observe(actor.entropy, settings.progress(self.steps));
+        neural::ensure_finite(squares, self.steps, ADVICE)?;
+        self.entropy_bonus.observe(actor.entropy, self.pace.progress(self.steps));
         if self.epochs_due == 1 {
             self.step_control.observe(actor.divergence);
         }
@@ -333,32 +299,47 @@ impl PolicyGradient {
         if self.used == self.order.len() {
             (self.used, self.epochs_due) = (0, self.epochs_due - 1);
         }
-        // The policy has moved far enough from the one that acted.
-        let stops =
-            settings.target_kl > 0.0 && f64::from(actor.divergence) > 1.5 * settings.target_kl;
-        if stops {
+
+        let target_kl = self.variant.ppo.map(|ppo| ppo.target_kl).filter(|&target| target > 0.0);
+        if target_kl.is_some_and(|target| f64::from(actor.divergence) > 1.5 * target) {
+            // The policy has moved far enough from the one that acted.
             self.step_control.observe(actor.divergence);
             (self.used, self.epochs_due) = (0, 0);
+        } else {
+            let (count, scale) = (self.updates, clipping(squares, self.settings.max_grad_norm));
+            let rate = self.pace.learning_rate_at(self.steps) as f32;
+            let critic_rate = rate * self.settings.critic_rate as f32;
+            let critic = self.critic.iter_mut().map(|critic| (&mut critic.trainer, critic_rate));
+            let trainers = [(&mut self.actor, rate * self.step_control.factor() as f32)]
+                .into_iter()
+                .chain(critic);
+            map(trainers, |(trainer, rate)| trainer.step(Update { count, rate, scale }));
+            self.updates += 1;
         }
-        self.updates += u64::from(!stops);
         if self.epochs_due == 0 {
             self.collector.rollout.truncate(0);
             self.collector.episodes = 0;
-            self.step_control.adjust(settings.desired_kl);
+            self.step_control.adjust(self.settings.desired_kl);
         }
-        Ok([update, theirs].map(|step| Some(step).filter(|_| !stops)))
+        Ok(())
     }
 }
 
 impl Learner for PolicyGradient {
     fn advance(&mut self, until: u64, pause: &AtomicBool) -> Result<bool> {
-        while self.epochs_due > 0 || self.steps < until {
-            if pause.load(Ordering::Relaxed) {
-                return Ok(false);
+        self.pool.clone().install(|| {
+            while self.epochs_due > 0 || self.steps < until {
+                if pause.load(Ordering::Relaxed) {
+                    return Ok(false);
+                }
+                if self.epochs_due > 0 {
+                    at_most(self.threads, || self.update())?
+                } else {
+                    self.collect()?
+                }
             }
-            if self.epochs_due > 0 { self.learn(pause)? } else { self.collect()? }
-        }
-        Ok(true)
+            Ok(true)
+        })
     }
 
     fn steps(&self) -> u64 {
@@ -369,18 +350,17 @@ impl Learner for PolicyGradient {
         let sums = std::mem::take(&mut self.sums);
         let mut figures = vec![("policy_loss", sums[1] / sums[0]), ("entropy", sums[3] / sums[0])];
         figures.extend(self.critic.is_some().then(|| ("value_loss", sums[2] / sums[0])));
-        figures
-            .extend((self.algorithm == Algorithm::Ppo).then(|| ("approx_kl", sums[4] / sums[0])));
+        figures.extend(self.variant.ppo.map(|_| ("approx_kl", sums[4] / sums[0])));
         if self.settings.criterion == Criterion::Average {
             figures.push(("average_reward", self.average_reward));
         }
         let explained = std::mem::take(&mut self.spread).explained_variance();
         figures.extend(self.critic.is_some().then_some(("explained_variance", explained)));
-        if self.algorithm == Algorithm::Ppo {
+        if self.variant.ppo.is_some() {
             figures.push(("clip_fraction", sums[5] / sums[0]));
         }
         if self.settings.desired_kl > 0.0 {
-            let rate = self.step_control.factor() * self.settings.learning_rate_at(self.steps);
+            let rate = self.step_control.factor() * self.pace.learning_rate_at(self.steps);
             figures.push(("learning_rate", rate));
         }
         if self.entropy_bonus.is_learned() {
@@ -405,10 +385,10 @@ impl Learner for PolicyGradient {
         {
             ours.adopt(actor, &theirs);
         }
-        if !self.settings.log_std_init.numbers().is_empty() {
+        if self.has_own_deviations {
             actor.parameters_mut()[places.clone()].copy_from_slice(&fresh.parameters()[places]);
         }
-        if let Some((Trainee { network: critic, .. }, _)) = &mut self.critic {
+        if let Some(Baseline { trainer: Trainer { network: critic, .. }, .. }) = &mut self.critic {
             let shared = &actor.parameters()[..self.shared];
             critic.parameters_mut()[..self.shared].copy_from_slice(shared);
             transfer.values(critic, &mut self.collector.scale)?;
@@ -432,8 +412,8 @@ impl Learner for PolicyGradient {
         Box::new(NeuralPolicy {
             encoder: encoder.for_policy(),
             actor: Some(Actor::new(actor, head)),
-            values: self.critic.as_ref().map(|(critic, _)| {
-                Values::new(encoder.network_for_policy(&critic.network), reading, unit)
+            values: self.critic.as_ref().map(|critic| {
+                Values::new(encoder.network_for_policy(&critic.trainer.network), reading, unit)
             }),
             epsilon: 0.0,
         })
@@ -447,18 +427,21 @@ impl Learner for PolicyGradient {
         archive.value(&mut self.used);
         archive.value(&mut self.epochs_due);
         archive.slice(&mut self.sums[..5]);
-        if archive.version > 1 {
+        archive.optional("diagnostics", |archive| {
             archive.value(&mut self.sums[5]);
             archive.value(&mut self.spread.0);
+        });
+        archive.optional("control", |archive| {
             archive.value(&mut self.step_control);
             self.entropy_bonus.persist(archive);
-        }
+        });
         archive.random(&mut self.sampling);
-        self.actor.persist(archive);
-        self.critic.iter_mut().for_each(|(critic, _)| critic.persist(archive));
+        neural::persist(&mut self.actor, "actor", archive);
+        self.critic.iter_mut().for_each(|it| neural::persist(&mut it.trainer, "critic", archive));
         let kept = self.collector.persist(archive)?;
         if !kept {
-            self.collector.abandon(self.epochs_due == 0, self.algorithm == Algorithm::Reinforce);
+            let whole = self.needs_whole_episodes();
+            self.collector.abandon(self.epochs_due == 0, whole);
         }
         Ok(kept)
     }

@@ -37,15 +37,15 @@ fn the_gradients_are_the_slopes_of_the_losses_for_every_head() {
             .for_each(|(record, shift)| record.log_probability += shift);
         let losses = |learner: &mut PolicyGradient| {
             learner.used = 0;
-            let (actor, critic) = learner.differentiate([None; 2]);
+            let (actor, critic) = learner.differentiate();
             actor.loss - 0.3 * actor.entropy + 0.7 * critic.loss
         };
-        let trainees: [fn(&mut PolicyGradient) -> &mut Trainee; 2] =
-            [|learner| &mut learner.actor, |learner| &mut learner.critic.as_mut().unwrap().0];
-        for trainee in trainees {
+        let trainers: [fn(&mut PolicyGradient) -> &mut Trainer; 2] =
+            [|learner| &mut learner.actor, |learner| &mut learner.critic.as_mut().unwrap().trainer];
+        for trainer in trainers {
             losses(&mut learner);
-            check_slopes(&trainee(&mut learner).gradient.clone(), |place, step| {
-                trainee(&mut learner).network.parameters_mut()[place] += step;
+            check_slopes(&trainer(&mut learner).gradient.clone(), |place, step| {
+                trainer(&mut learner).network.parameters_mut()[place] += step;
                 losses(&mut learner)
             });
         }

@@ -1,15 +1,20 @@
 //! The one settings type, behind config files, flags and keyword arguments.
 //!
 //! Defaults are data. A setting applies to an algorithm if `defaults.toml` lists it for that
-//! algorithm; the other fields stay at zero.
+//! algorithm. A deep learner keeps only those of its own family, as the types in `families.rs`.
 
+mod families;
 mod values;
 
 use toml::Table;
 use valiter_env::{FrameStack, Recent};
-use valiter_nn::{Activation, Method};
+use valiter_nn::{Activation, OptimizerKind};
 
 use crate::classical::{Listed, Trace};
+pub(crate) use families::{
+    CriticSettings, DqnSettings, Exploration, GradientSettings, Pace, ReplaySettings,
+    RewardSettings, RolloutLength, SacSettings, Td3Settings, Variant,
+};
 pub use values::{
     Auto, Criterion, Critic, CriticWidths, Estimator, ImageScale, Loss, NoiseColor, PerEntry,
     Preset, Processes, RewardUnit, Schedule,
@@ -157,10 +162,12 @@ settings! {
     /// The standard deviation of the first layer's first weights, where observations are one-hot; 0 draws
     /// them as for other inputs, which leaves all states nearly alike.
     embedding_std: f64 = not_negative,
-    /// While learning, multiply in bf16 in the convolutions, where the processor can.
+    /// While learning, multiply in bf16 in convolutions and wide layers, where the processor can.
     bf16: bool = any,
     /// The function after each hidden layer: relu or tanh.
     activation: Activation = any,
+    /// Normalise each dense hidden layer of a network of action values before its activation.
+    layer_norm: bool = any,
 
     /// What values are linear in: table, tiles, aggregation or fourier; or for each state, its group's
     /// number or its row of features.
@@ -200,7 +207,7 @@ settings! {
     /// each core.
     processes: Processes = any,
     /// adam, rmsprop, rmsprop-tf (TensorFlow's form) or sgd.
-    optimizer: Method = any,
+    optimizer: OptimizerKind = any,
     /// What adam and rmsprop add to the root that they divide by.
     optimizer_epsilon: f64 = |small: &f64| (!(1e-15..=1e3).contains(small)).then(|| "from 1e-15 to 1000".into()),
     /// The largest norm of a gradient; inf turns clipping off.
@@ -311,28 +318,19 @@ impl Settings {
     /// The share of the run that is over after `steps` steps.
     #[inline]
     pub fn progress(&self, steps: u64) -> f64 {
-        (steps as f64 / self.steps as f64).min(1.0)
+        Pace::from(self).progress(steps)
     }
 
     /// The step size after `steps` steps.
     #[inline]
     pub fn learning_rate_at(&self, steps: u64) -> f64 {
-        self.learning_rate * self.learning_rate_schedule.factor(self.progress(steps))
+        Pace::from(self).learning_rate_at(steps)
     }
 
     /// ε after `steps` steps.
     #[inline]
     pub fn epsilon_at(&self, steps: u64) -> f64 {
-        let (first, last) = (self.exploration_initial_eps, self.exploration_final_eps);
-        let fallen = self.progress(steps) / self.exploration_fraction;
-        if fallen < 1.0 { first + fallen * (last - first) } else { last }
-    }
-
-    /// The largest size of a reward, once it is normalised.
-    #[inline]
-    pub fn largest_reward(&self) -> f64 {
-        let clips = self.normalize_rewards && self.reward_unit == RewardUnit::Std;
-        if clips { 10.0 } else { f64::INFINITY }
+        Exploration::from(self).epsilon(self.progress(steps))
     }
 
     /// An empty record of the episodes that the log takes its means over.

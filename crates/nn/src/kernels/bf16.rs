@@ -4,14 +4,17 @@
 //! [`Product`] of pairs is the usual one with half the terms.
 
 use pulp::Simd;
+use valiter_parallel::vectorized;
 
+use super::View;
 use super::product::{Offsets, Product};
-use super::vectorized;
+use crate::Aligned;
 
 /// Whether this processor multiplies pairs.
 pub fn is_available() -> bool {
     #[cfg(target_arch = "x86_64")]
-    return matches!(*super::ARCH, pulp::Arch::V4(_)) && is_x86_feature_detected!("avx512bf16");
+    return matches!(valiter_parallel::arch(), pulp::Arch::V4(_))
+        && is_x86_feature_detected!("avx512bf16");
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
@@ -22,41 +25,49 @@ fn pair(first: f32, second: f32) -> f32 {
     f32::from_bits(round(first) >> 16 | round(second))
 }
 
-/// Pairs each even entry of `values` with the next.
-pub fn pair_neighbours<'a>(values: &[f32], pairs: &'a mut [f32]) -> &'a [f32] {
-    let pairs = &mut pairs[..values.len() / 2];
+/// Pairs each even column with the next.
+pub fn pair_columns<'a>(view: View<'_>, scratch: &'a mut Aligned) -> View<'a> {
+    let step = view.columns / 2;
+    let pairs = scratch.at_least(view.rows * step);
     vectorized(
         #[inline(always)]
         || {
-            for (both, &[first, second]) in pairs.iter_mut().zip(values.as_chunks().0) {
-                *both = pair(first, second);
-            }
-        },
-    );
-    pairs
-}
-
-/// Pairs each even row of `width` numbers with the next.
-pub fn pair_rows<'a>(values: &[f32], width: usize, pairs: &'a mut [f32]) -> &'a [f32] {
-    let pairs = &mut pairs[..values.len() / 2];
-    vectorized(
-        #[inline(always)]
-        || {
-            for (pairs, rows) in pairs.chunks_exact_mut(width).zip(values.chunks_exact(2 * width)) {
-                for ((both, &first), &second) in pairs.iter_mut().zip(rows).zip(&rows[width..]) {
+            for (row, pairs) in pairs.chunks_exact_mut(step).enumerate() {
+                for (both, &[first, second]) in pairs.iter_mut().zip(view.row(row).as_chunks().0) {
                     *both = pair(first, second);
                 }
             }
         },
     );
-    pairs
+    View::new(pairs, view.rows, step)
+}
+
+/// Pairs each even row with the next, or with zeros if it is the last.
+pub fn pair_rows<'a>(view: View<'_>, scratch: &'a mut Aligned) -> View<'a> {
+    let rows = view.rows.div_ceil(2);
+    let pairs = scratch.at_least(rows * view.columns);
+    vectorized(
+        #[inline(always)]
+        || {
+            for (row, pairs) in pairs.chunks_exact_mut(view.columns).enumerate() {
+                let firsts = pairs.iter_mut().zip(view.row(2 * row));
+                if 2 * row + 1 == view.rows {
+                    return firsts.for_each(|(both, &first)| *both = pair(first, 0.0));
+                }
+                for ((both, &first), &second) in firsts.zip(view.row(2 * row + 1)) {
+                    *both = pair(first, second);
+                }
+            }
+        },
+    );
+    View::new(pairs, rows, view.columns)
 }
 
 /// Computes a `product` of pairs, whose bounds have been checked.
 pub(super) fn run<O: Offsets>(product: Product<'_, O>) {
     assert!(is_available());
     #[cfg(target_arch = "x86_64")]
-    if let pulp::Arch::V4(simd) = *super::ARCH {
+    if let pulp::Arch::V4(simd) = valiter_parallel::arch() {
         #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512bf16")]
         fn compute<O: Offsets>(product: Product<'_, O>, simd: pulp::x86::V4) {
             product.compute::<_, { super::product::PAIRS }>(simd);

@@ -1,59 +1,46 @@
-//! The product of a layer with too few outputs to fill a vector.
+//! The product with a factor that has too few rows to fill a vector.
 
-use pulp::{Simd, WithSimd};
+use pulp::Simd;
 
-use super::ARCH;
-use crate::aligned::LINE;
+use super::View;
 
-/// Entry `o` of each line of `result` becomes `bias[o]` plus the inner
-/// product of that row of `inputs` with row `o` of `weights`. Rows hold `width` numbers.
-pub fn dots(inputs: &[f32], weights: &[f32], bias: &[f32], width: usize, result: &mut [f32]) {
-    struct Dots<'a>(&'a [f32], &'a [f32], &'a [f32], usize, &'a mut [f32]);
-
-    impl WithSimd for Dots<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) {
-            let Self(inputs, weights, bias, width, result) = self;
-            let (inputs, weights) = (S::as_simd_f32s(inputs).0, S::as_simd_f32s(weights).0);
-            let (width, lines) = (width / S::F32_LANES, result.as_chunks_mut::<LINE>().0);
-            let (fours, rest) = lines.as_chunks_mut::<4>();
-            let done = 4 * fours.len();
-            for (output, &bias) in bias.iter().enumerate() {
-                let weights = &weights[output * width..][..width];
-                for (block, lines) in fours.iter_mut().enumerate() {
-                    rows(simd, &inputs[4 * block * width..], weights, bias, output, lines);
-                }
-                for (row, line) in rest.iter_mut().enumerate() {
-                    let line = std::array::from_mut(line);
-                    rows(simd, &inputs[(done + row) * width..], weights, bias, output, line);
-                }
+kernel! {
+    /// Entry (r, o) of `result`, whose rows lie `step` apart, becomes the inner product of row r of
+    /// `inputs` with row o of `weights`, plus `bias[o]` if there is one.
+    pub fn dots(
+        simd: S, inputs: View<'a>, weights: View<'a>, bias: &'a [f32], result: &'a mut [f32],
+        step: usize,
+    ) -> () {
+        let fours = inputs.rows / 4 * 4;
+        for output in 0..weights.rows {
+            let term = (weights.row(output), bias.get(output).copied().unwrap_or(0.0));
+            for first in (0..fours).step_by(4) {
+                rows::<S, 4>(simd, (inputs, first), term, (&mut result[output..], step));
+            }
+            for first in fours..inputs.rows {
+                rows::<S, 1>(simd, (inputs, first), term, (&mut result[output..], step));
             }
         }
     }
+}
 
-    #[inline(always)]
-    fn rows<S: Simd, const M: usize>(
-        simd: S,
-        inputs: &[S::f32s],
-        weights: &[S::f32s],
-        bias: f32,
-        output: usize,
-        lines: &mut [[f32; LINE]; M],
-    ) {
-        let width = weights.len();
-        let inputs: [_; M] = std::array::from_fn(|row| &inputs[row * width..][..width]);
-        let mut sums = [simd.splat_f32s(0.0); M];
-        for (term, &weight) in weights.iter().enumerate() {
-            for row in 0..M {
-                sums[row] = simd.mul_add_e_f32s(inputs[row][term], weight, sums[row]);
-            }
-        }
+#[inline(always)]
+fn rows<S: Simd, const M: usize>(
+    simd: S,
+    (inputs, first): (View<'_>, usize),
+    (weights, bias): (&[f32], f32),
+    (result, step): (&mut [f32], usize),
+) {
+    let weights = S::as_simd_f32s(weights).0;
+    let inputs: [_; M] =
+        std::array::from_fn(|row| &S::as_simd_f32s(inputs.row(first + row)).0[..weights.len()]);
+    let mut sums = [simd.splat_f32s(0.0); M];
+    for (term, &weight) in weights.iter().enumerate() {
         for row in 0..M {
-            lines[row][output] = bias + simd.reduce_sum_f32s(sums[row]);
+            sums[row] = simd.mul_add_e_f32s(inputs[row][term], weight, sums[row]);
         }
     }
-
-    ARCH.dispatch(Dots(inputs, weights, bias, width, result));
+    for row in 0..M {
+        result[(first + row) * step] = bias + simd.reduce_sum_f32s(sums[row]);
+    }
 }

@@ -2,8 +2,7 @@
 
 use pulp::Simd;
 use serde::{Deserialize, Serialize};
-
-use super::vectorized;
+use valiter_parallel::vectorized;
 
 /// The function between two layers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,7 +17,7 @@ pub enum Activation {
 
 impl Activation {
     #[inline(always)]
-    pub(super) fn apply<S: Simd>(self, simd: S, x: S::f32s) -> S::f32s {
+    pub(crate) fn apply<S: Simd>(self, simd: S, x: S::f32s) -> S::f32s {
         match self {
             // With `x` second, x86 passes a NaN on.
             Self::Relu => simd.max_f32s(simd.splat_f32s(0.0), x),
@@ -54,26 +53,17 @@ fn tanh_of<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     simd.div_f32s(simd.mul_f32s(odd, x), even)
 }
 
-/// Replaces each number by its hyperbolic tangent, which never lies beyond ±1.
-pub fn tanh(values: &mut [f32]) {
-    struct Tanh<'a>(&'a mut [f32]);
-
-    impl pulp::WithSimd for Tanh<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) {
-            let (vectors, rest) = S::as_mut_simd_f32s(self.0);
-            for vector in vectors {
-                *vector = tanh_of(simd, *vector);
-            }
-            let last = tanh_of(simd, simd.partial_load_f32s(rest));
-            simd.partial_store_f32s(rest, last);
-            self.0.iter_mut().for_each(|value| *value = value.clamp(-1.0, 1.0));
+kernel! {
+    /// Replaces each number by its hyperbolic tangent, which never lies beyond ±1.
+    pub fn tanh(simd: S, values: &'a mut [f32]) -> () {
+        let (vectors, rest) = S::as_mut_simd_f32s(values);
+        for vector in vectors {
+            *vector = tanh_of(simd, *vector);
         }
+        let last = tanh_of(simd, simd.partial_load_f32s(rest));
+        simd.partial_store_f32s(rest, last);
+        values.iter_mut().for_each(|value| *value = value.clamp(-1.0, 1.0));
     }
-
-    super::ARCH.dispatch(Tanh(values));
 }
 
 /// Replaces each number by its exponential: exactly 0 below −87, and at most e⁸⁸.
@@ -119,73 +109,45 @@ pub fn ln(values: &mut [f32]) {
     );
 }
 
-/// Multiplies each row of `width` numbers, which are whole vectors, by its factor.
-pub(crate) fn scale_rows(values: &mut [f32], width: usize, factors: &[f32]) {
-    struct Scale<'a>(&'a mut [f32], usize, &'a [f32]);
-
-    impl pulp::WithSimd for Scale<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) {
-            let rows = S::as_mut_simd_f32s(self.0).0.chunks_exact_mut(self.1 / S::F32_LANES);
-            for (row, &factor) in rows.zip(self.2) {
-                for vector in row {
-                    *vector = simd.mul_f32s(*vector, simd.splat_f32s(factor));
-                }
-            }
+kernel! {
+    /// Multiplies `deltas` by the slope of `activation` where it gave `values`, in whole vectors.
+    pub(crate) fn chain(
+        simd: S, activation: Activation, values: &'a [f32], deltas: &'a mut [f32],
+    ) -> () {
+        for (delta, &y) in S::as_mut_simd_f32s(deltas).0.iter_mut().zip(S::as_simd_f32s(values).0) {
+            *delta = activation.chain(simd, y, *delta);
         }
     }
-
-    super::ARCH.dispatch(Scale(values, width, factors));
 }
 
-/// Multiplies `deltas` by the slope of `activation` where it gave `values`. Both are whole vectors.
-pub(crate) fn chain(activation: Activation, values: &[f32], deltas: &mut [f32]) {
-    struct Chain<'a>(Activation, &'a [f32], &'a mut [f32]);
-
-    impl pulp::WithSimd for Chain<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) {
-            for (delta, &y) in
-                S::as_mut_simd_f32s(self.2).0.iter_mut().zip(S::as_simd_f32s(self.1).0)
-            {
-                *delta = self.0.chain(simd, y, *delta);
+kernel! {
+    /// Multiplies each row of `step` numbers, which are whole vectors, by its factor.
+    pub(crate) fn scale_rows(simd: S, values: &'a mut [f32], step: usize, factors: &'a [f32]) -> () {
+        let rows = S::as_mut_simd_f32s(values).0.chunks_exact_mut(step / S::F32_LANES);
+        for (row, &factor) in rows.zip(factors) {
+            for vector in row {
+                *vector = simd.mul_f32s(*vector, simd.splat_f32s(factor));
             }
         }
     }
-
-    super::ARCH.dispatch(Chain(activation, values, deltas));
 }
 
-/// The inner product of two slices of one length.
-pub fn dot(left: &[f32], right: &[f32]) -> f32 {
-    struct Dot<'a>(&'a [f32], &'a [f32]);
-
-    impl pulp::WithSimd for Dot<'_> {
-        type Output = f32;
-
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) -> f32 {
-            let (left, right) = (S::as_simd_f32s(self.0).0, S::as_simd_f32s(self.1).0);
-            let (left, right) = (left.as_chunks::<4>().0, right.as_chunks::<4>().0);
-            let mut sums = [simd.splat_f32s(0.0); 4];
-            for (left, right) in left.iter().zip(right) {
-                for lane in 0..4 {
-                    sums[lane] = simd.mul_add_e_f32s(left[lane], right[lane], sums[lane]);
-                }
+kernel! {
+    /// The inner product of two slices of one length.
+    pub fn dot(simd: S, left: &'a [f32], right: &'a [f32]) -> f32 {
+        assert_eq!(left.len(), right.len());
+        let [lefts, rights] = [left, right].map(|all| S::as_simd_f32s(all).0.as_chunks::<4>().0);
+        let mut sums = [simd.splat_f32s(0.0); 4];
+        for (left, right) in lefts.iter().zip(rights) {
+            for lane in 0..4 {
+                sums[lane] = simd.mul_add_e_f32s(left[lane], right[lane], sums[lane]);
             }
-            let halves = (simd.add_f32s(sums[0], sums[1]), simd.add_f32s(sums[2], sums[3]));
-            let done = left.len() * 4 * S::F32_LANES;
-            let rest = self.0[done..].iter().zip(&self.1[done..]).map(|(a, b)| a * b);
-            simd.reduce_sum_f32s(simd.add_f32s(halves.0, halves.1)) + rest.sum::<f32>()
         }
+        let halves = (simd.add_f32s(sums[0], sums[1]), simd.add_f32s(sums[2], sums[3]));
+        let done = lefts.len() * 4 * S::F32_LANES;
+        let rest = left[done..].iter().zip(&right[done..]).map(|(a, b)| a * b);
+        simd.reduce_sum_f32s(simd.add_f32s(halves.0, halves.1)) + rest.sum::<f32>()
     }
-
-    assert_eq!(left.len(), right.len());
-    super::ARCH.dispatch(Dot(left, right))
 }
 
 #[cfg(test)]

@@ -1,14 +1,13 @@
 //! Matrix products for small layers.
 //!
-//! On a square product this is level with faer, but it is 3 times as fast for one observation and 5
-//! times for a layer with two outputs, and it needs no further pass for the bias, the activation or
-//! its slope. Rows are padded to whole vectors, and a tile of the result stays in registers.
-
-use std::ops::Range;
+//! It needs no further pass for the bias, the activation or its slope, and packs nothing. Rows are
+//! padded to whole vectors, and a tile of the result stays in registers. `benchmarks/kernels` times
+//! it beside faer. Each entry adds its terms in order, whichever tile it falls in.
 
 use pulp::{Simd, WithSimd};
+use valiter_parallel::arch;
 
-use super::{ARCH, Activation, bf16};
+use super::{Activation, Block, View, bf16};
 use crate::aligned::LINE;
 
 /// The ways to compute a product, each compiled apart so that none slows the others.
@@ -22,6 +21,21 @@ pub struct Left<'a, O = usize> {
     pub values: &'a [f32],
     pub rows: O,
     pub terms: O,
+}
+
+/// A left factor that sums the rows of the right one.
+pub const ONES: Left<'static> = Left { values: &[1.0], rows: 0, terms: 0 };
+
+impl<'a> Left<'a> {
+    #[inline]
+    pub fn of(View { values, step, .. }: View<'a>) -> Self {
+        Self { values, rows: step, terms: 1 }
+    }
+
+    #[inline]
+    pub fn transposed(View { values, step, .. }: View<'a>) -> Self {
+        Self { values, rows: 1, terms: step }
+    }
 }
 
 /// Where each row or term begins: a number is the step between them.
@@ -53,12 +67,12 @@ unsafe impl Offsets for usize {
 
 /// Offsets that follow no one step.
 #[derive(Clone, Debug)]
-pub struct Table {
+pub struct OffsetTable {
     offsets: Vec<u32>,
     largest: usize,
 }
 
-impl Table {
+impl OffsetTable {
     pub fn new(offsets: impl IntoIterator<Item = usize>) -> Self {
         let narrow = |offset| u32::try_from(offset).expect("an image fits in 16 GB");
         let offsets: Vec<_> = offsets.into_iter().map(narrow).collect();
@@ -66,7 +80,7 @@ impl Table {
     }
 }
 
-impl std::ops::Deref for Table {
+impl std::ops::Deref for OffsetTable {
     type Target = [u32];
 
     fn deref(&self) -> &[u32] {
@@ -75,7 +89,7 @@ impl std::ops::Deref for Table {
 }
 
 // SAFETY: `largest` is the maximum of the offsets, which never change.
-unsafe impl Offsets for &Table {
+unsafe impl Offsets for &OffsetTable {
     #[inline(always)]
     fn largest(self, count: usize) -> usize {
         assert!(count <= self.len());
@@ -93,7 +107,7 @@ unsafe impl Offsets for &Table {
 #[derive(Clone, Copy)]
 pub enum Start<'a> {
     Zero,
-    /// The same row for every row.
+    /// The same row for every row of the matrix.
     Bias(&'a [f32]),
     /// What the result holds already.
     Result,
@@ -104,50 +118,67 @@ pub enum Start<'a> {
 pub enum Finish<'a> {
     Keep,
     Activate(Activation),
-    /// It is multiplied by the slope at these activations, which are laid out like the result.
+    /// It is multiplied by the slope at these activations, which are laid out like the matrix.
     Chain(Activation, &'a [f32]),
 }
 
-/// `result = finish(start + left × right)`, of `rows × columns` entries with `terms` terms each.
+impl<'a> Finish<'a> {
+    /// The way back through the `activation`, if one gave these `values`.
+    pub fn chain(activation: Option<Activation>, values: &'a [f32]) -> Self {
+        activation.map_or(Self::Keep, |activation| Self::Chain(activation, values))
+    }
+}
+
+/// Memory that the next product needs, to fetch bit by bit meanwhile. It is never read.
+#[derive(Clone, Copy, Default)]
+pub struct Ahead {
+    row: *const f32,
+    column: usize,
+    rows: usize,
+    columns: usize,
+    step: usize,
+}
+
+impl Ahead {
+    /// As much as `view` holds, just below it.
+    pub fn below(View { values, rows, columns, step }: View<'_>) -> Self {
+        Self { row: values.as_ptr().wrapping_add(rows * step), column: 0, rows, columns, step }
+    }
+
+    /// The same for a `block`.
+    pub fn below_block(block: &Block<'_>) -> Self {
+        let ((matrix, step), (rows, columns)) = (block.matrix(), block.ranges());
+        let row = matrix.wrapping_add(rows.end * step + columns.start);
+        Self { row, column: 0, rows: rows.len(), columns: columns.len(), step }
+    }
+
+    #[inline(always)]
+    fn fetch(&mut self) {
+        valiter_memory::prefetch(self.row.wrapping_add(self.column));
+        valiter_memory::prefetch(self.row.wrapping_add(self.column + LINE));
+        self.column += 2 * LINE;
+        if self.column >= self.columns {
+            (self.row, self.column) = (self.row.wrapping_add(self.step), 0);
+            self.rows -= 1;
+        }
+    }
+}
+
+/// `result = finish(start + left × right)`. The factors are only those of the block.
 pub struct Product<'a, O = usize> {
-    pub rows: usize,
-    pub columns: usize,
-    pub terms: usize,
     pub left: Left<'a, O>,
-    pub right: &'a [f32],
-    pub right_step: usize,
-    pub result: &'a mut [f32],
-    pub result_step: usize,
+    /// A row for each term.
+    pub right: View<'a>,
+    pub result: Block<'a>,
     pub start: Start<'a>,
     pub finish: Finish<'a>,
-    /// Memory that the next product needs, to fetch bit by bit meanwhile. It is never read.
-    pub ahead: Range<*const f32>,
+    pub ahead: Ahead,
 }
 
 impl<'a, O: Offsets> Product<'a, O> {
-    /// The product that is added to all of `result`, whose rows are as wide as those of `right`.
     #[inline]
-    pub fn adding(
-        left: Left<'a, O>,
-        terms: usize,
-        (right, columns): (&'a [f32], usize),
-        result: &'a mut [f32],
-    ) -> Self {
-        let (rows, right_step, result_step) = (result.len() / columns, columns, columns);
-        let (start, finish, ahead) = (Start::Result, Finish::Keep, Range::default());
-        Self {
-            rows,
-            columns,
-            terms,
-            left,
-            right,
-            right_step,
-            result,
-            result_step,
-            start,
-            finish,
-            ahead,
-        }
+    pub fn new(start: Start<'a>, left: Left<'a, O>, right: View<'a>, result: Block<'a>) -> Self {
+        Self { left, right, result, start, finish: Finish::Keep, ahead: Ahead::default() }
     }
 
     #[inline]
@@ -157,32 +188,34 @@ impl<'a, O: Offsets> Product<'a, O> {
 
     /// With `pairs`, each number in the two factors is a pair of [`bf16`] terms.
     pub fn run_as(self, pairs: bool) {
-        if self.rows == 0 {
+        let ((rows, columns), terms) = (self.result.ranges(), self.right.rows);
+        if rows.is_empty() {
             return;
         }
         // The tiles rely on these bounds.
-        assert!(self.terms > 0 && self.columns.is_multiple_of(LINE));
-        let last = self.left.rows.largest(self.rows) + self.left.terms.largest(self.terms);
+        assert!(terms > 0 && columns.len().is_multiple_of(LINE));
+        let last =
+            self.left.rows.largest(rows.len()).saturating_add(self.left.terms.largest(terms));
         assert!(last < self.left.values.len());
-        assert!((self.terms - 1) * self.right_step + self.columns <= self.right.len());
-        let extent = (self.rows - 1) * self.result_step + self.columns;
-        assert!(extent <= self.result.len());
-        assert!(!matches!(self.start, Start::Bias(bias) if bias.len() < self.columns));
+        assert!((terms - 1) * self.right.step + columns.len() <= self.right.values.len());
+        let extent = (rows.end - 1) * self.result.matrix().1 + columns.end;
+        assert!(!matches!(self.start, Start::Bias(bias) if bias.len() < columns.end));
         assert!(!matches!(self.finish, Finish::Chain(_, values) if values.len() < extent));
-        match (pairs, self.ahead.is_empty()) {
+        match (pairs, self.ahead.rows) {
             (true, _) => bf16::run(self),
-            (false, true) => ARCH.dispatch(Way::<O, PLAIN>(self)),
-            (false, false) => ARCH.dispatch(Way::<O, FETCHING>(self)),
+            (false, 0) => arch().dispatch(Way::<O, PLAIN>(self)),
+            (false, _) => arch().dispatch(Way::<O, FETCHING>(self)),
         }
     }
 
     #[inline(always)]
     pub(super) fn compute<S: Simd, const WAY: u8>(mut self, simd: S) {
+        let (rows, columns) = self.result.ranges();
         // Six rows of four vectors need 29 registers.
-        let widest = if S::REGISTER_COUNT >= 32 || self.rows == 1 { 4 } else { 2 };
+        let widest = if S::REGISTER_COUNT >= 32 || rows.len() == 1 { 4 } else { 2 };
         let mut column = 0;
-        while column < self.columns {
-            let vectors = ((self.columns - column) / S::F32_LANES).min(widest);
+        while column < columns.len() {
+            let vectors = ((columns.len() - column) / S::F32_LANES).min(widest);
             match vectors {
                 4 => self.panel::<S, 4, WAY>(simd, column),
                 3 => self.panel::<S, 3, WAY>(simd, column),
@@ -193,9 +226,10 @@ impl<'a, O: Offsets> Product<'a, O> {
         }
         // Its constants would not fit in the registers beside a tile.
         if let Finish::Activate(Activation::Tanh) = self.finish {
-            assert_eq!(self.result_step, self.columns);
-            for vector in S::as_mut_simd_f32s(&mut self.result[..self.rows * self.columns]).0 {
-                *vector = Activation::Tanh.apply(simd, *vector);
+            for row in rows {
+                for vector in S::as_mut_simd_f32s(self.result.row(row)).0 {
+                    *vector = Activation::Tanh.apply(simd, *vector);
+                }
             }
         }
     }
@@ -203,9 +237,9 @@ impl<'a, O: Offsets> Product<'a, O> {
     /// All rows of the `N` vectors from `column` on.
     #[inline(always)]
     fn panel<S: Simd, const N: usize, const WAY: u8>(&mut self, simd: S, column: usize) {
-        let mut row = 0;
-        while row < self.rows {
-            row += match self.rows - row {
+        let (mut row, rows) = (0, self.result.ranges().0.len());
+        while row < rows {
+            row += match rows - row {
                 1 => self.tile::<S, 1, N, WAY>(simd, row, column),
                 2 | 3 => self.tile::<S, 2, N, WAY>(simd, row, column),
                 4 | 5 | 8 => self.tile::<S, 4, N, WAY>(simd, row, column),
@@ -223,15 +257,16 @@ impl<'a, O: Offsets> Product<'a, O> {
         row: usize,
         column: usize,
     ) -> usize {
-        let (step, corner) = (self.result_step, row * self.result_step + column);
+        let ((matrix, step), (rows, columns)) = (self.result.matrix(), self.result.ranges());
+        let corner = (rows.start + row) * step + columns.start + column;
         let mut sums = [[simd.splat_f32s(0.0); N]; M];
-        // SAFETY: the tile lies within `rows × columns`, for which `run_as` checked every slice,
+        // SAFETY: the tile lies within the block, for which `run_as` checked every slice,
         // and only `bf16::run` asks for pairs.
         unsafe {
-            let result = self.result.as_mut_ptr().add(corner);
+            let result = matrix.add(corner);
             let start = match self.start {
                 Start::Zero => None,
-                Start::Bias(bias) => Some((bias.as_ptr().add(column), 0)),
+                Start::Bias(bias) => Some((bias.as_ptr().add(columns.start + column), 0)),
                 Start::Result => Some((result.cast_const(), step)),
             };
             if let Some((start, step)) = start {
@@ -244,14 +279,12 @@ impl<'a, O: Offsets> Product<'a, O> {
             for m in 0..M {
                 lefts[m] = lefts[m].add(rows.at(row + m));
             }
-            let mut right = self.right.as_ptr().add(column);
-            let mut ahead = self.ahead.clone();
-            for term in 0..self.terms {
+            let mut right = self.right.values.as_ptr().add(column);
+            let mut ahead = self.ahead;
+            for term in 0..self.right.rows {
                 // Only full tiles are slow enough to hide the fetching.
-                if WAY == FETCHING && N == 4 && ahead.start < ahead.end {
-                    valiter_memory::prefetch(ahead.start);
-                    valiter_memory::prefetch(ahead.start.wrapping_add(LINE));
-                    ahead.start = ahead.start.wrapping_add(2 * LINE);
+                if WAY != PLAIN && N == 4 && ahead.rows > 0 {
+                    ahead.fetch();
                 }
                 let offset = terms.at(term);
                 let mut vectors = [simd.splat_f32s(0.0); N];
@@ -267,9 +300,9 @@ impl<'a, O: Offsets> Product<'a, O> {
                         };
                     }
                 }
-                right = right.wrapping_add(self.right_step);
+                right = right.wrapping_add(self.right.step);
             }
-            if WAY == FETCHING {
+            if WAY != PLAIN {
                 self.ahead = ahead;
             }
             macro_rules! store {

@@ -1,24 +1,29 @@
 //! Turning rows into columns.
 
-/// Writes the transpose of `source`, whose rows hold `width` numbers, to `result`. Both sides of
-/// the matrix are multiples of 16.
-pub fn transpose(source: &[f32], width: usize, result: &mut [f32]) {
-    let height = source.len() / width;
-    assert!(width.is_multiple_of(16) && height.is_multiple_of(16) && result.len() >= source.len());
+use super::View;
+use crate::Aligned;
+
+/// The transpose of whole rows. Both sides of the matrix are multiples of 8.
+pub fn transpose<'a>(view: View<'_>, scratch: &'a mut Aligned) -> View<'a> {
+    let (width, height) = (view.step, view.rows);
+    let (source, result) = (&view.values[..width * height], scratch.at_least(width * height));
+    assert!(width.is_multiple_of(8) && height.is_multiple_of(8));
     #[cfg(target_arch = "x86_64")]
-    if !matches!(*super::ARCH, pulp::Arch::Scalar) {
+    if !matches!(valiter_parallel::arch(), pulp::Arch::Scalar) {
         // SAFETY: every other variant includes AVX, and the sizes are checked above.
-        return unsafe { by_blocks(source, width, height, result) };
+        unsafe { by_blocks(source, width, height, result) };
+        return View::new(result, width, height);
     }
     for (row, values) in source.chunks_exact(width).enumerate() {
         for (column, &value) in values.iter().enumerate() {
             result[column * height + row] = value;
         }
     }
+    View::new(result, width, height)
 }
 
 /// # Safety
-/// Both slices hold `width × height` numbers, and both sides are multiples of 16.
+/// Both slices hold `width × height` numbers, and both sides are multiples of 8.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx")]
 unsafe fn by_blocks(source: &[f32], width: usize, height: usize, result: &mut [f32]) {
@@ -28,6 +33,9 @@ unsafe fn by_blocks(source: &[f32], width: usize, height: usize, result: &mut [f
     for line in (0..width).step_by(16) {
         for row in (0..height).step_by(8) {
             for column in [line, line + 4, line + 8, line + 12] {
+                if column == width {
+                    break;
+                }
                 // SAFETY: these eight rows of four columns lie within the matrix.
                 unsafe {
                     let from = source.as_ptr().add(row * width + column);

@@ -112,6 +112,10 @@ impl Gymnasium {
 }
 
 impl Environment for Gymnasium {
+    fn is_independent(&self) -> bool {
+        false
+    }
+
     fn spec(&self) -> &Spec {
         &self.spec
     }

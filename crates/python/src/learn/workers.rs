@@ -173,6 +173,10 @@ fn give(copy: &Gymnasium, row: &mut [f32]) {
 }
 
 impl Environment for Remote {
+    fn is_independent(&self) -> bool {
+        false
+    }
+
     fn spec(&self) -> &Spec {
         &self.spec
     }

@@ -117,6 +117,10 @@ impl Recorder {
 }
 
 impl Environment for Recorder {
+    fn is_independent(&self) -> bool {
+        false
+    }
+
     fn spec(&self) -> &Spec {
         self.environment.spec()
     }

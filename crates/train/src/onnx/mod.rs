@@ -202,6 +202,11 @@ fn network(graph: &mut Graph, rows: &str, spec: &Spec, stored: &Stored) -> Resul
                 graph.apply("Gemm", &[&input, &weights, &bias], &[("transB", 1)])
             }
         };
+        if shape.layer_norm && (shape.convolutions.len()..shape.last()).contains(&layer) {
+            let [gain, bias] = ["weight", "bias"]
+                .map(|part| array(graph, format!("{name}.{layer}.norm.{part}"), &sides[..1]));
+            values = graph.apply("LayerNormalization", &[&values, &gain?, &bias?], &[]);
+        }
         if layer < shape.last() {
             values = graph.apply(
                 if shape.activation == Activation::Relu { "Relu" } else { "Tanh" },

@@ -148,7 +148,7 @@ impl Run {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
         let ours = self.identity();
         let mut text = ours.to_string().into_bytes();
-        archive.vector(&mut text);
+        archive.section("settings", |archive| archive.vector(&mut text));
         // Settings that came with a later release may be missing from `theirs`, which is fine.
         let mut theirs: Table = toml::from_slice(&text).unwrap_or_default();
         migrate(self.config.algorithm.name(), &mut theirs);
@@ -169,17 +169,18 @@ impl Run {
         archive.value(&mut self.seconds);
         archive.value(&mut self.best.score);
         archive.vector(&mut self.best.file);
-        self.metrics.persist(archive);
-        if archive.version > 1 {
+        archive.section("metrics", |archive| self.metrics.persist(archive));
+        let has_evaluations = archive.optional("evaluations", |archive| {
             archive.value(&mut self.best.episodes);
             archive.value(&mut self.best.threshold);
             self.budget.persist(archive);
             self.learner.recent().persist(archive);
-        } else {
+        });
+        if !has_evaluations {
             self.best.episodes = self.config.settings.eval_episodes;
             self.best.threshold = self.best.score;
         }
-        if !self.learner.persist(archive)? {
+        if !archive.section("learner", |archive| self.learner.persist(archive))? {
             let name = &self.spec.name;
             self.notes.push(format!(
                 "{name} cannot be saved mid-episode, so the episodes in flight start again"
