@@ -1,9 +1,9 @@
-"""DQN, A2C and PPO beside the fastest peers.
+"""DQN, A2C, PPO, SAC and TD3 beside the fastest peers.
 
     benchmarks/run deep [PART or WORKLOAD ...]
 
-The parts are `speed` (every workload), `shapes`, `threads`, `latency` and `startup`, which run by
-default, and `returns`. RLtools needs g++ and OpenBLAS.
+The parts are `speed` (every workload), `control`, `shapes`, `threads`, `latency` and `startup`,
+which run by default, and `returns`. RLtools needs g++ and OpenBLAS.
 """
 
 import json
@@ -15,6 +15,7 @@ import tempfile
 import time
 import timeit
 from functools import partial
+from itertools import product
 from typing import Any
 
 import deep_peers
@@ -47,6 +48,13 @@ WORKLOADS = {
     "ppo": ("ppo", "CartPole-v1", PPO, ["RLtools, MKL", "RLtools, OpenBLAS"]),
     "dqn-gym": ("dqn", "gym:CartPole-v1", SMALL, ["Stable-Baselines3"]),
     "ppo-gym": ("ppo", "gym:CartPole-v1", PPO, ["Stable-Baselines3"]),
+}
+# One update a step, in f32, as RLtools does it.
+SAC = dict(learning_starts=0, buffer_size=100_000, n_steps=1, train_freq=1, gradient_steps=1)
+SAC.update(layer_norm=False, bf16=False, critic_net_arch="same", noise_color="white")
+CONTROL = {
+    "Pendulum-v1": dict(SAC, steps=4000, net_arch=[64, 64], batch_size=100),
+    "HalfCheetah-v5": dict(SAC, steps=400, net_arch=[256, 256], batch_size=256),
 }
 RETURNS = [
     *(
@@ -153,6 +161,36 @@ def speed(name: str) -> None:
     # The small DQN's settings do not learn CartPole reliably, in any library.
     assert settings is SMALL or results["valiter", 1]["return"] > 100, "valiter did not learn"
     assert results["valiter", 1]["return"] == results["valiter", 2]["return"]
+
+
+def their_control(algorithm: str, env: str, blas: str) -> float:
+    step = deep_peers.rltools_control(algorithm, env, CONTROL[env], blas)
+    count = CONTROL[env]["steps"] // 10
+    return count / statistics.median(timeit.repeat(step, number=count, repeat=5))
+
+
+def our_control(algorithm: str, env: str) -> float:
+    """Leaves out the first call, which imports the environment."""
+    settings = dict(CONTROL[env], policy_delay=1 if algorithm == "sac" else 2)
+    ours(algorithm, f"gym:{env}", dict(settings, steps=1), 1e-9)
+    return ours(algorithm, f"gym:{env}", settings, 1)["rate"]
+
+
+def control() -> None:
+    """Under AVX2 the peer's BLAS is held to it too, but not the peer's own code."""
+    avx2 = dict(VALITER_SIMD="avx2", OPENBLAS_CORETYPE="Haswell", MKL_ENABLE_INSTRUCTIONS="AVX2")
+    for algorithm, env, variables in product(["sac", "td3"], CONTROL, [{}, avx2]):
+        own = [apart(cores, "our_control", algorithm, env, **variables) for cores in (1, 2)]
+        rival = max(
+            (apart(cores, "their_control", algorithm, env, blas, **variables), blas, cores)
+            for blas, cores in product(["mkl", "openblas"], (1, 2))
+        )
+        print(
+            f"{algorithm} on {env}{', AVX2' if variables else ''}:",
+            f"{own[0]:,.0f} and {own[1]:,.0f} steps/s on 1 and 2 cores;",
+            "RLtools {:,.0f} with {} on {};".format(*rival),
+            f"{max(own) / rival[0]:.2f}x",
+        )
 
 
 def blank(observations: int, actions: int, continuous: bool) -> Any:
@@ -279,9 +317,9 @@ def returns(only: str = "") -> None:
 
 def main(parts: list[str]) -> None:
     jobs: dict[str, Any] = {name: partial(speed, name) for name in WORKLOADS}
-    jobs.update({job.__name__: job for job in [shapes, threads, latency, startup, returns]})
+    jobs.update({job.__name__: job for job in [control, shapes, threads, latency, startup, returns]})
     jobs.update({env: partial(returns, env) for _, env, _ in RETURNS})
-    for part in parts or ["speed", "shapes", "threads", "latency", "startup"]:
+    for part in parts or ["speed", "control", "shapes", "threads", "latency", "startup"]:
         for name in WORKLOADS if part == "speed" else [part]:
             jobs[name]()
 

@@ -240,3 +240,32 @@ def rltools(algorithm: str, settings: dict[str, Any], blas: str) -> Peer:
             run.step()
 
     return advance, lambda batch: np.array([run.action(row.copy())[0] > 0 for row in batch], int)
+
+
+def rltools_control(algorithm: str, env: str, settings: dict[str, Any], blas: str) -> Any:
+    """RLtools' SAC or TD3 on a Gymnasium environment, as a function that takes one step."""
+    if blas != "mkl":
+        os.environ["RL_TOOLS_DISABLE_MKL"] = "1"
+    import gymnasium
+    import rltools
+
+    def make() -> Any:
+        scaled = gymnasium.wrappers.RescaleAction(gymnasium.make(env), *np.float32([-1, 1]))
+        scaled.reset(seed=0)
+        return scaled
+
+    width, rows = settings["net_arch"][0], settings["batch_size"]
+    sizes = {f"{part}_HIDDEN_DIM": width for part in ("ACTOR", "CRITIC")}
+    sizes |= {f"{part}_BATCH_SIZE": rows for part in ("ACTOR", "CRITIC")}
+    module = getattr(rltools, algorithm.upper())(
+        make,
+        interface_name=f"valiter_{algorithm}_{width}_{blas}",
+        enable_evaluation=False,
+        STEP_LIMIT=settings["buffer_size"],
+        N_WARMUP_STEPS=rows,
+        **sizes,
+    )
+    step = module.State(0).step
+    for _ in range(rows + 20):
+        step()
+    return step
