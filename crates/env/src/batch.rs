@@ -19,14 +19,14 @@ pub fn copy(from: &[f32], to: &mut [f32]) {
 
 /// Observations side by side, each with its action mask where the environment has masks.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Rows {
+pub struct Observations {
     observations: Vec<f32>,
     masks: Vec<bool>,
     width: usize,
     mask_width: usize,
 }
 
-impl Rows {
+impl Observations {
     /// Room for `count` observations of the environment `spec`.
     pub fn new(spec: &Spec, count: usize) -> Self {
         let (width, mask_width) = (spec.observations.width(), spec.mask_width());
@@ -106,9 +106,9 @@ pub(crate) fn read(
 /// What the last step of each copy came to.
 pub struct Transitions {
     /// The observations to act on next.
-    pub current: Rows,
+    pub current: Observations,
     /// Where the step really led, even if a reset followed.
-    pub successors: Rows,
+    pub successors: Observations,
     /// The rewards and endings.
     pub steps: Vec<Step>,
     /// Which copies only began an episode, and ignored their action. Such a step is no experience.
@@ -121,7 +121,7 @@ impl Transitions {
     /// Room for the steps of `vector`.
     pub fn new(vector: &dyn VectorEnvironment, recent: Recent) -> Self {
         let copies = vector.copies();
-        let current = Rows::new(vector.spec(), copies);
+        let current = Observations::new(vector.spec(), copies);
         let (steps, resets) = (vec![Step::default(); copies], vec![false; copies]);
         Self { successors: current.clone(), current, steps, resets, recent }
     }
@@ -137,13 +137,13 @@ pub trait VectorEnvironment: Send {
 
     /// Writes the first observations of new episodes. A vector that was not made with its random
     /// streams derives them from the `seed`, which the first call always has.
-    fn reset(&mut self, seed: Option<u64>, current: &mut Rows) -> Result<()>;
+    fn reset(&mut self, seed: Option<u64>, current: &mut Observations) -> Result<()>;
 
     /// Steps every copy, each with its flat row of `actions`. `last` comes as the last call left it.
     fn step(&mut self, actions: &[f32], last: &mut Transitions) -> Result<()>;
 
     /// Saves or restores every copy. Returns false if restoring had to start new episodes.
-    fn persist(&mut self, archive: &mut Archive<'_>, current: &mut Rows) -> Result<bool>;
+    fn persist(&mut self, archive: &mut Archive<'_>, current: &mut Observations) -> Result<bool>;
 
     /// The episodes finished since the last call.
     fn take_tally(&mut self) -> Tally;
@@ -215,13 +215,13 @@ impl Batch {
 
     /// The observations to act on.
     #[inline]
-    pub fn current(&self) -> &Rows {
+    pub fn current(&self) -> &Observations {
         &self.last.current
     }
 
     /// Where the last step really led, even if a reset followed.
     #[inline]
-    pub fn successors(&self) -> &Rows {
+    pub fn successors(&self) -> &Observations {
         &self.last.successors
     }
 

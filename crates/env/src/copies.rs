@@ -6,8 +6,8 @@ use valiter_parallel::{map, threads};
 
 use crate::batch::read;
 use crate::{
-    Action, Archive, Environment, Episodes, Error, Random, Result, Rows, Space, Spec, Tally,
-    Transitions, VectorEnvironment,
+    Action, Archive, Environment, Episodes, Error, Observations, Random, Result, Space, Spec,
+    Tally, Transitions, VectorEnvironment,
 };
 
 /// The stepping for which a thread is worth asking, given that its rows must then change caches.
@@ -95,7 +95,7 @@ impl VectorEnvironment for Copies {
     }
 
     /// Each copy keeps to its own stream.
-    fn reset(&mut self, _: Option<u64>, current: &mut Rows) -> Result<()> {
+    fn reset(&mut self, _: Option<u64>, current: &mut Observations) -> Result<()> {
         for (index, copy) in self.copies.iter_mut().enumerate() {
             if copy.length() > 0 {
                 copy.restart()?;
@@ -133,7 +133,7 @@ impl VectorEnvironment for Copies {
         Ok(())
     }
 
-    fn persist(&mut self, archive: &mut Archive<'_>, current: &mut Rows) -> Result<bool> {
+    fn persist(&mut self, archive: &mut Archive<'_>, current: &mut Observations) -> Result<bool> {
         let mut kept = true;
         for (index, copy) in self.copies.iter_mut().enumerate() {
             kept &= copy.persist(archive)?;

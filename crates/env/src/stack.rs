@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Archive, Result, Rows, Space, Spec, Tally, Transitions, VectorEnvironment};
+use crate::{Archive, Observations, Result, Space, Spec, Tally, Transitions, VectorEnvironment};
 
 /// What a stacked observation is made of. Its flat row holds those of the frames, oldest first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -88,12 +88,12 @@ impl Stacked {
         Self { spec: vector.spec().clone().stacking(count), vector, frames }
     }
 
-    fn push(frames: &Rows, stacks: &mut Rows, copy: usize, first: bool) {
+    fn push(frames: &Observations, stacks: &mut Observations, copy: usize, first: bool) {
         push_frame(stacks.row_mut(copy).0, frames.observation(copy), first);
         Self::take_mask(frames, stacks, copy);
     }
 
-    fn take_mask(frames: &Rows, stacks: &mut Rows, copy: usize) {
+    fn take_mask(frames: &Observations, stacks: &mut Observations, copy: usize) {
         stacks.row_mut(copy).1.copy_from_slice(frames.mask(copy).unwrap_or_default());
     }
 }
@@ -107,7 +107,7 @@ impl VectorEnvironment for Stacked {
         self.vector.copies()
     }
 
-    fn reset(&mut self, seed: Option<u64>, current: &mut Rows) -> Result<()> {
+    fn reset(&mut self, seed: Option<u64>, current: &mut Observations) -> Result<()> {
         self.vector.reset(seed, &mut self.frames.current)?;
         (0..self.copies()).for_each(|copy| Self::push(&self.frames.current, current, copy, true));
         Ok(())
@@ -129,7 +129,7 @@ impl VectorEnvironment for Stacked {
         Ok(())
     }
 
-    fn persist(&mut self, archive: &mut Archive<'_>, current: &mut Rows) -> Result<bool> {
+    fn persist(&mut self, archive: &mut Archive<'_>, current: &mut Observations) -> Result<bool> {
         current.persist(archive);
         let kept = self.vector.persist(archive, &mut self.frames.current)?;
         for copy in (0..self.copies()).filter(|_| archive.is_restoring()) {

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 /// What a learner has learned. Observations and actions are flat rows of their spaces, and a mask
 /// says which actions are legal. Methods take `&mut self` only for room to compute in.
-pub trait Policy: Send + Sync {
+pub trait LearnedPolicy: Send + Sync {
     /// Chooses an action: the best, or with `random` a draw from the policy that explores.
     fn act(
         &mut self,

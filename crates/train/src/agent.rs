@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use valiter_env::{Entry, Key, Random, Space, Spec, Stream, push_frame};
-use valiter_learn::Policy;
+use valiter_learn::LearnedPolicy;
 
 use super::{folder, policy_file};
 use crate::{Error, Result};
@@ -15,7 +15,7 @@ use crate::{Error, Result};
 pub struct Agent {
     algorithm: String,
     spec: Spec,
-    policy: Box<dyn Policy>,
+    policy: Box<dyn LearnedPolicy>,
     entries: Vec<Entry>,
     /// The mask in force.
     mask: Vec<bool>,
@@ -30,7 +30,7 @@ pub struct Agent {
 
 impl Agent {
     /// The agent for a `policy` that `algorithm` learned on `spec`.
-    pub fn new(algorithm: &str, spec: Spec, policy: Box<dyn Policy>) -> Self {
+    pub fn new(algorithm: &str, spec: Spec, policy: Box<dyn LearnedPolicy>) -> Self {
         let choices = spec.actions.choices();
         let mut leaves = spec.frame().leaves().into_iter();
         let mask = leaves.find(|leaf| leaf.keys == [Key::Name("action_mask")]);
@@ -86,7 +86,7 @@ impl Agent {
     }
 
     /// The bare policy, which checks nothing, needs masks and speaks in rewards.
-    pub fn policy(&mut self) -> &mut dyn Policy {
+    pub fn policy(&mut self) -> &mut dyn LearnedPolicy {
         &mut *self.policy
     }
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use rand::Rng;
 use valiter_env::{
-    Action, Entry, Environment, Environments, Episodes, Random, Recent, Rows, Space, Spec, Stream,
-    Transitions, VectorEnvironment, push_frame,
+    Action, Entry, Environment, Environments, Episodes, Observations, Random, Recent, Space, Spec,
+    Stream, Transitions, VectorEnvironment, push_frame,
 };
 use valiter_learn::neural::Picture;
 
@@ -201,7 +201,7 @@ impl<'a, 'p> Player<'a, 'p> {
         environment.reseed();
         let random = self.stream.of(self.how.seed);
         let mut episodes = Episodes::new(environment, random, Some(self.limit.0))?;
-        let mut rows = Rows::new(&Spec { masked: false, ..spec.clone() }, 1);
+        let mut rows = Observations::new(&Spec { masked: false, ..spec.clone() }, 1);
         let (mut mask, mut action) =
             (vec![false; spec.mask_width()], vec![0.0; spec.actions.width()]);
         let discrete = matches!(spec.actions, Space::Discrete { .. });

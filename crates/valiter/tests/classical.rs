@@ -9,7 +9,7 @@ use valiter::mdp::Simulator;
 use valiter::train::{Config, Problem};
 use valiter_learn::Learner;
 use valiter_learn::classical::{
-    Estimate, Estimator, Linear, Matrix, Numbered, Plan, Prediction, SparseRows,
+    Approximator, Estimate, Linear, Matrix, Numbered, Plan, Prediction, SparseRows,
 };
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });

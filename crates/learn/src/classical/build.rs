@@ -2,15 +2,15 @@
 
 use valiter_env::{Environment, Episodes, Spec, Stream};
 
-use super::credit::{Reach, Visits};
+use super::credit::{CreditSpan, Visits};
+use super::divergence::DivergenceCheck;
 use super::double::Double;
 use super::features::with_encoder;
-use super::learner::{Ahead, Choice, Classical};
+use super::learner::{Bootstrap, Classical, NextAction};
 use super::network::Neural;
 use super::traces::Traces;
-use super::watch::Watch;
 use super::window::Window;
-use super::{Encoder, Estimator, Features, Linear, Prediction, Representation, Table, Trace};
+use super::{Approximator, FeatureMap, Features, Linear, Prediction, Representation, Table, Trace};
 use crate::{Algorithm, Error, Learner, Result, Settings};
 
 /// Without a time limit, Monte Carlo gives up on an episode at this many steps or bytes.
@@ -24,7 +24,7 @@ const SHORT_RUN: u64 = 2000;
 pub struct Plan {
     settings: Settings,
     spec: Spec,
-    ahead: Ahead,
+    ahead: Bootstrap,
     monte_carlo: bool,
     prediction: Option<Prediction>,
     representation: Representation,
@@ -42,10 +42,10 @@ impl Plan {
     ) -> Result<Self> {
         let actions = super::action_count(spec)?;
         let (ahead, columns) = match algorithm {
-            _ if prediction.is_some() => (Ahead::State, 1),
-            Algorithm::Sarsa => (Ahead::Taken, actions),
-            Algorithm::ExpectedSarsa | Algorithm::McControl => (Ahead::Mean, actions),
-            Algorithm::QLearning => (Ahead::Best, actions),
+            _ if prediction.is_some() => (Bootstrap::State, 1),
+            Algorithm::Sarsa => (Bootstrap::Taken, actions),
+            Algorithm::ExpectedSarsa | Algorithm::McControl => (Bootstrap::Mean, actions),
+            Algorithm::QLearning => (Bootstrap::Best, actions),
             _ => return Err(Error::Input(format!("{} is no control method", algorithm.name()))),
         };
         let representation = Representation::new(settings, spec, columns)?;
@@ -142,7 +142,7 @@ impl Plan {
         self.with(environment, |plan| Ok(table(&plan.spec, states, plan.first_row().1)))
     }
 
-    fn start_linear<F: Encoder + 'static>(
+    fn start_linear<F: FeatureMap + 'static>(
         self,
         environment: impl Environment + 'static,
         encoder: F,
@@ -156,7 +156,7 @@ impl Plan {
         })
     }
 
-    fn with<V: Estimator + 'static>(
+    fn with<V: Approximator + 'static>(
         self,
         environment: impl Environment + 'static,
         mut make: impl FnMut(&Self) -> Result<V>,
@@ -170,7 +170,7 @@ impl Plan {
         self.assemble(environment, values)
     }
 
-    fn assemble<V: Estimator + 'static>(
+    fn assemble<V: Approximator + 'static>(
         self,
         environment: impl Environment + 'static,
         values: V,
@@ -183,14 +183,18 @@ impl Plan {
         let room = episodes.limit().unwrap_or(longest).min(longest).min(settings.steps) as usize;
         let reach = if self.monte_carlo || settings.n_steps > 1 {
             let n = if self.monte_carlo { usize::MAX } else { settings.n_steps };
-            Reach::Window(Window::new(n, settings.gamma, width, room))
+            CreditSpan::Window(Window::new(n, settings.gamma, width, room))
         } else if settings.trace_decay > 0.0 {
             let binary = self.is_tabular() || settings.features.is("tiles");
             let replacing =
                 settings.trace == Trace::Replacing || settings.trace == Trace::Auto && binary;
-            Reach::Traces(Traces::new(weights, settings.gamma * settings.trace_decay, replacing))
+            CreditSpan::Traces(Traces::new(
+                weights,
+                settings.gamma * settings.trace_decay,
+                replacing,
+            ))
         } else {
-            Reach::OneStep
+            CreditSpan::OneStep
         };
         // An episode as long as the whole run teaches nothing, though a very short run may have one.
         let most = if episodes.limit().is_some() { LIMITED_EPISODE * longest } else { longest };
@@ -208,9 +212,11 @@ impl Plan {
                 _ => 1.0,
             },
             random: Stream::Exploration.of(settings.seed),
-            watch: Watch::new(initial.fold(0.0, |largest, value| value.abs().max(largest))),
+            watch: DivergenceCheck::new(
+                initial.fold(0.0, |largest, value| value.abs().max(largest)),
+            ),
             sites: [values.site(), values.site()],
-            choice: Choice::default(),
+            choice: NextAction::default(),
             steps: 0,
             ahead: self.ahead,
             prediction: self.prediction,

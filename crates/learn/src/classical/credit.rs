@@ -2,12 +2,12 @@
 
 use valiter_env::Archive;
 
-use super::Estimator;
+use super::Approximator;
 use super::traces::Traces;
 use super::window::Window;
 
 /// How far back a reward reaches.
-pub enum Reach {
+pub enum CreditSpan {
     /// To the step that earned it.
     OneStep,
     /// To the last n steps, or the whole episode.
@@ -16,7 +16,7 @@ pub enum Reach {
     Traces(Traces),
 }
 
-impl Reach {
+impl CreditSpan {
     /// Forgets the episode.
     pub fn clear(&mut self) {
         match self {
@@ -59,7 +59,7 @@ pub struct Lesson {
 impl Visits {
     /// Applies a lesson at step `time`, which counts from 1, and returns the estimate's error.
     #[inline]
-    pub fn teach<V: Estimator>(
+    pub fn teach<V: Approximator>(
         &mut self,
         values: &mut V,
         site: &V::Site,

@@ -4,7 +4,7 @@
 use rand::RngExt;
 use valiter_env::{Archive, Environment, Random};
 
-use super::{Estimate, Estimator};
+use super::{Approximator, Estimate};
 use crate::{Result, Stored};
 
 /// Two estimators that act as their mean.
@@ -16,7 +16,7 @@ pub struct Double<V> {
     mean: Vec<f64>,
 }
 
-impl<V: Estimator> Double<V> {
+impl<V: Approximator> Double<V> {
     /// A pair of estimators over the same features, with rows of up to `columns`.
     pub fn new(twins: [V; 2], columns: usize, random: Random) -> Self {
         Self { twins, turn: false, random, mean: Vec::with_capacity(columns) }
@@ -27,7 +27,7 @@ impl<V: Estimator> Double<V> {
     }
 }
 
-impl<V: Estimator> Estimator for Double<V> {
+impl<V: Approximator> Approximator for Double<V> {
     type Site = V::Site;
 
     fn site(&self) -> V::Site {

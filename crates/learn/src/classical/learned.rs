@@ -7,21 +7,21 @@ use valiter_env::{Legal, Random, Space};
 use valiter_nn::Network;
 
 use super::{Features, Given, storage};
-use crate::neural::{Encoder, NeuralPolicy, Reading, Values};
-use crate::{Policy, Stored, greedy};
+use crate::neural::{Encoder, NeuralPolicy, ValueOutputs, Values};
+use crate::{LearnedPolicy, Stored, greedy};
 
 /// Learned weights, apart from their learner.
 #[derive(Clone, Debug)]
 pub enum Estimate {
     /// Weights that give estimates without a network.
-    Weights(Layout, Vec<f64>),
+    Weights(WeightLayout, Vec<f64>),
     /// A network and what prepares its input.
     Network(Encoder, Box<Network>),
 }
 
 /// What a list of weights stands for.
 #[derive(Clone, Debug)]
-pub enum Layout {
+pub enum WeightLayout {
     /// Each column of each state.
     Table,
     /// Each of these state-action pairs.
@@ -45,14 +45,14 @@ impl Estimate {
         observations: &Space,
         columns: usize,
         epsilon: f64,
-    ) -> Box<dyn Policy> {
+    ) -> Box<dyn LearnedPolicy> {
         match self {
             Self::Weights(layout, weights) => {
                 let (space, row) = (observations.clone(), vec![0.0; columns]);
                 Box::new(Greedy { layout, weights, space, epsilon, row })
             }
             Self::Network(encoder, network) => {
-                let values = Some(Values::new(*network, Reading::Actions, 1.0));
+                let values = Some(Values::new(*network, ValueOutputs::Actions, 1.0));
                 Box::new(NeuralPolicy { encoder, actor: None, values, epsilon })
             }
         }
@@ -61,7 +61,7 @@ impl Estimate {
 
 /// The ε-greedy policy of a table or of linear weights.
 struct Greedy {
-    layout: Layout,
+    layout: WeightLayout,
     weights: Vec<f64>,
     space: Space,
     epsilon: f64,
@@ -76,7 +76,7 @@ impl Greedy {
         observation: &[f32],
         mask: Option<&'a [bool]>,
     ) -> Option<(&'a [u32], &'a [f64], impl Iterator<Item = usize> + Clone + use<'a>)> {
-        let Layout::Pairs(legal) = &self.layout else { return None };
+        let WeightLayout::Pairs(legal) = &self.layout else { return None };
         let state = self.space.index(observation);
         let actions = legal.of(state);
         let allowed = move |&at: &usize| mask.is_none_or(|mask| mask[actions[at] as usize]);
@@ -89,16 +89,16 @@ impl Greedy {
         let Self { layout, weights, space, row, .. } = self;
         let columns = row.len();
         match layout {
-            Layout::Table => {
+            WeightLayout::Table => {
                 row.copy_from_slice(&weights[space.index(observation) * columns..][..columns]);
             }
-            Layout::Pairs(legal) => {
+            WeightLayout::Pairs(legal) => {
                 row.fill(f64::NEG_INFINITY);
                 for pair in legal.pairs(space.index(observation)) {
                     row[legal.actions()[pair] as usize] = weights[pair];
                 }
             }
-            Layout::Linear(features) => {
+            WeightLayout::Linear(features) => {
                 row.fill(0.0);
                 features.visit(observation, |feature, value| {
                     let terms = row.iter_mut().zip(&weights[feature * columns..]);
@@ -110,7 +110,7 @@ impl Greedy {
     }
 }
 
-impl Policy for Greedy {
+impl LearnedPolicy for Greedy {
     fn act(
         &mut self,
         observation: &[f32],
@@ -162,14 +162,14 @@ pub struct Evaluated {
     /// What it does.
     pub given: Given,
     /// Its values, as a policy with one action.
-    pub values: Box<dyn Policy>,
+    pub values: Box<dyn LearnedPolicy>,
 }
 
 fn listed(mask: Option<&[bool]>) -> Option<Vec<u32>> {
     mask.map(|mask| greedy::legal(mask.len(), Some(mask)).map(|action| action as u32).collect())
 }
 
-impl Policy for Evaluated {
+impl LearnedPolicy for Evaluated {
     fn act(
         &mut self,
         observation: &[f32],

@@ -1,24 +1,24 @@
 //! The one loop of the classical learners (Sutton and Barto, 2018, chapters 5 to 7, 9, 10 and 12).
 //!
-//! Each step moves estimates towards R + γ × what lies [`Ahead`]. The algorithms differ only in that,
-//! and in how far back the step's credit [`Reach`]es.
+//! Each step moves estimates towards R + γ × what lies [`Bootstrap`]. The algorithms differ only in that,
+//! and in how far back the step's credit [`CreditSpan`]es.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use valiter_env::{Action, Archive, Environment, Episodes, Random, Recent, Space, Status, Tally};
 use valiter_parallel::vectorized;
 
-use super::credit::{Lesson, Reach, Visits};
+use super::credit::{CreditSpan, Lesson, Visits};
+use super::divergence::DivergenceCheck;
 use super::learned::Evaluated;
 use super::row::larger;
-use super::watch::Watch;
-use super::window::Record;
-use super::{Estimator, Prediction, Tuning, storage};
-use crate::{Error, Figures, Learner, Policy, Result, Settings, Stored, rules};
+use super::window::PendingStep;
+use super::{Approximator, Prediction, Tuning, storage};
+use crate::{Error, Figures, LearnedPolicy, Learner, Result, Settings, Stored, rules};
 
 /// The estimate of what follows a step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ahead {
+pub enum Bootstrap {
     /// v(S'): TD.
     State,
     /// q(S', A') for the action that is then really taken: SARSA.
@@ -31,7 +31,7 @@ pub enum Ahead {
 
 /// The action that has been chosen and not yet taken.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Choice {
+pub struct NextAction {
     action: usize,
     /// The column whose estimate it will teach.
     column: usize,
@@ -41,19 +41,19 @@ pub struct Choice {
 
 /// The step size and ε, which change only between blocks of steps.
 #[derive(Clone, Copy)]
-struct Pace {
+struct Rates {
     rate: f64,
     epsilon: f64,
 }
 
 /// A classical learner with estimates `V` at work on an environment `E`.
-pub struct Classical<E, V: Estimator> {
+pub struct Classical<E, V: Approximator> {
     pub(super) settings: Settings,
     pub(super) episodes: Episodes<E>,
     pub(super) recent: Recent,
     pub(super) values: V,
-    pub(super) ahead: Ahead,
-    pub(super) reach: Reach,
+    pub(super) ahead: Bootstrap,
+    pub(super) reach: CreditSpan,
     pub(super) visits: Visits,
     pub(super) prediction: Option<Prediction>,
     /// Monte Carlo's longest episode.
@@ -61,23 +61,23 @@ pub struct Classical<E, V: Estimator> {
     /// What the step size is multiplied by, for features whose vectors are long.
     pub(super) rate_scale: f64,
     pub(super) random: Random,
-    pub(super) watch: Watch,
+    pub(super) watch: DivergenceCheck,
     /// The present observation and the next.
     pub(super) sites: [V::Site; 2],
-    pub(super) choice: Choice,
+    pub(super) choice: NextAction,
     pub(super) steps: u64,
 }
 
-impl<E: Environment, V: Estimator> Classical<E, V> {
+impl<E: Environment, V: Approximator> Classical<E, V> {
     /// The steps in a block. Blocks start at multiples of it, so where a run pauses changes nothing.
     fn stride(&self) -> u64 {
         (self.settings.steps / 4096).clamp(1, 4096)
     }
 
-    fn pace(&self) -> Pace {
+    fn pace(&self) -> Rates {
         let start = self.steps - self.steps % self.stride();
         let rate = self.settings.learning_rate_at(start) * self.rate_scale;
-        Pace { rate, epsilon: self.settings.epsilon_at(start) }
+        Rates { rate, epsilon: self.settings.epsilon_at(start) }
     }
 
     /// Chooses the first action of a fresh episode.
@@ -91,21 +91,21 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
 
     /// Chooses an action for the present observation, which is at `site`, and estimates it.
     #[inline(always)]
-    fn choose(&mut self, site: &V::Site, epsilon: f64, plain: bool) -> Result<(Choice, f64)> {
+    fn choose(&mut self, site: &V::Site, epsilon: f64, plain: bool) -> Result<(NextAction, f64)> {
         let environment = self.episodes.environment();
         if !plain && let Some(prediction) = &self.prediction {
             let (action, ratio) = prediction.draw(environment, &mut self.random)?;
-            return Ok((Choice { action, column: 0, ratio }, 0.0));
+            return Ok((NextAction { action, column: 0, ratio }, 0.0));
         }
         let legal = self.values.legal(environment);
         let (column, value) = self.values.choose(site, legal, epsilon, &mut self.random);
-        Ok((Choice { action: self.values.action(site, column), column, ratio: 1.0 }, value))
+        Ok((NextAction { action: self.values.action(site, column), column, ratio: 1.0 }, value))
     }
 
     /// Takes steps up to step `end`. `plain` promises one-step control with no count of visits, so
     /// that a call with constant arguments compiles to a loop with nothing else in it.
     #[inline(always)]
-    fn run(&mut self, end: u64, pause: &AtomicBool, rule: Ahead, plain: bool) -> Result<()> {
+    fn run(&mut self, end: u64, pause: &AtomicBool, rule: Bootstrap, plain: bool) -> Result<()> {
         // Out of `self`, the sites can stay in registers.
         let [mut site, mut next] = std::mem::take(&mut self.sites);
         let outcome = self.run_from([&mut site, &mut next], end, pause, rule, plain);
@@ -119,10 +119,10 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
         [site, next]: [&mut V::Site; 2],
         end: u64,
         pause: &AtomicBool,
-        rule: Ahead,
+        rule: Bootstrap,
         plain: bool,
     ) -> Result<()> {
-        let (Pace { rate, epsilon }, gamma) = (self.pace(), self.settings.gamma);
+        let (Rates { rate, epsilon }, gamma) = (self.pace(), self.settings.gamma);
         let (mut choice, mut watch) = (self.choice, self.watch);
         while self.steps < end && !pause.load(Ordering::Relaxed) {
             let truth = if plain { None } else { self.prepare() };
@@ -135,13 +135,13 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
                 self.values.locate_in(environment, next);
                 let legal = self.values.legal(environment);
                 ahead = match rule {
-                    Ahead::State => self.values.value(next, 0),
-                    Ahead::Best => self.values.best(next, legal),
-                    Ahead::Mean => {
+                    Bootstrap::State => self.values.value(next, 0),
+                    Bootstrap::Best => self.values.best(next, legal),
+                    Bootstrap::Mean => {
                         let (best, mean) = self.values.best_and_mean(next, legal);
                         best + epsilon * (mean - best)
                     }
-                    Ahead::Taken => taken.insert(self.choose(next, epsilon, plain)?).1,
+                    Bootstrap::Taken => taken.insert(self.choose(next, epsilon, plain)?).1,
                 };
             }
             let over = step.status.is_over();
@@ -174,7 +174,7 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
     #[inline(always)]
     fn prepare(&mut self) -> Option<f64> {
         let environment = self.episodes.environment();
-        if let Reach::Window(window) = &mut self.reach {
+        if let CreditSpan::Window(window) = &mut self.reach {
             window.open(environment.observation());
         }
         Some(self.prediction.as_ref()?.truth.as_ref()?[environment.state()])
@@ -185,7 +185,7 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
     fn credit(
         &mut self,
         site: &mut V::Site,
-        Choice { column, ratio, .. }: Choice,
+        NextAction { column, ratio, .. }: NextAction,
         (reward, ahead): (f64, f64),
         over: bool,
         rate: f64,
@@ -193,21 +193,21 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
         let Self { values, visits, steps, .. } = self;
         let target = rules::target(reward, self.settings.gamma, ahead);
         match &mut self.reach {
-            Reach::OneStep => {
+            CreditSpan::OneStep => {
                 let lesson = Lesson { column, target, weight: ratio };
                 Ok(visits.teach(values, site, lesson, rate, *steps).abs())
             }
-            Reach::Traces(traces) => {
+            CreditSpan::Traces(traces) => {
                 let error = target - values.value(site, column);
                 traces.visit(values, site, column);
                 traces.credit(values, rate * error, ratio, over);
                 Ok(error.abs())
             }
-            Reach::Window(window) => {
+            CreditSpan::Window(window) => {
                 let (mut errors, mut count) = (0.0, 0.0);
-                let record = Record { column: column as u64, reward, ratio };
+                let record = PendingStep { column: column as u64, reward, ratio };
                 window.close(record, self.settings.gamma * ahead, over, |observation, record| {
-                    let Record { column, reward: target, ratio: weight } = record;
+                    let PendingStep { column, reward: target, ratio: weight } = record;
                     values.locate(observation, site);
                     let lesson = Lesson { column: column as usize, target, weight };
                     errors += visits.teach(values, site, lesson, rate, *steps).abs();
@@ -226,12 +226,12 @@ impl<E: Environment, V: Estimator> Classical<E, V> {
     #[inline(never)]
     fn run_block(&mut self, end: u64, pause: &AtomicBool) -> Result<()> {
         let control = self.prediction.is_none() && self.visits.weights.is_empty();
-        let plain = control && matches!(self.reach, Reach::OneStep);
+        let plain = control && matches!(self.reach, CreditSpan::OneStep);
         match self.ahead {
             rule if const { matches!(V::TUNING, Tuning::EachRule) } && plain => match rule {
-                Ahead::Best => self.run(end, pause, Ahead::Best, true),
-                Ahead::Taken => self.run(end, pause, Ahead::Taken, true),
-                _ => self.run(end, pause, Ahead::Mean, true),
+                Bootstrap::Best => self.run(end, pause, Bootstrap::Best, true),
+                Bootstrap::Taken => self.run(end, pause, Bootstrap::Taken, true),
+                _ => self.run(end, pause, Bootstrap::Mean, true),
             },
             rule if const { matches!(V::TUNING, Tuning::EachProcessor) } && plain => vectorized(
                 #[inline(always)]
@@ -254,7 +254,7 @@ pub fn endless(name: &str, steps: Option<u64>) -> Error {
     ))
 }
 
-impl<E: Environment, V: Estimator> Learner for Classical<E, V> {
+impl<E: Environment, V: Approximator> Learner for Classical<E, V> {
     fn advance(&mut self, until: u64, pause: &AtomicBool) -> Result<bool> {
         let stride = self.stride();
         while self.steps < until {
@@ -302,7 +302,7 @@ impl<E: Environment, V: Estimator> Learner for Classical<E, V> {
         self.begin()
     }
 
-    fn policy(&self) -> Box<dyn Policy> {
+    fn policy(&self) -> Box<dyn LearnedPolicy> {
         let (spec, estimate) = (self.episodes.environment().spec(), self.values.estimate());
         let Some(prediction) = &self.prediction else {
             let epsilon = self.settings.epsilon_at(self.steps);
@@ -313,7 +313,7 @@ impl<E: Environment, V: Estimator> Learner for Classical<E, V> {
     }
 
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<bool> {
-        let Choice { action, column, ratio } = &mut self.choice;
+        let NextAction { action, column, ratio } = &mut self.choice;
         [action, column].into_iter().for_each(|index| archive.value(index));
         archive.value(ratio);
         archive.value(&mut self.steps);

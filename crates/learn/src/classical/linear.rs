@@ -3,9 +3,9 @@
 use bytemuck::{Pod, Zeroable};
 use valiter_env::{Archive, Random};
 
-use super::features::Encoder;
+use super::features::FeatureMap;
 use super::row::larger;
-use super::{Estimate, Estimator, Layout, Tuning, row};
+use super::{Approximator, Estimate, Tuning, WeightLayout, row};
 use crate::{Result, Stored, greedy};
 
 /// Columns are read and written this many at a time. A write to a single one would stall the wider
@@ -19,7 +19,7 @@ const UNITS: [Lanes; LANES] =
 /// Aligned, so that no vector straddles two cache lines.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C, align(32))]
-struct Block(Lanes);
+struct WeightBlock(Lanes);
 
 /// Linear estimates.
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub struct Linear<F> {
     features: usize,
     columns: usize,
     /// For each block of columns, the weights of each feature.
-    weights: Vec<Block>,
+    weights: Vec<WeightBlock>,
     /// −∞ in the lanes beyond the last column, and 0 in the others.
     unused: Lanes,
     /// For each column, the same with −∞ in its own lane too.
@@ -38,11 +38,12 @@ pub struct Linear<F> {
     leader: usize,
 }
 
-impl<F: Encoder> Linear<F> {
+impl<F: FeatureMap> Linear<F> {
     /// `columns` estimates, in each of which a feature's weight starts as `initial(feature)`.
     pub fn new(encoder: F, columns: usize, initial: impl Fn(usize) -> f64) -> Self {
         let (blocks, count) = (columns.div_ceil(LANES), encoder.count());
-        let weights = (0..blocks * count).map(|at| Block([initial(at % count); LANES])).collect();
+        let weights =
+            (0..blocks * count).map(|at| WeightBlock([initial(at % count); LANES])).collect();
         let all_but = |left_out: usize| {
             let counts = |lane| lane < columns && lane != left_out;
             std::array::from_fn(|lane| if counts(lane) { 0.0 } else { f64::NEG_INFINITY })
@@ -70,7 +71,7 @@ impl<F: Encoder> Linear<F> {
     }
 }
 
-impl<F: Encoder> Estimator for Linear<F> {
+impl<F: FeatureMap> Approximator for Linear<F> {
     type Site = F::Code;
     const TUNING: Tuning = Tuning::EachProcessor;
 
@@ -168,7 +169,7 @@ impl<F: Encoder> Estimator for Linear<F> {
                 [self.place(at / self.columns, at % self.columns)]
         };
         let weights = (0..self.features * self.columns).map(weight).collect();
-        Estimate::Weights(Layout::Linear(self.encoder.clone().into()), weights)
+        Estimate::Weights(WeightLayout::Linear(self.encoder.clone().into()), weights)
     }
 
     fn load(&mut self, stored: &Stored) -> Result<()> {

@@ -1,12 +1,13 @@
 //! Monte Carlo and temporal-difference learning, on tables, linear features or a network.
 //!
-//! The algorithms share one loop (`learner`) and one interface to their estimates ([`Estimator`]).
+//! The algorithms share one loop (`learner`) and one interface to their estimates ([`Approximator`]).
 //! A [`Plan`] checks the settings and puts a learner together.
 
+mod approximator;
 mod build;
 mod credit;
+mod divergence;
 mod double;
-mod estimator;
 mod features;
 mod given;
 mod learned;
@@ -20,16 +21,15 @@ mod row;
 pub(crate) mod storage;
 mod table;
 mod traces;
-mod watch;
 mod window;
 
 use valiter_env::{Space, Spec};
 
+pub use approximator::{Approximator, Tuning};
 pub use build::Plan;
-pub use estimator::{Estimator, Tuning};
-pub use features::{Encoder, Extent, Features, Fourier, Matrix, SparseRows, Tiles};
+pub use features::{Extent, FeatureMap, Features, Fourier, Matrix, SparseRows, Tiles};
 pub use given::{Given, Names, Numbered};
-pub use learned::{Estimate, Layout};
+pub use learned::{Estimate, WeightLayout};
 pub use learner::endless;
 pub use linear::Linear;
 pub use options::{Listed, Trace};

@@ -4,7 +4,7 @@ use valiter_env::{Archive, Random, Space};
 use valiter_nn::kernels::dot;
 use valiter_nn::{Initial, Network, Optimizer, OptimizerKind, Pass, Update};
 
-use super::{Estimate, Estimator};
+use super::{Approximator, Estimate};
 use crate::neural::{self, Encoder};
 use crate::{Result, Settings, Stored};
 
@@ -50,7 +50,7 @@ impl Neural {
     }
 }
 
-impl Estimator for Neural {
+impl Approximator for Neural {
     /// The network's input.
     type Site = Box<[f32]>;
 

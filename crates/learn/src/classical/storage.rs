@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use valiter_env::{Legal, Space};
 
-use super::learned::{Evaluated, Layout};
+use super::learned::{Evaluated, WeightLayout};
 use super::{Estimate, Extent, Features, Fourier, Given, Matrix, SparseRows, Tiles};
-use crate::{Error, Numbers, Policy, Result, Stored, Tensor};
+use crate::{Error, LearnedPolicy, Numbers, Result, Stored, Tensor};
 
 /// The kind of a stored table or linear policy. Its array `weights` has a row for each state or
 /// feature and a column for each action, or one entry for each legal pair.
@@ -30,29 +30,34 @@ enum Described {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Prediction {
+struct StoredPrediction {
     kind: String,
     values: serde_json::Value,
     /// The size of the array `policy`; a uniform policy has none.
     entries: Option<usize>,
 }
 
-pub fn store_weights(layout: &Layout, weights: &[f64], columns: usize, epsilon: f64) -> Stored {
+pub fn store_weights(
+    layout: &WeightLayout,
+    weights: &[f64],
+    columns: usize,
+    epsilon: f64,
+) -> Stored {
     let (mut tensors, mut shape) = (Vec::new(), vec![weights.len() / columns, columns]);
     let layout = match layout {
-        Layout::Table => Described::Table,
-        Layout::Pairs(pairs) => {
+        WeightLayout::Table => Described::Table,
+        WeightLayout::Pairs(pairs) => {
             (tensors, shape) = (store_pattern("weights", pairs), vec![weights.len()]);
             Described::Pairs { count: weights.len() }
         }
-        Layout::Linear(Features::Tiles(grids)) => {
+        WeightLayout::Linear(Features::Tiles(grids)) => {
             let extents = grids.extents().to_vec();
             Described::Tiles { tilings: grids.tilings(), tiles: grids.tiles(), extents }
         }
-        Layout::Linear(Features::Fourier(basis)) => {
+        WeightLayout::Linear(Features::Fourier(basis)) => {
             Described::Fourier { order: basis.order(), extents: basis.extents().to_vec() }
         }
-        Layout::Linear(Features::Matrix(matrix)) => {
+        WeightLayout::Linear(Features::Matrix(matrix)) => {
             tensors = store_rows("features", matrix.rows());
             Described::Matrix {
                 entries: matrix.rows().values().len(),
@@ -65,20 +70,24 @@ pub fn store_weights(layout: &Layout, weights: &[f64], columns: usize, epsilon: 
     Stored { kind: WEIGHTS.into(), description, tensors }
 }
 
-pub fn restore_weights(stored: &Stored, space: &Space, actions: &Space) -> Result<Box<dyn Policy>> {
+pub fn restore_weights(
+    stored: &Stored,
+    space: &Space,
+    actions: &Space,
+) -> Result<Box<dyn LearnedPolicy>> {
     let (Weights { epsilon, layout }, columns) = (stored.describe()?, columns(actions)?);
     let checked = |extents: Vec<Extent>| {
         (extents.len() == space.width()).then_some(extents).ok_or_else(misfit)
     };
     let linear = |features: std::result::Result<Features, String>| {
         let features = features.map_err(Error::Input)?;
-        Ok::<_, Error>((vec![features.count(), columns], Layout::Linear(features)))
+        Ok::<_, Error>((vec![features.count(), columns], WeightLayout::Linear(features)))
     };
     let (shape, layout) = match layout {
-        Described::Table => (vec![space.count().ok_or_else(misfit)?, columns], Layout::Table),
+        Described::Table => (vec![space.count().ok_or_else(misfit)?, columns], WeightLayout::Table),
         Described::Pairs { count } => {
             let pairs = restore_pattern(stored, "weights", space, count, columns)?;
-            (vec![count], Layout::Pairs(pairs.into()))
+            (vec![count], WeightLayout::Pairs(pairs.into()))
         }
         Described::Tiles { tilings, tiles, extents } => {
             linear(Tiles::new(tilings, tiles, checked(extents)?).map(Into::into))?
@@ -102,7 +111,7 @@ pub fn store_prediction(given: &Given, values: Stored) -> Stored {
         tensors.extend(store_rows("policy", rows));
         entries = Some(rows.values().len());
     }
-    let description = serde_json::json!(Prediction { kind, values, entries });
+    let description = serde_json::json!(StoredPrediction { kind, values, entries });
     Stored { kind: PREDICTION.into(), description, tensors }
 }
 
@@ -110,8 +119,8 @@ pub fn restore_prediction(
     stored: &Stored,
     space: &Space,
     actions: &Space,
-) -> Result<Box<dyn Policy>> {
-    let (Prediction { entries, .. }, actions) = (stored.describe()?, columns(actions)?);
+) -> Result<Box<dyn LearnedPolicy>> {
+    let (StoredPrediction { entries, .. }, actions) = (stored.describe()?, columns(actions)?);
     let given = match entries {
         None => Given::Uniform(actions),
         Some(entries) => {
@@ -125,7 +134,7 @@ pub fn restore_prediction(
 
 /// The estimates within a `stored` prediction.
 pub fn values_of(stored: &Stored) -> Result<Stored> {
-    let Prediction { kind, values, .. } = stored.describe()?;
+    let StoredPrediction { kind, values, .. } = stored.describe()?;
     Ok(Stored { kind, description: values, tensors: stored.tensors.clone() })
 }
 

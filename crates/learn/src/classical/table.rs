@@ -10,10 +10,10 @@ use rand::Rng;
 use valiter_env::{Archive, Environment, Legal, Random, Space, Spec};
 
 use super::row::{self, larger};
-use super::{Estimate, Estimator, Layout, Tuning};
+use super::{Approximator, Estimate, Tuning, WeightLayout};
 use crate::{Result, Stored, greedy};
 
-/// In [`Head::leaders`], marks a row in which more than two columns tie.
+/// In [`RowHeader::leaders`], marks a row in which more than two columns tie.
 const CROWD: u32 = u32::MAX;
 
 /// Estimates that share nothing between states.
@@ -21,7 +21,7 @@ const CROWD: u32 = u32::MAX;
 pub struct Table {
     space: Space,
     values: Vec<f64>,
-    heads: Vec<Head>,
+    heads: Vec<RowHeader>,
     /// The state of each value.
     owners: Vec<u32>,
     /// Set where rows hold only the legal actions.
@@ -33,7 +33,7 @@ pub struct Table {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Head {
+struct RowHeader {
     /// No column but the first leader is above this. In a tie it is huge, so that any change is scanned.
     rival: f64,
     /// The best column twice, or the two that tie, or the first of many and [`CROWD`].
@@ -69,7 +69,7 @@ impl Table {
     fn new(spec: &Spec, lengths: Vec<u32>, initial: f64) -> Self {
         let (mut heads, mut owners) = (valiter_memory::room(lengths.len()), Vec::new());
         for (state, length) in (0..).zip(lengths) {
-            heads.push(Head { first: owners.len() as u32, length, ..Head::default() });
+            heads.push(RowHeader { first: owners.len() as u32, length, ..RowHeader::default() });
             owners.extend(std::iter::repeat_n(state, length as usize));
         }
         let values = valiter_memory::collect(std::iter::repeat_n(initial, owners.len()));
@@ -102,7 +102,7 @@ impl Table {
     }
 }
 
-impl Head {
+impl RowHeader {
     #[inline(always)]
     fn row<'a>(&self, values: &'a [f64]) -> &'a [f64] {
         &values[self.first as usize..][..self.length as usize]
@@ -132,7 +132,7 @@ impl Head {
     }
 }
 
-impl Estimator for Table {
+impl Approximator for Table {
     type Site = usize;
     const TUNING: Tuning = Tuning::EachRule;
 
@@ -223,7 +223,7 @@ impl Estimator for Table {
     }
 
     fn estimate(&self) -> Estimate {
-        let layout = self.pairs.clone().map_or(Layout::Table, Layout::Pairs);
+        let layout = self.pairs.clone().map_or(WeightLayout::Table, WeightLayout::Pairs);
         Estimate::Weights(layout, self.values.clone())
     }
 

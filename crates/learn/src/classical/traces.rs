@@ -4,7 +4,7 @@
 
 use valiter_env::Archive;
 
-use super::Estimator;
+use super::Approximator;
 
 /// A trace is dropped once it has decayed to this fraction of the largest that has been added.
 const NEGLIGIBLE: f64 = 1e-5;
@@ -33,7 +33,7 @@ impl Traces {
 
     /// Makes one estimate eligible.
     #[inline]
-    pub fn visit<V: Estimator>(&mut self, values: &mut V, site: &V::Site, column: usize) {
+    pub fn visit<V: Approximator>(&mut self, values: &mut V, site: &V::Site, column: usize) {
         values.gradient(site, column, |weight, slope| {
             self.largest = self.largest.max(slope.abs());
             match self.traces.get_mut(self.places[weight] as usize) {
@@ -50,7 +50,7 @@ impl Traces {
     /// Scales the traces by the importance `ratio`, adds `amount` times each to its weight, and lets
     /// them decay, to nothing if the episode is `over`.
     #[inline]
-    pub fn credit(&mut self, values: &mut impl Estimator, amount: f64, ratio: f64, over: bool) {
+    pub fn credit(&mut self, values: &mut impl Approximator, amount: f64, ratio: f64, over: bool) {
         let (amount, decay) = (amount * ratio, if over { 0.0 } else { self.decay * ratio });
         let (floor, mut place) = (NEGLIGIBLE * self.largest, 0);
         while let Some(trace) = self.traces.get_mut(place) {

@@ -12,7 +12,7 @@ use crate::rules;
 /// One step that awaits its target.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Record {
+pub struct PendingStep {
     /// The estimate's column.
     pub column: u64,
     /// The reward, until it is replaced by the target.
@@ -28,7 +28,7 @@ pub struct Window {
     /// The numbers in an observation.
     width: usize,
     observations: Vec<f32>,
-    records: Vec<Record>,
+    records: Vec<PendingStep>,
     /// The records before this one are done with.
     oldest: usize,
 }
@@ -36,7 +36,7 @@ pub struct Window {
 impl Window {
     /// The bytes that each waiting step takes.
     pub fn bytes_each(width: usize) -> usize {
-        size_of::<Record>() + width * size_of::<f32>()
+        size_of::<PendingStep>() + width * size_of::<f32>()
     }
 
     /// A window for `n`-step targets, with memory ready for `room` steps.
@@ -63,18 +63,18 @@ impl Window {
     #[inline]
     pub fn close(
         &mut self,
-        record: Record,
+        record: PendingStep,
         ahead: f64,
         over: bool,
-        mut learn: impl FnMut(&[f32], Record),
+        mut learn: impl FnMut(&[f32], PendingStep),
     ) {
-        self.records.push(Record { reward: record.reward + ahead, ..record });
-        let earlier = |later: Record, step: &Record| Record {
+        self.records.push(PendingStep { reward: record.reward + ahead, ..record });
+        let earlier = |later: PendingStep, step: &PendingStep| PendingStep {
             column: step.column,
             reward: rules::target(step.reward, self.gamma, later.reward),
             ratio: step.ratio * later.ratio,
         };
-        let end = Record { column: 0, reward: 0.0, ratio: 1.0 };
+        let end = PendingStep { column: 0, reward: 0.0, ratio: 1.0 };
         let mut observations = self.observations[self.oldest * self.width..].chunks(self.width);
         let waiting = &mut self.records[self.oldest..];
         if over {
@@ -127,7 +127,7 @@ mod tests {
             for time in 0..7 {
                 window.open(&[time as f32]);
                 let step =
-                    Record { column: time as u64, reward: rewards[time], ratio: ratios[time] };
+                    PendingStep { column: time as u64, reward: rewards[time], ratio: ratios[time] };
                 window.close(step, 0.5 * estimate(time + 1), time == 6, |observation, step| {
                     learned.push((observation[0] as usize, step.column, step.reward, step.ratio));
                 });

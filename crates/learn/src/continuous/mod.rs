@@ -16,11 +16,11 @@ use valiter_nn::{Pass, Shape, Trainer};
 
 use crate::neural::{self, Encoder, load_matching, load_values};
 use crate::off_policy::{Experience, Minibatch, OffPolicy, UpdateRule};
-use crate::{Algorithm, Error, Figures, Policy, Result, Settings, Stored};
+use crate::{Algorithm, Error, Figures, LearnedPolicy, Result, Settings, Stored};
 use critics::Critics;
 use noise::Noise;
 pub use policy::SquashedPolicy;
-use policy::{Bounds, Description, Spread};
+use policy::{ActionNoise, Bounds, SquashedDescription};
 use sac::Sac;
 use td3::Td3;
 
@@ -32,7 +32,7 @@ pub type Continuous = OffPolicy<ActorCritics>;
 /// An actor and its two critics, at work under one of the two rules.
 pub struct ActorCritics {
     networks: Networks,
-    rule: Rule,
+    rule: SacOrTd3,
     bounds: Bounds,
     noise: Noise,
     acting: Pass,
@@ -40,7 +40,7 @@ pub struct ActorCritics {
     losses: [[f64; 2]; 2],
 }
 
-enum Rule {
+enum SacOrTd3 {
     Sac(Box<Sac>),
     Td3(Box<Td3>),
 }
@@ -107,8 +107,8 @@ impl Continuous {
         let actor = neural::network(settings, actor, 0.01, random);
         let critics = [(); 2].map(|()| neural::network(settings, critic.clone(), 1.0, random));
         let rule = match is_sac {
-            true => Rule::Sac(Sac::new(settings, width, random).into()),
-            false => Rule::Td3(Td3::new(settings, &actor, random).into()),
+            true => SacOrTd3::Sac(Sac::new(settings, width, random).into()),
+            false => SacOrTd3::Td3(Td3::new(settings, &actor, random).into()),
         };
         let rule = ActorCritics {
             rule,
@@ -128,10 +128,10 @@ impl Continuous {
 }
 
 impl ActorCritics {
-    fn spread(&self) -> Spread {
+    fn spread(&self) -> ActionNoise {
         match &self.rule {
-            Rule::Sac(sac) => Spread::Learned { temperature: sac.temperature().into() },
-            Rule::Td3(td3) => Spread::Fixed(td3.settings.noise_std as f32),
+            SacOrTd3::Sac(sac) => ActionNoise::Learned { temperature: sac.temperature().into() },
+            SacOrTd3::Td3(td3) => ActionNoise::Fixed(td3.settings.noise_std as f32),
         }
     }
 }
@@ -152,14 +152,14 @@ impl UpdateRule for ActorCritics {
         }
     }
 
-    fn confine(&self, actions: &mut [f32]) {
-        self.bounds.confine(actions);
+    fn to_environment(&self, actions: &mut [f32]) {
+        self.bounds.to_environment(actions);
     }
 
     fn update(&mut self, minibatch: Minibatch<'_>) -> Result<()> {
         let losses = match &mut self.rule {
-            Rule::Sac(sac) => sac.update(&mut self.networks, minibatch),
-            Rule::Td3(td3) => td3.update(&mut self.networks, minibatch),
+            SacOrTd3::Sac(sac) => sac.update(&mut self.networks, minibatch),
+            SacOrTd3::Td3(td3) => td3.update(&mut self.networks, minibatch),
         }?;
         self.networks.count += 1;
         for ([sum, count], loss) in self.losses.iter_mut().zip(losses).filter(|it| !it.1.is_nan()) {
@@ -175,7 +175,7 @@ impl UpdateRule for ActorCritics {
     fn report(&mut self, _: &Experience) -> Figures {
         let [critic, actor] = std::mem::take(&mut self.losses).map(|[sum, count]| sum / count);
         let mut figures = vec![("policy_loss", actor), ("value_loss", critic)];
-        if let Rule::Sac(sac) = &mut self.rule {
+        if let SacOrTd3::Sac(sac) = &mut self.rule {
             figures.extend(sac.report());
         }
         figures
@@ -186,17 +186,17 @@ impl UpdateRule for ActorCritics {
         if stored.kind != SquashedPolicy::KIND {
             return refuse("sac and td3 can go on only with their own policies");
         }
-        let Description { actor: shape, critic, unit, spread } = stored.describe()?;
+        let SquashedDescription { actor: shape, critic, unit, spread } = stored.describe()?;
         let Networks { actor: Trainer { network: actor, .. }, critics, .. } = &mut self.networks;
         experience.encoder.start_from(stored)?;
         experience.scale.start_at(unit);
         let factor = unit / experience.scale.unit();
         match (&mut self.rule, spread) {
-            (Rule::Sac(sac), Spread::Learned { temperature }) => {
+            (SacOrTd3::Sac(sac), ActionNoise::Learned { temperature }) => {
                 load_matching(stored, ("actor", &shape), actor)?;
                 sac.start_at(temperature * factor);
             }
-            (Rule::Td3(td3), Spread::Fixed(_)) => {
+            (SacOrTd3::Td3(td3), ActionNoise::Fixed(_)) => {
                 load_matching(stored, ("actor", &shape), actor)?;
                 td3.target.clone_from(actor);
             }
@@ -209,7 +209,7 @@ impl UpdateRule for ActorCritics {
         Ok(())
     }
 
-    fn policy(&self, Experience { encoder, scale, .. }: &Experience) -> Box<dyn Policy> {
+    fn policy(&self, Experience { encoder, scale, .. }: &Experience) -> Box<dyn LearnedPolicy> {
         let Networks { actor, critics, .. } = &self.networks;
         let [first, second] = [0, 1].map(|at| &critics.all[at].trainer.network);
         let networks = [&actor.network, first, second].map(|it| encoder.network_for_policy(it));
@@ -231,8 +231,8 @@ impl UpdateRule for ActorCritics {
         neural::persist(&mut self.networks.actor, "actor", archive);
         self.networks.critics.persist(archive);
         match &mut self.rule {
-            Rule::Sac(sac) => archive.section("sac", |archive| sac.persist(archive)),
-            Rule::Td3(td3) => archive.section("td3", |archive| td3.persist(archive)),
+            SacOrTd3::Sac(sac) => archive.section("sac", |archive| sac.persist(archive)),
+            SacOrTd3::Td3(td3) => archive.section("td3", |archive| td3.persist(archive)),
         }
     }
 }

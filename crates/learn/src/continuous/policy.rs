@@ -7,7 +7,7 @@ use valiter_env::{Entry, Random, Space};
 use valiter_nn::{Network, Pass, Shape};
 
 use crate::neural::{Encoder, action_units, network_settings, restore_network, store_network};
-use crate::{Error, Policy, Result, Stored};
+use crate::{Error, LearnedPolicy, Result, Stored};
 
 /// The range of a learned log standard deviation.
 pub const LOG_STD: [f32; 2] = [-20.0, 2.0];
@@ -32,7 +32,7 @@ impl Bounds {
     }
 
     /// Turns actions within ±1, side by side, into those that the environment takes.
-    pub fn confine(&self, actions: &mut [f32]) {
+    pub fn to_environment(&self, actions: &mut [f32]) {
         for (entry, &(low, high)) in actions.iter_mut().zip(self.0.iter().cycle()) {
             let (centre, unit) = action_units(low, high);
             *entry = (centre + unit * *entry).max(low).min(high);
@@ -43,14 +43,14 @@ impl Bounds {
 /// How a policy draws its actions.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Spread {
+pub enum ActionNoise {
     /// SAC's way: log standard deviations follow the means, and the draw is squashed.
     Learned { temperature: f64 },
     /// TD3's: noise of this standard deviation is added to the squashed action.
     Fixed(f32),
 }
 
-impl Spread {
+impl ActionNoise {
     /// Turns the standard normal noise in `action` into the action within ±1 for an actor's `outputs`.
     pub fn act(self, outputs: &[f32], action: &mut [f32]) {
         let (means, logs) = outputs.split_at(action.len());
@@ -66,12 +66,12 @@ impl Spread {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Description {
+pub struct SquashedDescription {
     pub actor: Shape,
     pub critic: Shape,
     /// The reward that a critic's output of 1 stands for.
     pub unit: f64,
-    pub spread: Spread,
+    pub spread: ActionNoise,
 }
 
 /// An actor with its two critics.
@@ -81,7 +81,7 @@ pub struct SquashedPolicy {
     networks: [Network; 3],
     passes: [Pass; 2],
     bounds: Bounds,
-    spread: Spread,
+    spread: ActionNoise,
     unit: f64,
 }
 
@@ -92,7 +92,7 @@ impl SquashedPolicy {
         encoder: Encoder,
         networks: [Network; 3],
         bounds: Bounds,
-        spread: Spread,
+        spread: ActionNoise,
         unit: f64,
     ) -> Self {
         let passes = [0, 1].map(|at| Pass::new(&networks[at], 1));
@@ -100,12 +100,12 @@ impl SquashedPolicy {
     }
 
     pub fn restore(stored: &Stored, observations: &Space, actions: &Space) -> Result<Self> {
-        let Description { actor, critic, unit, spread } = stored.describe()?;
+        let SquashedDescription { actor, critic, unit, spread } = stored.describe()?;
         let bounds = Bounds::of(actions)
             .ok_or_else(|| Error::Input("its networks do not fit its actions".into()))?;
         let encoder = Encoder::restore(stored, observations, actor.input)?.written_out();
         let (input, width) = (encoder.input(), actions.width());
-        let outputs = if matches!(spread, Spread::Learned { .. }) { 2 * width } else { width };
+        let outputs = if matches!(spread, ActionNoise::Learned { .. }) { 2 * width } else { width };
         let actor = restore_network(stored, "actor", actor, (input, outputs))?;
         let [first, second] = CRITICS.map(|name| {
             restore_network(stored, name, critic.clone(), (input.followed_by(width), 1))
@@ -115,7 +115,7 @@ impl SquashedPolicy {
 
     /// The settings under which a learner has the networks of the `stored` one.
     pub fn settings_of(stored: &Stored) -> Result<toml::Table> {
-        let Description { actor, critic, unit, .. } = stored.describe()?;
+        let SquashedDescription { actor, critic, unit, .. } = stored.describe()?;
         Ok(network_settings(stored, &actor, Some((&critic, unit))))
     }
 
@@ -127,7 +127,7 @@ impl SquashedPolicy {
     }
 }
 
-impl Policy for SquashedPolicy {
+impl LearnedPolicy for SquashedPolicy {
     fn act(
         &mut self,
         observation: &[f32],
@@ -140,7 +140,7 @@ impl Policy for SquashedPolicy {
             None => action.fill(0.0),
         }
         self.choose(observation, action);
-        self.bounds.confine(action);
+        self.bounds.to_environment(action);
     }
 
     fn q_values(&mut self, _: &[f32], _: &mut [f64]) -> bool {
@@ -158,7 +158,8 @@ impl Policy for SquashedPolicy {
 
     fn store(&self) -> Stored {
         let [actor, critic] = [0, 1].map(|at| self.networks[at].shape().clone());
-        let description = Description { actor, critic, unit: self.unit, spread: self.spread };
+        let description =
+            SquashedDescription { actor, critic, unit: self.unit, spread: self.spread };
         let mut tensors = self.encoder.store();
         let names = ["actor"].into_iter().chain(CRITICS);
         tensors.extend(names.zip(&self.networks).flat_map(|(name, it)| store_network(name, it)));

@@ -27,13 +27,13 @@ fn the_gradients_are_the_slopes_of_the_losses() {
         let bias = second.bias_places(1).start;
         second.parameters_mut()[bias] -= 3.0;
         let losses = |ActorCritics { networks, rule, .. }: &mut ActorCritics| match rule {
-            Rule::Sac(sac) => {
+            SacOrTd3::Sac(sac) => {
                 let draws = sac.draws.clone();
                 let losses = sac.update(networks, minibatch).unwrap();
                 sac.draws = draws;
                 losses
             }
-            Rule::Td3(td3) => {
+            SacOrTd3::Td3(td3) => {
                 td3.random = Stream::Sampling.of(0);
                 td3.update(networks, minibatch).unwrap()
             }

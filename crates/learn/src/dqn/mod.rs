@@ -13,10 +13,10 @@ use valiter_env::{Archive, Environments, Random, Space, Stream};
 use valiter_nn::{Network, Pass, Shape, Trainer, Update, clipping};
 use valiter_parallel::join;
 
-use crate::neural::{self, Encoder, NeuralPolicy, Reading, Transfer, Values, combine_dueling};
+use crate::neural::{self, Encoder, NeuralPolicy, Transfer, ValueOutputs, Values, combine_dueling};
 use crate::off_policy::{Experience, Minibatch, OffPolicy, Side, UpdateRule};
 use crate::settings::{DqnSettings, Exploration};
-use crate::{Error, Figures, Policy, Result, Settings, Stored, greedy, rules};
+use crate::{Error, Figures, LearnedPolicy, Result, Settings, Stored, greedy, rules};
 
 /// The multiplications of an update, below which its layers stay on one thread.
 const SMALL: usize = 4 << 20;
@@ -227,8 +227,9 @@ impl UpdateRule for QNetwork {
         Ok(())
     }
 
-    fn policy(&self, Experience { encoder, scale, .. }: &Experience) -> Box<dyn Policy> {
-        let reading = if self.settings.dueling { Reading::Dueling } else { Reading::Actions };
+    fn policy(&self, Experience { encoder, scale, .. }: &Experience) -> Box<dyn LearnedPolicy> {
+        let reading =
+            if self.settings.dueling { ValueOutputs::Dueling } else { ValueOutputs::Actions };
         let network = encoder.network_for_policy(&self.online.network);
         Box::new(NeuralPolicy {
             encoder: encoder.for_policy(),

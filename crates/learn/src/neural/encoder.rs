@@ -1,6 +1,6 @@
 //! From observations to a network's input.
 
-use valiter_env::{Archive, Entry, Rows, Space};
+use valiter_env::{Archive, Entry, Observations, Space};
 use valiter_nn::{Aligned, Image, Input, Network, Pass};
 
 use super::Picture;
@@ -195,7 +195,7 @@ impl Encoder {
 
     /// Adds the first `count` of `rows` to the statistics.
     #[inline]
-    pub fn observe(&mut self, rows: &Rows, count: usize) {
+    pub fn observe(&mut self, rows: &Observations, count: usize) {
         for image in &mut self.images {
             (0..count).for_each(|row| image.observe(rows.observation(row)));
         }

@@ -124,7 +124,7 @@ impl Gaussian {
 
     /// Brings actions into the environment's units and bounds.
     #[inline]
-    pub fn confine(&self, action: &mut [f32]) {
+    pub fn to_environment(&self, action: &mut [f32]) {
         for (entry, &(low, high)) in action.iter_mut().zip(self.bounds.iter().cycle()) {
             let (centre, unit) = if self.scaled { action_units(low, high) } else { (0.0, 1.0) };
             *entry = (centre + unit * *entry).max(low).min(high);

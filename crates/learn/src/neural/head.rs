@@ -85,9 +85,9 @@ impl Head {
 
     /// Turns actions, side by side, into those that the environment takes.
     #[inline]
-    pub fn confine(&self, action: &mut [f32]) {
+    pub fn to_environment(&self, action: &mut [f32]) {
         if let Self::Gaussian(gaussian) = self {
-            gaussian.confine(action);
+            gaussian.to_environment(action);
         }
     }
 

@@ -26,7 +26,7 @@ pub(crate) use gaussian::HALF_LOG_TAU;
 pub use gaussian::action_units;
 pub(crate) use head::Head;
 pub use picture::Picture;
-pub(crate) use policy::{Actor, NeuralPolicy, Reading, Values, combine_dueling};
+pub(crate) use policy::{Actor, NeuralPolicy, ValueOutputs, Values, combine_dueling};
 pub(crate) use reward_scale::RewardScale;
 pub use storage::{load_network, restore_network, store_network};
 pub(crate) use transfer::{Transfer, load_matching, load_values, network_settings, settings_of};

@@ -5,7 +5,7 @@ use valiter_env::{Random, Space};
 use valiter_nn::{Network, Pass, Shape};
 
 use super::{Encoder, Head, restore_network, store_network};
-use crate::{Error, Policy, Result, Stored, greedy};
+use crate::{Error, LearnedPolicy, Result, Stored, greedy};
 
 /// An actor, a network of values, or both. Without an actor it is ε-greedy on its values.
 pub struct NeuralPolicy {
@@ -24,7 +24,7 @@ pub struct Actor {
 pub struct Values {
     network: Network,
     pass: Pass,
-    reading: Reading,
+    reading: ValueOutputs,
     /// The reward that an output of 1 stands for.
     unit: f64,
 }
@@ -32,7 +32,7 @@ pub struct Values {
 /// What the outputs of a network of values are.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reading {
+pub enum ValueOutputs {
     /// The value of the state.
     State,
     /// The value of each action.
@@ -44,7 +44,7 @@ pub enum Reading {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Description {
     pub actor: Option<Shape>,
-    pub values: Option<(Shape, Reading, f64)>,
+    pub values: Option<(Shape, ValueOutputs, f64)>,
     epsilon: f64,
 }
 
@@ -64,7 +64,7 @@ impl Actor {
 }
 
 impl Values {
-    pub fn new(network: Network, reading: Reading, unit: f64) -> Self {
+    pub fn new(network: Network, reading: ValueOutputs, unit: f64) -> Self {
         Self { pass: Pass::new(&network, 1), network, reading, unit }
     }
 
@@ -72,7 +72,7 @@ impl Values {
         encoder.encode(observation, self.pass.input(0));
         self.network.forward(&mut self.pass, 1);
         let outputs = self.pass.output_mut(0);
-        if self.reading == Reading::Dueling { combine_dueling(outputs) } else { outputs }
+        if self.reading == ValueOutputs::Dueling { combine_dueling(outputs) } else { outputs }
     }
 }
 
@@ -95,9 +95,9 @@ impl NeuralPolicy {
         });
         let values = values.map(|(shape, reading, unit)| {
             let outputs = match (reading, actions) {
-                (Reading::State, _) if actor.is_some() => 1,
-                (Reading::Actions, Space::Discrete { count, .. }) => *count,
-                (Reading::Dueling, Space::Discrete { count, .. }) => count + 1,
+                (ValueOutputs::State, _) if actor.is_some() => 1,
+                (ValueOutputs::Actions, Space::Discrete { count, .. }) => *count,
+                (ValueOutputs::Dueling, Space::Discrete { count, .. }) => count + 1,
                 _ => return Err(misfit()),
             };
             let network = restore_network(stored, "values", shape, (encoder.input(), outputs))?;
@@ -120,7 +120,7 @@ impl NeuralPolicy {
     }
 }
 
-impl Policy for NeuralPolicy {
+impl LearnedPolicy for NeuralPolicy {
     fn act(
         &mut self,
         observation: &[f32],
@@ -137,7 +137,7 @@ impl Policy for NeuralPolicy {
             } else {
                 head.mode(pass.output(0), mask, action);
             }
-            head.confine(action);
+            head.to_environment(action);
         } else if let Some(values) = &mut self.values {
             let values = values.of(&self.encoder, observation);
             let legal = greedy::legal(values.len(), mask);
@@ -166,7 +166,8 @@ impl Policy for NeuralPolicy {
     }
 
     fn q_values(&mut self, observation: &[f32], out: &mut [f64]) -> bool {
-        let Some(values) = self.values.as_mut().filter(|values| values.reading != Reading::State)
+        let Some(values) =
+            self.values.as_mut().filter(|values| values.reading != ValueOutputs::State)
         else {
             return false;
         };
@@ -178,12 +179,12 @@ impl Policy for NeuralPolicy {
 
     fn value(&mut self, observation: &[f32], mask: Option<&[bool]>) -> Option<f64> {
         let &Values { reading, unit, .. } = self.values.as_ref()?;
-        let averaged = reading != Reading::State && self.actor.is_some();
+        let averaged = reading != ValueOutputs::State && self.actor.is_some();
         let shares =
             if averaged { self.softmax(observation, mask).map(Vec::from_iter) } else { None };
         let values = self.values.as_mut()?.of(&self.encoder, observation);
         let value = match shares {
-            _ if reading == Reading::State => values[0],
+            _ if reading == ValueOutputs::State => values[0],
             Some(shares) => shares.iter().zip(values).map(|(share, value)| share * value).sum(),
             None => greedy::best(values, greedy::legal(values.len(), mask))
                 .map_or(0.0, |best| values[best]),

@@ -5,7 +5,7 @@ use valiter_env::{Action, Environment, Random, Result, Space, Spec, Status, Step
 
 use crate::Settings;
 
-pub struct Noise {
+pub struct NoiseEnvironment {
     spec: Spec,
     observation: [f32; 3],
     legal: Vec<u32>,
@@ -16,11 +16,14 @@ pub fn noise(actions: &Space, count: usize) -> Vec<Box<dyn Environment>> {
     let spec = Spec::new("noise", Space::symmetric(&[1.0; 3]), actions.clone()).limited_to(7);
     let spec = Spec { masked: actions.choices() > 0, ..spec };
     (0..count)
-        .map(|_| Box::new(Noise { spec: spec.clone(), observation: [0.0; 3], legal: vec![] }) as _)
+        .map(|_| {
+            Box::new(NoiseEnvironment { spec: spec.clone(), observation: [0.0; 3], legal: vec![] })
+                as _
+        })
         .collect()
 }
 
-impl Environment for Noise {
+impl Environment for NoiseEnvironment {
     fn spec(&self) -> &Spec {
         &self.spec
     }

@@ -4,7 +4,7 @@ use toml::{Table, Value};
 use valiter_nn::{Network, Shape};
 
 use super::policy::Description;
-use super::{Encoder, NeuralPolicy, Reading, RewardScale, load_network};
+use super::{Encoder, NeuralPolicy, RewardScale, ValueOutputs, load_network};
 use crate::continuous::SquashedPolicy;
 use crate::{Error, Result, Stored};
 
@@ -19,9 +19,11 @@ pub fn settings_of(stored: &Stored) -> Result<Table> {
         critic,
     );
     let reading = values.map(|(_, reading, _)| reading);
-    settings.insert("dueling".into(), (reading == Some(Reading::Dueling)).into());
-    settings
-        .insert("critic".into(), if reading == Some(Reading::Actions) { "q" } else { "v" }.into());
+    settings.insert("dueling".into(), (reading == Some(ValueOutputs::Dueling)).into());
+    settings.insert(
+        "critic".into(),
+        if reading == Some(ValueOutputs::Actions) { "q" } else { "v" }.into(),
+    );
     Ok(settings)
 }
 

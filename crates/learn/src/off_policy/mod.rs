@@ -9,13 +9,13 @@ mod replay;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use valiter_env::{Archive, Batch, Random, Recent, Rows, Space, Stream, Tally};
+use valiter_env::{Archive, Batch, Observations, Random, Recent, Space, Stream, Tally};
 use valiter_nn::{Network, Pass, Update};
 use valiter_parallel::{Pool, at_most};
 
 use crate::neural::{self, Encoder, RewardScale};
-use crate::settings::{Pace, ReplaySettings, RewardSettings};
-use crate::{Figures, Learner, Policy, Result, Settings, Stored, rules};
+use crate::settings::{ReplaySettings, RewardSettings, RunSchedule};
+use crate::{Figures, LearnedPolicy, Learner, Result, Settings, Stored, rules};
 pub use replay::{Replay, Transition};
 
 /// How an off-policy learner acts, and what it does with a minibatch.
@@ -24,7 +24,7 @@ pub trait UpdateRule: Send {
     fn act(&mut self, experience: &Experience, random: &mut Random, actions: &mut [f32]);
 
     /// Turns those into the actions that the environment takes.
-    fn confine(&self, _actions: &mut [f32]) {}
+    fn to_environment(&self, _actions: &mut [f32]) {}
 
     /// Comes after each step of all copies.
     fn after_step(&mut self, _experience: &Experience) {}
@@ -42,7 +42,7 @@ pub trait UpdateRule: Send {
     fn start_from(&mut self, stored: &Stored, experience: &mut Experience) -> Result<()>;
 
     /// A copy of what it has learned.
-    fn policy(&self, experience: &Experience) -> Box<dyn Policy>;
+    fn policy(&self, experience: &Experience) -> Box<dyn LearnedPolicy>;
 
     /// Saves or restores itself, and the driver's random `streams` wherever it likes.
     fn persist(&mut self, archive: &mut Archive<'_>, streams: &mut [Random; 2]);
@@ -51,7 +51,7 @@ pub trait UpdateRule: Send {
 /// The environments, and all that they have shown.
 pub struct Experience {
     settings: ReplaySettings,
-    pace: Pace,
+    schedule: RunSchedule,
     rewards: RewardSettings,
     pub batch: Batch,
     pub encoder: Encoder,
@@ -75,7 +75,7 @@ impl Experience {
             if draws { (settings.buffer_size, settings.batch_size) } else { (round, round) };
         Ok(Self {
             settings: settings.into(),
-            pace: settings.into(),
+            schedule: settings.into(),
             rewards: settings.into(),
             warm_up: if settings.init.is_empty() { settings.learning_starts } else { 0 },
             replay: Replay::new(&batch, settings, &encoder, capacity)?,
@@ -98,7 +98,7 @@ impl Experience {
     /// The share of the run that is over.
     #[inline]
     pub fn progress(&self) -> f64 {
-        self.pace.progress(self.steps)
+        self.schedule.progress(self.steps)
     }
 
     /// The minibatch of these `picks`.
@@ -106,7 +106,7 @@ impl Experience {
     pub fn minibatch<'a>(&'a self, picks: &'a [(usize, f32)]) -> Minibatch<'a> {
         let &Self { ref replay, ref encoder, steps, rewards, .. } = self;
         let (per_unit, rate) =
-            (self.scale.unit().recip(), self.pace.learning_rate_at(steps) as f32);
+            (self.scale.unit().recip(), self.schedule.learning_rate_at(steps) as f32);
         Minibatch { replay, encoder, picks, steps, per_unit, largest: rewards.largest(), rate }
     }
 }
@@ -184,7 +184,7 @@ pub struct OffPolicy<R> {
     streams: [Random; 2],
     /// The updates to make before the next step.
     due: u64,
-    before: Rows,
+    before: Observations,
     /// The actions as the memory holds them, and as they are taken.
     actions: [Vec<f32>; 2],
     picks: Vec<(usize, f32)>,
@@ -205,7 +205,7 @@ impl<R: UpdateRule> OffPolicy<R> {
             threads: neural::threads_that_pay(multiplications),
             streams: [Stream::Exploration, Stream::Sampling].map(|it| it.of(settings.seed)),
             due: 0,
-            before: Rows::new(spec, copies),
+            before: Observations::new(spec, copies),
             actions: [(); 2].map(|()| vec![0.0; copies * spec.actions.width()]),
             picks: vec![(0, 1.0); experience.batch_size],
             experience,
@@ -220,7 +220,7 @@ impl<R: UpdateRule> OffPolicy<R> {
         (0..copies).for_each(|copy| before.copy(copy, current, copy));
         rule.act(experience, &mut streams[0], chosen);
         valiter_env::copy(chosen, taken);
-        rule.confine(taken);
+        rule.to_environment(taken);
 
         let Experience { batch, scale, replay, steps, .. } = experience;
         batch.step(taken)?;
@@ -238,10 +238,10 @@ impl<R: UpdateRule> OffPolicy<R> {
     }
 
     fn update(&mut self) -> Result<()> {
-        let Experience { settings, pace, replay, steps, draws, .. } = &mut self.experience;
+        let Experience { settings, schedule, replay, steps, draws, .. } = &mut self.experience;
         let picks = if *draws {
             let first = settings.prioritized_beta;
-            let beta = first + (1.0 - first) * pace.progress(*steps);
+            let beta = first + (1.0 - first) * schedule.progress(*steps);
             replay.sample(&mut self.streams[1], beta, &mut self.picks);
             &self.picks
         } else {
@@ -286,7 +286,7 @@ impl<R: UpdateRule> Learner for OffPolicy<R> {
         self.rule.start_from(stored, &mut self.experience)
     }
 
-    fn policy(&self) -> Box<dyn Policy> {
+    fn policy(&self) -> Box<dyn LearnedPolicy> {
         self.rule.policy(&self.experience)
     }
 

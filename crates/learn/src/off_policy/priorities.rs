@@ -29,7 +29,7 @@ impl Priorities {
     }
 
     /// Gives a new transition the highest priority so far.
-    pub fn welcome(&mut self, slot: usize) {
+    pub fn insert(&mut self, slot: usize) {
         self.levels[0][slot / FAN][slot % FAN] = self.highest;
         self.mend(&[(slot, 1.0)]);
     }

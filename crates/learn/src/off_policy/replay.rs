@@ -1,7 +1,7 @@
 //! The replay memory: a ring of n-step transitions, each one row of numbers.
 
 use rand::Rng;
-use valiter_env::{Archive, Batch, Random, Rows, Space, copy};
+use valiter_env::{Archive, Batch, Observations, Random, Space, copy};
 
 use super::frames::Frames;
 use super::priorities::Priorities;
@@ -122,7 +122,7 @@ impl Replay {
     }
 
     /// Records the step that `batch` just took from the observations `before`.
-    pub fn record(&mut self, before: &Rows, actions: &[f32], batch: &Batch) -> Result<()> {
+    pub fn record(&mut self, before: &Observations, actions: &[f32], batch: &Batch) -> Result<()> {
         for (index, step) in batch.steps().iter().enumerate() {
             if batch.resets()[index] {
                 continue;
@@ -179,7 +179,7 @@ impl Replay {
                 None => self.rows.extend_from_slice(row),
             }
             if let Some(priorities) = &mut self.priorities {
-                priorities.welcome(self.next);
+                priorities.insert(self.next);
             }
             self.next = if self.next + 1 == self.capacity { 0 } else { self.next + 1 };
         }

@@ -1,6 +1,6 @@
 //! Acting in the environments, and writing the rollout.
 
-use valiter_env::{Archive, Batch, Random, Rows, Status, Stream};
+use valiter_env::{Archive, Batch, Observations, Random, Status, Stream};
 use valiter_nn::Trainer;
 
 use super::losses::{CHUNK, forward};
@@ -22,12 +22,12 @@ pub struct Collector {
     /// Which copies are bound to the action in `next`, because SARSA has learned from it.
     bound: Vec<u8>,
     /// γᵗ in each copy's episode.
-    fading: Vec<f32>,
-    fade: f32,
+    discounting: Vec<f32>,
+    gamma: f32,
     /// Whether the task goes on through resets, as under the average criterion.
     endless: bool,
     logs: Vec<f32>,
-    confined: Vec<f32>,
+    taken: Vec<f32>,
     spare: Samples,
 }
 
@@ -44,11 +44,11 @@ impl Collector {
             exploration: Stream::Exploration.of(settings.seed),
             next: Samples::new(widths, copies),
             bound: vec![0; copies],
-            fading: vec![1.0; copies],
-            fade: if settings.discount_gradient && !endless { settings.gamma as f32 } else { 1.0 },
+            discounting: vec![1.0; copies],
+            gamma: if settings.discount_gradient && !endless { settings.gamma as f32 } else { 1.0 },
             endless,
             logs: vec![0.0; copies],
-            confined: vec![0.0; copies * widths[2]],
+            taken: vec![0.0; copies * widths[2]],
             spare: Samples::new(widths, 1),
             batch,
         };
@@ -75,9 +75,9 @@ impl Collector {
             }
         }
         head.log_probabilities(&self.next.actions, &mut self.logs);
-        valiter_env::copy(&self.next.actions, &mut self.confined);
-        head.confine(&mut self.confined);
-        self.batch.step(&self.confined)?;
+        valiter_env::copy(&self.next.actions, &mut self.taken);
+        head.to_environment(&mut self.taken);
+        self.batch.step(&self.taken)?;
 
         let rollout = &mut self.rollout;
         rollout.samples.extend(&self.next, 0..copies);
@@ -100,15 +100,20 @@ impl Collector {
                 rollout.frontier.extend(&self.spare, 0..1);
                 rollout.owners.push(rollout.len());
             }
-            let fading = &mut self.fading[copy];
-            rollout.records.push(Record::new(step.reward as f32, status, self.logs[copy], *fading));
+            let discounting = &mut self.discounting[copy];
+            rollout.records.push(Record::new(
+                step.reward as f32,
+                status,
+                self.logs[copy],
+                *discounting,
+            ));
             // The cut-off keeps denormal numbers, which are slow, out of the gradient.
-            *fading = if status.is_over() {
+            *discounting = if status.is_over() {
                 1.0
-            } else if *fading < 1e-15 {
+            } else if *discounting < 1e-15 {
                 0.0
             } else {
-                *fading * self.fade
+                *discounting * self.gamma
             };
             self.episodes += usize::from(status.is_over());
         }
@@ -162,7 +167,7 @@ impl Collector {
             owners[closed..].iter().for_each(|&owner| records[owner].truncate());
         }
         self.bound.fill(0);
-        self.fading.fill(1.0);
+        self.discounting.fill(1.0);
         self.look();
     }
 
@@ -175,7 +180,7 @@ impl Collector {
             archive.value(&mut self.episodes);
             archive.random(&mut self.exploration);
             archive.slice(&mut self.bound);
-            archive.slice(&mut self.fading);
+            archive.slice(&mut self.discounting);
         });
         Ok(archive.section("environments", |archive| self.batch.persist(archive))?)
     }
@@ -184,7 +189,7 @@ impl Collector {
 #[inline]
 fn encode(
     encoder: &Encoder,
-    (rows, row): (&Rows, usize),
+    (rows, row): (&Observations, usize),
     (samples, sample): (&mut Samples, usize),
 ) {
     encoder.encode(rows.observation(row), samples.input_mut(sample));

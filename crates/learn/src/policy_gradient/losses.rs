@@ -65,7 +65,7 @@ impl ActorLoss {
             }
             for ((weight, log), &pick) in weights.iter_mut().zip(&logs).zip(picks) {
                 let record = &records[pick];
-                let advantage = record.fading * (record.advantage - centre) * scale;
+                let advantage = record.discounting * (record.advantage - centre) * scale;
                 sums.divergence += *weight - 1.0 - (log - record.log_probability);
                 let (gain, slope) = match self.clip {
                     Some(clip) => rules::clipped_surrogate(*weight, advantage, clip),
@@ -87,7 +87,7 @@ impl ActorLoss {
 }
 
 /// A network of V, or of Q for each action.
-pub struct Baseline {
+pub struct ValueCritic {
     pub trainer: Trainer,
     /// Whether its pass holds the next minibatch already, under the present weights.
     pub is_primed: bool,
@@ -95,7 +95,7 @@ pub struct Baseline {
     pub spare: Vec<Pass>,
 }
 
-impl Baseline {
+impl ValueCritic {
     /// Computes the gradient of `weight` times its mean squared error on the samples `picks`.
     pub fn differentiate(
         &mut self,

@@ -22,15 +22,16 @@ use valiter_env::{Archive, Environments, Random, Recent, Space, Stream, Tally};
 use valiter_nn::{Shape, Trainer, Update, clipping};
 use valiter_parallel::{Pool, at_most, join, map};
 
-use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Reading, Transfer, Values};
+use crate::neural::{self, Actor, Encoder, Head, NeuralPolicy, Transfer, ValueOutputs, Values};
 use crate::settings::{
-    Criterion, Critic, Estimator, GradientSettings, Pace, RewardSettings, RolloutLength, Variant,
+    Criterion, Critic, Estimator, GradientSettings, RewardSettings, RolloutLength, RunSchedule,
+    Variant,
 };
-use crate::{Algorithm, Error, Figures, Learner, Policy, Result, Settings, Stored};
+use crate::{Algorithm, Error, Figures, LearnedPolicy, Learner, Result, Settings, Stored};
 use collector::Collector;
 use control::{EntropyBonus, StepControl};
-use losses::{ActorLoss, Baseline, CHUNK, LossFigures};
-use rollout::{Returns, Spread};
+use losses::{ActorLoss, CHUNK, LossFigures, ValueCritic};
+use rollout::{ExplainedVariance, Returns};
 
 /// The steps without an end after which REINFORCE gives up waiting for one.
 const LONGEST_EPISODE: usize = 1 << 20;
@@ -42,14 +43,14 @@ const ADVICE: &str = "Lower learning_rate, or set normalize_rewards";
 pub struct PolicyGradient {
     variant: Variant,
     settings: GradientSettings,
-    pace: Pace,
+    schedule: RunSchedule,
     rewards: RewardSettings,
     /// Whether a stored policy's standard deviations give way to those of the settings.
     has_own_deviations: bool,
     collector: Collector,
     actor: Trainer,
     head: Head,
-    critic: Option<Baseline>,
+    critic: Option<ValueCritic>,
     /// How many of their first parameters the two networks keep equal.
     shared: usize,
     pool: Arc<Pool>,
@@ -69,7 +70,7 @@ pub struct PolicyGradient {
     values: Vec<f32>,
     /// Sums since the last report: updates, both losses, entropy, divergence and share clipped.
     sums: [f64; 6],
-    spread: Spread,
+    variance: ExplainedVariance,
 }
 
 impl PolicyGradient {
@@ -80,9 +81,9 @@ impl PolicyGradient {
         settings: &Settings,
     ) -> Result<Self> {
         let variant = Variant::new(algorithm, settings)?;
-        let fades = settings.discount_gradient && settings.criterion == Criterion::Discounted;
+        let discounts = settings.discount_gradient && settings.criterion == Criterion::Discounted;
         let horizon =
-            (fades && settings.gamma < 1.0).then(|| NEGLIGIBLE.log(settings.gamma) as u64 + 1);
+            (discounts && settings.gamma < 1.0).then(|| NEGLIGIBLE.log(settings.gamma) as u64 + 1);
         let environments = environments.into();
         let (outputs, extras) = Head::new(&environments.spec().actions, 0)?.sizes();
         let batch = neural::batch(environments, settings, horizon)?;
@@ -124,7 +125,7 @@ impl PolicyGradient {
             let mut critic = trainer(critic_shape, 1.0);
             critic.network.parameters_mut()[..shared]
                 .copy_from_slice(&actor.network.parameters()[..shared]);
-            Baseline { trainer: critic, is_primed: false, spare: Vec::new() }
+            ValueCritic { trainer: critic, is_primed: false, spare: Vec::new() }
         });
 
         let minibatch = match variant.length {
@@ -137,7 +138,7 @@ impl PolicyGradient {
         Ok(Self {
             variant,
             settings: settings.into(),
-            pace: settings.into(),
+            schedule: settings.into(),
             rewards: settings.into(),
             has_own_deviations: !settings.log_std_init.numbers().is_empty(),
             collector: Collector::new(batch, encoder, settings),
@@ -158,7 +159,7 @@ impl PolicyGradient {
             epochs_due: 0,
             values: Vec::new(),
             sums: [0.0; 6],
-            spread: Spread::default(),
+            variance: ExplainedVariance::default(),
         })
     }
 
@@ -196,7 +197,7 @@ impl PolicyGradient {
             }
             // A run that ends within a rollout still learns from it.
             RolloutLength::Steps(count) => {
-                rollout.len() == count * batch.copies() || self.steps >= self.pace.steps
+                rollout.len() == count * batch.copies() || self.steps >= self.schedule.steps
             }
         };
         if full {
@@ -237,7 +238,7 @@ impl PolicyGradient {
         };
         let error = rollout.estimate(batch.copies(), &self.values, &returns);
         if self.critic.is_some() {
-            self.spread.add(&rollout.records);
+            self.variance.add(&rollout.records);
         }
         if settings.criterion == Criterion::Average {
             self.average_reward += settings.average_reward_rate * error * returns.unit;
@@ -264,7 +265,7 @@ impl PolicyGradient {
         }
         let picks = &self.order[self.used..count.min(self.used + size)];
         self.used += picks.len();
-        let progress = self.pace.progress(self.steps);
+        let progress = self.schedule.progress(self.steps);
         let loss = ActorLoss {
             clip: ppo.map(|ppo| (ppo.clip_range * ppo.clip_range_schedule.factor(progress)) as f32),
             entropy: self.entropy_bonus.weight() as f32,
@@ -289,7 +290,7 @@ impl PolicyGradient {
             _ => actor.squares + critic.squares,
         };
         neural::ensure_finite(squares, self.steps, ADVICE)?;
-        self.entropy_bonus.observe(actor.entropy, self.pace.progress(self.steps));
+        self.entropy_bonus.observe(actor.entropy, self.schedule.progress(self.steps));
         if self.epochs_due == 1 {
             self.step_control.observe(actor.divergence);
         }
@@ -307,7 +308,7 @@ impl PolicyGradient {
             (self.used, self.epochs_due) = (0, 0);
         } else {
             let (count, scale) = (self.updates, clipping(squares, self.settings.max_grad_norm));
-            let rate = self.pace.learning_rate_at(self.steps) as f32;
+            let rate = self.schedule.learning_rate_at(self.steps) as f32;
             let critic_rate = rate * self.settings.critic_rate as f32;
             let critic = self.critic.iter_mut().map(|critic| (&mut critic.trainer, critic_rate));
             let trainers = [(&mut self.actor, rate * self.step_control.factor() as f32)]
@@ -354,13 +355,13 @@ impl Learner for PolicyGradient {
         if self.settings.criterion == Criterion::Average {
             figures.push(("average_reward", self.average_reward));
         }
-        let explained = std::mem::take(&mut self.spread).explained_variance();
+        let explained = std::mem::take(&mut self.variance).share();
         figures.extend(self.critic.is_some().then_some(("explained_variance", explained)));
         if self.variant.ppo.is_some() {
             figures.push(("clip_fraction", sums[5] / sums[0]));
         }
         if self.settings.desired_kl > 0.0 {
-            let rate = self.step_control.factor() * self.pace.learning_rate_at(self.steps);
+            let rate = self.step_control.factor() * self.schedule.learning_rate_at(self.steps);
             figures.push(("learning_rate", rate));
         }
         if self.entropy_bonus.is_learned() {
@@ -388,7 +389,8 @@ impl Learner for PolicyGradient {
         if self.has_own_deviations {
             actor.parameters_mut()[places.clone()].copy_from_slice(&fresh.parameters()[places]);
         }
-        if let Some(Baseline { trainer: Trainer { network: critic, .. }, .. }) = &mut self.critic {
+        if let Some(ValueCritic { trainer: Trainer { network: critic, .. }, .. }) = &mut self.critic
+        {
             let shared = &actor.parameters()[..self.shared];
             critic.parameters_mut()[..self.shared].copy_from_slice(shared);
             transfer.values(critic, &mut self.collector.scale)?;
@@ -400,9 +402,12 @@ impl Learner for PolicyGradient {
         Ok(())
     }
 
-    fn policy(&self) -> Box<dyn Policy> {
-        let reading =
-            if self.settings.critic == Critic::Q { Reading::Actions } else { Reading::State };
+    fn policy(&self) -> Box<dyn LearnedPolicy> {
+        let reading = if self.settings.critic == Critic::Q {
+            ValueOutputs::Actions
+        } else {
+            ValueOutputs::State
+        };
         let (unit, encoder) = (self.collector.scale.unit(), &self.collector.encoder);
         let (mut actor, mut head) =
             (encoder.network_for_policy(&self.actor.network), self.head.clone());
@@ -429,7 +434,7 @@ impl Learner for PolicyGradient {
         archive.slice(&mut self.sums[..5]);
         archive.optional("diagnostics", |archive| {
             archive.value(&mut self.sums[5]);
-            archive.value(&mut self.spread.0);
+            archive.value(&mut self.variance.0);
         });
         archive.optional("control", |archive| {
             archive.value(&mut self.step_control);

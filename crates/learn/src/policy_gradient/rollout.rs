@@ -96,7 +96,7 @@ pub struct Record {
     /// The action's log probability when it was drawn.
     pub log_probability: f32,
     /// γᵗ at step t of an episode, or 1 where that factor is dropped.
-    pub fading: f32,
+    pub discounting: f32,
     pub advantage: f32,
     /// What the critic should have said.
     pub target: f32,
@@ -108,7 +108,7 @@ impl Record {
     pub const RESET: Self = Self {
         reward: 0.0,
         log_probability: 0.0,
-        fading: 0.0,
+        discounting: 0.0,
         advantage: 0.0,
         target: 0.0,
         status: u32::MAX,
@@ -120,8 +120,8 @@ impl Record {
     }
 
     #[inline]
-    pub fn new(reward: f32, status: Status, log_probability: f32, fading: f32) -> Self {
-        Self { reward, log_probability, fading, status: status as u32, ..Self::default() }
+    pub fn new(reward: f32, status: Status, log_probability: f32, discounting: f32) -> Self {
+        Self { reward, log_probability, discounting, status: status as u32, ..Self::default() }
     }
 
     #[inline]
@@ -161,9 +161,9 @@ pub struct Returns {
 
 /// The count of some samples, and the sums and sums of squares of their targets and the critic's errors.
 #[derive(Default)]
-pub struct Spread(pub [f64; 5]);
+pub struct ExplainedVariance(pub [f64; 5]);
 
-impl Spread {
+impl ExplainedVariance {
     pub fn add(&mut self, records: &[Record]) {
         for record in records.iter().filter(|record| !record.is_reset()) {
             let (target, error) = (f64::from(record.target), f64::from(record.advantage));
@@ -173,7 +173,7 @@ impl Spread {
     }
 
     /// The share of the targets' variance that the critic foresaw.
-    pub fn explained_variance(&self) -> f64 {
+    pub fn share(&self) -> f64 {
         let variance = |at: usize| self.0[at + 1] - self.0[at].powi(2) / self.0[0];
         let varies = variance(1) > 1e-12 * self.0[2];
         if varies { 1.0 - variance(3).max(0.0) / variance(1) } else { f64::NAN }
@@ -229,7 +229,9 @@ impl Rollout {
     pub fn credit_whole_episodes(&mut self) {
         for episode in self.records.split_inclusive_mut(|record| record.status().is_over()) {
             let whole = episode[0].advantage;
-            episode.iter_mut().for_each(|record| (record.advantage, record.fading) = (whole, 1.0));
+            episode
+                .iter_mut()
+                .for_each(|record| (record.advantage, record.discounting) = (whole, 1.0));
         }
     }
 

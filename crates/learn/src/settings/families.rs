@@ -22,7 +22,7 @@ macro_rules! families {
 
 families! {
     /// What changes over the run, whatever the learner.
-    Pace { steps: u64, learning_rate: f64, learning_rate_schedule: Schedule }
+    RunSchedule { steps: u64, learning_rate: f64, learning_rate_schedule: Schedule }
     /// How ε falls.
     Exploration { exploration_initial_eps: f64, exploration_final_eps: f64, exploration_fraction: f64 }
     /// How rewards are counted.
@@ -46,7 +46,7 @@ families! {
     }
 }
 
-impl Pace {
+impl RunSchedule {
     /// The share of the run that is over after `steps` steps.
     #[inline]
     pub fn progress(self, steps: u64) -> f64 {

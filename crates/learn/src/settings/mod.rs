@@ -12,8 +12,8 @@ use valiter_nn::{Activation, OptimizerKind};
 
 use crate::classical::{Listed, Trace};
 pub(crate) use families::{
-    CriticSettings, DqnSettings, Exploration, GradientSettings, Pace, ReplaySettings,
-    RewardSettings, RolloutLength, SacSettings, Td3Settings, Variant,
+    CriticSettings, DqnSettings, Exploration, GradientSettings, ReplaySettings, RewardSettings,
+    RolloutLength, RunSchedule, SacSettings, Td3Settings, Variant,
 };
 pub use values::{
     Auto, Criterion, Critic, CriticWidths, Estimator, ImageScale, Loss, NoiseColor, PerEntry,
@@ -318,13 +318,13 @@ impl Settings {
     /// The share of the run that is over after `steps` steps.
     #[inline]
     pub fn progress(&self, steps: u64) -> f64 {
-        Pace::from(self).progress(steps)
+        RunSchedule::from(self).progress(steps)
     }
 
     /// The step size after `steps` steps.
     #[inline]
     pub fn learning_rate_at(&self, steps: u64) -> f64 {
-        Pace::from(self).learning_rate_at(steps)
+        RunSchedule::from(self).learning_rate_at(steps)
     }
 
     /// ε after `steps` steps.

@@ -38,5 +38,5 @@ pub(crate) use block::{Block, View};
 pub(crate) use dots::dots;
 pub use elementwise::{Activation, dot, exp, ln, tanh};
 pub(crate) use elementwise::{chain, scale_rows};
-pub(crate) use product::{Ahead, Finish, Left, ONES, OffsetTable, Product, Start};
+pub(crate) use product::{Finish, Left, ONES, OffsetTable, Prefetch, Product, Start};
 pub(crate) use transpose::transpose;

@@ -131,7 +131,7 @@ impl<'a> Finish<'a> {
 
 /// Memory that the next product needs, to fetch bit by bit meanwhile. It is never read.
 #[derive(Clone, Copy, Default)]
-pub struct Ahead {
+pub struct Prefetch {
     row: *const f32,
     column: usize,
     rows: usize,
@@ -139,7 +139,7 @@ pub struct Ahead {
     step: usize,
 }
 
-impl Ahead {
+impl Prefetch {
     /// As much as `view` holds, just below it.
     pub fn below(View { values, rows, columns, step }: View<'_>) -> Self {
         Self { row: values.as_ptr().wrapping_add(rows * step), column: 0, rows, columns, step }
@@ -172,13 +172,13 @@ pub struct Product<'a, O = usize> {
     pub result: Block<'a>,
     pub start: Start<'a>,
     pub finish: Finish<'a>,
-    pub ahead: Ahead,
+    pub ahead: Prefetch,
 }
 
 impl<'a, O: Offsets> Product<'a, O> {
     #[inline]
     pub fn new(start: Start<'a>, left: Left<'a, O>, right: View<'a>, result: Block<'a>) -> Self {
-        Self { left, right, result, start, finish: Finish::Keep, ahead: Ahead::default() }
+        Self { left, right, result, start, finish: Finish::Keep, ahead: Prefetch::default() }
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use super::{Layer, Operands, PANEL};
 use crate::aligned::{LINE, padded};
 use crate::kernels::bf16::{pair_columns, pair_rows};
 use crate::kernels::{
-    Activation, Ahead, Block, Finish, Left, ONES, Product, Start, View, dots, transpose,
+    Activation, Block, Finish, Left, ONES, Prefetch, Product, Start, View, dots, transpose,
 };
 use crate::shards::{TOUCH, add, by_rows, with_scratch};
 
@@ -124,8 +124,11 @@ impl Layer for Dense {
                         let start =
                             if terms.start == 0 { Start::Bias(bias) } else { Start::Result };
                         let finish = if terms.end == self.inputs { finish } else { Finish::Keep };
-                        let ahead =
-                            if self.is_large() { Ahead::below(right) } else { Ahead::default() };
+                        let ahead = if self.is_large() {
+                            Prefetch::below(right)
+                        } else {
+                            Prefetch::default()
+                        };
                         let mut multiply = |left: View<'_>, right: View<'_>| {
                             let result = block.part(rows.clone(), columns.clone());
                             Product { left: Left::of(left), right, result, start, finish, ahead }
@@ -182,7 +185,7 @@ impl Layer for Dense {
                     let result = block.part(rows.clone(), first..first + PANEL);
                     let panel = weights.rows(result.ranges().1);
                     let ahead =
-                        if self.is_large() { Ahead::below(panel) } else { Ahead::default() };
+                        if self.is_large() { Prefetch::below(panel) } else { Prefetch::default() };
                     let turned = transpose(if rounds { pair_columns(panel, b) } else { panel }, c);
                     let right = View { rows: terms, ..turned };
                     Product { left, right, result, start, finish, ahead }.run_as(rounds);
@@ -221,9 +224,9 @@ impl Layer for Dense {
                     let result =
                         block.part(rows.start + first..rows.start + first + most, columns.clone());
                     let ahead = if self.is_large() {
-                        Ahead::below_block(&result)
+                        Prefetch::below_block(&result)
                     } else {
-                        Ahead::default()
+                        Prefetch::default()
                     };
                     Product { ahead, ..Product::new(start, left, right, result) }.run_as(rounds);
                 }

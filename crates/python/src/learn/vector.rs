@@ -6,7 +6,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use rand::Rng;
 use valiter::env::{
-    self, Archive, Entry, Rows, Spec, Status, Step, Stream, Tally, Transitions, VectorEnvironment,
+    self, Archive, Entry, Observations, Spec, Status, Step, Stream, Tally, Transitions,
+    VectorEnvironment,
 };
 use valiter::train::check_observation;
 
@@ -99,7 +100,12 @@ impl Vector {
 
     /// Writes row `from` of what was read to a `copy`'s row. One to act on needs a legal action.
     #[inline]
-    fn write(&self, from: usize, (rows, copy): (&mut Rows, usize), to_act: bool) -> PyResult<()> {
+    fn write(
+        &self,
+        from: usize,
+        (rows, copy): (&mut Observations, usize),
+        to_act: bool,
+    ) -> PyResult<()> {
         let (observation, mask) = rows.row_mut(copy);
         env::copy(&self.observations[from * observation.len()..][..observation.len()], observation);
         if mask.is_empty() {
@@ -118,7 +124,7 @@ impl Vector {
         &mut self,
         result: &Object<'_>,
         copies: &[usize],
-        current: &mut Rows,
+        current: &mut Observations,
     ) -> env::Result<()> {
         let begun = unpack(result, "observations, masks").and_then(|[observations, masks]| {
             self.read(&observations, &masks, self.copies())?;
@@ -214,7 +220,7 @@ impl VectorEnvironment for Vector {
         self.episodes.len()
     }
 
-    fn reset(&mut self, seed: Option<u64>, current: &mut Rows) -> env::Result<()> {
+    fn reset(&mut self, seed: Option<u64>, current: &mut Observations) -> env::Result<()> {
         self.clock = seed.map_or(self.clock, |seed| [seed, 0]);
         self.episodes.fill((0.0, 0));
         self.ended.clear();
@@ -248,7 +254,11 @@ impl VectorEnvironment for Vector {
         })
     }
 
-    fn persist(&mut self, archive: &mut Archive<'_>, current: &mut Rows) -> env::Result<bool> {
+    fn persist(
+        &mut self,
+        archive: &mut Archive<'_>,
+        current: &mut Observations,
+    ) -> env::Result<bool> {
         self.tally.persist(archive);
         archive.value(&mut self.clock);
         if archive.is_restoring() {

@@ -6,7 +6,7 @@
 
 use std::f64::consts::PI;
 
-use super::{Encoder, Extent, Features, Ruler};
+use super::{Extent, FeatureMap, Features, Ruler};
 
 const MOST_FEATURES: usize = 1 << 16;
 
@@ -62,7 +62,7 @@ impl From<Fourier> for Features {
     }
 }
 
-impl Encoder for Fourier {
+impl FeatureMap for Fourier {
     /// The cosines and the sines.
     type Code = [Box<[f64]>; 2];
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use valiter_env::{Legal, Space};
 
-use super::{Encoder, Features};
+use super::{FeatureMap, Features};
 
 /// A sparse matrix with one row for each state.
 #[derive(Clone, Debug, PartialEq)]
@@ -100,7 +100,7 @@ impl From<Matrix> for Features {
     }
 }
 
-impl Encoder for Matrix {
+impl FeatureMap for Matrix {
     /// Where the state's row lies.
     type Code = Range<usize>;
 

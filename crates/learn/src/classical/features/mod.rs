@@ -11,7 +11,7 @@ pub use tiles::Tiles;
 use valiter_env::{Entry, Space};
 
 /// Turns observations into feature vectors.
-pub trait Encoder: Clone + Send + Into<Features> {
+pub trait FeatureMap: Clone + Send + Into<Features> {
     /// One feature vector, in whatever form is quickest.
     type Code: Default + Send;
 

@@ -1,7 +1,7 @@
 //! Tile coding: several grids over the observations, each shifted a little from the one before, with
 //! one active tile in each (Sutton and Barto, 2018, section 9.5.4). One grid is state aggregation.
 
-use super::{Encoder, Extent, Features, Ruler};
+use super::{Extent, FeatureMap, Features, Ruler};
 use crate::classical::row::larger;
 
 /// Grids with more tiles than this in all share that many weights by hashing.
@@ -99,7 +99,7 @@ impl From<Tiles> for Features {
     }
 }
 
-impl Encoder for Tiles {
+impl FeatureMap for Tiles {
     type Code = Box<[[u32; BUNDLE]]>;
 
     fn count(&self) -> usize {

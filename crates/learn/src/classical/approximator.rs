@@ -20,7 +20,7 @@ pub enum Tuning {
 }
 
 /// A row of estimates for each observation: one column for a state value, else one for each action.
-pub trait Estimator: Send {
+pub trait Approximator: Send {
     /// What an observation comes to, such as its row in a table or its active tiles.
     type Site: Default + Send;
 

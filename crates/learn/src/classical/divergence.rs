@@ -9,14 +9,14 @@ const EXCESS: f64 = 1e5;
 
 /// The size of the errors, beside the size that the rewards can explain.
 #[derive(Clone, Copy, Debug)]
-pub struct Watch {
+pub struct DivergenceCheck {
     /// The sum of the absolute errors since the last [`settle`](Self::settle).
     pub errors: f64,
     /// The largest absolute reward or first estimate so far, and at least 1.
     pub scale: f64,
 }
 
-impl Watch {
+impl DivergenceCheck {
     /// For estimates that start no larger than `initial`.
     pub fn new(initial: f64) -> Self {
         Self { errors: 0.0, scale: initial.max(1.0) }
