@@ -170,7 +170,7 @@ impl Network {
 
     /// Computes the outputs for the first `rows` inputs of `pass`.
     pub fn forward(&self, pass: &mut Pass, rows: usize) {
-        (pass.rows, pass.is_carried_back) = (rows, false);
+        pass.rows = rows;
         for (index, Stage { layer, activation, .. }) in self.stages.iter().enumerate() {
             let (before, after) = pass.values.split_at_mut(index + 1);
             layer.forward(
@@ -209,17 +209,10 @@ impl Network {
             let of = self.operands(index, &pass.values, (pass.rows, pass.bf16));
             let deltas = View::new(&pass.deltas[index], pass.rows, self.steps[index + 1]);
             layer.gradient(of, deltas, &mut gradient[parameters.clone()], adds);
-            if index > 0 && !pass.is_carried_back {
+            if index > 0 {
                 self.carry_back(index, pass);
             }
         }
-    }
-
-    /// Does half the work of [`backward`](Self::backward) early. That is linear in each row's deltas,
-    /// so they need be known only up to a [factor](Pass::scale_deltas).
-    pub fn carry_deltas_back(&self, pass: &mut Pass) {
-        (1..self.stages.len()).rev().for_each(|index| self.carry_back(index, pass));
-        pass.is_carried_back = true;
     }
 
     /// In place of [`backward`](Self::backward), writes the loss's derivatives by the last `count`

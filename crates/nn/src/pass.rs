@@ -5,7 +5,7 @@ use std::slice::{ChunksExact, ChunksExactMut};
 use valiter_parallel::vectorized;
 
 use crate::aligned::{LINE, padded};
-use crate::kernels::{bf16, scale_rows};
+use crate::kernels::bf16;
 use crate::shards::{TOUCH, by_rows};
 use crate::{Aligned, Network};
 
@@ -18,8 +18,6 @@ pub struct Pass {
     /// The loss's derivative by each layer's output before its activation.
     pub(crate) deltas: Vec<Aligned>,
     pub(crate) bf16: bool,
-    /// Whether the deltas of the hidden layers are set already.
-    pub(crate) is_carried_back: bool,
     /// The width and the step of a row of input.
     input: (usize, usize),
     output: (usize, usize),
@@ -35,7 +33,6 @@ impl Pass {
             values: steps.iter().map(room).collect(),
             deltas: steps[1..].iter().map(room).collect(),
             bf16: false,
-            is_carried_back: false,
             input: (shape.input.width(), steps[0]),
             output: (shape.outputs, padded(shape.outputs)),
         }
@@ -133,16 +130,6 @@ impl Pass {
             .chunks_exact_mut(step)
             .zip(self.deltas[last].chunks_exact_mut(step));
         rows.take(self.rows).map(move |(output, delta)| (&mut output[..width], &mut delta[..width]))
-    }
-
-    /// Multiplies each row's deltas by its factor, as far back as they have been carried.
-    pub fn scale_deltas(&mut self, factors: &[f32]) {
-        let (rows, first) =
-            (self.capacity(), if self.is_carried_back { 0 } else { self.deltas.len() - 1 });
-        for deltas in &mut self.deltas[first..] {
-            let step = deltas.len() / rows;
-            scale_rows(deltas, step, factors);
-        }
     }
 
     /// Sets the loss's derivative by every output of the last batch to 0.

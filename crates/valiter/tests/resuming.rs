@@ -67,7 +67,7 @@ fn outcome(run: &Run) -> (Vec<u8>, Vec<u8>, String) {
 
 fn check(algorithm: &str, environment: &str, extra: &str) {
     let given: Table =
-        format!("steps = 3000\nseed = 7\nthreads = 2\neval_every = 700\n{extra}").parse().unwrap();
+        format!("steps = 3000\nseed = 7\nthreads = 16\neval_every = 700\n{extra}").parse().unwrap();
     let mut whole = Run::new(algorithm, problem(environment), &given).unwrap();
     whole.learn(Hooks::default()).unwrap();
 
@@ -125,6 +125,8 @@ fn every_option_resumes_on_a_built_in_environment() {
         "Pendulum-v1",
         &format!("{off_policy}gradient_steps = 2\nn_envs = 2\nprioritized = true"),
     );
+    let wide = "net_arch = [200, 200]\nlayer_norm = true\nbf16 = true\ngradient_steps = 1";
+    check("sac", "Pendulum-v1", &format!("{off_policy}{wide}"));
     check("td3", "Pendulum-v1", &format!("{off_policy}gradient_steps = 3\nframe_stack = 2"));
     check("ppo", "CartPole-v1", "target_kl = 0.001\nn_steps = 50\nframe_stack = 3");
     check("a2c", "Pendulum-v1", "n_steps = 50");

@@ -18,8 +18,6 @@ use crate::off_policy::{Experience, Minibatch, OffPolicy, Side, UpdateRule};
 use crate::settings::{DqnSettings, Exploration};
 use crate::{Error, Figures, LearnedPolicy, Result, Settings, Stored, greedy, rules};
 
-/// The multiplications of an update, below which its layers stay on one thread.
-const SMALL: usize = 4 << 20;
 const ADVICE: &str = "Function approximation, bootstrapping and off-policy data (the deadly triad) \
     can do this together; lower learning_rate, or refresh the target network less often";
 
@@ -39,10 +37,6 @@ pub struct QNetwork {
     choices: Vec<Option<usize>>,
     targets: Vec<f32>,
     errors: Vec<f32>,
-    /// The loss's derivative by each Q(S, A).
-    slopes: Vec<f32>,
-    /// Whether no layer is worth sharing, so that the way back is best begun while the targets come.
-    is_small: bool,
     /// The updates so far, and how many of them the target network has seen.
     updates: u64,
     refreshed: u64,
@@ -85,8 +79,6 @@ impl Dqn {
             choices: vec![None; rows],
             targets: vec![0.0; rows],
             errors: vec![0.0; rows],
-            slopes: vec![0.0; rows],
-            is_small: work < SMALL,
             updates: 0,
             refreshed: 0,
             losses: [0.0; 2],
@@ -112,8 +104,7 @@ impl QNetwork {
 
     /// Computes the loss's gradient. Returns the loss and the gradient's sum of squares.
     fn differentiate(&mut self, minibatch: Minibatch<'_>) -> (f32, f32) {
-        let Self { online, target, ahead, choices, targets, errors, slopes, .. } = self;
-        let is_small = self.is_small;
+        let Self { online, target, ahead, choices, targets, errors, .. } = self;
         let (DqnSettings { double, dueling, .. }, network) = (self.settings, &online.network);
         if double {
             minibatch.forward(network, Side::Successors, ahead);
@@ -124,25 +115,7 @@ impl QNetwork {
                 *choice = greedy::best(values, step.legal(values.len()));
             }
         }
-        // Q(S, A) and its derivative by the outputs.
-        let estimate = || {
-            minibatch.forward(network, Side::Observations, &mut online.pass);
-            online.pass.clear_deltas();
-            for (((step, _), (outputs, deltas)), error) in
-                minibatch.iter().zip(online.pass.ends()).zip(&mut *errors)
-            {
-                *error = q_values(outputs, dueling)[step.action];
-                if dueling {
-                    let actions = deltas.len() - 1;
-                    deltas.fill(-(actions as f32).recip());
-                    deltas[actions] = 1.0;
-                }
-                deltas[step.action] += 1.0;
-            }
-            if is_small {
-                network.carry_deltas_back(&mut online.pass);
-            }
-        };
+        let estimate = || minibatch.forward(network, Side::Observations, &mut online.pass);
         join(estimate, || {
             minibatch.forward(target.as_ref().unwrap_or(network), Side::Successors, ahead);
             for (row, ((step, _), (outputs, _))) in minibatch.iter().zip(ahead.ends()).enumerate() {
@@ -156,12 +129,20 @@ impl QNetwork {
         });
 
         let (share, mut total) = ((minibatch.picks.len() as f32).recip(), 0.0);
-        for (row, &(_, weight)) in minibatch.picks.iter().enumerate() {
-            errors[row] -= targets[row];
+        online.pass.clear_deltas();
+        let rows = minibatch.iter().zip(online.pass.ends());
+        for (row, ((step, weight), (outputs, deltas))) in rows.enumerate() {
+            errors[row] = q_values(outputs, dueling)[step.action] - targets[row];
             let (loss, slope) = rules::huber(errors[row], self.settings.loss.huber_delta());
-            (slopes[row], total) = (slope * weight * share, total + weight * loss);
+            let slope = slope * weight * share;
+            if dueling {
+                let actions = deltas.len() - 1;
+                deltas.fill(-slope / actions as f32);
+                deltas[actions] = slope;
+            }
+            deltas[step.action] += slope;
+            total += weight * loss;
         }
-        online.pass.scale_deltas(slopes);
         (total / minibatch.picks.len() as f32, online.backward())
     }
 }

@@ -121,18 +121,6 @@ kernel! {
 }
 
 kernel! {
-    /// Multiplies each row of `step` numbers, which are whole vectors, by its factor.
-    pub(crate) fn scale_rows(simd: S, values: &'a mut [f32], step: usize, factors: &'a [f32]) -> () {
-        let rows = S::as_mut_simd_f32s(values).0.chunks_exact_mut(step / S::F32_LANES);
-        for (row, &factor) in rows.zip(factors) {
-            for vector in row {
-                *vector = simd.mul_f32s(*vector, simd.splat_f32s(factor));
-            }
-        }
-    }
-}
-
-kernel! {
     /// The inner product of two slices of one length.
     pub fn dot(simd: S, left: &'a [f32], right: &'a [f32]) -> f32 {
         assert_eq!(left.len(), right.len());

@@ -36,7 +36,7 @@ mod transpose;
 
 pub(crate) use block::{Block, View};
 pub(crate) use dots::dots;
+pub(crate) use elementwise::chain;
 pub use elementwise::{Activation, dot, exp, ln, tanh};
-pub(crate) use elementwise::{chain, scale_rows};
 pub(crate) use product::{Finish, Left, ONES, OffsetTable, Prefetch, Product, Start};
 pub(crate) use transpose::transpose;
