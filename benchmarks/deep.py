@@ -163,9 +163,9 @@ def speed(name: str) -> None:
     assert results["valiter", 1]["return"] == results["valiter", 2]["return"]
 
 
-def their_control(algorithm: str, env: str, blas: str) -> float:
-    step = deep_peers.rltools_control(algorithm, env, CONTROL[env], blas)
-    count = CONTROL[env]["steps"] // 10
+def their_control(algorithm: str, env: str) -> float:
+    step = deep_peers.rltools_control(algorithm, env, CONTROL[env])
+    count = CONTROL[env]["steps"] // 20
     return count / statistics.median(timeit.repeat(step, number=count, repeat=5))
 
 
@@ -178,18 +178,17 @@ def our_control(algorithm: str, env: str) -> float:
 
 def control() -> None:
     """Under AVX2 the peer's BLAS is held to it too, but not the peer's own code."""
-    avx2 = dict(VALITER_SIMD="avx2", OPENBLAS_CORETYPE="Haswell", MKL_ENABLE_INSTRUCTIONS="AVX2")
+    avx2 = dict(VALITER_SIMD="avx2", OPENBLAS_CORETYPE="Haswell")
     for algorithm, env, variables in product(["sac", "td3"], CONTROL, [{}, avx2]):
-        own = [apart(cores, "our_control", algorithm, env, **variables) for cores in (1, 2)]
-        rival = max(
-            (apart(cores, "their_control", algorithm, env, blas, **variables), blas, cores)
-            for blas, cores in product(["mkl", "openblas"], (1, 2))
+        own, rival = (
+            [apart(cores, who, algorithm, env, **variables) for cores in (1, 2)]
+            for who in ["our_control", "their_control"]
         )
         print(
-            f"{algorithm} on {env}{', AVX2' if variables else ''}:",
-            f"{own[0]:,.0f} and {own[1]:,.0f} steps/s on 1 and 2 cores;",
-            "RLtools {:,.0f} with {} on {};".format(*rival),
-            f"{max(own) / rival[0]:.2f}x",
+            f"{algorithm} on {env}{', AVX2' if variables else ''}, steps/s on 1 and 2 cores:",
+            "valiter {:,.0f} and {:,.0f}, RLtools {:,.0f} and {:,.0f};".format(*own, *rival),
+            f"{max(own) / max(rival):.2f}x",
+            flush=True,
         )
 
 

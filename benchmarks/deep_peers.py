@@ -242,10 +242,9 @@ def rltools(algorithm: str, settings: dict[str, Any], blas: str) -> Peer:
     return advance, lambda batch: np.array([run.action(row.copy())[0] > 0 for row in batch], int)
 
 
-def rltools_control(algorithm: str, env: str, settings: dict[str, Any], blas: str) -> Any:
-    """RLtools' SAC or TD3 on a Gymnasium environment, as a function that takes one step."""
-    if blas != "mkl":
-        os.environ["RL_TOOLS_DISABLE_MKL"] = "1"
+def rltools_control(algorithm: str, env: str, settings: dict[str, Any]) -> Any:
+    """RLtools' SAC or TD3 on OpenBLAS and Gymnasium, as a function that takes one step."""
+    os.environ["RL_TOOLS_DISABLE_MKL"] = "1"
     import gymnasium
     import rltools
 
@@ -259,7 +258,7 @@ def rltools_control(algorithm: str, env: str, settings: dict[str, Any], blas: st
     sizes |= {f"{part}_BATCH_SIZE": rows for part in ("ACTOR", "CRITIC")}
     module = getattr(rltools, algorithm.upper())(
         make,
-        interface_name=f"valiter_{algorithm}_{width}_{blas}",
+        interface_name=f"valiter_{algorithm}_{width}",
         enable_evaluation=False,
         STEP_LIMIT=settings["buffer_size"],
         N_WARMUP_STEPS=rows,

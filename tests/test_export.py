@@ -29,6 +29,7 @@ def act(path, **inputs):
     [
         ("dqn", BOX, spaces.Discrete(4, start=-2), dict(dueling=True)),
         ("dqn", CHOICES, spaces.Discrete(3), dict(net_arch=[16], learning_rate=0.05)),
+        ("dqn", BOX, spaces.Discrete(4), dict(net_arch=[20, 9], layer_norm=True)),
         ("ppo", NESTED, CHOICES, {}),
         ("ppo", spaces.MultiBinary(5), spaces.MultiBinary(3), dict(net_arch=[])),
         (
@@ -80,6 +81,18 @@ def test_the_command_keeps_a_models_legal_actions(algorithm, tmp_path):
     actions = act(tmp_path / "policy.onnx", obs=np.arange(21))
     assert np.array_equal(actions, agent.predict(np.arange(21))[0]) and actions[0] == -1
     assert subprocess.run([*command, tmp_path / "policy.safetensors"]).returncode == 2
+
+
+@pytest.mark.parametrize("algorithm, env", [("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")])
+def test_normalised_layers_are_stored_and_inherited(algorithm, env, tmp_path):
+    short = dict(learning_starts=100, eval_every=0)
+    agent = valiter.train(algorithm, env, steps=300, layer_norm=True, out=tmp_path, **short)
+    batch = np.random.default_rng(0).uniform(-1, 1, (9, 4 if algorithm == "dqn" else 3))
+    assert b"1.norm.weight" in (tmp_path / "policy.safetensors").read_bytes()
+    assert np.array_equal(valiter.load(tmp_path).value(batch), agent.value(batch))
+    valiter.train(algorithm, env, steps=1, init=tmp_path, **short)
+    with pytest.raises(ValueError, match="has layer_norm = true"):
+        valiter.train(algorithm, env, steps=1, init=tmp_path, layer_norm=False, **short)
 
 
 def test_tiles_are_refused(tmp_path):
