@@ -2,6 +2,8 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -83,4 +85,7 @@ def test_explaining_changes_only_the_notes():
     mdp = valiter.model("queue", states=2500)
     plain, explained = valiter.solve(mdp, 0.9999), valiter.solve(mdp, 0.9999, explain=True)
     assert (plain.values == explained.values).all() and plain.notes == []
-    assert "krylov" in " ".join(explained.notes) and explained.notes[-1] in str(explained)
+    assert "krylov" in " ".join(explained.notes)
+    words = ["solve", "queue:states=2500", "--gamma", "0.9999", "--explain"]
+    done = subprocess.run([sys.executable, "-m", "valiter", *words], capture_output=True, text=True)
+    assert done.returncode == 0 and all(note in done.stderr for note in explained.notes)

@@ -108,7 +108,12 @@ fn transformed(
 
 fn answer(call: Call) -> Result<Solution> {
     let mut task = Task::new(call.options);
-    mdp::amended(unexplained(&call, &mut task), |solution| {
+    explained(unexplained(&call, &mut task), &mut task)
+}
+
+/// Puts what was tried on the rules before any notes of the stored model.
+fn explained(found: Result<Solution>, task: &mut Task) -> Result<Solution> {
+    mdp::amended(found, |solution| {
         solution
             .notes
             .splice(..0, task.take_notes(|task| format!("{} sweeps on the rules", task.sweeps())));
