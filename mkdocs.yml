@@ -37,6 +37,7 @@ nav:
   - Solving: [solving.md, questions.md, bounds.md]
   - Learning:
       - training.md
+      - defaults.md
       - evaluation.md
       - classical.md
       - rules-learning.md

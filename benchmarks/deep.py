@@ -3,7 +3,7 @@
     benchmarks/run deep [PART or WORKLOAD ...]
 
 The parts are `speed` (every workload), `control`, `shapes`, `threads`, `latency` and `startup`,
-which run by default, and `returns`. RLtools needs g++ and OpenBLAS.
+which run by default, and `returns`, which returns.py describes. RLtools needs g++ and OpenBLAS.
 """
 
 import json
@@ -20,15 +20,17 @@ from typing import Any
 
 import deep_peers
 import numpy as np
+import returns
 from apart import CORES, apart, serve
 
 DQN = dict(steps=51_200, batch_size=64, buffer_size=100_000, learning_starts=1000, gamma=0.99)
-DQN.update(exploration_fraction=0.16, exploration_final_eps=0.04, n_steps=1)
+DQN.update(exploration_fraction=0.16, exploration_final_eps=0.04, n_steps=1, loss="huber")
 SMALL = dict(DQN, net_arch=[64, 64], learning_rate=1e-3, train_freq=4, gradient_steps=1)
 SMALL.update(target_update_interval=256)
 WIDE = dict(DQN, net_arch=[256, 256], learning_rate=2.3e-3, train_freq=256, gradient_steps=128)
 WIDE.update(target_update_interval=10)
 A2C = dict(steps=102_400, net_arch=[64, 64], n_envs=8, n_steps=5, learning_rate=7e-4, gamma=0.99)
+A2C.update(ent_coef=0.0)
 PPO = dict(A2C, n_steps=128, n_epochs=4, batch_size=256, learning_rate=1e-3, gae_lambda=0.95)
 PPO.update(clip_range=0.2, ent_coef=0.01)
 # What the peers do too, in place of valiter's defaults.
@@ -56,16 +58,6 @@ CONTROL = {
     "Pendulum-v1": dict(SAC, steps=4000, net_arch=[64, 64], batch_size=100),
     "HalfCheetah-v5": dict(SAC, steps=400, net_arch=[256, 256], batch_size=256),
 }
-RETURNS = [
-    *(
-        (algorithm, "CartPole-v1", 475)
-        for algorithm in ["dqn", "a2c", "ppo", "reinforce", "actor-critic"]
-    ),
-    *((algorithm, "Acrobot-v1", -90) for algorithm in ["dqn", "a2c", "ppo"]),
-    ("dqn", "MountainCar-v0", -115),
-    ("ppo", "Pendulum-v1", -200),
-    ("ppo", "LunarLander-v3", 200),
-]
 
 
 def score(act: Any) -> float:
@@ -293,31 +285,11 @@ def startup() -> None:
     print(f"the whole of `valiter train ppo CartPole-v1`: {seconds:.2f} s")
 
 
-def returns(only: str = "") -> None:
-    """Trains with no flags but the seed, and plays 100 new episodes."""
-    for algorithm, env, goal in [row for row in RETURNS if only in row[1]]:
-        runs, means = [], []
-        for seed in map(str, range(10)):
-            with tempfile.TemporaryDirectory() as folder:
-                runs.append(
-                    command("train", algorithm, env, "--seed", seed, "--out", folder, "--quiet")
-                )
-                means.append(
-                    command("play", folder, "--episodes", "100", "--seed", seed)["mean_return"]
-                )
-        seconds = statistics.median(run["seconds"] for run in runs)
-        print(
-            f"{env} {algorithm}: mean {np.mean(means):.1f}, worst {min(means):.1f},",
-            f"{sum(mean >= goal for mean in means)} of 10 reach {goal};",
-            end=" ",
-        )
-        print(f"{runs[0]['steps']:,} steps, {seconds:.2f} s", flush=True)
-
-
 def main(parts: list[str]) -> None:
+    if parts[:1] == ["returns"]:
+        return returns.main(parts[1:])
     jobs: dict[str, Any] = {name: partial(speed, name) for name in WORKLOADS}
-    jobs.update({job.__name__: job for job in [control, shapes, threads, latency, startup, returns]})
-    jobs.update({env: partial(returns, env) for _, env, _ in RETURNS})
+    jobs.update({job.__name__: job for job in [control, shapes, threads, latency, startup]})
     for part in parts or ["speed", "control", "shapes", "threads", "latency", "startup"]:
         for name in WORKLOADS if part == "speed" else [part]:
             jobs[name]()

@@ -2,8 +2,8 @@
 
     benchmarks/run deep returns [tuned | unseen | WORD ...] [--seeds N] [--keep FILE]
 
-A word picks the rows whose algorithm or task holds it. The whole suite takes hours, so `--keep` notes
-each finished run in a file, and a later call goes on from there.
+A word picks the rows whose algorithm or task holds it. The whole suite takes hours, so `--keep`
+notes each finished run in a file, and a later call goes on from there.
 """
 
 import argparse
@@ -26,7 +26,7 @@ class Row(NamedTuple):
     episodes: int = 100
 
 
-# On a model, the return is the exact share of the way from the uniform policy's value to the optimum.
+# A model's return is the exact share of the way from the uniform policy's value to the optimum.
 MODELS = {
     "taxi": {},
     "cliff": {},
@@ -129,10 +129,11 @@ def stable_baselines(row: Row, seed: int) -> tuple[float, float]:
     """The same with Stable-Baselines3's defaults. Its CnnPolicy fits none of these small images."""
     import stable_baselines3
     import torch
-    import valiter
     from gymnasium.wrappers import FlattenObservation, TimeLimit
     from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.monitor import Monitor
+
+    import valiter
 
     torch.set_num_threads(1)
     if row.task in MODELS:

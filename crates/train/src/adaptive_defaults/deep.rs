@@ -24,7 +24,8 @@ impl Defaults<'_> {
         if self.config.algorithm.is_continuous() {
             return self.actor_critics(entries);
         }
-        if actions.choices() == 0 && actions.width() > 1 {
+        // A policy to start from brings its own deviations.
+        if actions.choices() == 0 && actions.width() > 1 && self.config.settings.init.is_empty() {
             // With many entries, draws as wide as the bounds are flailing, and rarely find a gait.
             let log = -0.25 * (actions.width() as f64).ln();
             self.suggest("log_std_init", toml::toml! { half_widths = log })?;
