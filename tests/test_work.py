@@ -81,6 +81,11 @@ def test_rules_take_no_more_sweeps_than_they_did(name, sizes, question, sweeps):
     assert "backups by structure" in found.notes[0] and found.sweeps <= SLACK * sweeps, found.notes
 
 
+def test_the_rounding_of_long_rows_is_not_taken_for_slow_mixing():
+    found = valiter.evaluate(valiter.model("garnet", states=20_000), "uniform", 0.99, explain=True)
+    assert found.method == "modified-policy-iteration", found.notes
+
+
 def test_explaining_changes_only_the_notes():
     mdp = valiter.model("queue", states=2500)
     plain, explained = valiter.solve(mdp, 0.9999), valiter.solve(mdp, 0.9999, explain=True)

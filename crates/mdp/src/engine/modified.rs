@@ -14,7 +14,8 @@ const FORCING: [f64; 2] = [0.09, 0.003];
 /// The most sweeps under one policy, and where there is nothing to choose: a backup then only wins
 /// back the digits that sweeps lack.
 const MOST_SWEEPS: [usize; 2] = [72, 300];
-/// A residual below this share of the correction is lost in single precision.
+/// A residual below this share of the correction is lost in single precision, in rows of up to four
+/// outcomes. The rounding of longer ones grows as the root of their length.
 const PRECISION: f64 = 1e-6;
 /// The sweeps between two Anderson steps.
 const PERIOD: usize = 6;
@@ -102,6 +103,8 @@ impl Operator for StoredOperator<'_> {
         // The sweeps under this policy since extrapolation began.
         let (mut since, mut is_stopped) = (0, self.stops.as_mut().is_some_and(|stops| stops(rate)));
         let most_sweeps = MOST_SWEEPS[usize::from(!self.has_choices)];
+        let length = bellman.outcome_count() as f64 / bellman.rows.pair_count() as f64;
+        let precision = PRECISION * (length / 4.0).sqrt().max(1.0);
         while rate.span() > goal && rate.sweeps() < most_sweeps && !is_stopped {
             if self.extrapolates && since % PERIOD == 0 {
                 correction.extrapolate(since / PERIOD, *is_relative, task);
@@ -109,7 +112,7 @@ impl Operator for StoredOperator<'_> {
             since += usize::from(self.extrapolates);
             let left = correction.sweep(task)?;
             rate.observe(left.span());
-            if left.span() <= PRECISION * left.size {
+            if left.span() <= precision * left.size {
                 break;
             }
             // An Anderson step widens the span for a few sweeps, so the rate shows only before one.

@@ -128,12 +128,14 @@ impl Planner<'_> {
             let mut reason = None;
             let found = self.modified(&mut |rate| {
                 let left = rate.sweeps_left();
+                let more =
+                    || if left.is_finite() { format!("{left:.0} more") } else { "no end".into() };
                 let is_slow = rate.sweeps() >= TRIAL && rate.sweeps_left_at_pace_of(trial) > cost;
                 let is_hopeless = trial == TRIAL && rate.sweeps() <= 6 && left > ANDERSON * cost;
                 reason = if left > WAVEFRONT && layers.is_some() {
-                    Some(format!("it foresees {left:.0} more, and there is a distant goal"))
+                    Some(format!("it foresees {}, and there is a distant goal", more()))
                 } else if is_slow && left > cost || is_hopeless {
-                    Some(format!("it foresees {left:.0} more, where krylov costs about {cost:.0}"))
+                    Some(format!("it foresees {}, where krylov costs about {cost:.0}", more()))
                 } else {
                     (rate.policies > MOST_POLICIES).then(|| "the policy keeps changing".into())
                 };

@@ -162,11 +162,8 @@ pub fn solve_stages(
     })?;
     let first = call.solution(values, policy, None, bound, task);
     let call = Call { backups: Backups::Factored, ..call };
-    call.check_bound(
-        Solution { horizon: Some(1), final_values: None, ..first },
-        Stop::Rounding,
-        task,
-    )
+    let first = Solution { horizon: Some(1), final_values: None, ..first };
+    explained(call.check_bound(first, Stop::Rounding, task), task)
 }
 
 /// One question about some rules.
