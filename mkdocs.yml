@@ -47,5 +47,5 @@ nav:
       - transfer.md
       - experiments.md
       - export.md
-  - Reference: [settings.md, python.md, rust.md, performance.md, performance-deep.md, CHANGELOG.md]
+  - Reference: [settings.md, python.md, rust.md, performance.md, CHANGELOG.md]
   - Developing: [CONTRIBUTING.md, architecture.md]
