@@ -32,7 +32,8 @@ impl std::iter::Sum for Tally {
     }
 }
 
-/// An environment with its random stream, its time limit and its tally. It refuses NaN.
+/// An environment with its random stream, its time limit and its tally. It refuses NaN, and legal
+/// actions that do not exist.
 ///
 /// Over a concrete `E`, all of this compiles into the caller's loop.
 #[derive(Clone)]
@@ -40,6 +41,8 @@ pub struct Episodes<E> {
     environment: E,
     random: Random,
     limit: u64,
+    /// The discrete choices that its actions have.
+    choices: usize,
     length: u64,
     reward: f64,
     tally: Tally,
@@ -49,8 +52,16 @@ impl<E: Environment> Episodes<E> {
     /// Starts the first episode. A `limit` replaces the environment's own time limit.
     pub fn new(environment: E, random: Random, limit: Option<u64>) -> Result<Self> {
         let limit = limit.or(environment.spec().max_episode_steps).unwrap_or(u64::MAX);
-        let mut episodes =
-            Self { environment, random, limit, length: 0, reward: 0.0, tally: Tally::default() };
+        let choices = environment.spec().actions.choices();
+        let mut episodes = Self {
+            environment,
+            random,
+            limit,
+            choices,
+            length: 0,
+            reward: 0.0,
+            tally: Tally::default(),
+        };
         episodes.restart()?;
         Ok(episodes)
     }
@@ -95,10 +106,7 @@ impl<E: Environment> Episodes<E> {
         let mut step = self.environment.step(action, &mut self.random)?;
         self.length += 1;
         self.reward += step.reward;
-        let trusted = self.environment.is_always_finite();
-        if !(trusted || step.reward.is_finite() && self.observation_is_finite()) {
-            return Err(self.not_finite(step.reward));
-        }
+        self.check(step.reward)?;
         if self.length >= self.limit && step.status == Status::Running {
             step.status = Status::Truncated;
         }
@@ -115,7 +123,7 @@ impl<E: Environment> Episodes<E> {
     pub fn restart(&mut self) -> Result<()> {
         (self.length, self.reward) = (0, 0.0);
         self.environment.reset(&mut self.random)?;
-        if self.observation_is_finite() { Ok(()) } else { Err(self.not_finite(0.0)) }
+        self.check(0.0)
     }
 
     /// Saves or restores all that changes. Returns false if restoring had to start a new episode.
@@ -135,22 +143,39 @@ impl<E: Environment> Episodes<E> {
     }
 
     #[inline(always)]
-    fn observation_is_finite(&self) -> bool {
-        self.environment.observation().iter().fold(true, |all, value| all & value.is_finite())
+    fn check(&self, reward: f64) -> Result<()> {
+        if self.environment.is_always_finite() {
+            return Ok(());
+        }
+        let observation = self.environment.observation();
+        let is_finite = observation.iter().fold(reward.is_finite(), |all, it| all & it.is_finite());
+        if is_finite && self.unknown_action().is_none() { Ok(()) } else { Err(self.fault(reward)) }
+    }
+
+    #[inline(always)]
+    fn unknown_action(&self) -> Option<u32> {
+        let highest = self.environment.legal()?.iter().copied().max()?;
+        (highest as usize >= self.choices).then_some(highest)
     }
 
     #[cold]
-    fn not_finite(&self, reward: f64) -> Error {
-        let observation = self.environment.observation();
-        let what = match observation.iter().position(|value| !value.is_finite()) {
-            Some(entry) => format!("an observation whose entry {entry} is {}", observation[entry]),
-            None => format!("a reward of {reward}"),
+    fn fault(&self, reward: f64) -> Error {
+        let (observation, spec) = (self.environment.observation(), self.environment.spec());
+        let entry = observation.iter().position(|value| !value.is_finite());
+        let (what, rule) = match (self.unknown_action(), entry) {
+            (Some(action), _) => {
+                (format!("the legal action {action}"), format!("its actions are {}", spec.actions))
+            }
+            (_, Some(entry)) => (
+                format!("an observation whose entry {entry} is {}", observation[entry]),
+                "it must be finite".into(),
+            ),
+            _ => (format!("a reward of {reward}"), "it must be finite".into()),
         };
         let when = match self.length {
             0 => "from reset".to_string(),
             step => format!("at step {step} of an episode"),
         };
-        let name = &self.environment.spec().name;
-        Error::Invalid(format!("the environment {name} returned {what} {when}; it must be finite"))
+        Error::Invalid(format!("the environment {} returned {what} {when}; {rule}", spec.name))
     }
 }

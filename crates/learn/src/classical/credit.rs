@@ -45,9 +45,9 @@ pub struct Visits {
     pub times: Vec<u64>,
 }
 
-/// One estimate's lesson.
+/// One estimate's backup.
 #[derive(Clone, Copy)]
-pub struct Lesson {
+pub struct Backup {
     /// The estimate's column.
     pub column: usize,
     /// What it should be.
@@ -57,13 +57,13 @@ pub struct Lesson {
 }
 
 impl Visits {
-    /// Applies a lesson at step `time`, which counts from 1, and returns the estimate's error.
+    /// Applies a backup at step `time`, which counts from 1, and returns the estimate's error.
     #[inline]
     pub fn teach<V: Approximator>(
         &mut self,
         values: &mut V,
         site: &V::Site,
-        Lesson { column, target, weight }: Lesson,
+        Backup { column, target, weight }: Backup,
         mut rate: f64,
         time: u64,
     ) -> f64 {

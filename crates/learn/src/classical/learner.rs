@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use valiter_env::{Action, Archive, Environment, Episodes, Random, Recent, Space, Status, Tally};
 use valiter_parallel::vectorized;
 
-use super::credit::{CreditSpan, Lesson, Visits};
+use super::credit::{Backup, CreditSpan, Visits};
 use super::divergence::DivergenceCheck;
 use super::learned::Evaluated;
 use super::row::larger;
@@ -194,8 +194,8 @@ impl<E: Environment, V: Approximator> Classical<E, V> {
         let target = rules::target(reward, self.settings.gamma, ahead);
         match &mut self.reach {
             CreditSpan::OneStep => {
-                let lesson = Lesson { column, target, weight: ratio };
-                Ok(visits.teach(values, site, lesson, rate, *steps).abs())
+                let backup = Backup { column, target, weight: ratio };
+                Ok(visits.teach(values, site, backup, rate, *steps).abs())
             }
             CreditSpan::Traces(traces) => {
                 let error = target - values.value(site, column);
@@ -209,8 +209,8 @@ impl<E: Environment, V: Approximator> Classical<E, V> {
                 window.close(record, self.settings.gamma * ahead, over, |observation, record| {
                     let PendingStep { column, reward: target, ratio: weight } = record;
                     values.locate(observation, site);
-                    let lesson = Lesson { column: column as usize, target, weight };
-                    errors += visits.teach(values, site, lesson, rate, *steps).abs();
+                    let backup = Backup { column: column as usize, target, weight };
+                    errors += visits.teach(values, site, backup, rate, *steps).abs();
                     count += 1.0;
                 });
                 if let Some(longest) = self.longest

@@ -67,14 +67,24 @@ impl Defaults<'_> {
 
     /// The networks of SAC and TD3 are most of their cost, and grow with the observation's `entries`.
     fn actor_critics(&mut self, entries: usize) -> Result<()> {
-        let Settings { learning_starts, steps, ref convolutions, .. } = self.config.settings;
-        let width = match entries {
-            _ if !convolutions.is_empty() => None,
-            ..=8 => Some(64),
-            9..=63 => None,
-            64.. => Some(256),
-        };
+        let Settings { learning_starts, steps, .. } = self.config.settings;
         self.suggest("learning_starts", learning_starts.min(steps / 4) as i64)?;
-        width.map_or(Ok(()), |width| self.suggest("net_arch", vec![width; 2]))
+        if entries > 8 {
+            self.suggest("n_steps", 1)?;
+            self.suggest("learning_rate_schedule", "linear")?;
+        }
+        // A given `net_arch` is the critics' too.
+        if !self.config.settings.convolutions.is_empty() || self.given.contains_key("net_arch") {
+            return Ok(());
+        }
+        match entries {
+            ..=8 => self.suggest("net_arch", vec![64, 64]),
+            9..=63 => {
+                // Narrower critics learn as fast at first, and then stall.
+                self.suggest("critic_net_arch", vec![256, 256])?;
+                self.suggest("net_arch", vec![128, 128])
+            }
+            64.. => Ok(()),
+        }
     }
 }
