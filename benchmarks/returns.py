@@ -56,11 +56,12 @@ TUNED = [
     Row("ppo", "LunarLander-v3", 600_000, 242, 30),
     *(Row(algorithm, "catch", 100_000, 1) for algorithm in ["dqn", "a2c", "ppo"]),
     Row("dqn", "MinAtar/Breakout-v1", 1_000_000, 10),
-    *(
-        Row(algorithm, model, steps, 1)
-        for model, steps in [("taxi", 900_000), ("cliff", 100_000), ("frozen-lake", 100_000)]
-        for algorithm in ["dqn", "ppo"]
-    ),
+    Row("dqn", "taxi", 900_000, 1),
+    Row("ppo", "taxi", 900_000, 1),
+    Row("dqn", "cliff", 100_000, 1),
+    Row("ppo", "cliff", 400_000, 1),
+    Row("dqn", "frozen-lake", 100_000, 1),
+    Row("ppo", "frozen-lake", 400_000, 1),
     Row("ppo", "HalfCheetah-v5", 1_000_000, 5819, 10),
     Row("ppo", "Hopper-v5", 1_000_000, 2410, 10),
     Row("sac", "HalfCheetah-v5", 500_000, 9635, 10),

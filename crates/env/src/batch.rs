@@ -73,11 +73,18 @@ impl Observations {
         read(environment, self.row_mut(row))
     }
 
-    /// Every row's observation and mask, to write.
-    pub(crate) fn rows_mut(&mut self) -> impl Iterator<Item = (&mut [f32], &mut [bool])> {
-        let masks = self.masks.chunks_exact_mut(self.mask_width.max(1));
-        let masks = masks.chain(std::iter::repeat_with(Default::default));
-        self.observations.chunks_exact_mut(self.width.max(1)).zip(masks)
+    /// Every row's observation and mask, to write, in parts of `size` rows.
+    pub(crate) fn parts_mut(
+        &mut self,
+        size: usize,
+    ) -> impl Iterator<Item = impl Iterator<Item = (&mut [f32], &mut [bool])>> {
+        fn cut<T>(all: &mut [T], each: usize) -> impl Iterator<Item = &mut [T]> {
+            all.chunks_mut(each.max(1)).chain(std::iter::repeat_with(Default::default))
+        }
+        let (width, mask_width) = (self.width, self.mask_width);
+        cut(&mut self.observations, size * width)
+            .zip(cut(&mut self.masks, size * mask_width))
+            .map(move |(rows, masks)| cut(rows, width).zip(cut(masks, mask_width)))
     }
 }
 

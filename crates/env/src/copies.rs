@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use valiter_parallel::{map, threads};
+use valiter_parallel::{fold, threads};
 
 use crate::batch::read;
 use crate::{
@@ -60,7 +60,7 @@ impl Copies {
     /// its own stream, so the clock that this goes by changes no result.
     fn step_apart<'a>(
         &mut self,
-        actions: impl Iterator<Item = Action<'a>>,
+        action: impl Fn(usize) -> Action<'a> + Sync,
         last: &mut Transitions,
     ) -> Result<bool> {
         let grains =
@@ -70,17 +70,23 @@ impl Copies {
             return Ok(false);
         }
         let size = self.copies.len().div_ceil(threads().min(grains.max(1) as usize));
-        let results = last.steps.iter_mut().zip(last.successors.rows_mut());
-        let mut work: Vec<_> = self.copies.iter_mut().zip(actions).zip(results).collect();
-        let durations = map(work.chunks_mut(size), |part| {
-            let began = Instant::now();
-            for ((copy, action), (step, (row, mask))) in part {
-                **step = copy.step(*action)?;
-                read(copy.environment(), (row, mask))?;
-            }
-            Ok(began.elapsed())
-        });
-        self.durations = [self.durations[1], durations.into_iter().sum::<Result<_>>()?];
+        let results = last.steps.chunks_mut(size).zip(last.successors.parts_mut(size));
+        let duration = fold(
+            self.copies.chunks_mut(size).zip(results).zip((0..).step_by(size)),
+            |((copies, (steps, rows)), first)| -> Result<Duration> {
+                let began = Instant::now();
+                for (((copy, step), row), index) in
+                    copies.iter_mut().zip(steps).zip(rows).zip(first..)
+                {
+                    *step = copy.step(action(index))?;
+                    read(copy.environment(), row)?;
+                }
+                Ok(began.elapsed())
+            },
+            Result::Ok(Duration::ZERO),
+            |total, duration| Ok(total? + duration?),
+        );
+        self.durations = [self.durations[1], duration?];
         Ok(true)
     }
 }
@@ -107,16 +113,19 @@ impl VectorEnvironment for Copies {
 
     fn step(&mut self, actions: &[f32], last: &mut Transitions) -> Result<()> {
         let discrete = matches!(self.spec.actions, Space::Discrete { .. });
-        let rows = actions.chunks_exact(self.action_width);
-        let actions = rows
-            .map(|row| if discrete { Action::Index(row[0] as usize) } else { Action::Row(row) });
+        let width = self.action_width;
+        let action = move |copy: usize| match discrete {
+            true => Action::Index(actions[copy] as usize),
+            false => Action::Row(&actions[copy * width..][..width]),
+        };
+        let actions = (0..self.copies.len()).map(action);
         if self.copies.len() > 1 {
             self.copies
                 .iter_mut()
                 .zip(actions.clone())
                 .try_for_each(|(copy, action)| copy.announce(action))?;
         }
-        let has_stepped = self.step_apart(actions.clone(), last)?;
+        let has_stepped = self.step_apart(action, last)?;
         for (index, (copy, action)) in self.copies.iter_mut().zip(actions).enumerate() {
             if !has_stepped {
                 last.steps[index] = copy.step(action)?;

@@ -220,28 +220,27 @@ impl Network {
     /// nothing on rows whose deltas are all 0, and leaves the hidden values of no use.
     pub fn input_gradient(&self, pass: &mut Pass, count: usize, gradient: &mut [f32]) {
         let (first, last, rows) = (self.shape.convolutions.len(), self.stages.len(), pass.rows);
-        let deltas = pass.deltas[last - 1].chunks_exact(self.steps[last]).take(rows);
-        let counts =
-            |deltas: &[f32]| deltas[..self.shape.outputs].iter().any(|&delta| delta != 0.0);
-        let kept: Vec<_> = (0..).zip(deltas).filter(|it| counts(it.1)).map(|it| it.0).collect();
+        let counts = |row: &usize| {
+            let deltas = &pass.deltas[last - 1][row * self.steps[last]..][..self.shape.outputs];
+            deltas.iter().any(|&delta| delta != 0.0)
+        };
+        let kept = (0..rows).filter(counts).count();
         // The rows that count take the places of those in front that do not.
-        let (front, back) = kept.split_at(kept.partition_point(|&row| row < kept.len()));
-        let mut front = front.iter().copied().peekable();
-        let holes = (0..kept.len()).filter(|row| front.next_if_eq(row).is_none());
-        let moves: Vec<(usize, usize)> = holes.zip(back.iter().copied()).collect();
+        pass.moves.clear();
+        pass.moves.extend((0..kept).filter(|row| !counts(row)).zip((kept..rows).filter(counts)));
         let hidden = pass.values[first + 1..last].iter_mut().chain(pass.deltas.last_mut());
         for (values, &step) in hidden.zip(&self.steps[first + 1..]) {
-            moves.iter().for_each(|&(to, from)| {
+            pass.moves.iter().for_each(|&(to, from)| {
                 values.copy_within(from * step..(from + 1) * step, to * step)
             });
         }
-        pass.rows = kept.len();
+        pass.rows = kept;
         (first + 1..last).rev().for_each(|index| self.carry_back(index, pass));
         let of = self.operands(first, &pass.values, (pass.rows, pass.bf16));
         let deltas = View::new(&pass.deltas[first], pass.rows, self.steps[first + 1]);
         self.weights[first].last_slopes(of, deltas, count, gradient);
-        gradient[kept.len() * count..rows * count].fill(0.0);
-        for (to, from) in moves {
+        gradient[kept * count..rows * count].fill(0.0);
+        for &(to, from) in &pass.moves {
             gradient.copy_within(to * count..(to + 1) * count, from * count);
             gradient[to * count..][..count].fill(0.0);
         }

@@ -18,6 +18,8 @@ pub struct Pass {
     /// The loss's derivative by each layer's output before its activation.
     pub(crate) deltas: Vec<Aligned>,
     pub(crate) bf16: bool,
+    /// Where `input_gradient` has moved rows to, and from.
+    pub(crate) moves: Vec<(usize, usize)>,
     /// The width and the step of a row of input.
     input: (usize, usize),
     output: (usize, usize),
@@ -33,6 +35,7 @@ impl Pass {
             values: steps.iter().map(room).collect(),
             deltas: steps[1..].iter().map(room).collect(),
             bf16: false,
+            moves: Vec::with_capacity(rows / 2),
             input: (shape.input.width(), steps[0]),
             output: (shape.outputs, padded(shape.outputs)),
         }

@@ -1,6 +1,6 @@
 //! A network in training: forward, a loss on its rows, backward, and the optimiser's step.
 
-use valiter_parallel::map;
+use valiter_parallel::fold;
 
 use crate::kernels::dot;
 use crate::{Aligned, Network, Optimizer, Pass, Update};
@@ -80,6 +80,6 @@ impl Trainer {
             return dot(gradient, gradient);
         }
         let size = gradient.len().div_ceil(gradient.len().div_ceil(SHARD).next_multiple_of(2));
-        map(gradient.chunks(size.next_multiple_of(64)), |part| dot(part, part)).into_iter().sum()
+        fold(gradient.chunks(size.next_multiple_of(64)), |part| dot(part, part), 0.0, |a, b| a + b)
     }
 }

@@ -7,7 +7,7 @@ mod pool;
 
 use std::sync::LazyLock;
 
-pub use pool::{Pool, at_most, cores, join, map, threads};
+pub use pool::{Pool, at_most, cores, fold, join, map, threads};
 use pulp::Arch;
 
 /// The widest instruction set that the processor has. `VALITER_SIMD=avx2` rules out AVX-512, and

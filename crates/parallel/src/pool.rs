@@ -14,11 +14,15 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
+use arrayvec::ArrayVec;
+
 /// How long a waiting thread keeps its core to itself.
 const SPIN: Duration = Duration::from_micros(20);
 /// How long a helper stays awake without work.
 const AWAKE: Duration = Duration::from_micros(1000);
 const MOST_THREADS: usize = 256;
+/// The most parts of a job that lie on the stack.
+const FEW_PARTS: usize = 32;
 
 /// The calling thread and its helpers. Each starts when it is first dealt a part, and all end with
 /// the pool, so a process may fork afterwards.
@@ -151,15 +155,36 @@ pub fn map<P: Send, R: Send>(
     parts: impl IntoIterator<Item = P>,
     work: impl Fn(P) -> R + Sync,
 ) -> Vec<R> {
+    let mut results = Vec::new();
+    fold(parts, work, (), |(), result| results.push(result));
+    results
+}
+
+/// As [`map`], but folds the results in order. For a few parts it allocates nothing.
+#[inline]
+pub fn fold<P: Send, R: Send, T>(
+    parts: impl IntoIterator<Item = P>,
+    work: impl Fn(P) -> R + Sync,
+    first: T,
+    combine: impl FnMut(T, R) -> T,
+) -> T {
     let parts = parts.into_iter();
-    if parts.size_hint().1.is_some_and(|most| most < 2) || threads() == 1 {
-        return parts.map(work).collect();
+    let most = parts.size_hint().1.unwrap_or(usize::MAX);
+    if most < 2 || threads() == 1 {
+        return parts.map(work).fold(first, combine);
     }
-    let parts: Vec<_> = parts.map(Part::new).collect();
-    let all = &parts[..];
+    let (mut few, mut many) = (ArrayVec::<_, FEW_PARTS>::new(), Vec::new());
+    let parts = if most <= FEW_PARTS {
+        few.extend(parts.map(Part::new));
+        &mut few[..]
+    } else {
+        many.extend(parts.map(Part::new));
+        &mut many[..]
+    };
+    let all = &*parts;
     // SAFETY: `run` gives out each index once.
     TEAM.get().run(all.len(), &move |index| unsafe { all[index].run(&work) });
-    parts.into_iter().filter_map(Part::result).collect()
+    parts.iter_mut().filter_map(Part::result).fold(first, combine)
 }
 
 /// Runs two different functions as the parts of a [`map`].
@@ -171,7 +196,7 @@ pub fn join<A: Send, B: Send>(
     if threads() == 1 {
         return (first(), second());
     }
-    let (first, second) = (Padded(Part::new(first)), Padded(Part::new(second)));
+    let (mut first, mut second) = (Padded(Part::new(first)), Padded(Part::new(second)));
     // SAFETY: `run` gives out each index once.
     TEAM.get().run(2, &|index| unsafe {
         if index == 0 { first.0.run(|task| task()) } else { second.0.run(|task| task()) }
@@ -198,8 +223,8 @@ impl<P, R> Part<P, R> {
         *result = part.take().map(work);
     }
 
-    fn result(self) -> Option<R> {
-        self.0.into_inner().1
+    fn result(&mut self) -> Option<R> {
+        self.0.get_mut().1.take()
     }
 }
 

@@ -4,7 +4,7 @@
 
 use valiter_env::{Archive, copy};
 use valiter_nn::{Network, Pass, Trainer, Update};
-use valiter_parallel::map;
+use valiter_parallel::{fold, map};
 
 use super::ADVICE;
 use crate::off_policy::Minibatch;
@@ -18,6 +18,8 @@ pub struct Critics {
     width: usize,
     taken: Vec<f32>,
     targets: Vec<f32>,
+    /// For each row, the critic with the lowest value, and that value.
+    lowest: Vec<(usize, f32)>,
     /// The lowest value of each row, as last asked for, and its slope by each entry of the action.
     pub values: Vec<f32>,
     pub slopes: Vec<f32>,
@@ -51,7 +53,8 @@ impl Critics {
         };
         let (all, taken, targets) =
             (networks.into_iter().map(critic).collect(), slopes.clone(), values.clone());
-        Self { all, settings: settings.into(), width, taken, targets, values, slopes }
+        let lowest = vec![(0, 0.0); values.len()];
+        Self { all, settings: settings.into(), width, taken, targets, lowest, values, slopes }
     }
 
     /// Takes step number `count` from the `observations`, towards the targets that follow from the
@@ -73,7 +76,7 @@ impl Critics {
 
         let (update, share) = (minibatch.update(count), (self.targets.len() as f32).recip());
         let update = Update { rate: update.rate * self.settings.critic_rate as f32, ..update };
-        let losses = map(&mut self.all, |critic| {
+        let step = |critic: &mut QCritic| -> Result<f32> {
             critic.evaluate(false, (observations, &self.taken));
             let mut loss = 0.0;
             for (row, (&(_, weight), delta)) in
@@ -86,8 +89,9 @@ impl Critics {
             neural::ensure_finite(critic.trainer.backward(), minibatch.steps, ADVICE)?;
             critic.trainer.step(update);
             Ok(loss)
-        });
-        Ok(losses.into_iter().sum::<Result<f32>>()? / self.all.len() as f32)
+        };
+        let total = fold(&mut self.all, step, Result::Ok(0.0), |total, loss| Ok(total? + loss?));
+        Ok(total? / self.all.len() as f32)
     }
 
     /// Sets the `values` and the `slopes` of the `chosen` actions, by the lowest of the first `count`
@@ -95,14 +99,15 @@ impl Critics {
     pub fn differentiate_actions(&mut self, count: usize, chosen: StateActions<'_>) {
         let (critics, width) = (&mut self.all[..count], self.width);
         map(&mut *critics, |critic| critic.evaluate(false, chosen));
-        let lowest: Vec<_> = (0..self.values.len()).map(|row| lowest(critics, row)).collect();
+        self.lowest.iter_mut().enumerate().for_each(|(row, it)| *it = lowest(critics, row));
+        let lowest = &self.lowest;
         map(critics.iter_mut().enumerate(), |(index, critic)| {
             let Trainer { network, pass, .. } = &mut critic.trainer;
-            pass.deltas().zip(&lowest).for_each(|(delta, it)| delta[0] = f32::from(it.0 == index));
+            pass.deltas().zip(lowest).for_each(|(delta, it)| delta[0] = f32::from(it.0 == index));
             network.input_gradient(pass, width, &mut critic.slopes);
         });
-        for (row, ((index, value), slopes)) in
-            lowest.into_iter().zip(self.slopes.chunks_exact_mut(width)).enumerate()
+        for (row, (&(index, value), slopes)) in
+            lowest.iter().zip(self.slopes.chunks_exact_mut(width)).enumerate()
         {
             self.values[row] = value;
             copy(&critics[index].slopes[row * width..][..width], slopes);

@@ -36,6 +36,7 @@ impl Defaults<'_> {
     /// For one-hot observations, with so many `pairs` of a state and an action. No state tells a network
     /// about another, so each needs its own visits.
     pub(super) fn finite(&mut self, pairs: usize) -> Result<()> {
+        let steps = pairs.saturating_mul(300);
         match self.config.algorithm {
             Algorithm::Dqn => {
                 // Each value is fitted apart, and its error must be under the gap between two actions.
@@ -43,11 +44,12 @@ impl Defaults<'_> {
                 self.suggest("train_freq", 4)?;
                 // Longer targets include exploring steps, and so lead to another policy than the best.
                 self.suggest("n_steps", 1)?;
+                self.steps(steps)
             }
-            Algorithm::Ppo => {}
-            _ => return Ok(()),
+            // A reward travels back only a few states with each rollout.
+            Algorithm::Ppo => self.steps(steps.max(400_000)),
+            _ => Ok(()),
         }
-        self.steps(pairs.saturating_mul(300))
     }
 
     fn steps(&mut self, steps: usize) -> Result<()> {
