@@ -75,7 +75,7 @@ def test_a_learned_bonus_holds_the_entropy_up_and_then_lets_go(algorithm):
     bandit = valiter.model("bandit", contexts=1, arms=8)
     held, free = (
         figures("entropy", algorithm, bandit, **given, **more) / np.log(8)
-        for more in [{}, dict(ent_coef=0)]
+        for more in [dict(ent_coef="auto"), dict(ent_coef=0)]
     )
     floor = 0.9 * (1 - (np.arange(len(held)) + 0.5) * 0.0512 / 0.7)
     assert (held[3:9] > floor[3:9] - 0.2).all() and free[3:9].mean() < held[3:9].mean(), given

@@ -46,8 +46,12 @@ impl Defaults<'_> {
                 self.suggest("n_steps", 1)?;
                 self.steps(steps)
             }
-            // A reward travels back only a few states with each rollout.
-            Algorithm::Ppo => self.steps(steps.max(400_000)),
+            Algorithm::Ppo => {
+                // A floor under the mean entropy would let single states give up their best action.
+                self.suggest("ent_coef", 0.1)?;
+                // A reward travels back only a few states with each rollout.
+                self.steps(steps.max(400_000))
+            }
             _ => Ok(()),
         }
     }
