@@ -20,6 +20,9 @@ impl Defaults<'_> {
         } else if self.config.algorithm == Algorithm::Ppo && !is_image {
             self.steps(entries.saturating_pow(2).saturating_mul(10_000))?;
             self.rollouts()?;
+        } else if self.config.algorithm == Algorithm::Dqn && !is_image {
+            let steps = actions.choices().saturating_pow(2).saturating_mul(12_500);
+            self.suggest("steps", steps.min(STEPS.1) as i64)?;
         }
         if self.config.algorithm.is_continuous() {
             return self.actor_critics(entries);
@@ -39,12 +42,16 @@ impl Defaults<'_> {
         let steps = pairs.saturating_mul(300);
         match self.config.algorithm {
             Algorithm::Dqn => {
-                // Each value is fitted apart, and its error must be under the gap between two actions.
-                self.suggest("reward_scale", 30.0)?;
                 self.suggest("train_freq", 4)?;
                 // Longer targets include exploring steps, and so lead to another policy than the best.
                 self.suggest("n_steps", 1)?;
-                self.steps(steps)
+                self.steps(steps)?;
+                // Each value's error must be under the gap between two actions. But a short run, or
+                // another network or step size, may never get to values so large.
+                let is_ours = |name: &&str| !self.given.contains_key(*name);
+                let is_usual = ["net_arch", "learning_rate", "optimizer"].iter().all(is_ours);
+                let is_long = self.config.settings.steps >= STEPS.0 as u64 / 2;
+                self.suggest("reward_scale", if is_usual && is_long { 30.0 } else { 1.0 })
             }
             Algorithm::Ppo => {
                 // A floor under the mean entropy would let single states give up their best action.
