@@ -64,7 +64,7 @@ TUNED = [
     Row("ppo", "frozen-lake", 400_000, 1),
     Row("ppo", "HalfCheetah-v5", 1_000_000, 5819, 10),
     Row("ppo", "Hopper-v5", 1_000_000, 2410, 10),
-    Row("sac", "HalfCheetah-v5", 500_000, 9635, 10),
+    Row("sac", "HalfCheetah-v5", 1_000_000, 9635, 10),
     Row("sac", "Hopper-v5", 200_000, 2310, 10),
 ]
 # ... and these were run only once the defaults stood.

@@ -35,35 +35,43 @@ pub struct LossFigures {
     pub squares: f32,
 }
 
+/// Room for what the actor's loss works out for each row of a chunk.
+#[derive(Default)]
+pub struct ActorScratch {
+    logs: Vec<f32>,
+    weights: Vec<f32>,
+    actions: Vec<f32>,
+}
+
 impl ActorLoss {
     /// Computes the `actor`'s gradient on the samples `picks`.
     pub fn differentiate(
         self,
         actor: &mut Trainer,
-        head: &mut Head,
+        (head, scratch): (&mut Head, &mut ActorScratch),
         rollout: &Rollout,
         picks: &[usize],
     ) -> LossFigures {
         let Rollout { samples, records, .. } = rollout;
         let (centre, scale) = standardization(rollout, if self.normalize { picks } else { &[] });
         let (share, mut sums) = ((self.samples as f32).recip(), LossFigures::default());
-        let (mut logs, mut weights, mut actions) = (Vec::new(), Vec::new(), Vec::new());
+        let ActorScratch { logs, weights, actions } = scratch;
         let input = |&pick: &usize, input: &mut [f32]| copy(samples.input(pick), input);
         let squares = actor.differentiate(picks, input, |picks, pass, (extras, slopes)| {
-            [&mut logs, &mut weights].into_iter().for_each(|it| it.resize(picks.len(), 0.0));
-            samples.gather_actions(picks, &mut actions);
+            [&mut *logs, &mut *weights].into_iter().for_each(|it| it.resize(picks.len(), 0.0));
+            samples.gather_actions(picks, actions);
             head.read(pass, picks.len(), extras, |row| samples.mask(picks[row]));
-            head.log_probabilities(&actions, &mut logs);
+            head.log_probabilities(actions, logs);
             // PPO's weights start out as the probability ratios.
             if let Some(clip) = self.clip {
-                for ((ratio, log), &pick) in weights.iter_mut().zip(&logs).zip(picks) {
+                for ((ratio, log), &pick) in weights.iter_mut().zip(&*logs).zip(picks) {
                     *ratio = log - records[pick].log_probability;
                 }
-                exp(&mut weights);
+                exp(weights);
                 let outside = |ratio: &&f32| (**ratio - 1.0).abs() > clip;
                 sums.clipped += weights.iter().filter(outside).count() as f32;
             }
-            for ((weight, log), &pick) in weights.iter_mut().zip(&logs).zip(picks) {
+            for ((weight, log), &pick) in weights.iter_mut().zip(&*logs).zip(picks) {
                 let record = &records[pick];
                 let advantage = record.discounting * (record.advantage - centre) * scale;
                 sums.divergence += *weight - 1.0 - (log - record.log_probability);
@@ -74,7 +82,7 @@ impl ActorLoss {
                 (sums.loss, *weight) = (sums.loss - gain, slope * share);
             }
             sums.entropy +=
-                head.differentiate(&actions, (&weights, self.entropy * share), (pass, slopes));
+                head.differentiate(actions, (weights, self.entropy * share), (pass, slopes));
         });
         LossFigures {
             loss: sums.loss * share,

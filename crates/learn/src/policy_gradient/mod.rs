@@ -30,7 +30,7 @@ use crate::settings::{
 use crate::{Algorithm, Error, Figures, LearnedPolicy, Learner, Result, Settings, Stored};
 use collector::Collector;
 use control::{EntropyBonus, StepControl};
-use losses::{ActorLoss, CHUNK, LossFigures, ValueCritic};
+use losses::{ActorLoss, ActorScratch, CHUNK, LossFigures, ValueCritic};
 use rollout::{ExplainedVariance, Returns};
 
 /// The steps without an end after which REINFORCE gives up waiting for one.
@@ -50,6 +50,7 @@ pub struct PolicyGradient {
     collector: Collector,
     actor: Trainer,
     head: Head,
+    scratch: ActorScratch,
     critic: Option<ValueCritic>,
     /// How many of their first parameters the two networks keep equal.
     shared: usize,
@@ -146,6 +147,7 @@ impl PolicyGradient {
             entropy_bonus: EntropyBonus::new(settings, matches!(head, Head::Softmax(_))),
             actor,
             head,
+            scratch: ActorScratch::default(),
             shared,
             pool: neural::pool(settings),
             threads: neural::threads_that_pay(passes * minibatch * shape.multiplications()),
@@ -275,7 +277,9 @@ impl PolicyGradient {
                 RolloutLength::Steps(_) => picks.len(),
             },
         };
-        let mut actor = || loss.differentiate(&mut self.actor, &mut self.head, rollout, picks);
+        let mut actor = || {
+            loss.differentiate(&mut self.actor, (&mut self.head, &mut self.scratch), rollout, picks)
+        };
         let Some(critic) = &mut self.critic else { return (actor(), LossFigures::default()) };
         join(actor, || critic.differentiate(rollout, picks, self.settings.vf_coef as f32))
     }

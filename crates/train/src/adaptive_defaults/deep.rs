@@ -82,22 +82,12 @@ impl Defaults<'_> {
     fn actor_critics(&mut self, entries: usize) -> Result<()> {
         let Settings { learning_starts, steps, .. } = self.config.settings;
         self.suggest("learning_starts", learning_starts.min(steps / 4) as i64)?;
-        if entries > 8 {
-            self.suggest("n_steps", 1)?;
-            self.suggest("learning_rate_schedule", "linear")?;
-        }
-        // A given `net_arch` is the critics' too.
-        if !self.config.settings.convolutions.is_empty() || self.given.contains_key("net_arch") {
-            return Ok(());
-        }
-        match entries {
-            ..=8 => self.suggest("net_arch", vec![64, 64]),
-            9..=63 => {
-                // Narrower critics learn as fast at first, and then stall.
-                self.suggest("critic_net_arch", vec![256, 256])?;
-                self.suggest("net_arch", vec![128, 128])
-            }
-            64.. => Ok(()),
-        }
+        let width = match entries {
+            _ if !self.config.settings.convolutions.is_empty() => return Ok(()),
+            ..=8 => 64,
+            9..=63 => 128,
+            64.. => 256,
+        };
+        self.suggest("net_arch", vec![width; 2])
     }
 }
