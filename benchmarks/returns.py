@@ -21,7 +21,7 @@ class Row(NamedTuple):
     algorithm: str
     task: str
     steps: int
-    # A published return to set beside ours; without one, Stable-Baselines3 is run.
+    # A published return to set beside ours, or NaN for none. With None, Stable-Baselines3 is run.
     reference: float | None = None
     episodes: int = 100
 
@@ -54,8 +54,10 @@ TUNED = [
     Row("sac", "MountainCarContinuous-v0", 25_000, 90, 20),
     Row("td3", "MountainCarContinuous-v0", 25_000, 90, 20),
     Row("ppo", "LunarLander-v3", 600_000, 242, 30),
-    *(Row(algorithm, "catch", 100_000, 1) for algorithm in ["dqn", "a2c", "ppo"]),
-    Row("dqn", "MinAtar/Breakout-v1", 1_000_000, 10),
+    Row("dqn", "catch", 100_000, 1),
+    Row("a2c", "catch", 400_000, 1),
+    Row("ppo", "catch", 100_000, 1),
+    Row("dqn", "MinAtar/Breakout-v1", 1_000_000, float("nan")),
     Row("dqn", "taxi", 900_000, 1),
     Row("ppo", "taxi", 900_000, 1),
     Row("dqn", "cliff", 100_000, 1),
