@@ -76,9 +76,10 @@ def learnable(weights):
     ],
 )
 @pytest.mark.parametrize("extras", [False, True])
-def test_dqn(layers, extras, tmp_path):
+@pytest.mark.parametrize("kind, delta", [("huber", 1), ("squared", 1e9)])
+def test_dqn(layers, extras, kind, delta, tmp_path):
     settings = dict(replay=False, train_freq=STEPS, gradient_steps=4, learning_starts=0, n_steps=1)
-    settings.update(layers, double=extras, dueling=extras, max_grad_norm=0.2)
+    settings.update(layers, double=extras, dueling=extras, max_grad_norm=0.2, loss=kind)
     before, ours, steps = run("dqn", spaces.Discrete(3), tmp_path / "policy", **settings)
     (state, action, successor, reward, terminated, _), weights = steps, learnable(before)
 
@@ -90,7 +91,7 @@ def test_dqn(layers, extras, tmp_path):
         choice = q(weights if extras else before, successor).argmax(1)
         target = reward + GAMMA * (1 - terminated) * q(before, successor)[range(STEPS), choice]
         return torch.nn.functional.huber_loss(
-            q(weights, state)[range(STEPS), action.long()], target
+            q(weights, state)[range(STEPS), action.long()], target, delta=delta
         )
 
     descend(weights, loss, torch.optim.Adam(weights.values(), RATE), 4, 0.2)
@@ -152,8 +153,9 @@ def test_the_manuals_recipe_moves_weights_both_ways(tmp_path, monkeypatch):
 def test_sac_and_td3(algorithm, tmp_path):
     torch.manual_seed(0)
     # One update by plain descent, on so large a batch that it stands for all steps and all noise.
-    own = dict(ent_coef=0.3) if algorithm == "sac" else dict(policy_delay=1)
+    own = dict(ent_coef=0.3) if algorithm == "sac" else {}
     settings = dict(net_arch=[20, 20], optimizer="sgd", batch_size=2**20, n_steps=1, **own)
+    settings.update(policy_delay=1)
     # With small rewards, the batch's chance does not drown the rest of the target.
     settings.update(train_freq=STEPS, gradient_steps=1, learning_starts=STEPS - 1, spread=0.1)
     before, ours, steps = run(algorithm, spaces.Box(-1, 1, (2,)), tmp_path / "policy", **settings)
