@@ -69,7 +69,7 @@ TUNED = [
     Row("sac", "HalfCheetah-v5", 1_000_000, 9635, 10),
     Row("sac", "Hopper-v5", 200_000, 2310, 10),
 ]
-# ... and these were run only once the defaults stood.
+# ... and none was changed to suit these.
 UNSEEN = [
     Row("ppo", "Walker2d-v5", 1_000_000, 3479, 10),
     Row("ppo", "Ant-v5", 1_000_000, 1327, 10),
